@@ -1,0 +1,5 @@
+"""The agents' HTTP API."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

@@ -1,0 +1,5 @@
+"""Agents and people."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

@@ -1,0 +1,5 @@
+"""A person's passkeys."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

@@ -1,0 +1,5 @@
+"""The inbox and the plan page."""
+
+from django.urls import URLPattern
+
+urlpatterns: list[URLPattern] = []

@@ -1,0 +1,41 @@
+"""Signing in and out, and changing one's password."""
+
+from django.contrib import messages
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
+from django.contrib.auth.views import LoginView, LogoutView, PasswordChangeView
+from django.http import HttpResponse
+
+from effects import navigation
+from effects.roles import public, role_required
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = {
+        **AuthenticationForm.error_messages,
+        "invalid_login": "That username and password do not match. Capital letters count in both.",
+    }
+
+
+class SignInView(LoginView):
+    template_name = "approvals/login.html"
+    form_class = SignInForm
+
+    def get_default_redirect_url(self) -> str:
+        return navigation.home_url(self.request.user)
+
+
+class ChangePasswordView(PasswordChangeView):
+    template_name = "approvals/password_change.html"
+
+    def form_valid(self, form: PasswordChangeForm) -> HttpResponse:
+        response = super().form_valid(form)
+        messages.success(self.request, "Password changed. Your other browsers are signed out.")
+        return response
+
+    def get_success_url(self) -> str:
+        return navigation.home_url(self.request.user)
+
+
+sign_in = public(SignInView.as_view())
+sign_out = public(LogoutView.as_view(next_page="approvals:login"))
+change_password = role_required()(ChangePasswordView.as_view())

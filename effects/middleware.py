@@ -1,0 +1,54 @@
+"""What happens when a sign-in expires while a page is open."""
+
+from urllib.parse import urlsplit, urlunsplit
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponseBase, QueryDict
+from django.shortcuts import resolve_url
+from django.utils.cache import add_never_cache_headers
+from django.utils.deprecation import MiddlewareMixin
+from django.utils.http import url_has_allowed_host_and_scheme
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
+
+
+class SignInRedirectMiddleware(MiddlewareMixin):
+    """Send the whole window to sign in, and bring it back to the page that the person was on.
+
+    Left alone, htmx would swap the sign-in page into the middle of the old one, and Django would
+    return afterwards to a bare fragment, or to an address that takes only POST.
+    """
+
+    def process_response(
+        self, request: HttpRequest, response: HttpResponseBase
+    ) -> HttpResponseBase:
+        if response.status_code != 302:
+            return response
+        target = urlsplit(response["Location"])
+        query = QueryDict(target.query, mutable=True)
+        if "next" not in query or target.path != urlsplit(resolve_url(settings.LOGIN_URL)).path:
+            return response
+
+        if page := _open_page(request):
+            query["next"] = page
+        location = urlunsplit(target._replace(query=query.urlencode(safe="/")))
+        if not HtmxDetails(request):
+            response["Location"] = location
+            return response
+        redirect = HttpResponseClientRedirect(location)
+        redirect.cookies = response.cookies
+        add_never_cache_headers(redirect)
+        return redirect
+
+
+def _open_page(request: HttpRequest) -> str | None:
+    """The path of the page that made this request, unless the request is itself for a page."""
+    if HtmxDetails(request):
+        url = request.headers.get("HX-Current-URL", "")
+    elif request.method == "POST":
+        url = request.headers.get("Referer", "")
+    else:
+        return None
+    if not url_has_allowed_host_and_scheme(url, allowed_hosts={request.get_host()}):
+        return None
+    return urlunsplit(urlsplit(url)._replace(scheme="", netloc=""))

@@ -1,0 +1,121 @@
+"""Money as people read and type it. Amounts are integer minor units, and never meet a float."""
+
+import re
+import unicodedata
+from functools import cache
+
+from babel import numbers
+
+from effects.errors import InvalidInput
+from effects.text import visible
+
+_LARGEST_MINOR = 2**63 - 1
+_LONGEST_TEXT = 64  # Well above the largest amount with every separator.
+
+# A BOM, the typographer's apostrophe, and the full-width and Arabic separators.
+_PUNCTUATION = str.maketrans("\ufeff\u2019\uff0c\uff0e\u066c\u066b", " ',.,.")
+
+# Babel gives the decimals in everyday use. Providers count in ISO 4217's minor units, and for
+# these currencies the difference would show an amount a hundred or a thousand times too large.
+_ISO_DECIMALS = {"IQD": 3} | dict.fromkeys(
+    (
+        *("AFN", "ALL", "COP", "HUF", "IDR", "IRR", "KPW", "LAK", "LBP"),
+        *("MGA", "MMK", "PKR", "RSD", "SLL", "SOS", "SYP", "YER"),
+    ),
+    2,
+)
+
+_AMOUNT = re.compile(
+    r"""
+    (?P<whole>
+        \d*
+      | [1-9]\d{0,2} (?P<group>[,.' ]) \d{3} (?:(?P=group)\d{3})*
+      | [1-9]\d? (?:,\d\d)+ ,\d{3}      # Lakhs and crores.
+    )
+    (?: (?P<point>[.,]) (?P<fraction>\d+) )?
+    """,
+    re.VERBOSE,
+)
+_AMBIGUOUS = re.compile(r"(?P<whole>[1-9]\d{0,2})[.,](?P<fraction>\d{3})")
+
+
+def is_currency(code: str) -> bool:
+    """Whether this is an ISO 4217 code, in capitals."""
+    return code in _currencies()
+
+
+def format_money(amount_minor: int, currency: str) -> str:
+    """Write an amount the same way for every reader: "EUR 12,500.00"."""
+    if not is_currency(currency):
+        # Nobody knows where this one's decimal point goes, so do not guess.
+        return f"{visible(currency)} {amount_minor:,} minor units".lstrip()
+    decimals = _decimals(currency)
+    whole, fraction = divmod(abs(amount_minor), 10**decimals)
+    text = f"{currency} {'-' if amount_minor < 0 else ''}{whole:,}"
+    return f"{text}.{fraction:0{decimals}}" if decimals else text
+
+
+def parse_money(text: str, currency: str) -> int:
+    """Read "12,500.00", "12 500,00", "12500" or what `format_money` wrote, as minor units."""
+    if not is_currency(currency):
+        raise InvalidInput(f'"{visible(currency)}" is not a currency code such as EUR.')
+    decimals = _decimals(currency)
+    typed = _plain(text)
+    number = typed.removeprefix(currency).removesuffix(currency).strip()
+
+    if match := _AMBIGUOUS.fullmatch(number):
+        return _thousands_or_decimals(match["whole"], match["fraction"], typed, currency)
+
+    match = _AMOUNT.fullmatch(number) if 0 < len(number) <= _LONGEST_TEXT else None
+    if not match or (match["point"] and match["point"] in match["whole"]):
+        example = f"{12_500:,.{decimals}f}"
+        raise InvalidInput(f"Enter an amount in {currency} with no sign, such as {example}.")
+    amount_minor = _minor(match["whole"], match["fraction"] or "", decimals)
+    if amount_minor is None:
+        raise InvalidInput(f"{currency} amounts have {decimals or 'no'} decimal places.")
+    if amount_minor > _LARGEST_MINOR:
+        raise InvalidInput(f"The largest amount is {format_money(_LARGEST_MINOR, currency)}.")
+    return amount_minor
+
+
+def _thousands_or_decimals(whole: str, fraction: str, typed: str, currency: str) -> int:
+    """Settle "12,500" and "1.234", whose separator means opposite things in different countries."""
+    decimals = _decimals(currency)
+    as_thousands: int = int(whole + fraction) * 10**decimals
+    if not decimals:
+        return as_thousands
+    as_decimals = _minor(whole, fraction, decimals)
+    if as_decimals is None:
+        other = f"{whole}.{fraction}, which has too many decimal places"
+    else:
+        other = format_money(as_decimals, currency)
+        if typed == other:
+            return as_decimals
+    raise InvalidInput(
+        f"Did you mean {format_money(as_thousands, currency)} or {other}? "
+        "Type the one you meant as it is written here."
+    )
+
+
+def _minor(whole: str, fraction: str, decimals: int) -> int | None:
+    """None if the amount is finer than the currency's minor unit: money is never rounded."""
+    fraction = fraction.rstrip("0")
+    if len(fraction) > decimals:
+        return None
+    return int("0" + re.sub(r"\D", "", whole) + fraction.ljust(decimals, "0"))
+
+
+def _plain(text: str) -> str:
+    """Level what keyboards and spreadsheets vary: digits, spaces, apostrophes, case and a BOM."""
+    text = text.translate(_PUNCTUATION)
+    text = "".join(str(unicodedata.decimal(character, character)) for character in text)
+    return " ".join(text.upper().split())
+
+
+def _decimals(currency: str) -> int:
+    return _ISO_DECIMALS.get(currency, numbers.get_currency_precision(currency))
+
+
+@cache
+def _currencies() -> set[str]:
+    return numbers.list_currencies()

@@ -1,0 +1,78 @@
+"""The links at the top of every page. Apps register theirs from `ready()` or a urls module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from django.urls import NoReverseMatch, get_script_prefix, reverse
+
+from effects.roles import Role, has_role
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import AbstractBaseUser, AnonymousUser
+
+Area = Literal["main", "account", "sign_out"]
+
+
+@dataclass(frozen=True)
+class Link:
+    label: str
+    url: str
+
+
+@dataclass(frozen=True)
+class _Entry:
+    label: str
+    roles: tuple[Role, ...]
+    order: int
+    area: Area
+    staff_only: bool
+
+
+_entries: dict[str, _Entry] = {}
+
+
+def register(
+    label: str,
+    url_name: str,
+    roles: Iterable[Role] = (),
+    order: int = 100,
+    *,
+    area: Area = "main",
+    staff_only: bool = False,
+) -> None:
+    """Show a link to people who hold one of the roles or, with none named, to anyone signed in.
+
+    This only shows the link; `role_required` guards the view. A name that does not reverse is
+    skipped, and registering a name again replaces its link.
+    """
+    _entries[url_name] = _Entry(label, tuple(roles), order, area, staff_only)
+
+
+def links(user: AbstractBaseUser | AnonymousUser, area: Area = "main") -> list[Link]:
+    found = []
+    for url_name, entry in sorted(_entries.items(), key=lambda item: item[1].order):
+        if entry.area == area and _is_for(user, entry):
+            try:
+                found.append(Link(entry.label, reverse(url_name)))
+            except NoReverseMatch:
+                continue
+    return found
+
+
+def home_url(user: AbstractBaseUser | AnonymousUser) -> str:
+    """The first page that this person may open."""
+    pages = links(user) or links(user, "account")
+    return pages[0].url if pages else get_script_prefix()
+
+
+def _is_for(user: AbstractBaseUser | AnonymousUser, entry: _Entry) -> bool:
+    if not user.is_active or (entry.staff_only and not getattr(user, "is_staff", False)):
+        return False
+    return not entry.roles or has_role(user, *entry.roles)
+
+
+register("Desk", "effects:desk", [Role.OPERATOR], 20)
+register("Django admin", "admin:index", order=90, area="account", staff_only=True)

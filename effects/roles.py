@@ -1,0 +1,85 @@
+"""Who may open which page. A role is membership of the Django group "counterfoil:<role>"."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import StrEnum
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponseBase
+from django.utils.decorators import decorator_from_middleware
+from django.views.decorators.cache import never_cache
+
+from effects.middleware import SignInRedirectMiddleware
+from effects.views.errors import wrong_role
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import AbstractBaseUser, AnonymousUser
+
+View = TypeVar("View", bound=Callable[..., HttpResponseBase])
+
+
+class Role(StrEnum):
+    APPROVER = "approver"
+    OPERATOR = "operator"
+    AUDITOR = "auditor"
+    ADMIN = "admin"
+
+    @property
+    def group_name(self) -> str:
+        return f"counterfoil:{self}"
+
+
+def roles_of(user: AbstractBaseUser | AnonymousUser) -> frozenset[Role]:
+    """The roles that a person holds.
+
+    Like Django's permissions, the groups are read once and kept on the user object, which lives
+    for one request. To learn someone's present standing, fetch the user again.
+    """
+    if not user.is_active:
+        return frozenset()
+    person: Any = user  # The host project's user model; all we ask of it is PermissionsMixin.
+    if not hasattr(person, "_counterfoil_roles"):
+        groups = set(person.groups.values_list("name", flat=True))
+        person._counterfoil_roles = frozenset(role for role in Role if role.group_name in groups)
+    granted: frozenset[Role] = person._counterfoil_roles
+    # Running the installation is no licence to spend: approving is always granted by name.
+    return granted | (set(Role) - {Role.APPROVER}) if person.is_superuser else granted
+
+
+def has_role(user: AbstractBaseUser | AnonymousUser, *roles: Role) -> bool:
+    """Whether the person holds at least one of these roles."""
+    return not roles_of(user).isdisjoint(roles)
+
+
+def role_required(*roles: Role) -> Callable[[View], View]:
+    """Let in people who hold one of the roles or, with none named, anyone who is signed in.
+
+    The view's `required_roles` records them, so that a test can walk every route.
+    """
+    required = tuple(Role(role) for role in roles)
+
+    def decorate(view: View) -> View:
+        @never_cache
+        # Applied here as well, so that a host project need not install the middleware.
+        @decorator_from_middleware(SignInRedirectMiddleware)
+        @login_required
+        @wraps(view)
+        def guarded(request: HttpRequest, /, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            if required and not has_role(request.user, *required):
+                return wrong_role(request, required)
+            return view(request, *args, **kwargs)
+
+        guarded.__dict__["required_roles"] = required
+        return cast(View, guarded)
+
+    return decorate
+
+
+def public(view: View) -> View:
+    """State that a view needs no sign-in: its `required_roles` is None."""
+    # `login_required` is what Django's LoginRequiredMiddleware reads.
+    view.__dict__.update(required_roles=None, login_required=False)
+    return view

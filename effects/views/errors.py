@@ -1,0 +1,79 @@
+"""Error pages in plain words. Under htmx the words alone are sent, for the page's notice."""
+
+from collections.abc import Sequence
+
+from django.http import HttpRequest, HttpResponse
+from django.middleware.csrf import REASON_NO_CSRF_COOKIE
+from django.template.loader import render_to_string
+from django.utils.cache import add_never_cache_headers
+from django.utils.text import get_text_list
+from django_htmx.middleware import HtmxDetails
+
+
+def error_page(request: HttpRequest, status: int, title: str, advice: str) -> HttpResponse:
+    """Say what went wrong and what to do next."""
+    if HtmxDetails(request):
+        response = HttpResponse(
+            f"{title}. {advice}", status=status, content_type="text/plain; charset=utf-8"
+        )
+    else:
+        # The navigation and the pause banner read the database, which may be what has failed,
+        # and a request that was refused as malformed has not been given a user.
+        bare = status >= 500 or not hasattr(request, "user")
+        context = {"status": status, "title": title, "advice": advice, "bare": bare}
+        page = render_to_string("effects/error.html", context, None if bare else request)
+        response = HttpResponse(page, status=status)
+    add_never_cache_headers(response)
+    return response
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    advice = "Nothing was changed. Reload the page that you were on, then try again."
+    if reason == REASON_NO_CSRF_COOKIE:
+        advice += " Your browser must accept cookies from this site."
+    elif reason.startswith(("Origin", "Referer")):
+        advice += " If it happens again, this may not be the address that the server is set up for."
+    return error_page(request, 403, "That form is out of date", advice)
+
+
+def wrong_role(request: HttpRequest, roles: Sequence[str]) -> HttpResponse:
+    return error_page(
+        request,
+        403,
+        "You do not have access to this page",
+        f"It needs the {get_text_list(list(roles))} role. An admin can give you that.",
+    )
+
+
+def bad_request(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
+    return error_page(
+        request,
+        400,
+        "That request could not be read",
+        "It was too large, malformed, or sent to an address that the server is not set up for.",
+    )
+
+
+def permission_denied(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
+    return error_page(
+        request, 403, "You are not allowed to do that", "If you should be, ask an admin."
+    )
+
+
+def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
+    return error_page(
+        request,
+        404,
+        "There is nothing at this address",
+        "If you followed a link from a message, check that it was copied whole.",
+    )
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return error_page(
+        request,
+        500,
+        "Something went wrong on the server",
+        "What you asked for may or may not have been saved. "
+        "Open the page again and check before you repeat it.",
+    )
