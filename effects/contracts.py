@@ -1,0 +1,166 @@
+"""What a provider guarantees, and the words in which outcomes are told."""
+
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from effects.errors import InvalidInput, UsageError
+from effects.text import visible
+
+MAX_NAME_CHARACTERS = 255
+# A century. Longer spans overflow date arithmetic, and "for ever" is written as None.
+MAX_SECONDS = 100 * 365 * 86_400
+
+
+class Knowledge(StrEnum):
+    UNRESOLVED = "UNRESOLVED"
+    KNOWN_APPLIED = "KNOWN_APPLIED"
+    KNOWN_NOT_APPLIED = "KNOWN_NOT_APPLIED"
+
+
+class EffectStatus(StrEnum):
+    PREPARED = "prepared"
+    DISPATCHED = "dispatched"
+    OUTCOME_UNKNOWN = "outcome_unknown"
+    RECONCILING = "reconciling"
+    QUARANTINED = "quarantined"
+    CONFIRMED = "confirmed"
+    REJECTED = "rejected"
+
+    @property
+    def knowledge(self) -> Knowledge:
+        if self is EffectStatus.CONFIRMED:
+            return Knowledge.KNOWN_APPLIED
+        if self is EffectStatus.REJECTED:
+            return Knowledge.KNOWN_NOT_APPLIED
+        return Knowledge.UNRESOLVED
+
+
+FINAL = frozenset({EffectStatus.CONFIRMED, EffectStatus.REJECTED})
+UNCERTAIN = frozenset(
+    {EffectStatus.OUTCOME_UNKNOWN, EffectStatus.RECONCILING, EffectStatus.QUARANTINED}
+)
+
+
+class AttemptOutcome(StrEnum):
+    """What the sender of one attempt saw."""
+
+    SENDING = "sending"
+    SUCCEEDED = "succeeded"
+    REFUSED = "refused"
+    PENDING = "pending"
+    UNKNOWN = "unknown"
+    FLAWED = "flawed"  # The result failed the postcondition, or could not be stored.
+    NOT_SENT = "not_sent"
+    WITHHELD = "withheld"  # The handler was never called: the lease was lost, or a pause began.
+
+
+class ProbeStatus(StrEnum):
+    COMMITTED = "committed"
+    REFUSED = "refused"  # The provider holds a not-applied receipt for this key.
+    NOT_COMMITTED = "not_committed"  # No request already sent can still commit.
+    PENDING = "pending"
+    UNKNOWN = "unknown"  # An empty lookup is this.
+
+
+class UnknownOutcomePolicy(StrEnum):
+    QUARANTINE = "quarantine"
+    KEEP_UNKNOWN = "keep_unknown"
+
+
+@dataclass(frozen=True)
+class OutcomeProbeResult:
+    """The answer of a probe or a fence.
+
+    With `REFUSED`, the evidence's `reason` (a stable code) and `detail` (a sentence) become
+    the operation's own.
+    """
+
+    status: ProbeStatus
+    output: Any = None
+    provider_operation_id: str | None = None
+    evidence: Mapping[str, Any] = field(default_factory=dict)
+
+
+Arguments = Mapping[str, Any]
+Handler = Callable[..., Any]
+Probe = Callable[..., OutcomeProbeResult | Awaitable[OutcomeProbeResult]]
+
+
+@dataclass(frozen=True)
+class EffectContract:
+    """Claims about a provider. Recovery acts on them, so a false claim can repeat an effect."""
+
+    name: str
+    operation_id: Callable[[Arguments], str] | None = None
+    _: KW_ONLY
+    version: str = "1"
+    provider_idempotency_key: Callable[[Arguments], str] | None = None
+    provider_idempotency_guaranteed: bool = False
+    # An hour is shorter than any large payment provider keeps a key.
+    key_lifetime_seconds: float | None = 3600
+    outcome_probe: Probe | None = None
+    fence: Probe | None = None
+    postcondition: Callable[[Arguments, Any], bool | Awaitable[bool]] | None = None
+    unknown_outcome: UnknownOutcomePolicy = UnknownOutcomePolicy.QUARANTINE
+    # Search indexes at payment providers lag by up to an hour in an outage.
+    settle_within_seconds: float = 3600
+    # With the back-off, eight attempts outlast a provider that is down for four minutes.
+    max_attempts: int = 8
+    local: bool = False
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "name")
+        check_name(self.version, "version")
+        check_seconds(self.settle_within_seconds, "settle_within_seconds")
+        if self.key_lifetime_seconds is not None:
+            check_seconds(self.key_lifetime_seconds, "key_lifetime_seconds")
+        if type(self.max_attempts) is not int or self.max_attempts < 1:
+            raise InvalidInput("must be a whole number from 1", "max_attempts")
+        if self.unknown_outcome not in tuple(UnknownOutcomePolicy):
+            raise InvalidInput("must be an UnknownOutcomePolicy", "unknown_outcome")
+        for flag in ("provider_idempotency_guaranteed", "local"):
+            if not isinstance(getattr(self, flag), bool):
+                raise InvalidInput("must be True or False", flag)
+        keyless = self.operation_id is not None and self.provider_idempotency_key is None
+        if keyless and (self.provider_idempotency_guaranteed or self.fence):
+            raise UsageError(
+                f"Contract {self.name} relies on a key but has no provider_idempotency_key."
+            )
+
+
+@dataclass(frozen=True)
+class EffectResult:
+    operation_id: str
+    status: EffectStatus
+    output: Any
+    attempts: int
+    in_progress: bool  # Another caller holds the operation now.
+    duplicate_suppressed: bool  # It was already recorded, and this call sent nothing.
+    provider_operation_id: str | None
+    evidence: Mapping[str, Any]
+    reason: str | None
+    error: str | None
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self.status.knowledge
+
+
+def check_name(value: object, field_name: str) -> str:
+    """Names, IDs and keys reach logs, headers and terminals, so they must be plain to see."""
+    if not isinstance(value, str) or not value.strip():
+        raise InvalidInput("must be text that is not empty", field_name)
+    if len(value) > MAX_NAME_CHARACTERS:
+        raise InvalidInput(f"is longer than {MAX_NAME_CHARACTERS} characters", field_name)
+    if not (value.isascii() and value.isprintable()) and visible(value) != value:
+        raise InvalidInput(f"holds an invisible character: {visible(value)}", field_name)
+    return value
+
+
+def check_seconds(value: object, field_name: str) -> None:
+    number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (number and math.isfinite(value) and 0 < value <= MAX_SECONDS):  # type: ignore[arg-type,operator]
+        raise InvalidInput("must be a number of seconds above 0", field_name)

@@ -1,0 +1,83 @@
+"""Append-only history: ordered streams in which each event holds the hash of the one before.
+
+An event's body is the canonical text of
+`{"actor", "at", "data", "previous", "sequence", "stream", "type"}`, and its digest is the
+SHA-256 of that text. The first event of a stream has sequence 1 and no `previous`.
+"""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from django.db.models import QuerySet
+
+from effects import canonical, rows, seam
+from effects.models import Event
+
+OPERATION_PREFIX = "operation:"
+
+
+class Draft(NamedTuple):
+    stream: str
+    type: str
+    at: datetime
+    actor: str | None
+    data: Mapping[str, object]
+
+
+def stream_of(operation_id: str) -> str:
+    return OPERATION_PREFIX + operation_id
+
+
+def history(stream: str) -> QuerySet[Event]:
+    return Event.objects.filter(stream=stream).order_by("sequence")
+
+
+def timestamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def append(
+    stream: str, event_type: str, at: datetime, /, *, actor: str | None = None, **data: object
+) -> None:
+    """Add one event, in the commit that makes the change which it tells of."""
+    seam.lock([stream])
+    append_all([Draft(stream, event_type, at, actor, data)])
+
+
+def append_all(drafts: Sequence[Draft]) -> None:
+    """Add events to streams whose locks the caller holds."""
+    heads = _heads(list({draft.stream for draft in drafts}))
+    events = []
+    for stream, event_type, at, actor, data in drafts:
+        sequence, previous = heads.get(stream, (0, None))
+        sequence += 1
+        body = canonical.encode_trusted(
+            {
+                "actor": actor,
+                "at": timestamp(at),
+                "data": {key: _plain(value) for key, value in data.items()},
+                "previous": previous,
+                "sequence": sequence,
+                "stream": stream,
+                "type": event_type,
+            }
+        )
+        digest = canonical.digest(body)
+        heads[stream] = (sequence, digest)
+        events.append(Event(None, stream, sequence, event_type, at, body, digest))
+    rows.insert(Event, events)
+
+
+def _plain(value: object) -> object:
+    return timestamp(value) if isinstance(value, datetime) else value
+
+
+def _heads(streams: list[str]) -> dict[str, tuple[int, str | None]]:
+    found = rows.query_in(
+        "SELECT stream, sequence, digest FROM effects_event JOIN ("
+        "SELECT stream, MAX(sequence) AS sequence FROM effects_event "
+        "WHERE stream IN ({keys}) GROUP BY stream) AS head USING (stream, sequence)",
+        streams,
+    )
+    return {stream: (sequence, digest) for stream, sequence, digest in found}
