@@ -1,0 +1,1 @@
+"""The stand-alone server: settings, URLs, the home folder and the processes of `serve`."""

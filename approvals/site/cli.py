@@ -1,0 +1,86 @@
+"""The `counterfoil` script: Django's command line, with the home folder prepared as needed."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib.metadata import version
+
+import django
+from django.core import management
+from django.core.exceptions import ImproperlyConfigured
+from django.db import DatabaseError
+
+from approvals.site import preparation
+from effects.errors import CounterfoilError
+from effects.management import base
+
+# Django's own commands cannot say what they need. Any that is not listed is taken to write.
+DJANGO_NEEDS: dict[str, base.Need] = {
+    "check": "nothing",
+    "diffsettings": "nothing",
+    "findstatic": "nothing",
+    "makemigrations": "nothing",
+    "sendtestemail": "nothing",
+    "showmigrations": "nothing",
+    "sqlmigrate": "nothing",
+    "startapp": "nothing",
+    "dumpdata": "reads",
+}
+
+
+def main() -> None:
+    run("approvals.site.settings")
+
+
+def run(settings_module: str, *, after_migrating: Callable[[], object] | None = None) -> None:
+    # Not setdefault: a variable left over from another project must not choose the ledger.
+    os.environ["DJANGO_SETTINGS_MODULE"] = settings_module
+    try:
+        _run(sys.argv, after_migrating)
+    except (management.CommandError, CounterfoilError, ImproperlyConfigured) as error:
+        sys.exit(base.inert(error))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+
+
+def _run(argv: list[str], after_migrating: Callable[[], object] | None) -> None:
+    if argv[1:] in (["version"], ["--version"]):
+        print(version("counterfoil"))
+        return
+    try:
+        django.setup()
+    except ModuleNotFoundError as error:
+        raise ImproperlyConfigured(f"An app cannot be loaded: {error}.") from error
+    if len(argv) > 1 and argv[1] in management.get_commands():
+        try:
+            _prepare(argv, after_migrating)
+        except DatabaseError as error:
+            raise management.CommandError(base.database_trouble(error)) from error
+    management.execute_from_command_line(argv)
+    sys.stdout.flush()
+
+
+def _prepare(argv: list[str], after_migrating: Callable[[], object] | None) -> None:
+    script, name, *arguments = argv
+    command = management.load_command_class(management.get_commands()[name], name)
+    command._called_from_command_line = True  # type: ignore[attr-defined]
+    # Exits on --help or a wrong argument, before anything has been created.
+    options = vars(command.create_parser(script, name).parse_args(arguments))
+    if isinstance(command, base.Command):
+        need = command.needs(options)
+    else:
+        need = DJANGO_NEEDS.get(name, "writes")
+
+    if name == "migrate" and arguments:
+        preparation.make_home()  # It has been told how far to go, so nothing runs ahead of it.
+    elif need == "writes":
+        preparation.for_writing(after_migrating)
+    elif need == "reads":
+        preparation.for_reading()
+    else:
+        preparation.for_nothing()

@@ -1,0 +1,69 @@
+"""The home folder, where an installation keeps its data and its generated secrets."""
+
+import fcntl
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.core.exceptions import ImproperlyConfigured
+
+URL_FILE = "server.url"
+
+
+def read(path: Path) -> str | None:
+    """Return the text of a one-line file, or None if there is no such file."""
+    try:
+        text = path.read_text(encoding="utf-8-sig").strip()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError:
+        text = ""
+    if not text:
+        raise ImproperlyConfigured(f"{path} is empty or damaged. Restore it from a backup.")
+    return text
+
+
+def write(path: Path, text: str) -> None:
+    """Replace a one-line file, for its owner's eyes only. Nobody ever reads half of it."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
+        draft.write(f"{text}\n")
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(path)
+
+
+def secret(home: Path, setting: str) -> str:
+    """Return a generated setting: from the environment, from its file, or new and not yet kept."""
+    return _from_environment(setting) or read(_file(home, setting)) or secrets.token_hex(32)
+
+
+def keep_secret(home: Path, setting: str) -> str:
+    """Return the lasting value of a generated setting. Call it with the home folder locked."""
+    value = secret(home, setting)
+    if not _from_environment(setting) and not _file(home, setting).exists():
+        write(_file(home, setting), value)
+    return value
+
+
+@contextmanager
+def locked(home: Path) -> Iterator[None]:
+    """Wait until no other process is preparing this folder, and keep them out meanwhile."""
+    descriptor = os.open(home, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _from_environment(setting: str) -> str:
+    return os.environ.get(f"COUNTERFOIL_{setting.removeprefix('COUNTERFOIL_')}", "").strip()
+
+
+def _file(home: Path, setting: str) -> Path:
+    return home / setting.removeprefix("COUNTERFOIL_").lower().replace("_", "-")

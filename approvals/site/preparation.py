@@ -1,0 +1,93 @@
+"""Get the home folder and the databases ready for a command."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import CommandError, call_command
+from django.db import connection, connections
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
+
+from approvals.site import home
+
+# An arbitrary number, the same on every host: the key of a PostgreSQL advisory lock.
+MIGRATION_LOCK = 0x636F756E746572
+
+
+def make_home() -> None:
+    """Create the home folder, its secrets and its database files, where they are missing."""
+    folder = settings.COUNTERFOIL_HOME
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with home.locked(folder):
+            for setting in settings.COUNTERFOIL_GENERATED:
+                # Settings that loaded before the file existed hold a value that nobody kept.
+                setattr(settings, setting, home.keep_secret(folder, setting))
+            for alias in _missing_files():
+                # SQLite would let everyone read it, should the folder have been made by hand.
+                Path(connections[alias].settings_dict["NAME"]).touch(mode=0o600)
+    except OSError as error:
+        raise CommandError(f"Cannot prepare {error.filename}: {error.strerror}.") from error
+
+
+def for_writing(after_migrating: Callable[[], object] | None = None) -> None:
+    make_home()
+    # Outlives a crash, so that the steps after the last migration are not skipped next time.
+    unfinished = settings.COUNTERFOIL_HOME / "migrating"
+    with home.locked(settings.COUNTERFOIL_HOME), _other_hosts_kept_out():
+        due = [alias for alias in connections if unfinished.exists() or _is_behind(alias)]
+        if not due:
+            return
+        unfinished.touch(mode=0o600)
+        for alias in due:
+            call_command("migrate", database=alias, interactive=False, verbosity=0)
+        if after_migrating:
+            after_migrating()
+        unfinished.unlink()
+
+
+def for_reading() -> None:
+    """Insist on a ledger that this version can read, and change nothing."""
+    if "default" in _missing_files() or not MigrationRecorder(connection).has_table():
+        place = settings.COUNTERFOIL_HOME if connection.vendor == "sqlite" else "DATABASE_URL"
+        raise CommandError(
+            f"There is no ledger here ({place}). "
+            "Point COUNTERFOIL_HOME or DATABASE_URL at one, or start one with `serve`."
+        )
+    if _missing_files() or any(_is_behind(alias) for alias in connections):
+        raise CommandError(
+            "This ledger is not up to date, and a command that only reads leaves it as it is. "
+            "Run `migrate` first."
+        )
+
+
+def for_nothing() -> None:
+    """Django's checks open each database. Give them an empty one in place of a missing file."""
+    for alias in _missing_files():
+        connections[alias].settings_dict["NAME"] = ":memory:"
+
+
+def _missing_files() -> list[str]:
+    return [
+        database.alias
+        for database in connections.all()
+        if database.vendor == "sqlite" and not Path(database.settings_dict["NAME"]).exists()
+    ]
+
+
+def _is_behind(alias: str) -> bool:
+    executor = MigrationExecutor(connections[alias])
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+@contextmanager
+def _other_hosts_kept_out() -> Iterator[None]:
+    try:
+        if connection.vendor == "postgresql":
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+        yield
+    finally:
+        connections.close_all()  # Ends the session, and the lock with it.

@@ -1,0 +1,77 @@
+"""Database settings under which the ledger's guarantees hold. Imports no settings itself."""
+
+import sqlite3
+from pathlib import Path
+from typing import Any, Literal
+
+import dj_database_url
+from django.core.exceptions import ImproperlyConfigured
+
+POSTGRESQL = "django.db.backends.postgresql"
+SQLITE = "django.db.backends.sqlite3"
+
+# Writers take turns on SQLite, and giving up may mean failing to record a provider's answer.
+BUSY_TIMEOUT_SECONDS = 60
+# Without a limit, libpq waits for a silent host as long as the kernel does.
+CONNECT_TIMEOUT_SECONDS = 10
+# Long enough that a busy thread rarely reconnects, short enough to follow a failover.
+CONNECTION_AGE_SECONDS = 600
+
+
+def configuration(location: str | Path) -> dict[str, Any]:
+    """Return the `DATABASES` entry for the path of a SQLite file, or for a database URL."""
+    if isinstance(location, Path) or "://" not in location:
+        return _sqlite(location)
+    try:
+        entry: dict[str, Any] = dict(
+            dj_database_url.parse(
+                location, conn_max_age=CONNECTION_AGE_SECONDS, conn_health_checks=True
+            )
+        )
+    except ValueError:
+        # Neither the URL nor the parser's message is repeated: they may hold a password.
+        raise ImproperlyConfigured(
+            "The database URL cannot be read. Write postgres://USER:PASSWORD@HOST:PORT/NAME, "
+            "with special characters percent-encoded."
+        ) from None
+    if entry["ENGINE"] == SQLITE:
+        return _sqlite(entry["NAME"])
+    if entry["ENGINE"] != POSTGRESQL:
+        raise ImproperlyConfigured("The database URL must start with postgres:// or sqlite://.")
+    entry.setdefault("OPTIONS", {}).setdefault("connect_timeout", CONNECT_TIMEOUT_SECONDS)
+    return entry
+
+
+def journal_mode() -> Literal["WAL", "PERSIST"]:
+    """Return WAL if the linked SQLite can be trusted with it, or else a rollback journal.
+
+    Before the WAL-reset fix, a write that raced a checkpoint could lose commits. PERSIST keeps
+    the journal file between transactions, which saves creating and deleting it for each one.
+    """
+    version = sqlite3.sqlite_version_info
+    fixed = (
+        version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
+    )
+    return "WAL" if fixed else "PERSIST"
+
+
+def _sqlite(path: str | Path) -> dict[str, Any]:
+    if str(path) in {"", ":memory:"}:
+        raise ImproperlyConfigured("The ledger must outlive its process: give the path of a file.")
+    pragmas = [
+        f"journal_mode={journal_mode()}",
+        "synchronous=FULL",
+        # Otherwise INSERT OR REPLACE would get round the triggers that forbid deleting history.
+        "recursive_triggers=ON",
+    ]
+    return {
+        "ENGINE": SQLITE,
+        "NAME": str(Path(path).expanduser().absolute()),
+        "CONN_MAX_AGE": CONNECTION_AGE_SECONDS,
+        "OPTIONS": {
+            # A deferred transaction that reads and then writes fails at once under contention.
+            "transaction_mode": "IMMEDIATE",
+            "timeout": BUSY_TIMEOUT_SECONDS,
+            "init_command": ";".join(f"PRAGMA {pragma}" for pragma in pragmas),
+        },
+    }

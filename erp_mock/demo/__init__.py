@@ -1,0 +1,1 @@
+"""The worked example that joins the gateway to the mock ERP."""
