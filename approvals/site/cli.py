@@ -14,6 +14,7 @@ from django.db import DatabaseError
 from approvals.site import preparation
 from effects.errors import CounterfoilError
 from effects.management import base
+from effects.text import visible
 
 # Django's own commands cannot say what they need. Any that is not listed is taken to write.
 DJANGO_NEEDS: dict[str, base.Need] = {
@@ -39,7 +40,7 @@ def run(settings_module: str, *, after_migrating: Callable[[], object] | None = 
     try:
         _run(sys.argv, after_migrating)
     except (management.CommandError, CounterfoilError, ImproperlyConfigured) as error:
-        sys.exit(base.inert(error))
+        sys.exit(visible(str(error)))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
     except BrokenPipeError:

@@ -9,3 +9,8 @@ urlpatterns = [
     path("desk/", include("effects.urls")),
     path("", include("approvals.urls")),
 ]
+
+handler400 = "effects.views.errors.bad_request"
+handler403 = "effects.views.errors.permission_denied"
+handler404 = "effects.views.errors.not_found"
+handler500 = "effects.views.errors.server_error"

@@ -11,6 +11,7 @@ from django.core.serializers.json import DjangoJSONEncoder
 from django.db import OperationalError
 
 from effects.errors import CounterfoilError
+from effects.text import visible
 
 Need = Literal["nothing", "reads", "writes"]
 
@@ -75,7 +76,7 @@ class Command(BaseCommand):
         try:
             return super().execute(*args, **options)
         except CounterfoilError as error:
-            raise CommandError(inert(error)) from error
+            raise CommandError(visible(str(error))) from error
         except OperationalError as error:
             raise CommandError(database_trouble(error)) from error
 
@@ -101,17 +102,9 @@ class Command(BaseCommand):
             self.stdout.write(_table(listed, columns or list(listed[0])))
 
 
-def inert(value: object) -> str:
-    """Return one line of text, with whatever a terminal would act on or hide shown as escapes."""
-    return "".join(
-        character if character.isprintable() else character.encode("unicode_escape").decode()
-        for character in str(value)
-    )
-
-
 def database_trouble(error: Exception) -> str:
     cause = str(error).partition("\n")[0]
-    return f"The database cannot be used: {inert(cause)}"
+    return f"The database cannot be used: {visible(cause)}"
 
 
 def _table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> str:
@@ -127,7 +120,7 @@ def _table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> str:
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None or value == "" else inert(value)
+    return "-" if value is None or value == "" else visible(str(value))
 
 
 def _width(text: str) -> int:
