@@ -1,14 +1,11 @@
 """The payment side's modes, and the levers that stand in for waiting."""
 
-from django.core.exceptions import ValidationError
-from django.db import transaction
 from django.utils import timezone
 
 from erp_mock.errors import ErpError
 from erp_mock.models import PaymentModes, Receipt, Side
-from erp_mock.routers import DATABASE
 
-MAX_KEY_LIFETIME_SECONDS = 365 * 86_400
+YEAR_SECONDS = 365 * 86_400
 
 
 def modes() -> PaymentModes:
@@ -19,21 +16,14 @@ def set_modes(
     *, keys: str | None = None, lookup: str | None = None, key_lifetime_seconds: int | None = None
 ) -> PaymentModes:
     """Set whichever modes are given, and return them all."""
+    for mode, known in [(keys, PaymentModes.Keys.values), (lookup, PaymentModes.Lookup.values)]:
+        if mode is not None and mode not in known:
+            raise ErpError(f"There is no mode {mode!r}. Choose from {', '.join(known)}.")
+    if key_lifetime_seconds is not None and not 1 <= key_lifetime_seconds <= YEAR_SECONDS:
+        raise ErpError(f"A key's lifetime is 1 second to a year, not {key_lifetime_seconds} s.")
     given = {"keys": keys, "lookup": lookup, "key_lifetime_seconds": key_lifetime_seconds}
-    with transaction.atomic(using=DATABASE):
-        current = modes()
-        for name, value in given.items():
-            if value is not None:
-                setattr(current, name, value)
-        try:
-            current.clean_fields()
-        except ValidationError as error:
-            name, messages = next(iter(error.message_dict.items()))
-            raise ErpError(f"{name}: {messages[0]}") from None
-        if current.key_lifetime_seconds > MAX_KEY_LIFETIME_SECONDS:
-            raise ErpError(f"key_lifetime_seconds: at most {MAX_KEY_LIFETIME_SECONDS} (a year).")
-        current.save()
-    return current
+    changes = {name: value for name, value in given.items() if value is not None}
+    return PaymentModes.objects.update_or_create(id=1, defaults=changes)[0]
 
 
 def forget_keys() -> int:

@@ -124,13 +124,15 @@ def _pending(side: Side, key: str) -> DelayedWrite | None:
 
 
 def _new_receipt(side: Side, key: str, modes: PaymentModes, **fields: Any) -> Receipt:
+    now = timezone.now()
     lag = LOOKUP_LAG if modes.lookup == PaymentModes.Lookup.LAGGING else timedelta()
     return Receipt(
         side=side,
         key=key,
         holds_key=_honours(key, modes),
         status=Receipt.Status.NOT_APPLIED,
-        visible_at=timezone.now() + lag,
+        created_at=now,
+        visible_at=now + lag,
         **fields,
     )
 

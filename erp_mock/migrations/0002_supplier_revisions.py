@@ -1,13 +1,13 @@
-"""Raise a supplier's revision, and record what changed, on every UPDATE.
+"""Raise a supplier's revision, and record what changed, whenever one of its facts is set.
 
 SQLite drops a trigger with its table, so a migration that rebuilds the table must make it again.
 """
 
 from django.db import migrations
 
-# The inner UPDATE does not fire the trigger again: SQLite's recursive triggers are off by default.
+# The inner UPDATE sets none of the three facts, so it does not fire the trigger again.
 TRIGGER = """
-CREATE TRIGGER erp_supplier_revision AFTER UPDATE ON erp_mock_supplier
+CREATE TRIGGER erp_supplier_revision AFTER UPDATE OF name, status, bank_account ON erp_mock_supplier
 BEGIN
     INSERT INTO erp_mock_supplierchange (supplier_id, revision, fact, "before", "after", changed_at)
     SELECT NEW.id, OLD.revision + 1, fact, was, now, strftime('%Y-%m-%d %H:%M:%f', 'now')
