@@ -1,0 +1,207 @@
+"""The filters and tags that every page is written with. docs/pages.md lists them."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from django import template
+from django.contrib.messages import get_messages
+from django.core.paginator import Page
+from django.forms import BaseForm, BoundField
+from django.template import Context
+from django.urls import get_script_prefix
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from effects import navigation, text
+from effects.money import format_money
+
+register = template.Library()
+
+# The tone of each status of an operation, then of a plan. Amber and red ask for attention.
+STATUS_TONES = {
+    "prepared": "info",
+    "dispatched": "info",
+    "outcome_unknown": "warn",
+    "reconciling": "warn",
+    "quarantined": "bad",
+    "confirmed": "good",
+    "rejected": "stop",
+    "awaiting_approval": "wait",
+    "approved": "info",
+    "in_progress": "info",
+    "unknown": "warn",
+    "applied": "good",
+    "not_applied": "stop",
+    "denied": "stop",
+    "declined": "stop",
+    "expired": "neutral",
+    "withdrawn": "neutral",
+    "superseded": "neutral",
+}
+_MESSAGE_TONES = {"success": "good", "warning": "warn", "error": "bad"}
+_NOTHING = "\N{EM DASH}"
+
+
+@register.filter
+def untrusted(value: object) -> SafeString:
+    """One line that somebody else wrote. It cannot hide characters or reorder its neighbours."""
+    return format_html('<bdi class="untrusted">{}</bdi>', _marked(value, multiline=False))
+
+
+@register.filter
+def untrusted_lines(value: object) -> SafeString:
+    return format_html('<bdi class="untrusted lines">{}</bdi>', _marked(value, multiline=True))
+
+
+@register.filter
+def visible(value: object) -> str:
+    """Untrusted text for a title, an option or an attribute, where markup cannot go."""
+    return text.visible(str(value))
+
+
+def _marked(value: object, *, multiline: bool) -> SafeString:
+    # The mark tells an escape from the same six characters typed out.
+    return mark_safe(
+        "".join(
+            f'<mark class="escape" dir="ltr" title="A hidden character">{piece}</mark>'
+            if is_escape
+            else escape(piece)
+            for piece, is_escape in text.pieces(str(value), multiline=multiline)
+        )
+    )
+
+
+@register.filter
+def money(amount_minor: int | str | None, currency: str) -> str:
+    if amount_minor is None or amount_minor == "":
+        return _NOTHING
+    amount = format_money(int(amount_minor), currency or "")
+    return format_html('<span class="money" dir="ltr">{}</span>', amount)
+
+
+@register.filter
+def when(moment: datetime | None, precision: str = "minutes") -> str:
+    """A moment in UTC, which the script rewrites in the reader's zone. Also `when:"seconds"`."""
+    if not moment:
+        return _NOTHING
+    return _time(moment, format_html('data-local="{}"', precision), _in_utc(moment, precision))
+
+
+@register.filter
+def time_left(deadline: datetime | None) -> str:
+    if not deadline:
+        return _NOTHING
+    # The script counts on from the server's figure, so a wrong clock in the browser is harmless.
+    seconds = int(deadline.timestamp() - timezone.now().timestamp())
+    words = f"{_duration(seconds)} left" if seconds > 0 else "no time left"
+    return _time(deadline, format_html('data-left="{}"', seconds), words)
+
+
+@register.filter
+def age(moment: datetime | None) -> str:
+    if not moment:
+        return _NOTHING
+    seconds = max(0, int(timezone.now().timestamp() - moment.timestamp()))
+    return _time(moment, format_html('data-age="{}"', seconds), f"{_duration(seconds)} ago")
+
+
+def _time(moment: datetime, behaviour: SafeString, words: str) -> SafeString:
+    return format_html(
+        '<time datetime="{}" title="{}" {}>{}</time>',
+        moment.astimezone(UTC).isoformat(timespec="seconds"),
+        _in_utc(moment, "seconds"),
+        behaviour,
+        words,
+    )
+
+
+def _in_utc(moment: datetime, precision: str) -> str:
+    moment = moment.astimezone(UTC)
+    clock = moment.time().isoformat("seconds" if precision == "seconds" else "minutes")
+    return f"{moment.day} {moment:%b %Y}, {clock} UTC"
+
+
+@register.filter
+def duration(seconds: float | str | None) -> str:
+    return _NOTHING if seconds is None or seconds == "" else _duration(int(seconds))
+
+
+def _duration(seconds: int) -> str:
+    """The two largest units, rounded down. counterfoil.js writes the same."""
+    minutes, seconds = divmod(seconds, 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    parts = [(days, "d"), (hours, "h"), (minutes, "min"), (seconds, "s")]
+    first = next((index for index, (count, _) in enumerate(parts) if count), 3)
+    # Seconds that tick in every row of a list distract, so they show only when time is short.
+    shown = parts[first : first + (1 if first == 2 and minutes >= 10 else 2)]
+    return " ".join(f"{count} {unit}" for count, unit in shown if count) or "0 s"
+
+
+@register.simple_tag
+def status_badge(status: str) -> SafeString:
+    return format_html(
+        '<span class="badge {}" data-status="{}">{}</span>',
+        STATUS_TONES.get(status, "neutral"),
+        status,
+        status.replace("_", " ").capitalize(),
+    )
+
+
+@register.inclusion_tag("effects/_field.html")
+def field(bound_field: BoundField) -> dict[str, Any]:
+    return {"field": bound_field}
+
+
+@register.inclusion_tag("effects/_form.html")
+def form_fields(form: BaseForm) -> dict[str, Any]:
+    return {"form": form}
+
+
+@register.inclusion_tag("effects/_paging.html", takes_context=True)
+def paging(context: Context, page: "Page[Any]", parameter: str = "page") -> dict[str, Any]:
+    """Links to the neighbouring pages, which keep the rest of the query string."""
+    query = context.request.GET.copy()  # type: ignore[attr-defined]
+
+    def link(number: int) -> str:
+        query[parameter] = str(number)
+        return f"?{query.urlencode()}"
+
+    return {
+        "summary": f"{page.start_index():,} to {page.end_index():,} of {page.paginator.count:,}",
+        "previous": link(page.number - 1) if page.has_previous() else None,
+        "next": link(page.number + 1) if page.has_next() else None,
+    }
+
+
+# The two tags below read the request from the context itself, not from a context processor,
+# which a host project may not have.
+
+
+@register.inclusion_tag("effects/_masthead.html", takes_context=True)
+def masthead(context: Context) -> dict[str, Any]:
+    request = getattr(context, "request", None)
+    if request is None or not request.user.is_authenticated:
+        return {}
+    links = navigation.links(request.user)
+    within = [link.url for link in links if request.path.startswith(link.url)]
+    current = max(within, key=len, default=None)
+    # The page at the root contains every path, but is the current one only at its own.
+    if current != request.path and current == get_script_prefix():
+        current = None
+    return {
+        "username": request.user.get_username(),
+        "home": navigation.home_url(request.user),
+        "links": links,
+        "current": current,
+        "account_links": navigation.links(request.user, "account"),
+        "sign_out_links": navigation.links(request.user, "sign_out"),
+    }
+
+
+@register.inclusion_tag("effects/_messages.html", takes_context=True)
+def flash_messages(context: Context) -> dict[str, Any]:
+    request = getattr(context, "request", None)
+    messages = get_messages(request) if request else []
+    return {"notices": [(_MESSAGE_TONES.get(m.level_tag, "info"), m.message) for m in messages]}

@@ -1,0 +1,105 @@
+// What every page gains from JavaScript. Each page also works without it.
+"use strict";
+
+(() => {
+  // Moments, in the reader's zone.
+
+  function showLocalTime(element) {
+    element.textContent = new Date(element.dateTime).toLocaleString(navigator.languages, {
+      year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit",
+      second: element.dataset.local === "seconds" ? "2-digit" : undefined,
+      timeZoneName: "short",
+    });
+  }
+
+  // Countdowns and ages, in the same words as the `duration` filter.
+
+  function duration(seconds) {
+    const parts = [
+      [seconds / 86400, "d"], [(seconds / 3600) % 24, "h"],
+      [(seconds / 60) % 60, "min"], [seconds % 60, "s"],
+    ].map(([count, unit]) => [Math.floor(count), unit]);
+    const first = parts.findIndex(([count]) => count);
+    if (first < 0) return "0 s";
+    const shown = parts.slice(first, first + (first === 2 && seconds >= 600 ? 1 : 2));
+    return shown.filter(([count]) => count).map((part) => part.join(" ")).join(" ");
+  }
+
+  const arrivals = new WeakMap();
+
+  function tick() {
+    for (const element of document.querySelectorAll("time[data-left], time[data-age]")) {
+      if (!arrivals.has(element)) arrivals.set(element, Date.now());
+      const elapsed = Math.floor((Date.now() - arrivals.get(element)) / 1000);
+      const { left, age } = element.dataset;
+      let words = "no time left";
+      if (age !== undefined) words = `${duration(Number(age) + elapsed)} ago`;
+      else if (left > elapsed) words = `${duration(left - elapsed)} left`;
+      if (element.textContent !== words) element.textContent = words;
+    }
+  }
+
+  function showTimes() {
+    for (const element of document.querySelectorAll("time[data-local]")) {
+      showLocalTime(element);
+      delete element.dataset.local;
+    }
+    tick();
+  }
+
+  showTimes();
+  document.addEventListener("htmx:afterSwap", showTimes);
+  document.addEventListener("htmx:load", showTimes);
+  setInterval(tick, 1000);
+
+  // A request that fails is never a silent nothing.
+
+  const notice = document.getElementById("request-failure");
+  let writeFailed = false;
+
+  function explain(xhr, isWrite) {
+    if (xhr.status && xhr.getResponseHeader("Content-Type")?.startsWith("text/plain")) {
+      return xhr.responseText;
+    }
+    const cause = xhr.status
+      ? `The server answered with error ${xhr.status}.`
+      : "The server cannot be reached.";
+    return isWrite
+      ? `${cause} What you did may or may not have been saved. Reload the page and check.`
+      : `${cause} This page may be out of date.`;
+  }
+
+  function report({ detail }, failed) {
+    const isWrite = detail.requestConfig.verb !== "get";
+    // Background polling must not wipe out the news that a decision did not go through.
+    if (writeFailed && !isWrite) return;
+    writeFailed = failed && isWrite;
+    notice.hidden = !failed;
+    const words = failed ? explain(detail.xhr, isWrite) : "";
+    const paragraph = notice.querySelector("p");
+    if (paragraph.textContent !== words) paragraph.textContent = words;
+  }
+
+  for (const name of ["htmx:responseError", "htmx:sendError", "htmx:timeout"]) {
+    document.addEventListener(name, (event) => report(event, true));
+  }
+  document.addEventListener("htmx:beforeSwap", (event) => {
+    if (!event.detail.isError) report(event, false);
+  });
+  notice.querySelector("button").addEventListener("click", () => {
+    notice.hidden = true;
+    writeFailed = false;
+  });
+
+  // The account menu closes as menus do.
+
+  const menu = document.querySelector("details.menu");
+  document.addEventListener("click", ({ target }) => {
+    if (menu && !menu.contains(target)) menu.open = false;
+  });
+  menu?.addEventListener("keydown", ({ key }) => {
+    if (key !== "Escape") return;
+    menu.open = false;
+    menu.querySelector("summary").focus();
+  });
+})();
