@@ -175,8 +175,14 @@ def paging(context: Context, page: "Page[Any]", parameter: str = "page") -> dict
     }
 
 
-# The two tags below read the request from the context itself, not from a context processor,
+# The tags below read the request from the context itself, not from a context processor,
 # which a host project may not have.
+
+
+@register.simple_tag(takes_context=True)
+def home_url(context: Context) -> str:
+    request = getattr(context, "request", None)
+    return navigation.home_url(request.user) if request else get_script_prefix()
 
 
 @register.inclusion_tag("effects/_masthead.html", takes_context=True)

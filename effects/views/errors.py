@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from django.http import HttpRequest, HttpResponse
 from django.middleware.csrf import REASON_NO_CSRF_COOKIE
 from django.template.loader import render_to_string
-from django.urls import get_script_prefix
 from django.utils.cache import add_never_cache_headers
 from django.utils.text import get_text_list
 from django_htmx.middleware import HtmxDetails
@@ -21,8 +20,7 @@ def error_page(request: HttpRequest, status: int, title: str, advice: str) -> Ht
         # The navigation and the pause banner read the database, which may be what has failed,
         # and a request that was refused as malformed has not been given a user.
         bare = status >= 500 or not hasattr(request, "user")
-        home = get_script_prefix()
-        context = {"status": status, "title": title, "advice": advice, "bare": bare, "home": home}
+        context = {"status": status, "title": title, "advice": advice, "bare": bare}
         page = render_to_string("effects/error.html", context, None if bare else request)
         response = HttpResponse(page, status=status)
     add_never_cache_headers(response)
