@@ -66,9 +66,11 @@ def database(name: str, default: Path) -> dict[str, Any]:
         entry = databases.configuration(url or default)
     except ImproperlyConfigured as error:
         raise ImproperlyConfigured(f"{name}: {error}") from None
-    if entry["ENGINE"] == databases.POSTGRESQL and not find_spec("psycopg"):
+    if entry["ENGINE"] == databases.POSTGRESQL and not all(
+        map(find_spec, ["psycopg", "psycopg_pool"])
+    ):
         raise ImproperlyConfigured(
-            f"{name} names PostgreSQL, which needs Counterfoil's `postgres` extra (psycopg)."
+            f"{name} names PostgreSQL, which needs Counterfoil's `postgres` extra."
         )
     return entry
 

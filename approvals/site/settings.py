@@ -22,6 +22,7 @@ COUNTERFOIL_MAX_WAITING = environment.number("COUNTERFOIL_MAX_WAITING", 1000)
 COUNTERFOIL_WORKER_CONCURRENCY = environment.number("COUNTERFOIL_WORKER_CONCURRENCY", 8)
 COUNTERFOIL_LEASE_SECONDS = environment.number("COUNTERFOIL_LEASE_SECONDS", 30)
 COUNTERFOIL_WEB_WORKERS = environment.number("COUNTERFOIL_WEB_WORKERS", 1)
+COUNTERFOIL_WEB_CONNECTIONS = environment.number("COUNTERFOIL_WEB_CONNECTIONS", 16, minimum=2)
 COUNTERFOIL_MAX_WAITERS = environment.number("COUNTERFOIL_MAX_WAITERS", 200, minimum=0)
 # Each agent that waits for an outcome holds a thread. The rest serve everybody else.
 COUNTERFOIL_WEB_THREADS = environment.number(

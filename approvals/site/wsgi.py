@@ -2,10 +2,26 @@
 
 import os
 
+from django.conf import settings
 from django.core.wsgi import get_wsgi_application
 
 from approvals.site import preparation
+from effects import databases
+
+# Long enough to sit out a burst, short enough that /healthz reports a database that is gone.
+POOL_TIMEOUT_SECONDS = 15
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "approvals.site.settings")
+
+database = settings.DATABASES["default"]
+if database["ENGINE"] == databases.POSTGRESQL:
+    # There are more threads here than PostgreSQL takes connections, so they share a few.
+    database["CONN_MAX_AGE"] = 0
+    database["OPTIONS"]["pool"] = {
+        "min_size": 1,
+        "max_size": settings.COUNTERFOIL_WEB_CONNECTIONS,
+        "timeout": POOL_TIMEOUT_SECONDS,
+    }
+
 preparation.make_home()
 application = get_wsgi_application()

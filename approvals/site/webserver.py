@@ -1,0 +1,32 @@
+"""Gunicorn's configuration: `gunicorn --config python:approvals.site.webserver --bind ADDRESS`."""
+
+import os
+import resource
+
+from django.conf import settings
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "approvals.site.settings")
+
+wsgi_app = "approvals.site.wsgi:application"
+worker_class = "gthread"
+workers = settings.COUNTERFOIL_WEB_WORKERS
+threads = settings.COUNTERFOIL_WEB_THREADS
+worker_connections = threads + 1000  # The others are idle, and kept alive.
+# Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
+keepalive = 75
+# Only an agent that waits for an outcome takes longer, and it can safely ask again.
+graceful_timeout = 3
+# Django decides whether to believe a proxy's X-Forwarded-Proto.
+secure_scheme_headers: dict[str, str] = {}
+control_socket_disable = True  # Its default path is shared by every gunicorn of this user.
+loglevel = "warning"
+
+
+def on_starting(server: object) -> None:
+    """Make room for a socket and the database's files in each thread. macOS allows only 256."""
+    allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = worker_connections + 4 * threads
+    if ceiling != resource.RLIM_INFINITY:
+        wanted = min(wanted, ceiling)
+    if allowed != resource.RLIM_INFINITY and allowed < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, ceiling))
