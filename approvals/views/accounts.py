@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.views import LoginView, LogoutView, PasswordChangeView
 from django.http import HttpResponse
+from django.urls import get_script_prefix
 
 from effects import navigation
 from effects.roles import public, role_required
@@ -20,8 +21,12 @@ class SignInView(LoginView):
     template_name = "approvals/login.html"
     form_class = SignInForm
 
-    def get_default_redirect_url(self) -> str:
-        return navigation.home_url(self.request.user)
+    def get_success_url(self) -> str:
+        # Everybody arrives by the root, but the page there is for approvers.
+        asked_for = self.get_redirect_url()
+        if asked_for in ("", get_script_prefix()):
+            return navigation.home_url(self.request.user)
+        return asked_for
 
 
 class ChangePasswordView(PasswordChangeView):

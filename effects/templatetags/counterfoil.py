@@ -92,6 +92,7 @@ def when(moment: datetime | None, precision: str = "minutes") -> str:
 def time_left(deadline: datetime | None) -> str:
     if not deadline:
         return _NOTHING
+    # Not the ledger's clock: on PostgreSQL that would be a query for every row of a list.
     # The script counts on from the server's figure, so a wrong clock in the browser is harmless.
     seconds = int(deadline.timestamp() - timezone.now().timestamp())
     words = f"{_duration(seconds)} left" if seconds > 0 else "no time left"

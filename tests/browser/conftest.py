@@ -1,7 +1,6 @@
 """Chromium for the tests in this folder, each of which is marked `browser`."""
 
 import asyncio
-import os
 import shutil
 
 import pytest
@@ -10,6 +9,8 @@ from django.conf import settings
 from django.db import connections
 from django.test import Client
 from playwright.sync_api import expect, sync_playwright
+
+from tests.requirements import require
 
 DESKTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 360, "height": 740}
@@ -44,9 +45,7 @@ def _chromium():
     """
     names = ("chromium", "chromium-browser", "google-chrome")
     executable = next(filter(None, map(shutil.which, names)), None)
-    if not executable:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("Chromium is not on PATH")
+    require(executable, "Chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MILLISECONDS)
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(
