@@ -61,8 +61,13 @@ def locked(home: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
+def variable(setting: str) -> str:
+    """Name the environment variable that overrides a generated setting."""
+    return f"COUNTERFOIL_{setting.removeprefix('COUNTERFOIL_')}"
+
+
 def _from_environment(setting: str) -> str:
-    return os.environ.get(f"COUNTERFOIL_{setting.removeprefix('COUNTERFOIL_')}", "").strip()
+    return os.environ.get(variable(setting), "").strip()
 
 
 def _file(home: Path, setting: str) -> Path:

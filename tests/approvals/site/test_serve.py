@@ -89,7 +89,7 @@ def test_a_port_in_use_is_one_line(install, offset, purpose):
     assert not (site.home / "server.url").exists()
 
 
-@pytest.mark.skipif(not ON_POSTGRESQL, reason="Only PostgreSQL limits its connections.")
+@pytest.mark.postgresql
 def test_many_threads_share_a_few_connections(install):
     import psycopg
 
