@@ -1,6 +1,7 @@
 """Keeps secrets out of what is recorded: error text, evidence and results."""
 
 import re
+import traceback
 from collections.abc import Mapping
 from urllib.parse import quote, quote_plus
 
@@ -47,10 +48,19 @@ def masked(value: object) -> object:
 
 def clean(text: str) -> str:
     """Error text fit to record: bounded, storable, and without anything like a credential."""
-    text = _CREDENTIALS.sub(lambda found: (found[1] or found[2] or "") + MASK, str(masked(text)))
-    return storable(text[:MAX_ERROR_CHARACTERS])
+    return _scrubbed(text)[:MAX_ERROR_CHARACTERS]
 
 
 def describe(error: BaseException) -> str:
     name = type(error).__name__
     return clean(f"{name}: {error}" if str(error) else name)
+
+
+def trace(error: BaseException) -> str:
+    """A traceback fit for a log."""
+    return _scrubbed("".join(traceback.format_exception(error))).rstrip()
+
+
+def _scrubbed(text: str) -> str:
+    text = _CREDENTIALS.sub(lambda found: (found[1] or found[2] or "") + MASK, str(masked(text)))
+    return storable(text)

@@ -1,0 +1,58 @@
+"""Evidence that should not exist. It changes no status; it waits for a person."""
+
+import logging
+from datetime import datetime
+
+from effects import canonical, events, seam
+from effects.contracts import check_name
+from effects.errors import NotFound, Refused
+from effects.ledger.book import Entry
+from effects.models import Incident
+
+CONTRADICTION = "contradicting_evidence"
+
+logger = logging.getLogger(__name__)
+
+
+def raise_on(entry: Entry, kind: str, detail: str) -> None:
+    if _is_new(entry.operation.id, kind, detail, entry.now):
+        entry.note("incident_raised", kind=kind, detail=detail)
+
+
+def raise_for(operation_id: str, kind: str, detail: str) -> None:
+    """Raise an incident from outside the ledger, perhaps before the operation exists."""
+    stream = events.stream_of(operation_id)
+    with seam.commit("incident"):
+        seam.lock([stream])
+        now = seam.now()
+        if _is_new(operation_id, kind, detail, now):
+            events.append(stream, "incident_raised", now, kind=kind, detail=detail)
+
+
+def acknowledge(incident_id: int, *, actor: str, note: str = "") -> Incident:
+    check_name(actor, "actor")
+    canonical.encode(note, "note")
+    if (incident := Incident.objects.filter(id=incident_id).first()) is None:
+        raise NotFound(f"There is no incident {incident_id}.")
+    stream = events.stream_of(incident.operation_id)
+    with seam.commit("acknowledge"):
+        seam.lock([stream])
+        incident.refresh_from_db()
+        if incident.acknowledged_at:
+            raise Refused("acknowledged", f"{incident.acknowledged_by} acknowledged it already.")
+        incident.acknowledged_at = now = seam.now()
+        incident.acknowledged_by, incident.note = actor, note
+        incident.save()
+        events.append(
+            stream, "incident_acknowledged", now, actor=actor, kind=incident.kind, note=note
+        )
+    return incident
+
+
+def _is_new(operation_id: str, kind: str, detail: str, now: datetime) -> bool:
+    _, created = Incident.objects.get_or_create(
+        operation_id=operation_id, kind=kind, defaults={"detail": detail, "raised_at": now}
+    )
+    if created:
+        logger.error("Incident on %s: %s", operation_id, detail)
+    return created

@@ -1,0 +1,191 @@
+"""What an operator found, and the conditions under which the ledger takes their word."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from effects import bell, canonical
+from effects.contracts import UNCERTAIN, EffectContract, ProbeStatus, check_name
+from effects.contracts import EffectStatus as Status
+from effects.errors import InvalidInput, Refused
+from effects.ledger import answers, claims
+from effects.ledger.book import Entry, opened
+from effects.ledger.values import Answer, Claim, Errand, Report
+from effects.models import Operation
+
+MAX_TEXT_CHARACTERS = 4000
+
+
+class Verdict(StrEnum):
+    CHECK = "check"
+    CONFIRM = "confirm"
+    REJECT = "reject"
+    RETRY = "retry"
+
+
+@dataclass(frozen=True)
+class Statement:
+    actor: str
+    reason: str
+    evidence_reference: str
+    sender_stopped: bool = False
+
+    def __post_init__(self) -> None:
+        check_name(self.actor, "actor")
+        for name in ("reason", "evidence_reference"):
+            text = getattr(self, name)
+            if not isinstance(text, str) or not text.strip():
+                raise InvalidInput("is required", name)
+            if len(text) > MAX_TEXT_CHARACTERS:
+                raise InvalidInput(f"is longer than {MAX_TEXT_CHARACTERS:,} characters", name)
+            canonical.encode(text, name)
+
+    def as_evidence(self, verdict: Verdict) -> str:
+        return canonical.encode({**vars(self), "resolution": verdict.value})
+
+
+def inquire(operation_id: str, attempts_seen: int | None) -> tuple[Operation, Claim]:
+    """Open an operator's question. It takes no lease, so it can hold up no one."""
+    with opened("inquire", {operation_id: None}) as book:
+        entry = book[operation_id]
+        if refusal := _obstacle(entry, attempts_seen):
+            raise refusal
+        if not claims.is_held(entry):
+            claims.end_lost_lease(entry)
+        return entry.operation, entry.claim(Errand.PROBE, token=None)
+
+
+def resolve(
+    question: Claim,
+    contract: EffectContract | None,
+    findings: Sequence[tuple[Claim, Answer]],
+    verdict: Verdict,
+    actor: str,
+    statement: Statement | None = None,
+    report: Report = Report(),  # noqa: B008 - frozen
+) -> Operation:
+    """Record what the provider said, then the verdict if the provider's word leaves room for it."""
+    with opened("resolve", {question.operation_id: question.guard}) as book:
+        entry = book[question.operation_id]
+        refusal = _obstacle(entry, question.attempt)
+        if contract:
+            for claim, answer in findings:
+                answers.note(entry, contract, claim, answer, stale=bool(refusal), actor=actor)
+                _heed_receipt(entry, contract, claim, answer, actor, verdict, current=not refusal)
+        if statement and not refusal:
+            refusal = _apply(entry, contract, findings, verdict, statement, report)
+        elif not (refusal or entry.operation.final or entry.operation.lease_token):
+            entry.note("check_requested", actor=actor)
+            entry.release(book.now)
+        bell.ring(bell.WORK)
+    # Raised after the commit, so that what the provider answered is kept.
+    if refusal and statement:
+        raise refusal
+    return entry.operation
+
+
+def _obstacle(entry: Entry, attempts_seen: int | None) -> Refused | None:
+    operation = entry.operation
+    if operation.final:
+        by = operation.evidence_value.get("actor") if operation.reason == "operator" else None
+        return Refused("settled", f"It is already {operation.status}{f' by {by}' if by else ''}.")
+    if operation.status == Status.DISPATCHED and claims.is_held(entry):
+        return Refused("in_progress", "A sender holds it now. Wait for that attempt to end.")
+    if operation.status not in (*UNCERTAIN, Status.DISPATCHED):
+        return Refused("not_in_doubt", "Nothing is in doubt: it is waiting to be sent.")
+    if attempts_seen not in (None, operation.attempt_count):
+        return Refused("sent_again", "It was sent again after you looked. Look once more.")
+    return None
+
+
+def _heed_receipt(
+    entry: Entry,
+    contract: EffectContract,
+    claim: Claim,
+    answer: Answer,
+    actor: str,
+    verdict: Verdict,
+    *,
+    current: bool,
+) -> None:
+    if entry.operation.final:
+        return
+    if answer.status is ProbeStatus.COMMITTED and answer.postcondition_holds:
+        entry.end(Status.CONFIRMED, answer, actor=actor, by=claim.errand.value)
+    elif answer.status is ProbeStatus.COMMITTED:
+        entry.operation.flawed = True
+        claims.quarantine(entry, "postcondition_failed", answer.error)
+    elif current and verdict is not Verdict.REJECT and _is_receipt(entry, contract, answer):
+        entry.rule_out_attempts()
+        entry.end(Status.REJECTED, answer, actor=actor, by=claim.errand.value)
+
+
+def _is_receipt(entry: Entry, contract: EffectContract | None, answer: Answer) -> bool:
+    return answer.status is ProbeStatus.REFUSED and bool(contract and entry.key_lives(contract))
+
+
+def _apply(
+    entry: Entry,
+    contract: EffectContract | None,
+    findings: Sequence[tuple[Claim, Answer]],
+    verdict: Verdict,
+    statement: Statement,
+    report: Report,
+) -> Refused | None:
+    operation = entry.operation
+    if operation.final:
+        return Refused(
+            "settled_by_provider",
+            f"The provider answered just now, so it is {operation.status} on the provider's word.",
+        )
+    report = replace(report, reason="operator", evidence=statement.as_evidence(verdict))
+    if verdict is Verdict.CONFIRM:
+        entry.end(Status.CONFIRMED, report, actor=statement.actor, by="operator")
+        return None
+
+    if not any(_is_receipt(entry, contract, answer) for _, answer in findings):
+        if any(answer.status is ProbeStatus.PENDING for _, answer in findings):
+            return Refused("pending", "The provider says that it is still working on it.")
+        stopped = entry.senders_have_stopped and all(c.senders_had_stopped for c, _ in findings)
+        if not (stopped or statement.sender_stopped):
+            return Refused(
+                "sender_may_be_alive",
+                "An earlier sender may still be running and could yet send. Stop it, then state "
+                "that it has stopped (--sender-stopped).",
+            )
+    if verdict is Verdict.RETRY:
+        return _authorise_retry(entry, statement)
+    _take_the_operators_word(entry, statement)
+    report = replace(report, error=statement.reason)
+    entry.end(Status.REJECTED, report, actor=statement.actor, by="operator")
+    return None
+
+
+def _authorise_retry(entry: Entry, statement: Statement) -> Refused | None:
+    operation = entry.operation
+    if operation.flawed:
+        return Refused(
+            "flawed", "A result or its stored bytes failed a check, so it is never sent again."
+        )
+    if why := claims.guard_refusal(entry):
+        return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
+    _take_the_operators_word(entry, statement)
+    operation.attempts_forgiven, operation.waits = operation.attempt_count, 0
+    operation.reason = operation.error = operation.settle_by = None
+    entry.note(
+        "retry_authorised",
+        actor=statement.actor,
+        reason=statement.reason,
+        evidence_reference=statement.evidence_reference,
+        sender_stopped=statement.sender_stopped,
+    )
+    entry.move(Status.PREPARED, actor=statement.actor)
+    entry.release(entry.now)
+    return None
+
+
+def _take_the_operators_word(entry: Entry, statement: Statement) -> None:
+    entry.rule_out_attempts()
+    if statement.sender_stopped:
+        for attempt in entry.attempts:
+            attempt.stopped_at = attempt.stopped_at or entry.now

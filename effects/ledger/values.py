@@ -1,0 +1,129 @@
+"""What passes between the ledger and the code that calls providers."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from effects import canonical
+from effects.contracts import (
+    Arguments,
+    AttemptOutcome,
+    EffectContract,
+    ProbeStatus,
+    check_name,
+)
+from effects.errors import InvalidInput, OperationConflictError, UsageError
+from effects.models import Operation
+
+
+@dataclass(frozen=True)
+class Request:
+    """Everything that makes an operation the one it is."""
+
+    operation_id: str
+    contract: EffectContract
+    arguments: str  # Canonical text.
+    provider_key: str | None
+
+    @classmethod
+    def of(cls, contract: EffectContract, arguments: Arguments) -> "Request":
+        if contract.operation_id is None:
+            raise UsageError(f"Contract {contract.name} has no operation_id function.")
+        if not isinstance(arguments, Mapping):
+            raise InvalidInput("must be a mapping", "arguments")
+        text = canonical.encode(arguments, "arguments")
+        derive_key = contract.provider_idempotency_key
+        try:
+            operation_id = contract.operation_id(arguments)
+            key = check_name(derive_key(arguments), "provider key") if derive_key else None
+        except KeyError as error:
+            raise InvalidInput("is missing", f"arguments.{error.args[0]}") from error
+        return cls(check_name(operation_id, "operation ID"), contract, text, key)
+
+    def check_same(self, operation: Operation) -> None:
+        differences = [
+            name
+            for name, recorded, given in [
+                ("contract name", operation.contract_name, self.contract.name),
+                ("contract version", operation.contract_version, self.contract.version),
+                ("provider key", operation.provider_key, self.provider_key),
+            ]
+            if recorded != given
+        ]
+        if operation.fingerprint != canonical.digest(self.arguments):
+            stored = operation.arguments if is_intact(operation) else None
+            differences += self.changes_from(stored) if stored else ["arguments"]
+        if differences:
+            raise OperationConflictError(self.operation_id, differences)
+
+    def changes_from(self, arguments: str) -> list[str]:
+        first, second = json.loads(arguments), json.loads(self.arguments)
+        return list(canonical.differences(first, second, "arguments"))
+
+
+def is_intact(operation: Operation) -> bool:
+    stored = operation.arguments
+    return stored is not None and canonical.digest(stored) == operation.fingerprint
+
+
+class Errand(StrEnum):
+    SEND = "send"
+    PROBE = "probe"
+    FENCE = "fence"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The right to make one call to the provider."""
+
+    errand: Errand
+    operation_id: str
+    attempt: int  # The attempt to send, or the last one that the question is about.
+    token: str | None  # None for an operator's question, which holds no lease.
+    guard: str | None
+    stored_arguments: str
+    provider_key: str | None
+    senders_had_stopped: bool = False
+
+    @property
+    def arguments(self) -> Any:
+        """A fresh copy from the stored bytes, so that no call can change what the next sees."""
+        return json.loads(self.stored_arguments)
+
+
+@dataclass(frozen=True)
+class Step:
+    """An operation as a commit left it, and the call that this process now owes, if any."""
+
+    operation: Operation
+    claim: Claim | None = None
+    is_new: bool = False
+    in_progress: bool = False
+    attempts_before: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What came back from a provider, cleaned and fit to store."""
+
+    output: str | None = None  # Canonical text, as is the evidence.
+    evidence: str | None = None
+    provider_operation_id: str | None = None
+    reason: str | None = None
+    error: str | None = None
+    retry_after_seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome(Report):
+    kind: AttemptOutcome
+    receipt: bool = False
+    stopped: bool = True  # False after a timeout: the handler is still running.
+
+
+@dataclass(frozen=True)
+class Answer(Report):
+    status: ProbeStatus
+    postcondition_holds: bool = True

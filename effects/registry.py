@@ -1,0 +1,102 @@
+"""What this process can run: contracts with their handlers, and guards by name."""
+
+import inspect
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from effects.contracts import EffectContract, Handler, check_seconds
+from effects.errors import UsageError
+
+if TYPE_CHECKING:
+    from effects.models import Operation
+
+
+@dataclass(frozen=True)
+class Registration:
+    contract: EffectContract
+    handler: Handler
+    guard: str | None = None
+    handler_timeout_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.handler):
+            raise UsageError(f"The handler of {self.contract.name} is not callable.")
+        if self.handler_timeout_seconds is not None:
+            check_seconds(self.handler_timeout_seconds, "handler_timeout_seconds")
+        if self.contract.local and inspect.iscoroutinefunction(self.handler):
+            raise UsageError(
+                f"{self.contract.name} is local, so its handler runs inside the ledger's "
+                "transaction and cannot be async."
+            )
+
+
+@dataclass(frozen=True)
+class Stake:
+    """What an operation means to people, for the operator's desk."""
+
+    summary: str
+    amount_minor: int | None = None
+    currency: str | None = None
+    url: str | None = None
+
+
+class Guard:
+    """The authority behind the operations that name it."""
+
+    def lock(self, operation_id: str) -> None:
+        """Take the locks that must come before the operation's own."""
+
+    def refusal(self, operation: "Operation", now: datetime) -> str | None:
+        """Why the operation may not be sent now, if it may not. Runs in the claim's commit."""
+        raise NotImplementedError
+
+    def follow(self, operation: "Operation", now: datetime) -> None:
+        """Runs in the commit of every change to the operation's status."""
+
+    def stakes(self, operation_ids: Sequence[str]) -> Mapping[str, Stake]:
+        return {}
+
+
+class _FunctionGuard(Guard):
+    def __init__(self, function: Callable[..., bool]) -> None:
+        self.function = function
+
+    def refusal(self, operation: "Operation", now: datetime) -> str | None:
+        arguments = json.loads(operation.arguments or "null")
+        allowed = self.function(arguments, idempotency_key=operation.provider_key)
+        return None if allowed is True else "The guard did not allow it."
+
+
+guards: dict[str, Guard] = {}
+registrations: dict[tuple[str, str], Registration] = {}
+
+
+def register(
+    contract: EffectContract,
+    handler: Handler,
+    *,
+    guard: Callable[..., bool] | None = None,
+    handler_timeout_seconds: float | None = None,
+) -> None:
+    """Let a worker in this process send and recover the contract's operations unasked.
+
+    A guard is called like a handler, before every send and inside the claim's transaction.
+    Only `True` lets the send go.
+    """
+    if inspect.iscoroutinefunction(guard):
+        raise UsageError("A guard runs inside the ledger's transaction and cannot be async.")
+    guard_name = f"{contract.name}@{contract.version}" if guard else None
+    add(Registration(contract, handler, guard_name, handler_timeout_seconds))
+    if guard and guard_name:
+        guards[guard_name] = _FunctionGuard(guard)
+
+
+def add(registration: Registration) -> None:
+    registrations[registration.contract.name, registration.contract.version] = registration
+
+
+def find(name: str, version: str) -> Registration | None:
+    return registrations.get((name, version))
