@@ -1,0 +1,98 @@
+"""The rhythm of an effect: a commit that claims, a call with no transaction open, a commit."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from django.db import InterfaceError, OperationalError, connection
+
+from effects import calls, leases, processes, seam
+from effects.contracts import AttemptOutcome
+from effects.ledger import answers, claims, outcomes
+from effects.ledger.values import Claim, Errand, Outcome, Request, Step
+from effects.models import Operation
+from effects.registry import Registration
+
+# An outcome exists only in this process until it is committed, so it is worth outwaiting a
+# database restart. After that the lease runs out and recovery takes over.
+RECORD_WAITS_SECONDS = (0.1, 0.5, 1, 2, 4, 8)
+
+WITHHELD = Outcome(
+    AttemptOutcome.WITHHELD, error="Not sent: the lease had run out, or a pause had begun."
+)
+
+
+@dataclass(frozen=True)
+class Dispatcher:
+    registration: Registration
+    lease_seconds: float
+
+    def begin(self, requests: Sequence[Request]) -> list[Step]:
+        """Record and claim, in the caller's commit if one is open. A local effect also runs."""
+        if not self.registration.contract.local:
+            return claims.claim(self.registration, requests, self.lease_seconds)
+        with seam.commit("local"):
+            steps = claims.claim(self.registration, requests, self.lease_seconds)
+            return [self._run_locally(step) for step in steps]
+
+    def recover(self, operation: Operation) -> Operation:
+        """Do what is due for a recorded operation."""
+        calls.refuse_open_transaction()
+        if self.registration.contract.local:
+            with seam.commit("local"):
+                step = claims.claim_if_due(self.registration, operation, self.lease_seconds)
+                return self._run_locally(step).operation
+        return self.finish(claims.claim_if_due(self.registration, operation, self.lease_seconds))
+
+    def finish(self, step: Step) -> Operation:
+        """Make the calls that the step claimed: at most a probe, then a fence or a send."""
+        while step.claim and step.claim.errand is not Errand.SEND:
+            calls.refuse_open_transaction()
+            registration = self.registration
+            with leases.kept([step.claim], self.lease_seconds):
+                timeout_seconds = registration.handler_timeout_seconds
+                answer = calls.ask(registration.contract, step.claim, timeout_seconds)
+            step = answers.weigh(registration, step.claim, answer, self.lease_seconds)
+        return self.send([step.claim])[0] if step.claim else step.operation
+
+    def send(self, held: Sequence[Claim]) -> list[Operation]:
+        """Send one after another, and record the outcomes in one commit."""
+        calls.refuse_open_transaction()
+        processes.unfinished.update(claim.token for claim in held)
+        with leases.kept(held, self.lease_seconds):
+            return self._record([(claim, self._send(claim)) for claim in held])
+
+    def _send(self, claim: Claim) -> Outcome:
+        try:
+            allowed = claims.may_still_send(claim)
+        except (OperationalError, InterfaceError):
+            allowed = False
+        if not allowed:
+            return WITHHELD
+
+        def record_late(outcome: Outcome) -> None:
+            self._record([(claim, outcome)])
+
+        # A crash from here to the next commit leaves `dispatched`, which recovery reads as unknown.
+        return calls.send(self.registration, claim, record_late)
+
+    def _record(self, sends: Sequence[tuple[Claim, Outcome]]) -> list[Operation]:
+        waits = iter(RECORD_WAITS_SECONDS)
+        while True:
+            try:
+                operations = outcomes.record(self.registration.contract, sends)
+            except (OperationalError, InterfaceError):
+                if (seconds := next(waits, None)) is None:
+                    raise
+                connection.close()
+                time.sleep(seconds)
+            else:
+                processes.unfinished.difference_update(c.token for c, o in sends if o.stopped)
+                return operations
+
+    def _run_locally(self, step: Step) -> Step:
+        if step.claim is None:
+            return step
+        outcome = calls.send_locally(self.registration, step.claim)
+        [operation] = outcomes.record(self.registration.contract, [(step.claim, outcome)])
+        return replace(step, operation=operation, claim=None)

@@ -1,0 +1,72 @@
+"""Finding the work that is due. Nothing here claims; a job does that when its turn comes."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+
+from effects import registry, seam
+from effects.contracts import EffectStatus
+from effects.dispatch import Dispatcher
+from effects.ledger import claims, pauses
+from effects.models import Operation
+
+
+@dataclass(frozen=True)
+class Job:
+    """A piece of work. When it returns, its finder must no longer find it due."""
+
+    lane: str  # Jobs of one lane share its threads, and hold up no other lane.
+    key: str
+    run: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Search:
+    now: datetime
+    lease_seconds: float
+    limit: int  # For each lane.
+    skip: Collection[str] = ()  # The keys of jobs that are in hand, or have just failed.
+
+
+Finder = Callable[[Search], Iterable[Job]]
+
+
+def jobs(search: Search) -> Iterator[Job]:
+    for finder in finders:
+        yield from (job for job in finder(search) if job.key not in search.skip)
+
+
+def operations(search: Search) -> Iterator[Job]:
+    due = Operation.objects.filter(due_at__lte=search.now)
+    for name, version in due.values_list("contract_name", "contract_version").distinct():
+        # An imported operation has nothing to send or probe with until a caller brings it.
+        found = due.filter(contract_name=name, contract_version=version, arguments__isnull=False)
+        found = found.exclude(id__in=search.skip).order_by("due_at")
+        if pauses.covers(name):
+            found = found.exclude(status=EffectStatus.PREPARED)
+        if registry.find(name, version) is None:
+            found = found.filter(settle_by__lte=search.now).exclude(status=EffectStatus.QUARANTINED)
+        for operation in found.only("contract_name", "contract_version", "guard")[: search.limit]:
+            yield _job(operation, search)
+
+
+def orphans(search: Search) -> Iterator[Job]:
+    """Operations whose lease is live but whose holder is proved dead."""
+    leased = Operation.objects.filter(due_at__gt=search.now, lease_holder__isnull=False)
+    holders = leased.values_list("lease_holder", flat=True).distinct()
+    if dead := [holder for holder in holders if holder and seam.world.is_dead(holder)]:
+        for operation in leased.filter(lease_holder__in=dead):
+            if registry.find(operation.contract_name, operation.contract_version):
+                yield _job(operation, search)
+
+
+def _job(operation: Operation, search: Search) -> Job:
+    run: Callable[[], object] = partial(claims.quarantine_if_overdue, operation.id)
+    if registration := registry.find(operation.contract_name, operation.contract_version):
+        run = partial(Dispatcher(registration, search.lease_seconds).recover, operation)
+    return Job(operation.contract_name, operation.id, run)
+
+
+#: Other apps add their own when they are ready.
+finders: list[Finder] = [operations, orphans]

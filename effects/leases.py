@@ -1,0 +1,90 @@
+"""Renews the leases of this process's running calls, from one background thread."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.db import Error, connections
+
+from effects import redaction, seam
+from effects.ledger import claims
+from effects.ledger.values import Claim
+
+# Two renewals may fail before a lease runs out.
+RENEWALS_PER_LEASE = 3
+# Shorter than the first renewal of a default lease, so an ordinary call never wakes the thread.
+IDLE_SECONDS = 5
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Hold:
+    claims: Sequence[Claim]
+    lease_seconds: float
+    renew_at: float = 0
+
+    def schedule(self) -> None:
+        self.renew_at = time.monotonic() + self.lease_seconds / RENEWALS_PER_LEASE
+
+
+class _Keeper:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.changed = threading.Condition()
+        self.holds: set[_Hold] = set()
+        self.wake_at = 0.0
+        self.thread: threading.Thread | None = None
+
+    def add(self, hold: _Hold) -> None:
+        hold.schedule()
+        with self.changed:
+            self.holds.add(hold)
+            if self.thread is None:
+                self.thread = threading.Thread(target=self.run, name="leases", daemon=True)
+                self.thread.start()
+            elif hold.renew_at < self.wake_at:
+                self.changed.notify()
+
+    def remove(self, hold: _Hold) -> None:
+        with self.changed:
+            self.holds.discard(hold)
+
+    def run(self) -> None:
+        while True:
+            for hold in self.wait_for_due():
+                hold.schedule()
+                try:
+                    claims.renew(hold.claims, hold.lease_seconds)
+                except Error as error:
+                    logger.warning("A lease was not renewed: %s", redaction.describe(error))
+                finally:
+                    connections.close_all()
+
+    def wait_for_due(self) -> list[_Hold]:
+        with self.changed:
+            now = time.monotonic()
+            self.wake_at = min([now + IDLE_SECONDS, *(hold.renew_at for hold in self.holds)])
+            self.changed.wait(self.wake_at - now)
+            return [hold for hold in self.holds if hold.renew_at <= time.monotonic()]
+
+
+_keeper = _Keeper()
+os.register_at_fork(after_in_child=_keeper.reset)
+
+
+@contextmanager
+def kept(held: Sequence[Claim], lease_seconds: float) -> Iterator[None]:
+    hold = _Hold(held, lease_seconds)
+    if seam.world.renews_leases:
+        _keeper.add(hold)
+    try:
+        yield
+    finally:
+        _keeper.remove(hold)

@@ -1,0 +1,29 @@
+import signal
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError
+
+from effects.executor import DEFAULT_LEASE_SECONDS
+from effects.management import base
+from effects.worker import DEFAULT_CONCURRENCY, Worker
+
+
+class Command(base.Command):
+    help = "Admit, send and recover whatever is due."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--once", action="store_true", help="Do what is due, then exit.")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        worker = Worker(
+            concurrency=getattr(settings, "COUNTERFOIL_WORKER_CONCURRENCY", DEFAULT_CONCURRENCY),
+            lease_seconds=getattr(settings, "COUNTERFOIL_LEASE_SECONDS", DEFAULT_LEASE_SECONDS),
+        )
+        if not options["once"]:
+            for signal_number in (signal.SIGTERM, signal.SIGINT):
+                signal.signal(signal_number, lambda *_: worker.stop())
+        worker.run(once=options["once"])
+        if options["once"] and worker.failures:
+            raise CommandError(f"{worker.failures} of the jobs failed. The log says why.")

@@ -1,0 +1,78 @@
+"""An operator's four moves, shared by the desk and the `ledger` command. None of them sends.
+
+`attempts_seen` is the number of attempts that the operator had before them; if there has been
+another since, the move is refused.
+"""
+
+from dataclasses import replace
+
+from effects import calls, canonical, registry
+from effects.contracts import EffectContract, ProbeStatus, check_name
+from effects.ledger import resolutions
+from effects.ledger.resolutions import Statement, Verdict
+from effects.ledger.values import Answer, Claim, Errand, Report, is_intact
+from effects.models import Operation
+
+# A person is waiting, and a web worker with them.
+QUESTION_TIMEOUT_SECONDS = 20
+
+
+def check(operation_id: str, *, actor: str) -> Operation:
+    """Probe now. What the answer leaves open is handed to the worker at once."""
+    check_name(actor, "actor")
+    question, contract, findings = _look(operation_id, None, fence=False)
+    return resolutions.resolve(question, contract, findings, Verdict.CHECK, actor)
+
+
+def confirm(
+    operation_id: str,
+    statement: Statement,
+    *,
+    output: object = None,
+    provider_operation_id: str | None = None,
+    attempts_seen: int | None = None,
+) -> Operation:
+    if provider_operation_id is not None:
+        check_name(provider_operation_id, "provider_operation_id")
+    report = Report(
+        output=canonical.encode(output, "output"), provider_operation_id=provider_operation_id
+    )
+    _, question = resolutions.inquire(operation_id, attempts_seen)
+    return resolutions.resolve(
+        question, None, [], Verdict.CONFIRM, statement.actor, statement, report
+    )
+
+
+def reject(
+    operation_id: str, statement: Statement, *, attempts_seen: int | None = None
+) -> Operation:
+    looked = _look(operation_id, attempts_seen, fence=True)
+    return resolutions.resolve(*looked, Verdict.REJECT, statement.actor, statement)
+
+
+def authorize_retry(
+    operation_id: str, statement: Statement, *, attempts_seen: int | None = None
+) -> Operation:
+    looked = _look(operation_id, attempts_seen, fence=False)
+    return resolutions.resolve(*looked, Verdict.RETRY, statement.actor, statement)
+
+
+def _look(
+    operation_id: str, attempts_seen: int | None, *, fence: bool
+) -> tuple[Claim, EffectContract | None, list[tuple[Claim, Answer]]]:
+    calls.refuse_open_transaction()
+    operation, question = resolutions.inquire(operation_id, attempts_seen)
+    registration = registry.find(operation.contract_name, operation.contract_version)
+    if registration is None or not is_intact(operation):
+        return question, None, []
+    contract = registration.contract
+    questions = [question] if contract.outcome_probe else []
+    if fence and contract.fence:
+        questions.append(replace(question, errand=Errand.FENCE))
+    findings = []
+    for claim in questions:
+        answer = calls.ask(contract, claim, QUESTION_TIMEOUT_SECONDS)
+        findings.append((claim, answer))
+        if answer.status is ProbeStatus.COMMITTED:
+            break
+    return question, contract, findings

@@ -1,0 +1,142 @@
+"""Runs whatever is due, so that nobody has to call again."""
+
+import logging
+import threading
+import time
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+
+from django.db import Error, connections
+
+from effects import bell, due, redaction, seam
+from effects.due import Job
+from effects.executor import DEFAULT_LEASE_SECONDS
+
+DEFAULT_CONCURRENCY = 8
+# New work rings the bell. This is for what falls due by the clock, and for a lost ring.
+LOOK_SECONDS = 0.5
+# A job that raises is left alone this long, so that it cannot spin or fill the log.
+FAILED_JOB_REST_SECONDS = 5
+# A thread keeps its database connection for the next job, but not all night.
+IDLE_THREAD_SECONDS = 30
+# Inside the 30 seconds that systemd and Kubernetes are commonly given before SIGKILL.
+SHUTDOWN_SECONDS = 20
+JOBS_FOUND_PER_THREAD = 4
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Lane:
+    waiting: deque[Job] = field(default_factory=deque)
+    threads: int = 0
+    running: int = 0
+
+
+class Worker:
+    """Each lane, one for each contract, runs up to `concurrency` jobs at once."""
+
+    def __init__(
+        self,
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        lease_seconds: float = DEFAULT_LEASE_SECONDS,
+    ) -> None:
+        self.concurrency = concurrency
+        self.lease_seconds = lease_seconds
+        self.failures = 0
+        self._changed = threading.Condition()
+        self._lanes: dict[str, _Lane] = defaultdict(_Lane)
+        self._threads: list[threading.Thread] = []
+        self._in_hand: set[str] = set()
+        self._resting: dict[str, float] = {}
+        self._wake = threading.Event()
+        self._stopping = False
+
+    def run(self, *, once: bool = False) -> None:
+        """Work until `stop`, or with `once` until nothing is due."""
+        with bell.listening(bell.WORK) as self._wake:
+            try:
+                while not self._stopping:
+                    self._wake.clear()
+                    idle = not self._in_hand
+                    if not self._look(once) and idle and once:
+                        break
+                    self._wake.wait(LOOK_SECONDS)
+            finally:
+                self._wind_down()
+
+    def stop(self) -> None:
+        """Take no more work. Running sends may finish. Safe in a signal handler."""
+        self._stopping = True
+
+    def _look(self, once: bool) -> int:
+        with self._changed:
+            if not once:
+                now = time.monotonic()
+                self._resting = {key: end for key, end in self._resting.items() if now < end}
+            skip = {*self._in_hand, *self._resting}
+        limit = self.concurrency * JOBS_FOUND_PER_THREAD
+        try:
+            jobs = list(due.jobs(due.Search(seam.now(), self.lease_seconds, limit, skip)))
+        except Error as error:
+            if once:
+                raise
+            logger.error("The worker cannot read the database: %s", redaction.describe(error))
+            connections.close_all()
+            return 0
+        with self._changed:
+            for job in jobs:
+                lane = self._lanes[job.lane]
+                if job.key not in self._in_hand and len(lane.waiting) < limit:
+                    self._hand_over(job, lane)
+            self._changed.notify_all()
+        return len(jobs)
+
+    def _hand_over(self, job: Job, lane: _Lane) -> None:
+        self._in_hand.add(job.key)
+        lane.waiting.append(job)
+        if lane.threads < min(self.concurrency, lane.running + len(lane.waiting)):
+            lane.threads += 1
+            thread = threading.Thread(target=self._serve, args=[lane], name=job.lane, daemon=True)
+            self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+            thread.start()
+
+    def _serve(self, lane: _Lane) -> None:
+        while job := self._next(lane):
+            failed = not self._attempt(job)
+            with self._changed:
+                lane.running -= 1
+                self._in_hand.discard(job.key)
+                if failed:
+                    self.failures += 1
+                    self._resting[job.key] = time.monotonic() + FAILED_JOB_REST_SECONDS
+                if len(lane.waiting) < self.concurrency:
+                    self._wake.set()
+        connections.close_all()
+
+    def _next(self, lane: _Lane) -> Job | None:
+        with self._changed:
+            self._changed.wait_for(lambda: lane.waiting or self._stopping, IDLE_THREAD_SECONDS)
+            if self._stopping or not lane.waiting:
+                lane.threads -= 1
+                return None
+            lane.running += 1
+            return lane.waiting.popleft()
+
+    def _attempt(self, job: Job) -> bool:
+        try:
+            job.run()
+        except (Exception, SystemExit) as error:
+            logger.error("Work on %s failed: %s", job.key, redaction.trace(error))
+            connections.close_all()
+            return False
+        return True
+
+    def _wind_down(self) -> None:
+        with self._changed:
+            self._stopping = True
+            self._changed.notify_all()
+        deadline = time.monotonic() + SHUTDOWN_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
