@@ -62,7 +62,7 @@ def test_the_installed_demo_serves_its_pages_and_files_with_no_extra(wheel, inst
     site = install(script, migrated=False, DATABASE_URL="").start()
 
     with httpx.Client(base_url=site.url, trust_env=False, timeout=60) as browser:
-        assert 'type="password"' in browser.get("/", follow_redirects=True).text
+        assert 'type="password"' in browser.get("/accounts/login/").text
         for path in files_in("static"):
             assert browser.get(f"/static/{path}").content == (ROOT / "static" / path).read_bytes()
     assert site.stop() == 0

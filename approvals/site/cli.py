@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 
 import django
 from django.core import management
@@ -57,13 +58,26 @@ def _run(argv: list[str], after_migrating: Callable[[], object] | None) -> None:
         django.setup()
     except ModuleNotFoundError as error:
         raise ImproperlyConfigured(f"An app cannot be loaded: {error}.") from error
-    if len(argv) > 1 and argv[1] in management.get_commands():
+    if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
+        print(_overview(Path(argv[0]).name))
+        return
+    if argv[1] in management.get_commands():
         try:
             _prepare(argv, after_migrating)
         except DatabaseError as error:
             raise management.CommandError(base.database_trouble(error)) from error
     management.execute_from_command_line(argv)
     sys.stdout.flush()
+
+
+def _overview(script: str) -> str:
+    """Say what each of our commands does. Django would list names only, among dozens of its own."""
+    lines = [f"Usage: {script} COMMAND [--help]", ""]
+    for name, app in sorted(management.get_commands().items()):
+        if app.partition(".")[0] not in {"axes", "django"}:
+            summary = management.load_command_class(app, name).help.partition("\n")[0]
+            lines.append(f"  {name:<10} {summary}")
+    return "\n".join([*lines, "", f"`{script} help --commands` lists Django's commands as well."])
 
 
 def _prepare(argv: list[str], after_migrating: Callable[[], object] | None) -> None:

@@ -160,7 +160,9 @@ AXES_VERBOSE = False
 # Mail
 
 _smtp = environment.smtp("COUNTERFOIL_SMTP_URL")
-_backend = f"django.core.mail.backends.{'smtp' if _smtp else 'dummy'}.EmailBackend"
+_backend = (
+    "django.core.mail.backends.smtp.EmailBackend" if _smtp else "approvals.site.mail.NoMailServer"
+)
 
 COUNTERFOIL_SENDS_MAIL = _smtp is not None
 DEFAULT_FROM_EMAIL = environment.text("COUNTERFOIL_MAIL_FROM", f"counterfoil@{_host}")

@@ -103,7 +103,7 @@ def publish_address(port: int) -> None:
 def web_server(listener: socket.socket) -> Child:
     def answers() -> bool:
         try:
-            with closing(HTTPConnection(*listener.getsockname(), timeout=1)) as client:
+            with closing(HTTPConnection(HOST, listener.getsockname()[1], timeout=1)) as client:
                 client.request("GET", "/healthz")
                 return client.getresponse().status == 200
         except (OSError, HTTPException):

@@ -87,12 +87,14 @@ def test_an_app_in_the_current_directory_is_loaded_and_the_mock_is_not(install):
     site = install(PRODUCTION, migrated=False, COUNTERFOIL_APPS="shop")
     commands = site.folder / "shop/management/commands"
     commands.mkdir(parents=True)
-    (commands / "restock.py").touch()
+    (commands / "restock.py").write_text(
+        "from effects.management import base\nclass Command(base.Command): help = 'Fill shelves.'"
+    )
 
-    listed = site.run("help", "--commands").stdout.split()
+    overview = site.run("--help").stdout
 
-    assert "restock" in listed
-    assert "erp" not in listed
+    assert "  restock    Fill shelves.\n" in overview
+    assert "erp" not in overview.split()
 
 
 def test_a_bad_setting_is_one_line(install):

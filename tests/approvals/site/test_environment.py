@@ -8,8 +8,10 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Mailbox
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.core.mail import EmailMessage
 
 from approvals.site import environment, home
+from approvals.site.mail import NoMailServer
 from tests.servers import PRODUCTION, free_port
 
 ROOT = Path(__file__).resolve().parents[3]
@@ -97,6 +99,11 @@ def test_mail_reaches_the_server_that_the_environment_names(install, tmp_path):
         server.stop()
 
     assert [message["From"] for message in mailbox.mailbox] == ["gate@example.com"]
+
+
+def test_mail_without_a_server_is_refused_and_not_dropped():
+    with pytest.raises(ImproperlyConfigured, match="COUNTERFOIL_SMTP_URL"):
+        NoMailServer().send_messages([EmailMessage(to=["approver@example.com"])])
 
 
 def test_a_secret_that_was_restored_through_a_windows_editor_is_unchanged(tmp_path):
