@@ -1,0 +1,193 @@
+"""The ledger's events in plain sentences, for timelines and terminals."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from effects.models import Event
+
+Data = Mapping[str, Any]
+Told = tuple[str, str]  # A tone and a sentence.
+
+#: Why an operation is not being sent, by its `reason`.
+REASONS = {
+    "postcondition_failed": "The provider holds a result that fails the contract's checks.",
+    "deadline_passed": "The time allowed for settling it has passed with no proof either way.",
+    "pending": "The provider has accepted it and has not finished.",
+    "cannot_settle": "The provider offers no way to prove what happened, or to resend safely.",
+    "look_again": "There is no proof yet either way, and a resend could apply it twice.",
+    "fence": "The provider is to be asked to refuse the key for good.",
+    "key_guaranteed": "The provider guarantees the key, so a resend cannot apply it twice.",
+    "proved_absent": "No earlier attempt was applied.",
+    "bytes_changed": "Its stored arguments no longer match their fingerprint.",
+    "contract_not_registered": "No worker has this version of its contract.",
+    "imported": "It was already in doubt in the ledger that it was imported from.",
+}
+
+_OUTCOMES = {
+    "succeeded": "the provider applied it",
+    "refused": "the provider refused it",
+    "pending": "the provider accepted it and had not finished",
+    "unknown": "no answer came that says what happened",
+    "flawed": "the provider's result failed the contract's checks",
+    "not_sent": "it never left",
+    "withheld": "it was held back before it left",
+}
+_ANSWERS = {
+    "committed": ("good", "it was applied"),
+    "refused": ("stop", "it holds a receipt that says not applied"),
+    "not_committed": ("neutral", "it has not been applied"),
+    "pending": ("wait", "it is still working on it"),
+    "unknown": ("warn", "no proof either way"),
+}
+_WITNESSES = {
+    "reply": "the provider's reply says so",
+    "probe": "a probe of the provider says so",
+    "fence": "the provider's answer to the fence says so",
+    "recovery": "it is proved absent and may not be sent again",
+}
+
+
+@dataclass(frozen=True)
+class Line:
+    """One event, told. `sentence` and `detail` hold other people's text: show them as untrusted."""
+
+    at: datetime
+    tone: str
+    sentence: str
+    detail: str = ""
+    routine: bool = False  # Bookkeeping that a short timeline can leave out.
+
+
+def tell(event: Event) -> Line:
+    """Any event of an operation's stream. One that another app wrote is told by its name."""
+    data, actor = event.data, event.actor
+    if teller := _TELLERS.get(event.type):
+        tone, sentence = teller(data, actor or "Counterfoil")
+        routine = event.type in ("reconciling", "asking")
+        routine |= event.type in ("outcome_unknown", "prepared") and set(data) <= {"reason"}
+        return Line(event.at, tone, sentence, _detail(event.type, data), routine)
+    sentence = _words(event.type).capitalize() + (f", by {actor}." if actor else ".")
+    remarks = (data.get(key) for key in ("detail", "reason", "note"))
+    return Line(event.at, "neutral", sentence, next((r for r in remarks if _is_text(r)), ""))
+
+
+def _words(code: object) -> str:
+    return str(code).replace("_", " ").replace(".", " ")
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and value != ""
+
+
+def _detail(event_type: str, data: Data) -> str:
+    if data.get("by") == "operator" or event_type == "retry_authorised":
+        statement = data.get("evidence", data)
+        stopped = " Stated that every sender had stopped." if statement["sender_stopped"] else ""
+        return f"“{statement['reason']}” Evidence: {statement['evidence_reference']}.{stopped}"
+    if event_type == "imported_event":
+        inner = data["data"] if isinstance(data["data"], dict) else {}
+        evidence = inner.get("evidence")
+        data = {**inner, **evidence} if isinstance(evidence, dict) else inner
+        if "actor" in data:
+            keys = ("actor", "reason", "evidence_reference")
+            return "{}: “{}” Evidence: {}.".format(*map(data.get, keys))
+    if reference := data.get("provider_operation_id"):
+        return f"The provider calls it {reference}."
+    return next((data[key] for key in ("error", "detail", "note") if _is_text(data.get(key))), "")
+
+
+def _ended(data: Data) -> str:
+    outcome = _OUTCOMES.get(data.get("outcome", ""), "its sender went silent")
+    return f"Attempt {data['attempt']}: {outcome}."
+
+
+def _why(data: Data) -> str:
+    return REASONS.get(data.get("reason", ""), "")
+
+
+def _prepared(data: Data, actor: str) -> Told:
+    if "contract" in data:
+        return "info", "Recorded in the ledger."
+    return "info", _ended(data) if "attempt" in data else "Waiting to be sent."
+
+
+def _dispatched(data: Data, actor: str) -> Told:
+    if data["attempt"] == 1:
+        return "info", "Sending to the provider."
+    because = REASONS.get(data.get("because", ""), "")
+    return "info", f"Sending again (attempt {data['attempt']}). {because}".strip()
+
+
+def _unknown(data: Data, actor: str) -> Told:
+    if "attempt" in data:
+        return "warn", f"{_ended(data)} The outcome is unknown."
+    return "warn", f"Still unknown. {_why(data)}".strip()
+
+
+def _asking(data: Data, actor: str) -> Told:
+    if data["errand"] == "fence":
+        return "neutral", "Asking the provider to refuse the key for good."
+    return "neutral", "Asking the provider what happened."
+
+
+def _answered(question: str) -> Callable[[Data, str], Told]:
+    def teller(data: Data, actor: str) -> Told:
+        tone, answer = _ANSWERS[data["answer"]]
+        if data["answer"] == "committed" and data.get("error"):
+            tone, answer = "bad", "it holds a result that fails the contract's checks"
+        elif data["answer"] == "not_committed" and not data["senders_had_stopped"]:
+            answer += " so far, but a sender may still have been running"
+        stale = " The operation had moved on by then." if data.get("stale") else ""
+        return tone, f"{actor} {question}: {answer}.{stale}"
+
+    return teller
+
+
+def _final(tone: str, verb: str, outcome: str) -> Callable[[Data, str], Told]:
+    def teller(data: Data, actor: str) -> Told:
+        if data.get("by") == "operator":
+            return tone, f"{actor} {verb} it: {outcome.lower()}."
+        witness = _WITNESSES.get(data.get("by", ""))
+        return tone, f"{outcome}: {witness}." if witness else f"{outcome}."
+
+    return teller
+
+
+def _check_requested(data: Data, actor: str) -> Told:
+    return "neutral", f"{actor} asked for recovery to look at it now."
+
+
+_TELLERS: Mapping[str, Callable[[Data, str], Told]] = {
+    "prepared": _prepared,
+    "dispatched": _dispatched,
+    "outcome_unknown": _unknown,
+    "reconciling": _asking,
+    "asking": _asking,
+    "probed": _answered("probed the provider"),
+    "fenced": _answered("asked the provider to refuse the key for good"),
+    "confirmed": _final("good", "confirmed", "Applied"),
+    "rejected": _final("stop", "rejected", "Not applied"),
+    "check_requested": _check_requested,
+    "quarantined": lambda data, _: ("bad", f"Quarantined for an operator. {_why(data)}".strip()),
+    "waiting": lambda data, _: ("wait", f"Waiting. {_why(data)}".strip()),
+    "late_outcome": lambda data, _: ("warn", f"Late news. {_ended(data)}"),
+    "sender_dead": lambda data, _: (
+        "neutral",
+        f"The process that made attempt {data['attempt']} has ended, so it can send no more.",
+    ),
+    "authority_refused": lambda data, _: ("stop", "It has no authority to be sent."),
+    "retry_authorised": lambda data, actor: ("info", f"{actor} authorised a retry."),
+    "incident_raised": lambda data, _: ("bad", f"Incident: {_words(data['kind'])}."),
+    "incident_acknowledged": lambda data, actor: (
+        "neutral",
+        f"{actor} acknowledged the incident ({_words(data['kind'])}).",
+    ),
+    "arguments_supplied": lambda data, _: ("neutral", "A caller brought matching arguments."),
+    "imported_event": lambda data, _: ("neutral", f"In the old ledger: {_words(data['type'])}."),
+    "imported": lambda data, actor: (
+        "info",
+        f"{actor} imported it from {data['source']}, as {_words(data['status'])}.",
+    ),
+}
