@@ -72,3 +72,4 @@ def test_not_even_a_superuser_can_edit_people_in_the_admin(client):
     assert client.get("/admin/").status_code == 200
     assert client.get("/admin/auth/user/").status_code == 404
     assert client.get("/admin/auth/group/").status_code == 404
+    assert client.get("/admin/password_change/").url == "/accounts/password/"
