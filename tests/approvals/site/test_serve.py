@@ -11,8 +11,8 @@ from effects import databases
 from tests.servers import DEADLINE_SECONDS, DEMO, ON_POSTGRESQL, PRODUCTION, wait_until
 
 
-def get(url):
-    return httpx.get(url, timeout=DEADLINE_SECONDS, trust_env=False)
+def get(url, headers=None):
+    return httpx.get(url, headers=headers, timeout=DEADLINE_SECONDS, trust_env=False)
 
 
 def is_listening(port):
@@ -114,3 +114,17 @@ def test_restarts_slow_down_while_a_child_keeps_dying_and_speed_up_once_it_has_l
 
     assert delays[1:] == [0.5, 1, 2, 4, 8, 16, 30, 30]
     assert next_delay(30, ran_seconds=3600) == 0.5
+
+
+def test_at_an_https_address_only_the_health_check_is_served_without_the_proxy(install):
+    site = install(PRODUCTION, COUNTERFOIL_URL="https://gate.example.com").start("--no-worker")
+    proxied = {"Host": "gate.example.com", "X-Forwarded-Proto": "https"}
+
+    page = get(f"{site.url}/accounts/login/", headers=proxied)
+
+    assert "Counterfoil is running at https://gate.example.com " in site.output
+    assert page.status_code == 200
+    assert "Secure" in page.headers["Set-Cookie"]
+    assert page.headers["Strict-Transport-Security"].startswith("max-age=31536000")
+    assert get(f"{site.url}/accounts/login/").status_code == 301
+    assert get(f"{site.url}/healthz").status_code == 200
