@@ -19,3 +19,8 @@ class FakeClock(seam.World):
 
     def advance(self, seconds: float) -> None:
         self.time += timedelta(seconds=seconds)
+
+
+def now() -> datetime:
+    """The fake time if a fake clock is in place, or else this host's. Needs no database."""
+    return seam.world.now() if isinstance(seam.world, FakeClock) else datetime.now(UTC)

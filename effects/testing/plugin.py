@@ -1,11 +1,12 @@
-"""Fixtures for the tests of anyone who installs Counterfoil."""
+"""Fixtures for the tests of anyone who installs Counterfoil. None acts unless it is asked for."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 
 import pytest
 
 from effects import seam
-from effects.testing.clock import FakeClock
+from effects.testing import FakeClock, FakeProvider, FaultProxy
 
 
 @pytest.fixture
@@ -14,3 +15,16 @@ def fake_clock() -> Iterator[FakeClock]:
     clock = FakeClock()
     with seam.replaced(clock):
         yield clock
+
+
+@pytest.fixture
+def fake_provider() -> FakeProvider:
+    """A provider with keys that last for ever and a prompt lookup."""
+    return FakeProvider()
+
+
+@pytest.fixture
+def fault_proxy() -> Iterator[Callable[[str], FaultProxy]]:
+    """`fault_proxy(upstream)` starts a proxy, which stops when the test ends."""
+    with ExitStack() as stack:
+        yield lambda upstream: stack.enter_context(FaultProxy(upstream))
