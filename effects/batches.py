@@ -1,10 +1,12 @@
 """One call of the executor: replay what is final, share commits, make one recovery pass."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
+from django.db import connection
+
 from effects import calls, rows
-from effects.contracts import Arguments, EffectResult, EffectStatus
+from effects.contracts import Arguments, EffectResult, EffectStatus, check_call
 from effects.dispatch import Dispatcher
 from effects.errors import OperationConflictError
 from effects.ledger import claims
@@ -17,7 +19,11 @@ ITEMS_PER_COMMIT = 100
 
 def run(dispatcher: Dispatcher, items: Sequence[Arguments]) -> list[EffectResult]:
     calls.refuse_open_transaction()
-    contract = dispatcher.registration.contract
+    # No request cycle does this for a script, which would never get over a database restart.
+    if connection.errors_occurred and not connection.is_usable():
+        connection.close()
+    registration = dispatcher.registration
+    contract = registration.contract
     requests = [Request.of(contract, arguments) for arguments in items]
     distinct = _distinct(requests)
 
@@ -28,18 +34,22 @@ def run(dispatcher: Dispatcher, items: Sequence[Arguments]) -> list[EffectResult
         if operation.final:
             results[operation.id] = _result(operation, suppressed=True)
 
+    if len(results) < len(distinct):
+        check_call(registration.handler, f"The handler of {contract.name}")
+
     new = [request for request in distinct.values() if request.operation_id not in recorded]
-    if contract.provider_idempotency_guaranteed and not contract.local:
+    prepared_now: set[str] = set()
+    if contract.provider_idempotency_guaranteed and not (contract.local or registration.guard):
         for chunk in _chunks(new):
             results |= _run_together(dispatcher, chunk)
     elif len(new) > 1 and not contract.local:
-        # Without a key, a claim that a crash left unsent would be in doubt. So these are only
-        # recorded now, and each is claimed when its turn comes.
+        # Without a key, a claim that a crash left unsent would be in doubt, and a guard's word
+        # would be old by the send. So these are only recorded now, and claimed in their turn.
         for chunk in _chunks(new):
-            claims.prepare(dispatcher.registration, chunk)
+            prepared_now.update(claims.prepare(registration, chunk))
     for request in distinct.values():
         if request.operation_id not in results:
-            results |= _run_together(dispatcher, [request])
+            results |= _run_together(dispatcher, [request], prepared_now)
     return list(_in_order(requests, results))
 
 
@@ -58,7 +68,9 @@ def _chunks(requests: Sequence[Request]) -> Iterator[Sequence[Request]]:
         yield requests[start : start + ITEMS_PER_COMMIT]
 
 
-def _run_together(dispatcher: Dispatcher, requests: Sequence[Request]) -> dict[str, EffectResult]:
+def _run_together(
+    dispatcher: Dispatcher, requests: Sequence[Request], prepared_now: Collection[str] = ()
+) -> dict[str, EffectResult]:
     steps = dispatcher.begin(requests)
     first_sends = [step.claim for step in steps if step.claim and _is_first_send(step)]
     sent = {each.id: each for each in dispatcher.send(first_sends)} if first_sends else {}
@@ -68,9 +80,10 @@ def _run_together(dispatcher: Dispatcher, requests: Sequence[Request]) -> dict[s
         if operation := sent.get(request.operation_id):
             step = Step(operation) if operation.final else dispatcher.begin([request])[0]
         operation = dispatcher.finish(step)
+        is_new = first.is_new or operation.id in prepared_now
         sent_now = operation.attempt_count > first.attempts_before
         results[operation.id] = _result(
-            operation, in_progress=step.in_progress, suppressed=not (first.is_new or sent_now)
+            operation, in_progress=step.in_progress, suppressed=not (is_new or sent_now)
         )
     return results
 

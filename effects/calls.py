@@ -1,18 +1,17 @@
 """Calling the user's handler, probe or fence, and reading what comes back. Unknown by default."""
 
-import asyncio
 import contextvars
-import inspect
+import json
 import math
 import threading
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
-from effects import canonical, redaction
+from effects import canonical, loops, redaction
 from effects.contracts import AttemptOutcome, EffectContract, OutcomeProbeResult, ProbeStatus
 from effects.errors import EffectPending, EffectRejected, InvalidInput, NotSent, UsageError
 from effects.ledger.values import Answer, Claim, Errand, Outcome
@@ -23,11 +22,6 @@ T = TypeVar("T")
 MAX_RESULT_CHARACTERS = 4 * 1024 * 1024
 # A provider that asks for more than a day's silence is more likely wrong than patient.
 MAX_RETRY_AFTER_SECONDS = 86_400
-
-#: The event loop on which async handlers run, where the caller has one.
-callers_loop: contextvars.ContextVar[asyncio.AbstractEventLoop | None] = contextvars.ContextVar(
-    "callers_loop", default=None
-)
 
 
 class ResultError(UsageError):
@@ -69,7 +63,9 @@ def ask(contract: EffectContract, claim: Claim, timeout_seconds: float | None) -
 
 def _send(registration: Registration, claim: Claim) -> Outcome:
     try:
-        output = _call(registration.handler, claim.arguments, idempotency_key=claim.provider_key)
+        output = loops.call(
+            registration.handler, claim.arguments, idempotency_key=claim.provider_key
+        )
     except EffectRejected as refusal:
         return _refused(refusal)
     except Exception as error:
@@ -110,7 +106,7 @@ def _refused(refusal: EffectRejected) -> Outcome:
 def _ask(contract: EffectContract, claim: Claim) -> Answer:
     question = contract.fence if claim.errand is Errand.FENCE else contract.outcome_probe
     try:
-        result = _call(question, claim.arguments, idempotency_key=claim.provider_key)
+        result = loops.call(question, claim.arguments, idempotency_key=claim.provider_key)
         if not isinstance(result, OutcomeProbeResult):
             raise TypeError(f"The {claim.errand} did not return an OutcomeProbeResult.")
         answer = Answer(
@@ -119,8 +115,9 @@ def _ask(contract: EffectContract, claim: Claim) -> Answer:
             provider_operation_id=_text(result.provider_operation_id),
         )
         if answer.status is ProbeStatus.REFUSED:
-            detail = result.evidence.get("detail") or "The provider's receipt says not applied."
-            reason = result.evidence.get("reason") or "refused"
+            receipt = result.evidence if isinstance(result.evidence, Mapping) else {}
+            detail = receipt.get("detail") or "The provider's receipt says not applied."
+            reason = receipt.get("reason") or "refused"
             return replace(answer, reason=_text(reason), error=_text(detail))
     except Exception as error:
         cause = redaction.describe(error)
@@ -141,7 +138,7 @@ def _checked_result(contract: EffectContract, claim: Claim, output: object) -> s
         raise ResultError(f"The result cannot be stored: {redaction.clean(str(error))}") from error
     if contract.postcondition:
         try:
-            holds = _call(contract.postcondition, claim.arguments, output)
+            holds = loops.call(contract.postcondition, claim.arguments, output)
         except Exception as error:
             raise ResultError(f"The postcondition raised {redaction.describe(error)}") from error
         if not holds:
@@ -163,9 +160,8 @@ def _evidence(evidence: object) -> str | None:
     if not evidence:
         return None
     try:
-        return _stored(
-            evidence if isinstance(evidence, Mapping) else {"value": evidence}, "evidence"
-        )
+        mapping = evidence if isinstance(evidence, Mapping) else {"value": evidence}
+        return canonical.encode(redaction.scrubbed(json.loads(_stored(mapping, "evidence"))))
     except InvalidInput as error:
         return canonical.encode({"not_stored": redaction.clean(str(error))})
 
@@ -185,23 +181,6 @@ def _retry_after(error: Exception) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return None if math.isnan(seconds) or seconds <= 0 else min(seconds, MAX_RETRY_AFTER_SECONDS)
-
-
-def _call(function: Any, *args: object, **kwargs: object) -> Any:
-    result = function(*args, **kwargs)
-    if not inspect.isawaitable(result):
-        return result
-    loop = callers_loop.get()
-    try:
-        if loop and loop.is_running():
-            return asyncio.run_coroutine_threadsafe(_awaited(result), loop).result()
-        return asyncio.run(_awaited(result))
-    except asyncio.CancelledError as error:
-        raise RuntimeError("The call was cancelled.") from error
-
-
-async def _awaited(awaitable: Awaitable[T]) -> T:
-    return await awaitable
 
 
 def _within(seconds: float | None, work: Callable[[], T], on_late: Callable[[T], None]) -> T | None:

@@ -1,5 +1,6 @@
 """What a provider guarantees, and the words in which outcomes are told."""
 
+import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
@@ -124,6 +125,12 @@ class EffectContract:
         for flag in ("provider_idempotency_guaranteed", "local"):
             if not isinstance(getattr(self, flag), bool):
                 raise InvalidInput("must be True or False", flag)
+        for name in ("operation_id", "provider_idempotency_key", "postcondition"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise InvalidInput("must be a function", name)
+        for name in ("outcome_probe", "fence"):
+            if (question := getattr(self, name)) is not None:
+                check_call(question, f"The {name} of {self.name}")
         keyless = self.operation_id is not None and self.provider_idempotency_key is None
         if keyless and (self.provider_idempotency_guaranteed or self.fence):
             raise UsageError(
@@ -158,6 +165,21 @@ def check_name(value: object, field_name: str) -> str:
     if not (value.isascii() and value.isprintable()) and visible(value) != value:
         raise InvalidInput(f"holds an invisible character: {visible(value)}", field_name)
     return value
+
+
+def check_call(function: object, what: str, *, keyed: bool = True) -> None:
+    """Found at the call, a wrong signature would look like a send whose outcome is unknown."""
+    if not callable(function):
+        raise UsageError(f"{what} is not callable.")
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return  # Some built-in functions do not tell.
+    try:
+        signature.bind({}, **({"idempotency_key": None} if keyed else {}))
+    except TypeError:
+        shape = "(arguments, idempotency_key)" if keyed else "(arguments)"
+        raise UsageError(f"{what} must take {shape}.") from None
 
 
 def check_seconds(value: object, field_name: str) -> None:

@@ -18,8 +18,9 @@ from effects.registry import Registration
 RECORD_WAITS_SECONDS = (0.1, 0.5, 1, 2, 4, 8)
 
 WITHHELD = Outcome(
-    AttemptOutcome.WITHHELD, error="Not sent: the lease had run out, or a pause had begun."
+    AttemptOutcome.WITHHELD, error="Not sent: the lease ran out, or sending was stopped first."
 )
+INTERRUPTED = Outcome(AttemptOutcome.UNKNOWN, error="The sender was interrupted.")
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,10 @@ class Dispatcher:
         if self.registration.contract.local:
             with seam.commit("local"):
                 step = claims.claim_if_due(self.registration, operation, self.lease_seconds)
-                return self._run_locally(step).operation
-        return self.finish(claims.claim_if_due(self.registration, operation, self.lease_seconds))
+                step = self._run_locally(step)
+        else:
+            step = claims.claim_if_due(self.registration, operation, self.lease_seconds)
+        return self.finish(step)
 
     def finish(self, step: Step) -> Operation:
         """Make the calls that the step claimed: at most a probe, then a fence or a send."""
@@ -59,8 +62,18 @@ class Dispatcher:
         """Send one after another, and record the outcomes in one commit."""
         calls.refuse_open_transaction()
         processes.unfinished.update(claim.token for claim in held)
+        seen: list[Outcome] = []
         with leases.kept(held, self.lease_seconds):
-            return self._record([(claim, self._send(claim)) for claim in held])
+            try:
+                for claim in held:
+                    seen.append(self._send(claim))
+            except (KeyboardInterrupt, SystemExit):
+                # The process may live on, and then nothing else could show that it has stopped.
+                in_this_thread = self.registration.handler_timeout_seconds is None
+                seen += [replace(INTERRUPTED, stopped=in_this_thread), *[WITHHELD] * len(held)]
+                self._record(list(zip(held, seen, strict=False)))
+                raise
+            return self._record(list(zip(held, seen, strict=True)))
 
     def _send(self, claim: Claim) -> Outcome:
         try:
@@ -91,7 +104,7 @@ class Dispatcher:
                 return operations
 
     def _run_locally(self, step: Step) -> Step:
-        if step.claim is None:
+        if step.claim is None or step.claim.errand is not Errand.SEND:
             return step
         outcome = calls.send_locally(self.registration, step.claim)
         [operation] = outcomes.record(self.registration.contract, [(step.claim, outcome)])

@@ -32,8 +32,8 @@ class Search:
 Finder = Callable[[Search], Iterable[Job]]
 
 
-def jobs(search: Search) -> Iterator[Job]:
-    for finder in finders:
+def jobs(search: Search, among: Iterable[Finder] | None = None) -> Iterator[Job]:
+    for finder in finders if among is None else among:
         yield from (job for job in finder(search) if job.key not in search.skip)
 
 

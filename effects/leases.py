@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from django.db import Error, connections
+from django.db import connections
 
 from effects import redaction, seam
 from effects.ledger import claims
@@ -62,7 +62,7 @@ class _Keeper:
                 hold.schedule()
                 try:
                     claims.renew(hold.claims, hold.lease_seconds)
-                except Error as error:
+                except Exception as error:  # Every lease of the process depends on this thread.
                     logger.warning("A lease was not renewed: %s", redaction.describe(error))
                 finally:
                     connections.close_all()

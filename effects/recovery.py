@@ -57,6 +57,7 @@ class Evidence:
     status: ProbeStatus = ProbeStatus.UNKNOWN
     postcondition_holds: bool = True
     senders_had_stopped: bool = False  # Every earlier sender, before the question was asked.
+    from_fence: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,8 +117,9 @@ def decide(situation: Situation) -> Decision:
     if evidence.status is ProbeStatus.REFUSED and situation.key_lives():
         return Decision(Next.REJECT, Row.REFUSED)
 
+    forgotten = evidence.from_fence and not situation.key_lives()
     deadline = situation.deadline
-    if deadline is None or proves_absence(evidence):
+    if deadline is None or (proves_absence(evidence) and not forgotten):
         if situation.resend_allowed:
             return _send(situation, Row.PROVED_ABSENT)
         return Decision(Next.REJECT, Row.PROVED_ABSENT)

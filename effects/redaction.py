@@ -3,9 +3,11 @@
 import re
 import traceback
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import quote, quote_plus
 
 from effects.canonical import storable
+from effects.text import visible
 
 MASK = "[secret]"
 MAX_ERROR_CHARACTERS = 2000
@@ -15,11 +17,13 @@ MIN_SECRET_CHARACTERS = 6
 _CREDENTIALS = re.compile(
     r"""(?ix)
     ( \b(?:bearer|basic)\s+ (?=[\w.~+/-]*[\d_=.-]|[\w.~+/-]{16})
-    | \b(?:api[_-]?key|token|secret|password)["']?\s*[=:]\s*["']? ) [^\s"'&,;]{6,}
-    | ( :// ) [^/\s@]+ (?=@)
-    | \b [sr]k_(?:live|test)_\w+
+    | (?:api[_-]?key|token|secret|password)["']?\s*[=:]\s*["']?
+    | [?&](?:key|sig|[\w-]{0,20}signature)= ) [^\s"'&,;]{6,}
+    | ( :// ) [^/\s]+ (?=@)
+    | \b (?:[sr]k_(?:live|test)|whsec)_[\w+/=]+
     """
 )
+_CREDENTIAL_NAME = re.compile(r"(?i)(?:api[_-]?key|token|secret|password|^authorization|cookie)$")
 _secrets: tuple[str, ...] = ()
 
 
@@ -46,19 +50,35 @@ def masked(value: object) -> object:
     return value
 
 
+def scrubbed(value: object) -> object:
+    """A JSON value without anything that looks like a credential, or is named as one."""
+    if isinstance(value, str):
+        return _scrubbed(value)
+    if isinstance(value, list):
+        return [scrubbed(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            key: MASK if isinstance(item, str) and _CREDENTIAL_NAME.search(key) else scrubbed(item)
+            for key, item in value.items()
+        }
+    return value
+
+
 def clean(text: str) -> str:
     """Error text fit to record: bounded, storable, and without anything like a credential."""
     return _scrubbed(text)[:MAX_ERROR_CHARACTERS]
 
 
 def describe(error: BaseException) -> str:
-    name = type(error).__name__
-    return clean(f"{name}: {error}" if str(error) else name)
+    name, message = type(error).__name__, ""
+    with suppress(Exception):  # An outcome must be recorded even if its error cannot be printed.
+        message = str(error)
+    return clean(f"{name}: {message}" if message else name)
 
 
 def trace(error: BaseException) -> str:
     """A traceback fit for a log."""
-    return _scrubbed("".join(traceback.format_exception(error))).rstrip()
+    return visible(_scrubbed("".join(traceback.format_exception(error))).rstrip(), multiline=True)
 
 
 def _scrubbed(text: str) -> str:

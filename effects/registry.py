@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from effects.contracts import EffectContract, Handler, check_seconds
+from effects.contracts import EffectContract, Handler, check_call, check_name, check_seconds
 from effects.errors import UsageError
 
 if TYPE_CHECKING:
@@ -88,9 +88,13 @@ def register(
     """
     if inspect.iscoroutinefunction(guard):
         raise UsageError("A guard runs inside the ledger's transaction and cannot be async.")
-    guard_name = f"{contract.name}@{contract.version}" if guard else None
+    check_call(handler, f"The handler of {contract.name}")
+    guard_name = None
+    if guard is not None:
+        check_call(guard, f"The guard of {contract.name}")
+        guard_name = check_name(f"{contract.name}@{contract.version}", "name and version")
     add(Registration(contract, handler, guard_name, handler_timeout_seconds))
-    if guard and guard_name:
+    if guard is not None and guard_name:
         guards[guard_name] = _FunctionGuard(guard)
 
 

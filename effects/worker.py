@@ -6,7 +6,7 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from django.db import Error, connections
+from django.db import Error, InterfaceError, OperationalError, connections
 
 from effects import bell, due, redaction, seam
 from effects.due import Job
@@ -78,7 +78,8 @@ class Worker:
             skip = {*self._in_hand, *self._resting}
         limit = self.concurrency * JOBS_FOUND_PER_THREAD
         try:
-            jobs = list(due.jobs(due.Search(seam.now(), self.lease_seconds, limit, skip)))
+            search = due.Search(seam.now(), self.lease_seconds, limit, skip)
+            jobs = [job for finder in due.finders for job in self._find(finder, search)]
         except Error as error:
             if once:
                 raise
@@ -92,6 +93,25 @@ class Worker:
                     self._hand_over(job, lane)
             self._changed.notify_all()
         return len(jobs)
+
+    def _find(self, finder: due.Finder, search: due.Search) -> list[Job]:
+        """A finder that fails is rested like a job, and the others go on."""
+        key = f"finder {finder!r}"
+        if key in search.skip:
+            return []
+        try:
+            return list(due.jobs(search, [finder]))
+        except (OperationalError, InterfaceError):
+            raise
+        except Exception as error:
+            logger.error("A search for work failed: %s", redaction.trace(error))
+            with self._changed:
+                self._rest(key)
+            return []
+
+    def _rest(self, key: str) -> None:
+        self.failures += 1
+        self._resting[key] = time.monotonic() + FAILED_JOB_REST_SECONDS
 
     def _hand_over(self, job: Job, lane: _Lane) -> None:
         self._in_hand.add(job.key)
@@ -109,8 +129,7 @@ class Worker:
                 lane.running -= 1
                 self._in_hand.discard(job.key)
                 if failed:
-                    self.failures += 1
-                    self._resting[job.key] = time.monotonic() + FAILED_JOB_REST_SECONDS
+                    self._rest(job.key)
                 if len(lane.waiting) < self.concurrency:
                     self._wake.set()
         connections.close_all()
@@ -127,7 +146,7 @@ class Worker:
     def _attempt(self, job: Job) -> bool:
         try:
             job.run()
-        except (Exception, SystemExit) as error:
+        except BaseException as error:  # A thread that died would keep its place in the lane.
             logger.error("Work on %s failed: %s", job.key, redaction.trace(error))
             connections.close_all()
             return False

@@ -20,14 +20,18 @@ def weigh(registration: Registration, claim: Claim, answer: Answer, lease_second
         if operation.final or not (current or answer.status is ProbeStatus.COMMITTED):
             return Step(operation)
         entry.heed(answer)
+        fenced = claim.errand is Errand.FENCE
+        evidence = Evidence(
+            answer.status, answer.postcondition_holds, claim.senders_had_stopped, fenced
+        )
         next_claim = claims.proceed(
             entry,
             registration,
             lease_seconds,
             paused=pauses.covers(operation.contract_name),
-            evidence=Evidence(answer.status, answer.postcondition_holds, claim.senders_had_stopped),
+            evidence=evidence,
             report=answer,
-            fenced=claim.errand is Errand.FENCE,
+            fenced=fenced,
         )
         return Step(operation, next_claim)
 
@@ -52,7 +56,7 @@ def note(
     )
     status = entry.operation.status
     refused = answer.status is ProbeStatus.REFUSED and entry.key_lives(contract)
-    committed = answer.status is ProbeStatus.COMMITTED and answer.postcondition_holds
+    committed = answer.status is ProbeStatus.COMMITTED
     if (status == Status.REJECTED and committed) or (status == Status.CONFIRMED and refused):
         detail = f"A {claim.errand} answered {answer.status} after the operation was {status}."
         incidents.raise_on(entry, incidents.CONTRADICTION, detail)

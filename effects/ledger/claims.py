@@ -16,15 +16,16 @@ from effects.ledger.values import Claim, Errand, Report, Request, Step, is_intac
 from effects.models import Attempt, Operation
 from effects.recovery import Decision, Evidence, Next, Row
 from effects.registry import Registration
+from effects.text import visible
 
 logger = logging.getLogger(__name__)
 
 
-def prepare(registration: Registration, requests: Sequence[Request]) -> None:
-    """Record the requests and claim nothing."""
+def prepare(registration: Registration, requests: Sequence[Request]) -> list[str]:
+    """Record the requests and claim nothing. Returns the IDs of those that were new."""
     with opened("prepare", dict.fromkeys(each.operation_id for each in requests)) as book:
-        for request in requests:
-            book.record(request, registration.guard)
+        entries = [book.record(request, registration.guard) for request in requests]
+        return [entry.operation.id for entry in entries if entry.is_new]
 
 
 def claim(
@@ -131,7 +132,7 @@ def guard_refusal(entry: Entry) -> str | None:
         raise  # The database's failure is no verdict: the commit fails, and nothing is sent.
     except Exception as error:
         cause = redaction.describe(error)
-        logger.error("The guard of %s failed: %s", operation.id, cause)
+        logger.error("The guard of %s failed: %s", operation.id, visible(cause))
         return f"The guard failed: {cause}"
 
 
@@ -180,6 +181,8 @@ def proceed(
             entry.end(Status.REJECTED, report, by="fence" if fenced else "probe")
         case Next.REJECT:
             entry.end(Status.REJECTED, _never_applied(operation, report, refusal), by="recovery")
+        case Next.SEND if entry.attempts and not is_intact(operation):
+            _stop_for_changed_bytes(entry)  # They changed while the probe was out.
         case Next.SEND if not too_early:
             return _dispatch(entry, registration, lease_seconds, decision)
         case Next.FENCE if not too_early:
@@ -199,10 +202,7 @@ def _take_up(entry: Entry, registration: Registration, lease_seconds: float, pau
     end_lost_lease(entry)
     next_claim = None
     if not (entry.is_new or is_intact(operation)):
-        operation.flawed = True
-        error = "The stored arguments no longer match their fingerprint."
-        quarantine(entry, "bytes_changed", error)
-        incidents.raise_on(entry, "bytes_changed", error)
+        _stop_for_changed_bytes(entry)
     elif operation.not_before and entry.now < operation.not_before:
         entry.release(operation.not_before)
     elif entry.in_doubt and registration.contract.outcome_probe:
@@ -210,6 +210,13 @@ def _take_up(entry: Entry, registration: Registration, lease_seconds: float, pau
     else:
         next_claim = proceed(entry, registration, lease_seconds, paused=paused)
     return replace(step, claim=next_claim)
+
+
+def _stop_for_changed_bytes(entry: Entry) -> None:
+    entry.operation.flawed = True
+    error = "The stored arguments no longer match their fingerprint."
+    quarantine(entry, "bytes_changed", error)
+    incidents.raise_on(entry, "bytes_changed", error)
 
 
 def _holder_is_dead(operation: Operation) -> bool:

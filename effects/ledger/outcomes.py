@@ -30,9 +30,12 @@ def _record(entry: Entry, contract: EffectContract, claim: Claim, outcome: Outco
 
     if operation.final:
         entry.note("late_outcome", **details, **told(outcome))
-        _look_for_contradiction(entry, contract, attempt)
+        _look_for_contradiction(entry, contract, attempt, outcome)
         return
 
+    if outcome.kind is AttemptOutcome.SUCCEEDED and attempt.absent:
+        # It confirms the operation, but a later attempt went out in the belief that it could not.
+        _look_for_contradiction(entry, contract, attempt, outcome)
     attempt.absent = outcome.kind in NEVER_LEFT or outcome.kind is AttemptOutcome.REFUSED
     if outcome.kind is AttemptOutcome.SUCCEEDED:
         entry.end(Status.CONFIRMED, outcome, by="reply", attempt=attempt.number)
@@ -45,6 +48,8 @@ def _record(entry: Entry, contract: EffectContract, claim: Claim, outcome: Outco
 
 def _refusal_is_final(entry: Entry, contract: EffectContract, outcome: Outcome) -> bool:
     """A refused retry says nothing of an earlier attempt, unless it is the key's own receipt."""
+    if entry.operation.flawed:
+        return False  # A result was seen, which no refusal explains away.
     return not entry.in_doubt or (outcome.receipt and entry.key_lives(contract))
 
 
@@ -62,16 +67,27 @@ def _leave_open(entry: Entry, claim: Claim, outcome: Outcome, details: dict[str,
         entry.note("late_outcome", **details)
     else:
         entry.move(status, **details)
-    if outcome.kind is AttemptOutcome.WITHHELD:
+    # Twice running, it may be a lease too short to send under, and trying at once would spin.
+    last_two = [attempt.outcome for attempt in entry.attempts[-2:]]
+    if outcome.kind is AttemptOutcome.WITHHELD and last_two.count(outcome.kind) < 2:
         entry.release(entry.now)
     else:
         entry.postpone()
 
 
-def _look_for_contradiction(entry: Entry, contract: EffectContract, attempt: Attempt) -> None:
+def _look_for_contradiction(
+    entry: Entry, contract: EffectContract, attempt: Attempt, outcome: Outcome
+) -> None:
+    status = entry.operation.status
+    if status == Status.CONFIRMED and outcome.receipt and entry.key_lives(contract):
+        detail = f"Attempt {attempt.number} got a not-applied receipt after it was confirmed."
+        incidents.raise_on(entry, incidents.CONTRADICTION, detail)
+    if status == Status.REJECTED and outcome.kind is AttemptOutcome.PENDING:
+        detail = f"Attempt {attempt.number} was accepted after the operation was rejected."
+        incidents.raise_on(entry, incidents.CONTRADICTION, detail)
     if attempt.outcome not in (AttemptOutcome.SUCCEEDED, AttemptOutcome.FLAWED):
         return
-    if entry.operation.status == Status.REJECTED:
+    if status == Status.REJECTED:
         detail = f"Attempt {attempt.number} returned a result after the operation was rejected."
         incidents.raise_on(entry, incidents.CONTRADICTION, detail)
         return
