@@ -20,8 +20,23 @@ from effects.errors import (
 )
 from effects.executor import EffectExecutor
 from effects.registry import register
+from effects.standalone import setup
+from effects.tools.definitions import PermissionPolicy, ToolDefinition
+from effects.tools.runtime import AgentRuntime
+from effects.tools.states import (
+    ActionKind,
+    AgentAction,
+    AgentState,
+    Observation,
+    RunStatus,
+    ToolResult,
+)
 
 __all__ = [
+    "ActionKind",
+    "AgentAction",
+    "AgentRuntime",
+    "AgentState",
     "CounterfoilError",
     "EffectContract",
     "EffectExecutor",
@@ -32,10 +47,16 @@ __all__ = [
     "InvalidInput",
     "Knowledge",
     "NotSent",
+    "Observation",
     "OperationConflictError",
     "OutcomeProbeResult",
+    "PermissionPolicy",
     "ProbeStatus",
+    "RunStatus",
+    "ToolDefinition",
+    "ToolResult",
     "UnknownOutcomePolicy",
     "UsageError",
     "register",
+    "setup",
 ]
