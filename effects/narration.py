@@ -1,11 +1,11 @@
 """The ledger's events in plain sentences, for timelines and terminals."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from effects.models import Event
+from effects.models import Event, Pause
 
 Data = Mapping[str, Any]
 Told = tuple[str, str]  # A tone and a sentence.
@@ -25,7 +25,8 @@ REASONS = {
     "imported": "It was already in doubt in the ledger that it was imported from.",
 }
 
-_OUTCOMES = {
+OUTCOMES = {
+    "sending": "no reply has been recorded",
     "succeeded": "the provider applied it",
     "refused": "the provider refused it",
     "pending": "the provider accepted it and had not finished",
@@ -73,6 +74,25 @@ def tell(event: Event) -> Line:
     return Line(event.at, "neutral", sentence, next((r for r in remarks if _is_text(r)), ""))
 
 
+def paused(contract_name: str, changed: bool) -> str:
+    what = f"Sending of {contract_name}" if contract_name else "All sending"
+    if not changed:
+        return f"{what} was already paused."
+    return f"{what} is paused. Probes go on, and a request that has already left is not recalled."
+
+
+def resumed(contract_name: str, changed: bool, in_force: Sequence[Pause]) -> str:
+    """What a resume did, and which pauses it left standing."""
+    names = [each.contract_name for each in in_force]
+    if contract_name and Pause.EVERYTHING in names:
+        own = "The pause of {} is lifted" if changed else "{} had no pause of its own"
+        return f"{own.format(contract_name)}, but all sending is still paused."
+    if contract_name:
+        return f"Sending of {contract_name} {'has resumed' if changed else 'was not paused'}."
+    still = f" Still paused by name: {', '.join(names)}." if names else ""
+    return ("Sending has resumed." if changed else "There was no pause of everything.") + still
+
+
 def _words(code: object) -> str:
     return str(code).replace("_", " ").replace(".", " ")
 
@@ -93,13 +113,13 @@ def _detail(event_type: str, data: Data) -> str:
         if "actor" in data:
             keys = ("actor", "reason", "evidence_reference")
             return "{}: “{}” Evidence: {}.".format(*map(data.get, keys))
-    if reference := data.get("provider_operation_id"):
+    if not data.get("error") and (reference := data.get("provider_operation_id")):
         return f"The provider calls it {reference}."
     return next((data[key] for key in ("error", "detail", "note") if _is_text(data.get(key))), "")
 
 
 def _ended(data: Data) -> str:
-    outcome = _OUTCOMES.get(data.get("outcome", ""), "its sender went silent")
+    outcome = OUTCOMES.get(data.get("outcome", ""), "its sender went silent")
     return f"Attempt {data['attempt']}: {outcome}."
 
 

@@ -6,7 +6,7 @@ another since, the move is refused.
 
 from dataclasses import replace
 
-from effects import calls, canonical, registry
+from effects import calls, canonical, events, narration, redaction, registry
 from effects.contracts import EffectContract, ProbeStatus, check_name
 from effects.ledger import resolutions
 from effects.ledger.resolutions import Statement, Verdict
@@ -34,8 +34,10 @@ def confirm(
 ) -> Operation:
     if provider_operation_id is not None:
         check_name(provider_operation_id, "provider_operation_id")
+    canonical.encode(output, "output")  # Masking would recurse without a bound.
     report = Report(
-        output=canonical.encode(output, "output"), provider_operation_id=provider_operation_id
+        output=canonical.encode(redaction.masked(output)),
+        provider_operation_id=provider_operation_id,
     )
     _, question = resolutions.inquire(operation_id, attempts_seen)
     return resolutions.resolve(
@@ -55,6 +57,30 @@ def authorize_retry(
 ) -> Operation:
     looked = _look(operation_id, attempts_seen, fence=False)
     return resolutions.resolve(*looked, Verdict.RETRY, statement.actor, statement)
+
+
+def why_no_probe(operation: Operation) -> str | None:
+    """Why this process cannot ask the provider about the operation, if it cannot."""
+    name, version = operation.contract_name, operation.contract_version
+    if operation.arguments is None:
+        return "it was imported without its arguments, and no caller has brought them yet"
+    if not is_intact(operation):
+        return "its stored arguments no longer match their fingerprint"
+    if (registration := registry.find(name, version)) is None:
+        return f"version {version} of {name} is not registered in this process"
+    if registration.contract.outcome_probe is None:
+        return f"the contract of {name} has no probe"
+    return None
+
+
+def what_was_asked(operation: Operation, *, after: int) -> str:
+    """What the provider has answered since the event numbered `after`, or why it was not asked."""
+    history = events.history(events.stream_of(operation.id))
+    answers = history.filter(sequence__gt=after, type__in=["probed", "fenced"])
+    told = [f"{line.sentence} {line.detail}".strip() for line in map(narration.tell, answers)]
+    if why := why_no_probe(operation):
+        told.insert(0, f"No probe could be made: {why}.")
+    return " ".join(told)
 
 
 def _look(

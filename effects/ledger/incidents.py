@@ -3,11 +3,13 @@
 import logging
 from datetime import datetime
 
-from effects import canonical, events, seam
+from effects import events, seam
 from effects.contracts import check_name
 from effects.errors import NotFound, Refused
+from effects.ledger import remarks
 from effects.ledger.book import Entry
 from effects.models import Incident
+from effects.text import visible
 
 CONTRADICTION = "contradicting_evidence"
 
@@ -31,7 +33,7 @@ def raise_for(operation_id: str, kind: str, detail: str) -> None:
 
 def acknowledge(incident_id: int, *, actor: str, note: str = "") -> Incident:
     check_name(actor, "actor")
-    canonical.encode(note, "note")
+    note = remarks.checked(note, "note")
     if (incident := Incident.objects.filter(id=incident_id).first()) is None:
         raise NotFound(f"There is no incident {incident_id}.")
     stream = events.stream_of(incident.operation_id)
@@ -54,5 +56,5 @@ def _is_new(operation_id: str, kind: str, detail: str, now: datetime) -> bool:
         operation_id=operation_id, kind=kind, defaults={"detail": detail, "raised_at": now}
     )
     if created:
-        logger.error("Incident on %s: %s", operation_id, detail)
+        logger.error("Incident on %s: %s", visible(operation_id), visible(detail))
     return created

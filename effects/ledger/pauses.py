@@ -1,8 +1,10 @@
 """Stopping all sends, or those of one contract. Probes and fences go on."""
 
-from effects import bell, canonical, events, rows, seam
+from effects import bell, events, registry, rows, seam
 from effects.contracts import check_name
-from effects.models import Pause
+from effects.errors import NotFound
+from effects.ledger import remarks
+from effects.models import Operation, Pause
 
 STREAM = "ledger"
 
@@ -10,9 +12,8 @@ STREAM = "ledger"
 def pause(contract_name: str = Pause.EVERYTHING, *, actor: str, reason: str = "") -> bool:
     """Returns False if that pause was already in force."""
     check_name(actor, "actor")
-    canonical.encode(reason, "reason")
-    if contract_name != Pause.EVERYTHING:
-        check_name(contract_name, "action")
+    reason = remarks.checked(reason, "reason")
+    _refuse_unknown(contract_name, "Nothing was paused.")
     with seam.commit("pause"):
         seam.lock([STREAM])
         now = seam.now()
@@ -27,9 +28,10 @@ def pause(contract_name: str = Pause.EVERYTHING, *, actor: str, reason: str = ""
 def resume(contract_name: str = Pause.EVERYTHING, *, actor: str) -> bool:
     """Lift the one pause named. Returns False if it was not in force."""
     check_name(actor, "actor")
+    _refuse_unknown(contract_name, "Nothing was resumed.")
     with seam.commit("resume"):
         seam.lock([STREAM])
-        lifted, _ = Pause.objects.filter(contract_name=canonical.storable(contract_name)).delete()
+        lifted, _ = Pause.objects.filter(contract_name=contract_name).delete()
         if lifted:
             events.append(STREAM, "resumed", seam.now(), actor=actor, contract=contract_name)
             bell.ring(bell.WORK)
@@ -39,3 +41,27 @@ def resume(contract_name: str = Pause.EVERYTHING, *, actor: str) -> bool:
 def covers(contract_name: str) -> bool:
     sql = "SELECT 1 FROM effects_pause WHERE contract_name IN ('', %s)"
     return bool(rows.query(sql, [contract_name]))
+
+
+def in_force() -> list[Pause]:
+    """A pause of everything comes first."""
+    return list(Pause.objects.order_by("contract_name"))
+
+
+def registered_names() -> set[str]:
+    return {name for name, _ in registry.registrations}
+
+
+def _refuse_unknown(contract_name: str, outcome: str) -> None:
+    """A mistyped name must not look like a pause."""
+    if contract_name == Pause.EVERYTHING or contract_name in registered_names():
+        return
+    check_name(contract_name, "action")
+    for model in (Pause, Operation):
+        if model.objects.filter(contract_name=contract_name).exists():
+            return
+    names = registered_names().union(
+        Operation.objects.values_list("contract_name", flat=True).distinct()
+    )
+    known = f" The actions are: {', '.join(sorted(names))}." if names else ""
+    raise NotFound(f"There is no action {contract_name}. {outcome}{known}")

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from effects import bell, canonical
+from effects import bell, canonical, registry
 from effects.contracts import UNCERTAIN, EffectContract, ProbeStatus, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import InvalidInput, Refused
-from effects.ledger import answers, claims
+from effects.ledger import answers, claims, remarks
 from effects.ledger.book import Entry, opened
 from effects.ledger.values import Answer, Claim, Errand, Report
 from effects.models import Operation
-
-MAX_TEXT_CHARACTERS = 4000
+from effects.recovery import Row
 
 
 class Verdict(StrEnum):
@@ -33,12 +32,11 @@ class Statement:
     def __post_init__(self) -> None:
         check_name(self.actor, "actor")
         for name in ("reason", "evidence_reference"):
-            text = getattr(self, name)
-            if not isinstance(text, str) or not text.strip():
+            if not (text := remarks.checked(getattr(self, name), name)):
                 raise InvalidInput("is required", name)
-            if len(text) > MAX_TEXT_CHARACTERS:
-                raise InvalidInput(f"is longer than {MAX_TEXT_CHARACTERS:,} characters", name)
-            canonical.encode(text, name)
+            object.__setattr__(self, name, text)
+        if not isinstance(self.sender_stopped, bool):
+            raise InvalidInput("must be True or False", "sender_stopped")
 
     def as_evidence(self, verdict: Verdict) -> str:
         return canonical.encode({**vars(self), "resolution": verdict.value})
@@ -68,15 +66,17 @@ def resolve(
     with opened("resolve", {question.operation_id: question.guard}) as book:
         entry = book[question.operation_id]
         refusal = _obstacle(entry, question.attempt)
+        was_flawed = entry.operation.flawed
         if contract:
             for claim, answer in findings:
                 answers.note(entry, contract, claim, answer, stale=bool(refusal), actor=actor)
                 _heed_receipt(entry, contract, claim, answer, actor, verdict, current=not refusal)
+        refusal = refusal or _news(entry, was_flawed)
         if statement and not refusal:
             refusal = _apply(entry, contract, findings, verdict, statement, report)
-        elif not (refusal or entry.operation.final or entry.operation.lease_token):
+        elif not (refusal or entry.operation.lease_token):
             entry.note("check_requested", actor=actor)
-            entry.release(book.now)
+            _hand_to_the_worker(entry)
         bell.ring(bell.WORK)
     # Raised after the commit, so that what the provider answered is kept.
     if refusal and statement:
@@ -92,7 +92,7 @@ def _obstacle(entry: Entry, attempts_seen: int | None) -> Refused | None:
     if operation.status == Status.DISPATCHED and claims.is_held(entry):
         return Refused("in_progress", "A sender holds it now. Wait for that attempt to end.")
     if operation.status not in (*UNCERTAIN, Status.DISPATCHED):
-        return Refused("not_in_doubt", "Nothing is in doubt: it is waiting to be sent.")
+        return Refused("not_in_doubt", "Nothing is in doubt now: it is waiting to be sent.")
     if attempts_seen not in (None, operation.attempt_count):
         return Refused("sent_again", "It was sent again after you looked. Look once more.")
     return None
@@ -108,16 +108,38 @@ def _heed_receipt(
     *,
     current: bool,
 ) -> None:
-    if entry.operation.final:
+    operation = entry.operation
+    if operation.final:
         return
+    entry.heed(answer)
     if answer.status is ProbeStatus.COMMITTED and answer.postcondition_holds:
         entry.end(Status.CONFIRMED, answer, actor=actor, by=claim.errand.value)
     elif answer.status is ProbeStatus.COMMITTED:
-        entry.operation.flawed = True
-        claims.quarantine(entry, "postcondition_failed", answer.error)
+        operation.flawed = True
+        operation.reason, operation.evidence = Row.POSTCONDITION_FAILED.value, answer.evidence
+        claims.quarantine(entry, operation.reason, answer.error)
     elif current and verdict is not Verdict.REJECT and _is_receipt(entry, contract, answer):
         entry.rule_out_attempts()
         entry.end(Status.REJECTED, answer, actor=actor, by=claim.errand.value)
+
+
+def _news(entry: Entry, was_flawed: bool) -> Refused | None:
+    """What the provider has just said that the operator cannot have known."""
+    operation = entry.operation
+    if operation.final:
+        outcome = "applied" if operation.status == Status.CONFIRMED else "not applied"
+        return Refused(
+            "settled_by_provider",
+            f"The provider has just answered that it was {outcome}, so it is {operation.status} "
+            "on the provider's word.",
+        )
+    if operation.flawed and not was_flawed:
+        return Refused(
+            "provider_holds_a_result",
+            "The provider has just shown a result that fails the contract's checks. "
+            "Look at that result before you decide.",
+        )
+    return None
 
 
 def _is_receipt(entry: Entry, contract: EffectContract | None, answer: Answer) -> bool:
@@ -132,12 +154,6 @@ def _apply(
     statement: Statement,
     report: Report,
 ) -> Refused | None:
-    operation = entry.operation
-    if operation.final:
-        return Refused(
-            "settled_by_provider",
-            f"The provider answered just now, so it is {operation.status} on the provider's word.",
-        )
     report = replace(report, reason="operator", evidence=statement.as_evidence(verdict))
     if verdict is Verdict.CONFIRM:
         entry.end(Status.CONFIRMED, report, actor=statement.actor, by="operator")
@@ -151,23 +167,27 @@ def _apply(
             return Refused(
                 "sender_may_be_alive",
                 "An earlier sender may still be running and could yet send. Stop it, then state "
-                "that it has stopped (--sender-stopped).",
+                "that it has stopped.",
             )
     if verdict is Verdict.RETRY:
-        return _authorise_retry(entry, statement)
+        return _authorise_retry(entry, contract, statement)
     _take_the_operators_word(entry, statement)
     report = replace(report, error=statement.reason)
     entry.end(Status.REJECTED, report, actor=statement.actor, by="operator")
     return None
 
 
-def _authorise_retry(entry: Entry, statement: Statement) -> Refused | None:
+def _authorise_retry(
+    entry: Entry, contract: EffectContract | None, statement: Statement
+) -> Refused | None:
     operation = entry.operation
     if operation.flawed:
         return Refused(
             "flawed", "A result or its stored bytes failed a check, so it is never sent again."
         )
-    if why := claims.guard_refusal(entry):
+    # A script's guard is not to be had here. It has its say in the claim, as before every send.
+    guarded_elsewhere = contract is None and operation.guard not in registry.guards
+    if not guarded_elsewhere and (why := claims.guard_refusal(entry)):
         return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
     _take_the_operators_word(entry, statement)
     operation.attempts_forgiven, operation.waits = operation.attempt_count, 0
@@ -180,8 +200,13 @@ def _authorise_retry(entry: Entry, statement: Statement) -> Refused | None:
         sender_stopped=statement.sender_stopped,
     )
     entry.move(Status.PREPARED, actor=statement.actor)
-    entry.release(entry.now)
+    _hand_to_the_worker(entry)
     return None
+
+
+def _hand_to_the_worker(entry: Entry) -> None:
+    # An imported operation is nobody's work until a caller brings its arguments.
+    entry.release(None if entry.operation.arguments is None else entry.now)
 
 
 def _take_the_operators_word(entry: Entry, statement: Statement) -> None:

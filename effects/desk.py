@@ -1,0 +1,56 @@
+"""What waits for an operator: operations in doubt and incidents, with what is at stake."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+from django.db import Error
+from django.db.models import QuerySet
+from django.db.models.functions import Coalesce
+
+from effects import redaction, registry
+from effects.contracts import EffectStatus
+from effects.models import Incident, Operation
+from effects.registry import Stake
+
+logger = logging.getLogger(__name__)
+
+
+def in_doubt(now: datetime) -> QuerySet[Operation]:
+    """Oldest first. A send whose lease ran out is in doubt before any worker has noticed."""
+    ids = Operation.objects.values("id")
+    uncertain = ids.filter(uncertain_since__isnull=False)
+    lapsed = ids.filter(status=EffectStatus.DISPATCHED, due_at__lte=now)
+    # A union, so that each half uses its small index and history is never scanned.
+    return (
+        Operation.objects.filter(id__in=uncertain.union(lapsed))
+        .annotate(since=Coalesce("uncertain_since", "lease_until"))
+        .order_by("since", "id")
+    )
+
+
+def open_incidents() -> QuerySet[Incident]:
+    return Incident.objects.filter(acknowledged_at=None).order_by("id")
+
+
+def stakes(guard_names: Mapping[str, str | None]) -> dict[str, Stake]:
+    """What each operation means, as far as its guard can say. Each guard is asked once."""
+    found: dict[str, Stake] = {}
+    for name, guard in registry.guards.items():
+        if ids := [each for each, guard_name in guard_names.items() if guard_name == name]:
+            try:
+                found |= guard.stakes(ids)
+            except Error:
+                raise
+            except Exception as error:  # The desk is needed most when something else is broken.
+                logger.error("The guard %s gave no stakes: %s", name, redaction.describe(error))
+    return found
+
+
+def totals(at_stake: Iterable[Stake]) -> list[tuple[str, int]]:
+    sums: Counter[str] = Counter()
+    for stake in at_stake:
+        if stake.currency and stake.amount_minor is not None:
+            sums[stake.currency] += stake.amount_minor
+    return sorted(sums.items())

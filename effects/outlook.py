@@ -1,0 +1,103 @@
+"""Where an operation stands and what comes next, in an operator's words. It decides nothing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from effects import narration, registry, seam
+from effects.contracts import UNCERTAIN, EffectContract
+from effects.contracts import EffectStatus as Status
+from effects.models import Attempt, Operation
+from effects.recovery import Row
+
+
+@dataclass(frozen=True)
+class Outlook:
+    tone: str
+    headline: str
+    why: str = ""  # Why it is not being sent again.
+    next: str = ""
+    next_at: datetime | None = None
+    can_settle: bool = False
+    live_senders: Sequence[Attempt] = ()
+
+
+def why_held(operation: Operation, now: datetime) -> str:
+    """Why an operation in doubt is not simply sent again."""
+    if operation.status == Status.DISPATCHED:
+        if operation.leased_at(now):
+            return "It is being sent again now."
+        return "Its sender went silent in the middle of a send."
+    if operation.flawed and operation.reason != "bytes_changed":
+        return narration.REASONS[Row.POSTCONDITION_FAILED]
+    return narration.REASONS.get(operation.reason or "") or narration.REASONS[Row.LOOK_AGAIN]
+
+
+def of(
+    operation: Operation, attempts: Sequence[Attempt], now: datetime, *, paused: bool
+) -> Outlook:
+    if operation.status == Status.CONFIRMED:
+        return Outlook("good", "It was applied.")
+    if operation.status == Status.REJECTED:
+        return Outlook("stop", "It was not applied.")
+    holder = operation.lease_holder
+    held = operation.leased_at(now) and not (holder and seam.world.is_dead(holder))
+    if operation.status == Status.DISPATCHED and held:
+        return Outlook(
+            "info", "It is being sent now.", next="It cannot be settled until this attempt ends."
+        )
+    if operation.status == Status.PREPARED:
+        return Outlook("info", "It is waiting to be sent.", "", *next_send(operation, paused))
+
+    doubtful = [each for each in attempts if not each.absent]
+    if operation.flawed and doubtful:
+        headline = "Something may have been applied, but not as it should be."
+    else:
+        headline = "Nobody knows yet whether it was applied." if doubtful else "It was not sent."
+    silent = operation.status not in UNCERTAIN
+    return Outlook(
+        "bad" if operation.status == Status.QUARANTINED else "warn",
+        headline,
+        "Its sender went silent, and may have sent it." if silent else why_held(operation, now),
+        *_next_look(operation, held=held, paused=paused),
+        can_settle=True,
+        live_senders=[
+            each for each in doubtful if not (each.stopped_at or seam.world.is_dead(each.sender))
+        ],
+    )
+
+
+def contract_of(operation: Operation) -> EffectContract | None:
+    registration = registry.find(operation.contract_name, operation.contract_version)
+    return registration.contract if registration else None
+
+
+def next_send(operation: Operation, paused: bool) -> tuple[str, datetime | None]:
+    if paused:
+        return "It will be sent when the pause is lifted.", None
+    if operation.arguments is None or contract_of(operation) is None:
+        return "It will be sent when the program that owns it next runs it.", None
+    return "The worker will send it, if it still has authority.", operation.due_at
+
+
+def _next_look(operation: Operation, *, held: bool, paused: bool) -> tuple[str, datetime | None]:
+    contract = contract_of(operation)
+    if held:
+        return "The provider is being asked about it now.", None
+    if operation.arguments is None:
+        return "Nothing, until you settle it or a caller runs it again with its arguments.", None
+    if contract is None:
+        return "Nothing from here. Only a process that has its contract can ask the provider.", None
+    if operation.due_at is None:
+        return "Nothing. It stays as it is until an operator settles it.", None
+    if operation.status == Status.QUARANTINED:
+        if contract.outcome_probe is None:
+            return "Nothing. It stays as it is until an operator settles it.", None
+        return "Counterfoil will probe again, but will not send.", operation.due_at
+    steps = ["probe the provider"] if contract.outcome_probe else []
+    if contract.provider_idempotency_guaranteed and not (paused or operation.flawed):
+        steps.append("resend under the same key if that is still safe")
+    elif contract.fence:
+        steps.append("ask the provider to refuse the key for good")
+    plan = ", then ".join(steps) or "weigh what is known"
+    return f"Counterfoil will {plan}.", operation.due_at

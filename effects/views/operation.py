@@ -1,0 +1,138 @@
+"""One operation's page, and the operator's four moves on it."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.db import transaction
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods
+
+from effects import canonical, desk, events, narration, outlook, resolving, seam
+from effects.errors import InvalidInput, Refused
+from effects.forms import SettleForm
+from effects.ledger import pauses, remarks
+from effects.ledger.resolutions import Statement, Verdict
+from effects.models import Event, Operation
+from effects.roles import Role, has_role, role_required
+from effects.views.desk import say
+from effects.views.errors import wrong_role
+
+# An operation that is probed every hour for months has a long history. The admin has all of it.
+EARLIEST_EVENTS_SHOWN = 40
+LATEST_EVENTS_SHOWN = 60
+
+DONE = {
+    Verdict.CONFIRM: "Confirmed as applied.",
+    Verdict.REJECT: "Rejected as not applied.",
+    Verdict.RETRY: "The retry is authorised.",
+}
+
+
+# No transaction may be open while the provider is asked, whatever ATOMIC_REQUESTS says.
+@transaction.non_atomic_requests
+@role_required(Role.OPERATOR, Role.AUDITOR)
+@require_http_methods(["GET", "HEAD", "POST"])
+def operation(request: HttpRequest, operation_id: str) -> HttpResponse:
+    found = get_object_or_404(Operation, id=canonical.storable(operation_id))
+    if request.method != "POST":
+        return _page(request, found)
+    if not has_role(request.user, Role.OPERATOR):
+        return wrong_role(request, [Role.OPERATOR])
+    if request.POST.get("move") == Verdict.CHECK:
+        return _check(request, found)
+    return _settle(request, found)
+
+
+def _check(request: HttpRequest, operation: Operation) -> HttpResponse:
+    actor, seen = request.user.get_username(), _history(operation).count()
+    try:
+        operation = resolving.check(operation.id, actor=actor)
+    except (InvalidInput, Refused) as error:
+        say(request, messages.WARNING, str(error))
+    else:
+        level = messages.SUCCESS if operation.final else messages.INFO
+        say(request, level, resolving.what_was_asked(operation, after=seen))
+    return redirect("effects:operation", operation.id)
+
+
+def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
+    form = SettleForm(request.POST)
+    if not form.is_valid():
+        return _page(request, operation, form, "Nothing was changed. See the form.", status=422)
+    verdict, seen = Verdict(form.cleaned_data["move"]), _history(operation).count()
+    try:
+        settled = _move(operation.id, verdict, request.user.get_username(), form.cleaned_data)
+    except InvalidInput as error:
+        form.add_error(error.field if error.field in form.fields else None, str(error))
+        return _page(request, operation, form, "Nothing was changed. See the form.", status=422)
+    except Refused as refusal:
+        operation.refresh_from_db()
+        # The words are kept. The page that they now stand on shows every attempt, and a statement
+        # about earlier senders says nothing of a new one.
+        typed = request.POST.copy()
+        typed["attempts_seen"] = str(operation.attempt_count)
+        typed.pop("sender_stopped", None)
+        problem = f"Your decision was not recorded. {refusal}"
+        return _page(request, operation, SettleForm(typed), problem, status=409)
+    asked = "" if verdict is Verdict.CONFIRM else resolving.what_was_asked(settled, after=seen)
+    say(request, messages.SUCCESS, f"{DONE[verdict]} {asked}".strip())
+    return redirect("effects:operation", operation.id)
+
+
+def _move(operation_id: str, verdict: Verdict, actor: str, typed: dict[str, Any]) -> Operation:
+    statement = Statement(
+        actor, typed["reason"], typed["evidence_reference"], typed["sender_stopped"]
+    )
+    if verdict is Verdict.CONFIRM:
+        return resolving.confirm(
+            operation_id,
+            statement,
+            output=typed["output"],
+            provider_operation_id=typed["provider_operation_id"],
+            attempts_seen=typed["attempts_seen"],
+        )
+    move = resolving.reject if verdict is Verdict.REJECT else resolving.authorize_retry
+    return move(operation_id, statement, attempts_seen=typed["attempts_seen"])
+
+
+def _history(operation: Operation) -> QuerySet[Event]:
+    return events.history(events.stream_of(operation.id))
+
+
+def _page(
+    request: HttpRequest,
+    operation: Operation,
+    form: SettleForm | None = None,
+    problem: str = "",
+    status: int = 200,
+) -> HttpResponse:
+    now, paused = seam.now(), pauses.covers(operation.contract_name)
+    attempts = list(operation.attempts.order_by("number"))
+    standing = outlook.of(operation, attempts, now, paused=paused)
+    history = _history(operation)
+    length = history.count()
+    version = f"{length}.{operation.status}.{standing.can_settle:d}.{paused:d}"
+    if request.GET.get("shown") == version:
+        return HttpResponse(status=204)  # The page polls, and nothing has changed.
+    left_out = range(EARLIEST_EVENTS_SHOWN + 1, length - LATEST_EVENTS_SHOWN + 1)
+    shown = history.exclude(sequence__gte=left_out.start, sequence__lt=left_out.stop)
+    context = {
+        "operation": operation,
+        "version": version,
+        "now": now,
+        "outlook": standing,
+        "stake": desk.stakes({operation.id: operation.guard}).get(operation.id),
+        "contract": outlook.contract_of(operation),
+        "no_probe": resolving.why_no_probe(operation),
+        "attempts": [(each, narration.OUTCOMES[each.outcome]) for each in attempts],
+        "lines": [line for line in map(narration.tell, shown) if not line.routine],
+        "left_out": len(left_out),
+        "incidents": desk.open_incidents().filter(operation_id=operation.id),
+        "may_act": has_role(request.user, Role.OPERATOR),
+        "max_characters": remarks.MAX_CHARACTERS,
+        "form": form or SettleForm(initial={"attempts_seen": operation.attempt_count}),
+        "problem": problem,
+    }
+    return render(request, "effects/operation.html", context, status=status)
