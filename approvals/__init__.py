@@ -1,0 +1,6 @@
+"""Who may do what: actions, plans, policy and approvals. Importing it needs no Django settings."""
+
+from approvals.actions import Action, Amount, Arguments, Reading, register
+from approvals.plans import PlanDocument
+
+__all__ = ["Action", "Amount", "Arguments", "PlanDocument", "Reading", "register"]

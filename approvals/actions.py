@@ -1,0 +1,243 @@
+"""Actions: the kinds of write that agents may propose."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import pydantic
+
+from approvals.plans import PlanDocument
+from effects import canonical, registry
+from effects.contracts import EffectContract, UnknownOutcomePolicy
+from effects.errors import InvalidInput, UsageError
+from effects.money import format_money, is_currency
+from effects.text import visible
+
+MAX_AMOUNT_MINOR = 2**63 - 1
+MAX_PAYEE_CHARACTERS = 255
+PERMIT_GUARD = "permit"
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+
+#: Money in minor units.
+Amount = Annotated[int, pydantic.Field(ge=1, le=MAX_AMOUNT_MINOR)]
+
+
+class Arguments(pydantic.BaseModel):
+    """Base for an action's arguments: no unknown field, and no value of a merely similar type."""
+
+    model_config = pydantic.ConfigDict(strict=True, extra="forbid")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the gateway read at the destination when the proposal came in."""
+
+    expected: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    # Where the destination's guarantees vary: the registered version that fits them now.
+    version: str | None = None
+
+
+class Action:
+    """Subclass this, give it a `name`, `Arguments` and `send`, and `register` it.
+
+    Three more methods are optional, and each is a claim about the provider:
+    `probe(plan, idempotency_key)`, `fence(plan, idempotency_key)`, `postcondition(plan, output)`.
+    They mean what they mean in an `EffectContract`, as do the attributes that share its names.
+    """
+
+    name: str
+    version: str = "1"
+    title: str = ""
+    description: str = ""
+    Arguments: ClassVar[type[pydantic.BaseModel]]
+
+    #: The names of the arguments that hold the amount in minor units and its currency.
+    money: tuple[str, str] | None = None
+    #: The name of the argument that says who is paid.
+    payee: str | None = None
+    #: Arguments that only one live plan may have, whatever its operation ID.
+    business_key: tuple[str, ...] = ()
+
+    # Longer than most providers take to answer; past it, the outcome is unknown.
+    timeout_seconds: float | None = 30
+    provider_idempotency_guaranteed: bool = EffectContract.provider_idempotency_guaranteed
+    key_lifetime_seconds: float | None = EffectContract.key_lifetime_seconds
+    settle_within_seconds: float = EffectContract.settle_within_seconds
+    unknown_outcome: UnknownOutcomePolicy = EffectContract.unknown_outcome
+    max_attempts: int = EffectContract.max_attempts
+    local: bool = False
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of the arguments."""
+        return {**self.Arguments.model_json_schema(), "additionalProperties": False}
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments with their defaults, or `InvalidInput` naming the field."""
+        try:
+            # As JSON, so that dates and UUIDs may come as the strings that JSON has for them.
+            model = self.Arguments.model_validate_json(
+                canonical.encode(arguments, "arguments"), strict=True, extra="forbid"
+            )
+        except pydantic.ValidationError as error:
+            raise _first_fault(error) from None
+        checked = model.model_dump(mode="json", by_alias=True)
+        _refuse_lookalike_numbers(arguments, checked, "arguments")
+        return checked
+
+    def read(self, arguments: Mapping[str, Any]) -> Reading:
+        """Read the destination. `InvalidInput` refuses the proposal; any other error is a 503."""
+        return Reading()
+
+    def describe(self, plan: PlanDocument) -> str:
+        """What will happen, in one line. Use the plan alone: this runs for every row of a list."""
+        words = [self.label]
+        if amount := self.amount_of(plan.arguments):
+            words.append(f"of {format_money(*amount)}")
+        if payee := self.payee_of(plan.arguments):
+            words.append(f"for {payee}")
+        return " ".join(words)
+
+    def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
+        """Make the write, and return its result as JSON values."""
+        raise NotImplementedError
+
+    @property
+    def label(self) -> str:
+        return self.title or self.name.replace("_", " ").capitalize()
+
+    def amount_of(self, arguments: Mapping[str, Any]) -> tuple[int, str] | None:
+        if self.money is None:
+            return None
+        amount, currency = (arguments.get(name) for name in self.money)
+        if type(amount) is not int or not 1 <= amount <= MAX_AMOUNT_MINOR:
+            message = f"must be a whole number of minor units from 1 to {MAX_AMOUNT_MINOR}"
+            raise InvalidInput(message, f"arguments.{self.money[0]}")
+        # Some providers want `eur`. Policy and caps must see one currency however it is spelled.
+        if not (isinstance(currency, str) and currency.isascii() and is_currency(currency.upper())):
+            raise InvalidInput("must be an ISO 4217 currency code", f"arguments.{self.money[1]}")
+        return amount, currency.upper()
+
+    def payee_of(self, arguments: Mapping[str, Any]) -> str | None:
+        if self.payee is None:
+            return None
+        payee = arguments.get(self.payee)
+        if type(payee) not in (str, int) or not 0 < len(str(payee)) <= MAX_PAYEE_CHARACTERS:
+            message = f"must name the payee in 1 to {MAX_PAYEE_CHARACTERS} characters"
+            raise InvalidInput(message, f"arguments.{self.payee}")
+        return str(payee)
+
+    def contract(self) -> EffectContract:
+        return EffectContract(
+            self.name,
+            version=self.version,
+            provider_idempotency_guaranteed=self.provider_idempotency_guaranteed,
+            key_lifetime_seconds=self.key_lifetime_seconds,
+            outcome_probe=_given_a_plan(getattr(self, "probe", None)),
+            fence=_given_a_plan(getattr(self, "fence", None)),
+            postcondition=_given_a_plan(getattr(self, "postcondition", None)),
+            unknown_outcome=self.unknown_outcome,
+            settle_within_seconds=self.settle_within_seconds,
+            max_attempts=self.max_attempts,
+            local=self.local,
+        )
+
+
+A = TypeVar("A", bound=Action | type[Action])
+
+#: By name, then by version. New proposals use the version registered last.
+registered: dict[str, dict[str, Action]] = {}
+
+
+def register(action: A) -> A:
+    """Offer an action to agents. Takes an instance, or decorates a class.
+
+    Register an earlier version before its successor to keep recovering its operations.
+    """
+    instance: Action = action() if isinstance(action, type) else action
+    _check_definition(instance)
+
+    def send(plan: Any, idempotency_key: str) -> Any:
+        return instance.send(PlanDocument.from_value(plan), idempotency_key=idempotency_key)
+
+    contract = instance.contract()
+    registry.add(registry.Registration(contract, send, PERMIT_GUARD, instance.timeout_seconds))
+    registered.setdefault(instance.name, {})[instance.version] = instance
+    return action
+
+
+def current() -> dict[str, Action]:
+    return {name: [*versions.values()][-1] for name, versions in sorted(registered.items())}
+
+
+def named(name: str) -> Action:
+    if name not in registered:
+        known = ", ".join(current()) or "none"
+        raise InvalidInput(f"{visible(name[:80])} is not registered. There are: {known}", "action")
+    return [*registered[name].values()][-1]
+
+
+def find(name: str, version: str) -> Action | None:
+    return registered.get(name, {}).get(version)
+
+
+def summary(plan: PlanDocument) -> str:
+    """The action's own words for a plan; failing that, its name. Untrusted text."""
+    action = find(plan.action, plan.version)
+    try:
+        return str(action.describe(plan)) if action else plan.action
+    except Exception:  # A fault in one description must not take a whole list down.
+        return plan.action
+
+
+def _check_definition(action: Action) -> None:
+    name = getattr(action, "name", None)
+    if not (isinstance(name, str) and _NAME.fullmatch(name)):
+        raise UsageError(
+            f"{type(action).__name__}.name must be up to 64 ASCII letters, digits and _.- "
+            "and start with a letter."
+        )
+    if find(name, action.version):
+        raise UsageError(f"Version {action.version} of action {name} is registered twice.")
+    if type(action).send is Action.send:
+        raise UsageError(f"Action {name} has no send method.")
+    if type(action).schema is Action.schema and not hasattr(action, "Arguments"):
+        raise UsageError(f"Action {name} has no Arguments model.")
+    if isinstance(action.business_key, str):
+        raise UsageError(f"The business_key of action {name} must be a tuple of argument names.")
+    if action.money is not None and len(action.money) != 2:
+        raise UsageError(f"The money of action {name} must name an amount and a currency.")
+    declared = action.schema().get("properties", {})
+    for argument in (*(action.money or ()), *action.business_key, action.payee):
+        if argument is not None and argument not in declared:
+            raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
+
+
+def _given_a_plan(method: Callable[..., Any] | None) -> Callable[..., Any] | None:
+    if method is None:
+        return None
+    return lambda plan, *args, **kwargs: method(PlanDocument.from_value(plan), *args, **kwargs)
+
+
+def _first_fault(error: pydantic.ValidationError) -> InvalidInput:
+    # An unknown field is often a misspelling of the one that is then missing.
+    fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    path = ".".join(["arguments", *(visible(str(part)[:80]) for part in fault["loc"])])
+    message = {"extra_forbidden": "is not a field of this action", "missing": "is required"}.get(
+        fault["type"], fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    )
+    return InvalidInput(message, path)
+
+
+def _refuse_lookalike_numbers(given: object, checked: object, path: str) -> None:
+    """Even in strict mode, pydantic takes `true` and `1.0` for `Literal[1]`."""
+    if isinstance(given, dict) and isinstance(checked, dict):
+        for key in given.keys() & checked.keys():
+            _refuse_lookalike_numbers(given[key], checked[key], f"{path}.{visible(key)}")
+    elif isinstance(given, list) and isinstance(checked, list):
+        for index, pair in enumerate(zip(given, checked, strict=False)):
+            _refuse_lookalike_numbers(*pair, f"{path}.{index}")
+    elif type(checked) in (int, bool) and type(given) is not type(checked) and given == checked:
+        raise InvalidInput(f"must be written as {json.dumps(checked)}", path)

@@ -1,0 +1,29 @@
+"""Refusals of proposals. Like all refusals, each has a stable code."""
+
+from effects.errors import CounterfoilError
+
+
+class TooLarge(CounterfoilError):
+    code = "too_large"
+
+
+class Duplicate(CounterfoilError):
+    """Another plan already holds this business key."""
+
+    code = "duplicate"
+
+
+class TooManyWaiting(CounterfoilError):
+    code = "too_many_waiting"
+
+
+class DestinationUnavailable(CounterfoilError):
+    """The facts of the plan could not be read. Nothing was recorded, so a repeat is safe."""
+
+    code = "destination_unavailable"
+
+
+class PlanAltered(CounterfoilError):
+    """A stored plan no longer matches its digest."""
+
+    code = "plan_altered"
