@@ -1,6 +1,17 @@
 from django.apps import AppConfig
+from django.utils.module_loading import autodiscover_modules
 
 
 class ApprovalsConfig(AppConfig):
     name = "approvals"
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from approvals import actions, admission
+        from approvals.authority.permits import PermitGuard
+        from effects import due, registry
+
+        registry.guards[actions.PERMIT_GUARD] = PermitGuard()
+        due.finders.append(admission.due_plans)
+        # An app offers its actions by registering them in a module of this name.
+        autodiscover_modules("actions")

@@ -1,0 +1,103 @@
+"""Admission: one commit checks authority, consumes approvals, writes the permit and claims."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from django.conf import settings
+from django.db.models import Q
+
+from approvals.authority import cases, permits, review
+from approvals.models import Approval, Plan
+from approvals.statuses import Status
+from effects import calls, registry
+from effects.dispatch import Dispatcher
+from effects.due import Job, Search
+from effects.executor import DEFAULT_LEASE_SECONDS
+from effects.ledger import pauses
+from effects.ledger.values import Request, Step
+
+# No action can have this name, so no slow provider can hold up an expiry.
+REVIEW_LANE = "(review)"
+
+
+@dataclass(frozen=True)
+class Admission:
+    """`code` is `admitted`, `replayed`, or why not: the plan's reason, `on_hold` or `paused`."""
+
+    code: str
+    dispatcher: Dispatcher | None = None
+    step: Step | None = None
+
+    def send(self) -> None:
+        if self.dispatcher and self.step:
+            self.dispatcher.finish(self.step)
+
+
+def admit(
+    plan_id: str,
+    *,
+    lease_seconds: float = DEFAULT_LEASE_SECONDS,
+    presented: Sequence[int] | None = None,
+) -> Admission:
+    """Only a process that will call `send` on the result may call this.
+
+    It weighs the plan's own approvals, or else those whose IDs are `presented`.
+    """
+    calls.refuse_open_transaction()
+    with cases.opened("admit", cases.find(plan_id)) as case:
+        plan = case.plan
+        if not plan.open:
+            return Admission("replayed" if plan.admitted else plan.reason or plan.status)
+        approvals = None if presented is None else list(Approval.objects.filter(id__in=presented))
+        verdict = review.judge(case, approvals)
+        if presented is None or verdict.status is not Status.AWAITING_APPROVAL:
+            review.record(case, verdict)
+        if verdict.status is Status.AWAITING_APPROVAL:
+            specific = verdict.reason and verdict.reason.startswith("approval_")
+            return Admission(str(verdict.reason) if specific else "approval_missing")
+        if verdict.ready_at is None:
+            return Admission(verdict.reason or verdict.status)
+        if case.now < verdict.ready_at:
+            return Admission("on_hold")
+        if (registration := registry.find(plan.action, plan.version)) is None:
+            return Admission("version_not_registered")
+        if pauses.covers(plan.action):
+            return Admission("paused")
+
+        permits.issue(case, verdict)
+        dispatcher = Dispatcher(registration, lease_seconds)
+        request = Request(plan.id, registration.contract, plan.canonical, provider_key(plan.id))
+        return Admission("admitted", dispatcher, dispatcher.begin([request])[0])
+
+
+def provider_key(plan_id: str) -> str:
+    """The same after a restore, different for each agent, and within every provider's length."""
+    source = f"{settings.COUNTERFOIL_INSTALLATION_ID}/{plan_id}"
+    return f"cf-{hashlib.sha256(source.encode()).hexdigest()[:40]}"
+
+
+def due_plans(search: Search) -> Iterator[Job]:
+    due = Plan.objects.filter(due_at__lte=search.now).exclude(id__in=search.skip)
+    approved = due.filter(status=Status.APPROVED)
+    to_review = Q(status=Status.AWAITING_APPROVAL)
+    for action, version in approved.values_list("action", "version").distinct():
+        these = Q(status=Status.APPROVED, action=action, version=version)
+        if registry.find(action, version) is None or pauses.covers(action):
+            to_review |= these & Q(expires_at__lte=search.now)
+            continue
+        for plan_id in due.filter(these).order_by("due_at").values_list("id")[: search.limit]:
+            yield Job(action, plan_id[0], partial(_send, plan_id[0], search.lease_seconds))
+    for plan_id in due.filter(to_review).values_list("id")[: search.limit]:
+        yield Job(REVIEW_LANE, plan_id[0], partial(_review, plan_id[0]))
+
+
+def _send(plan_id: str, lease_seconds: float) -> None:
+    admit(plan_id, lease_seconds=lease_seconds).send()
+
+
+def _review(plan_id: str) -> None:
+    with cases.opened("review", cases.find(plan_id)) as case:
+        if case.plan.open:
+            review.run(case)

@@ -1,0 +1,93 @@
+"""Caps count what may have been spent. A plan is judged against earlier reservations only."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import BigIntegerField, F, QuerySet, Sum, Value
+
+from approvals.models import Plan, Reservation
+from approvals.policy.rules import Cap, Per, Policy
+
+# SQLite cannot sum past 64 bits, so the halves of each amount are summed apart.
+_HALF = 2**32
+
+
+@dataclass(frozen=True)
+class Use:
+    cap: Cap
+    used_minor: int  # By earlier plans.
+    amount_minor: int
+
+    @property
+    def total_minor(self) -> int:
+        return self.used_minor + self.amount_minor
+
+    @property
+    def exceeded(self) -> bool:
+        return self.total_minor > self.cap.total_minor
+
+
+def lock_names(policy: Policy, plan: Plan) -> list[str]:
+    return [f"cap:{cap.name}:{_scope(cap, plan)}" for cap in _covering(policy, plan)]
+
+
+def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
+    """How much of each cap would be used with this plan."""
+    if not (covering := _covering(policy, plan)):
+        return []
+    own = Reservation.objects.filter(plan_id=plan.id).first()
+    found = []
+    for cap in covering:
+        earlier = within(cap, own.at if own else now).filter(**_scope(cap, plan))
+        if own:
+            earlier = earlier.filter(id__lt=own.id)
+        found.append(Use(cap, total(earlier), plan.amount_minor or 0))
+    return found
+
+
+def within(cap: Cap, end: datetime) -> QuerySet[Reservation]:
+    """The reservations in the cap's window, of every scope."""
+    start = end - timedelta(seconds=cap.window_seconds)
+    reservations = Reservation.objects.filter(currency=cap.currency, at__gt=start)
+    return reservations.filter(action__in=cap.actions) if cap.actions else reservations
+
+
+def total(rows: QuerySet[Reservation] | QuerySet[Plan]) -> int:
+    """The exact sum of `amount_minor`, however large."""
+    half = Value(_HALF, output_field=BigIntegerField())
+    amount = F("amount_minor")
+    sums = rows.aggregate(high=Sum(amount / half), low=Sum(amount.bitand(_HALF - 1)))
+    return int(sums["high"] or 0) * _HALF + int(sums["low"] or 0)
+
+
+def reserve(plan: Plan, now: datetime) -> None:
+    """Every plan with money reserves, so that a cap added later counts it too."""
+    if plan.amount_minor and plan.currency:
+        Reservation.objects.create(
+            plan=plan,
+            action=plan.action,
+            agent_name=plan.agent_id,
+            subject_key=str(plan.subject_id),
+            payee=plan.payee,
+            currency=plan.currency,
+            amount_minor=plan.amount_minor,
+            at=now,
+        )
+
+
+def release(plan: Plan) -> None:
+    Reservation.objects.filter(plan_id=plan.id).delete()
+
+
+def _covering(policy: Policy, plan: Plan) -> list[Cap]:
+    return [cap for cap in policy.caps if cap.covers(plan.action, plan.currency)]
+
+
+def _scope(cap: Cap, plan: Plan) -> dict[str, str | None]:
+    scopes: dict[Per, dict[str, str | None]] = {
+        Per.AGENT: {"agent_name": plan.agent_id},
+        Per.SUBJECT: {"subject_key": str(plan.subject_id)},
+        Per.PAYEE: {"payee": plan.payee},
+        Per.ALL: {},
+    }
+    return scopes[cap.per]

@@ -1,0 +1,64 @@
+"""A plan opened for one commit, with the policy and the time as they are under its locks."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+
+from approvals.authority import caps, locks, transitions
+from approvals.models import Delegation, Plan, PolicyRevision
+from approvals.policy import revisions
+from approvals.policy.parsing import PolicyError
+from approvals.policy.rules import Policy
+from approvals.statuses import Status
+from effects import canonical, events, seam
+from effects.errors import NotFound
+
+
+@dataclass
+class Case:
+    plan: Plan
+    now: datetime
+    delegation: Delegation
+    revision: PolicyRevision | None
+    policy: Policy
+    policy_error: str | None = None
+
+    def note(self, event_type: str, actor: str | None = None, /, **data: object) -> None:
+        data = {key: value for key, value in data.items() if value is not None}
+        events.append_all([events.Draft(self.plan.stream, event_type, self.now, actor, data)])
+
+    def end(self, status: Status, actor: str, reason: str, detail: str, /, **data: object) -> None:
+        """End an open plan on someone's word."""
+        self.note(status.value, actor, reason=reason, detail=detail, **data)
+        transitions.move(self.plan, status, self.now, reason=reason, detail=detail)
+
+
+def find(plan_id: str) -> Plan:
+    if plan := Plan.objects.filter(id=canonical.storable(plan_id)).first():
+        return plan
+    raise NotFound(f"There is no operation {plan_id.partition('/')[2] or plan_id}.")
+
+
+@contextmanager
+def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Case]:
+    """One commit over a plan, stored or about to be.
+
+    The case holds the plan as it is stored now, or the very object given if there is none.
+    """
+    plans = [plan, successor] if successor else [plan]
+    with seam.commit(name):
+        locks.to_rely_on_authority(plan.agent_id)
+        revision, policy_error = revisions.active(), None
+        try:
+            policy = revisions.policy_of(revision)
+        except PolicyError as error:
+            policy, policy_error = Policy(), str(error)
+        # The columns that name these locks never change, so they could be read beforehand.
+        keys = [f"business_key:{each.business_key}" for each in plans if each.business_key]
+        seam.lock([*caps.lock_names(policy, plan), *keys])
+        seam.lock(each.stream for each in plans)
+        now = seam.now()
+        plan = Plan.objects.filter(id=plan.id).first() or plan
+        delegation = Delegation.objects.select_related("subject").get(id=plan.delegation_id)
+        yield Case(plan, now, delegation, revision, policy, policy_error)

@@ -1,0 +1,33 @@
+"""Whether a delegation covers a plan."""
+
+from datetime import datetime
+
+from approvals.models import Delegation, Plan
+from effects.errors import Refused
+from effects.money import format_money
+
+
+def lapse(delegation: Delegation, now: datetime) -> Refused | None:
+    if delegation.revoked_at:
+        return Refused("delegation_revoked", "The agent's delegation was revoked or replaced.")
+    if delegation.expires_at and now >= delegation.expires_at:
+        return Refused("delegation_expired", "The agent's delegation has expired.")
+    if not delegation.subject.is_active:
+        return Refused("subject_inactive", "The person that the agent acts for is deactivated.")
+    return None
+
+
+def refusal(delegation: Delegation, plan: Plan, now: datetime) -> Refused | None:
+    if lapsed := lapse(delegation, now):
+        return lapsed
+    if not delegation.covers(plan.action):
+        return Refused("not_delegated", f"The agent's delegation does not cover {plan.action}.")
+    limit, currency = delegation.limit_minor, delegation.limit_currency
+    if limit is None or currency is None or plan.amount_minor is None:
+        return None
+    if plan.currency != currency or plan.amount_minor > limit:
+        return Refused(
+            "over_delegation_limit",
+            f"The agent's delegation allows at most {format_money(limit, currency)} at a time.",
+        )
+    return None

@@ -1,0 +1,24 @@
+"""The lock order: the policy, an agent's delegation, cap scopes, then the plan's own stream.
+
+Whoever relies on authority shares the first two, and whoever changes it holds one alone. So a
+revocation either commits before an admission reads it, or waits until that admission is done.
+"""
+
+from effects import seam
+
+# People's roles decide what the policy's groups mean, so they are under the policy's lock.
+_POLICY = "authority:policy"
+
+
+def to_rely_on_authority(agent_name: str) -> None:
+    seam.lock([_POLICY], shared=True)
+    seam.lock([f"authority:delegation:{agent_name}"], shared=True)
+
+
+def to_change_delegation(agent_name: str) -> None:
+    seam.lock([_POLICY], shared=True)
+    seam.lock([f"authority:delegation:{agent_name}"])
+
+
+def to_change_policy_or_people() -> None:
+    seam.lock([_POLICY])

@@ -1,0 +1,106 @@
+"""Permits: issued at admission, and checked by the ledger before every send."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from approvals.authority import delegations, locks, transitions
+from approvals.authority.cases import Case
+from approvals.authority.review import Verdict
+from approvals.models import Approval, Permit, Plan
+from approvals.policy import revisions
+from approvals.statuses import Status
+from effects import canonical
+from effects.contracts import EffectStatus
+from effects.models import Operation
+from effects.registry import Guard, Stake
+
+_FOLLOWS: Mapping[str, Status] = {
+    EffectStatus.PREPARED: Status.IN_PROGRESS,
+    EffectStatus.DISPATCHED: Status.IN_PROGRESS,
+    EffectStatus.OUTCOME_UNKNOWN: Status.UNKNOWN,
+    EffectStatus.RECONCILING: Status.UNKNOWN,
+    EffectStatus.QUARANTINED: Status.QUARANTINED,
+    EffectStatus.CONFIRMED: Status.APPLIED,
+    EffectStatus.REJECTED: Status.NOT_APPLIED,
+}
+_DETAILS = {
+    Status.IN_PROGRESS: "It is being sent.",
+    Status.UNKNOWN: "It was sent, and whether it was applied is not yet known.",
+    Status.QUARANTINED: "Whether it was applied is not known. An operator must find out.",
+    Status.APPLIED: "It was applied.",
+    Status.NOT_APPLIED: "It was not applied.",
+}
+
+
+def issue(case: Case, verdict: Verdict) -> Permit:
+    """Consume the approvals and write down why the plan may run."""
+    plan, approval_ids = case.plan, [each.id for each in verdict.approvals]
+    unused = Approval.objects.filter(id__in=approval_ids, consumed_at=None, revoked_at=None)
+    if unused.update(consumed_at=case.now) != len(approval_ids):
+        raise RuntimeError(f"An approval of {plan.id} changed while it was locked.")
+    ends = [plan.expires_at, case.delegation.expires_at, *(a.expires_at for a in verdict.approvals)]
+    permit = Permit(
+        plan=plan,
+        digest=plan.digest,
+        subject_id=plan.subject_id,
+        delegation=case.delegation,
+        revision_id=plan.revision_id or 0,
+        rule=plan.rule or "",
+        approval_ids=approval_ids,
+        created_at=case.now,
+        expires_at=min(end for end in ends if end),
+    )
+    permit.save(force_insert=True)
+    case.note(
+        "admitted",
+        digest=permit.digest,
+        subject=case.delegation.subject.get_username(),
+        delegation=permit.delegation_id,
+        revision=permit.revision_id,
+        rule=permit.rule,
+        approvals=approval_ids,
+        expires_at=permit.expires_at,
+    )
+    transitions.move(plan, Status.IN_PROGRESS, case.now, detail=_DETAILS[Status.IN_PROGRESS])
+    return permit
+
+
+class PermitGuard(Guard):
+    def lock(self, operation_id: str) -> None:
+        locks.to_rely_on_authority(operation_id.partition("/")[0])
+
+    def refusal(self, operation: Operation, now: datetime) -> str | None:
+        permits = Permit.objects.select_related("plan", "delegation__subject")
+        if (permit := permits.filter(plan_id=operation.id).first()) is None:
+            return "It has no permit."
+        if not permit.digest == operation.fingerprint == canonical.digest(permit.plan.canonical):
+            return "Its bytes are not those that the permit names."
+        # By number: the same text activated again is another revision, and revives nothing.
+        active = revisions.active()
+        if active is None or active.number != permit.revision_id:
+            return f"Policy revision {permit.revision_id}, which allowed it, is no longer active."
+        if lapsed := delegations.lapse(permit.delegation, now):
+            return lapsed.message
+        if now >= permit.expires_at:
+            return "Its permit has expired."
+        return None
+
+    def follow(self, operation: Operation, now: datetime) -> None:
+        status = _FOLLOWS[operation.status]
+        if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
+            status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
+        plan = Plan.objects.filter(id=operation.id).exclude(status=status).first()
+        if plan is None or plan.final:
+            return
+        reason, detail = None, _DETAILS[status]
+        if status in (Status.NOT_APPLIED, Status.QUARANTINED):
+            reason = operation.reason
+        if status is Status.NOT_APPLIED and operation.error:
+            detail = operation.error
+        transitions.move(plan, status, now, reason=reason, detail=detail)
+
+    def stakes(self, operation_ids: Sequence[str]) -> Mapping[str, Stake]:
+        return {
+            plan.id: Stake(plan.summary, plan.amount_minor, plan.currency, plan.get_absolute_url())
+            for plan in Plan.objects.filter(id__in=operation_ids)
+        }

@@ -1,0 +1,86 @@
+"""Who may decide a plan, and whether an approval still counts."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import QuerySet
+
+from approvals.models import Approval, Plan, StandIn
+from approvals.policy.rules import Rule
+from effects.errors import Refused
+from effects.roles import Role, roles_of
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+
+def stand_ins(now: datetime) -> QuerySet[StandIn]:
+    return StandIn.objects.filter(cancelled_at=None, starts_at__lte=now, ends_at__gt=now)
+
+
+def seats(person: "User", now: datetime) -> dict[Any, set[str]]:
+    """The approvers whose authority this person holds now, their own first, with their groups.
+
+    Read afresh, since a role can be lost while a page is open.
+    """
+    people = get_user_model()._default_manager.filter(is_active=True)
+    if not people.filter(pk=person.pk).exists():
+        return {}
+    absent = stand_ins(now).filter(person=person).order_by("id").values_list("absent", flat=True)
+    groups: dict[Any, set[str]] = {key: set() for key in (person.pk, *absent)}
+    for key, group in people.filter(pk__in=groups).values_list("pk", "groups__name"):
+        groups[key].add(group)
+    return {key: names for key, names in groups.items() if Role.APPROVER.group_name in names}
+
+
+def may_read(person: "User", plan: Plan, now: datetime) -> bool:
+    return bool(roles_of(person) or person.pk == plan.subject_id or seats(person, now))
+
+
+def amenders(plan: Plan) -> set[Any]:
+    """Everyone who amended this plan or a predecessor."""
+    found = set()
+    while plan.predecessor:
+        found.add(plan.amended_by_id)
+        plan = plan.predecessor
+    return found
+
+
+def seats_for(
+    person: "User", plan: Plan, group: str | None, now: datetime, *, approving: bool = True
+) -> list[Any]:
+    """The seats from which this person may decide the plan. Raises `Refused` if there is none."""
+    barred = {plan.subject_id} | (amenders(plan) if approving else set())
+    if person.pk == plan.subject_id:
+        raise Refused("own_plan", "The agent acts for you, so someone else must decide.")
+    if person.pk in barred:
+        raise Refused("own_amendment", "You amended this plan, so someone else must approve it.")
+    if not (held := seats(person, now)):
+        raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
+    fitting = [key for key, groups in held.items() if group is None or group in groups]
+    if not fitting:
+        raise Refused("not_in_group", f"Only approvers in the group {group} may decide this plan.")
+    if not (free := [key for key in fitting if key not in barred]):
+        raise Refused("own_plan", "The person that you stand in for may not decide this plan.")
+    return free
+
+
+def defect(approval: Approval, plan: Plan, rule: Rule, now: datetime) -> Refused | None:
+    """Why the approval does not count towards this plan, if it does not."""
+    who = approval.person.get_username()
+    if approval.plan_id != plan.id or approval.digest != plan.digest:
+        return Refused("approval_mismatch", f"{who} approved another plan or operation.")
+    if approval.revoked_at:
+        return Refused("approval_revoked", f"{who} took their approval back.")
+    if approval.consumed_at:
+        return Refused("approval_consumed", f"The approval by {who} has been used.")
+    if now >= approval.expires_at:
+        return Refused("approval_expired", f"The approval by {who} has expired.")
+    try:
+        stands = approval.seat_id in seats_for(approval.person, plan, rule.group, now)
+    except Refused:
+        stands = False
+    if not stands:
+        return Refused("approval_missing", f"{who} may no longer approve this plan.")
+    return None

@@ -1,0 +1,49 @@
+"""The only writer of a plan's state. Callers hold the lock of the plan's stream."""
+
+from datetime import datetime
+
+from django.db.models import QuerySet
+
+from approvals.authority import caps
+from approvals.models import Plan
+from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
+from effects import bell
+
+
+def move(
+    plan: Plan, status: Status, now: datetime, *, reason: str | None = None, detail: str = ""
+) -> None:
+    """Write the plan's state. A plan that has no status yet is inserted."""
+    before = plan.status
+    if before and status not in MOVES[before]:
+        raise RuntimeError(f"Plan {plan.id} cannot go from {before} to {status}.")
+    plan.status, plan.reason, plan.detail = status.value, reason, detail
+    if status not in OPEN:
+        plan.due_at = None
+    if status in FINAL:
+        plan.ended_at = now
+    if not before:
+        plan.save(force_insert=True)
+    elif not Plan.objects.filter(id=plan.id, status=before).update(**_state(plan)):
+        raise RuntimeError(f"Plan {plan.id} changed while it was locked.")
+    if status == before:
+        return
+
+    if status in SPENDING and before not in SPENDING:
+        caps.reserve(plan, now)
+    elif before in SPENDING and status not in SPENDING:
+        caps.release(plan)
+    if status is Status.APPROVED:
+        bell.ring(bell.WORK)
+    elif before and (status in FINAL or status is Status.QUARANTINED):
+        bell.ring(plan.stream)  # For an agent that waits.
+
+
+def review_soon(plans: QuerySet[Plan], now: datetime) -> None:
+    """Have a worker judge the open ones again, because their authority has changed."""
+    plans.filter(status__in=OPEN).update(due_at=now)
+    bell.ring(bell.WORK)
+
+
+def _state(plan: Plan) -> dict[str, object]:
+    return {name: plan.serializable_value(name) for name in Plan.STATE}

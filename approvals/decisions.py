@@ -1,0 +1,197 @@
+"""What a person can do with a plan: approve, decline, amend, and take an approval back.
+
+Each names the digest that the person saw, and raises `Refused` with the true state if it is late.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from approvals import actions, drafting, proposals
+from approvals.authority import cases, review, standing
+from approvals.authority.cases import Case
+from approvals.authority.review import Verdict
+from approvals.models import Approval, Plan
+from approvals.policy.rules import Rule
+from approvals.statuses import Status
+from effects import seam
+from effects.errors import CounterfoilError, InvalidInput, Refused
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+# Each amendment lengthens the chain that every later check of standing must walk.
+MAX_AMENDMENTS = 20
+
+
+def approve(
+    plan_id: str,
+    person: "User",
+    digest: str,
+    *,
+    reason: str = "",
+    valid_seconds: float | None = None,
+) -> Approval:
+    """The approval lasts as long as the plan, or `valid_seconds` if that is less."""
+    proposals.check_text(reason, "reason")
+    with _deciding("approve", cases.find(plan_id), digest) as (case, verdict, rule):
+        plan, now = case.plan, case.now
+        seats = standing.seats_for(person, plan, rule.group, now)
+        if any(each.person_id == person.pk for each in verdict.approvals):
+            raise Refused("already_approved", "You have approved this plan already.")
+        taken = {key for each in verdict.approvals for key in (each.seat_id, each.person_id)}
+        if (seat := next((key for key in seats if key not in taken), None)) is None:
+            raise Refused("already_approved", "Your approval has been given by or for a stand-in.")
+        expires_at = plan.expires_at
+        if valid_seconds is not None:
+            expires_at = min(expires_at, now + timedelta(seconds=valid_seconds))
+        hold_until = now + timedelta(seconds=rule.hold_seconds)
+        if hold_until >= expires_at:
+            raise Refused("too_late", "The plan would expire before the approval's hold had ended.")
+
+        # An earlier approval from this person or seat no longer counts; this one replaces it.
+        _close(case, plan.approvals.filter(Q(person=person) | Q(seat_id=seat)), person)
+        approval = Approval.objects.create(
+            plan=plan,
+            digest=digest,
+            person=person,
+            seat_id=seat,
+            reason=reason.strip(),
+            created_at=now,
+            hold_until=hold_until,
+            expires_at=expires_at,
+        )
+        case.note(
+            "approval_given",
+            person.get_username(),
+            approval=approval.id,
+            digest=digest,
+            on_behalf_of=None if seat == person.pk else approval.seat.get_username(),
+            reason=approval.reason,
+            hold_until=hold_until,
+            expires_at=expires_at,
+        )
+        review.run(case)
+    return approval
+
+
+def decline(plan_id: str, person: "User", digest: str, *, reason: str) -> Plan:
+    proposals.check_text(reason, "reason")
+    with _deciding("decline", cases.find(plan_id), digest) as (case, _, rule):
+        seat = standing.seats_for(person, case.plan, rule.group, case.now, approving=False)[0]
+        if not reason.strip():
+            raise InvalidInput("is required, so that the agent can be told why", "reason")
+        name = person.get_username()
+        absent = None if seat == person.pk else type(person)._default_manager.get(pk=seat)
+        case.plan.decided_at = case.now
+        case.end(
+            Status.DECLINED,
+            name,
+            "declined",
+            f"Declined by {name}: {reason.strip()}",
+            digest=digest,
+            on_behalf_of=absent and absent.get_username(),
+        )
+    return case.plan
+
+
+def amend(
+    plan_id: str, person: "User", digest: str, arguments: Mapping[str, Any], *, reason: str = ""
+) -> Plan:
+    """Supersede the plan by one with other arguments, which starts with no approvals."""
+    proposals.check_text(reason, "reason")
+    old = cases.find(plan_id)
+    standing.seats_for(person, old, old.group, seam.now(), approving=False)
+    successor = _draft_successor(old, arguments)
+    successor.amended_by = person
+    with _deciding("amend", old, digest, successor) as (case, _, rule):
+        standing.seats_for(person, case.plan, rule.group, case.now, approving=False)
+        name = person.get_username()
+        detail = f"Amended by {name}. Operation {successor.operation_id} takes its place."
+        case.plan.decided_at = case.now
+        # First, so that the business key is free for the successor.
+        case.end(
+            Status.SUPERSEDED, name, "amended", detail, successor=successor.id, why=reason.strip()
+        )
+        proposals.record(replace(case, plan=successor), actor=name)
+        if successor.status == Status.DENIED:
+            raise Refused(
+                successor.reason or "denied",
+                f"The amended plan would be denied, so nothing was changed. {successor.detail}",
+            )
+    return successor
+
+
+def revoke(plan_id: str, person: "User") -> Plan:
+    """Take this person's approval back. Repeating it changes nothing, and is no error."""
+    with cases.opened("revoke", cases.find(plan_id)) as case:
+        plan = case.plan
+        own = plan.approvals.filter(Q(person=person) | Q(seat=person))
+        if not own.exists():
+            raise Refused("approval_missing", "You have not approved this plan.")
+        if plan.admitted and own.filter(revoked_at=None).exists():
+            raise Refused("too_late", "Too late: the plan has been admitted for sending.")
+        if plan.open:
+            _close(case, own, person)
+            review.run(case)
+    return plan
+
+
+@contextmanager
+def _deciding(
+    name: str, plan: Plan, digest: str, successor: Plan | None = None
+) -> Iterator[tuple[Case, Verdict, Rule]]:
+    """Open a waiting plan. If the decision is refused, what the review found is still kept."""
+    refusal: CounterfoilError | None = None
+    with cases.opened(name, plan, successor) as case:
+        verdict = review.run(case) if case.plan.open else None
+        if not (verdict and verdict.rule and verdict.status is Status.AWAITING_APPROVAL):
+            refusal = _no_longer_waiting(case.plan)
+        elif digest != case.plan.digest:
+            refusal = Refused(
+                "digest_mismatch",
+                "The digest in the form is not this plan's. Read the plan again, then decide.",
+            )
+        else:
+            try:
+                with transaction.atomic():
+                    yield case, verdict, verdict.rule
+            except CounterfoilError as error:
+                refusal = error
+    if refusal:
+        raise refusal
+
+
+def _no_longer_waiting(plan: Plan) -> Refused:
+    detail = plan.detail
+    if plan.admitted:
+        consumed = plan.approvals.exclude(consumed_at=None).select_related("person").order_by("id")
+        names = " and ".join(each.person.get_username() for each in consumed)
+        detail = f"Approved by {names}." if names else "Policy allowed it."
+    status = plan.status.replace("_", " ")
+    return Refused(plan.status, f"This plan is no longer waiting: it is {status}. {detail}")
+
+
+def _close(case: Case, approvals: QuerySet[Approval], person: "User") -> None:
+    for approval in approvals.filter(revoked_at=None, consumed_at=None):
+        Approval.objects.filter(id=approval.id).update(revoked_at=case.now)
+        case.note("approval_revoked", person.get_username(), approval=approval.id)
+
+
+def _draft_successor(old: Plan, arguments: Mapping[str, Any]) -> Plan:
+    root, _, suffix = old.id.partition("~")
+    number = int(suffix.partition("-")[0] or 0) + 1
+    if number > MAX_AMENDMENTS:
+        raise Refused("too_many_amendments", "It has been amended too often. Decline it instead.")
+    plan = drafting.draft(old.id, old.delegation, actions.named(old.action), arguments, old.note)
+    if plan.digest == old.digest:
+        raise InvalidInput("Nothing would change. Edit a value, or go back to the plan.")
+    # No agent can choose an ID with a tilde. The digest keeps the provider key from being used
+    # for other content, should the plan be amended differently after a restore.
+    plan.id, plan.predecessor = f"{root}~{number}-{plan.digest[:8]}", old
+    return plan

@@ -1,0 +1,1 @@
+"""Who there is: `agents` with their delegations, and `people` with their roles."""

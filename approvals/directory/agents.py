@@ -1,0 +1,165 @@
+"""Agents, their tokens and their delegations. Every change is an event with its actor."""
+
+import re
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from approvals import actions
+from approvals.authority import locks, transitions
+from approvals.models import Agent, Delegation
+from effects import canonical, events, seam
+from effects.errors import InvalidInput, NotFound, Refused
+from effects.money import is_currency
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+STREAM = "agents"
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+TOKEN_PREFIX = "cfa_"
+
+
+@dataclass(frozen=True)
+class Grant:
+    actions: Sequence[str] = ()  # Empty for every action.
+    limit_minor: int | None = None
+    limit_currency: str | None = None
+    expires_at: datetime | None = None
+
+
+def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> str:
+    """Returns the token, of which only a digest is kept."""
+    if not NAME.fullmatch(name):
+        raise InvalidInput(
+            "must be 1 to 64 ASCII letters, digits and _.- and start with a letter or digit", "name"
+        )
+    token = _new_token()
+    with seam.commit("add_agent"):
+        locks.to_change_delegation(name)
+        seam.lock([STREAM])
+        if taken := Agent.objects.filter(name__iexact=name).first():
+            raise Refused("name_taken", f"There is or was an agent named {taken}. Choose another.")
+        now = seam.now()
+        agent = Agent.objects.create(
+            name=name, token_digest=canonical.digest(token), created_at=now
+        )
+        events.append(STREAM, "agent_added", now, actor=actor, agent=name)
+        _grant(agent, subject, grant, now, actor)
+    return token
+
+
+def authenticate(token: str) -> Agent | None:
+    digest = canonical.digest(canonical.storable(token))
+    return Agent.objects.filter(token_digest=digest, revoked_at=None).first()
+
+
+def rotate(name: str, *, actor: str) -> str:
+    """Replace the token. The delegation and the agent's plans stay as they are."""
+    token = _new_token()
+    with _changing(name) as (agent, now):
+        _refuse_revoked(agent)
+        agent.token_digest = canonical.digest(token)
+        agent.save(update_fields=["token_digest"])
+        events.append(STREAM, "token_rotated", now, actor=actor, agent=name)
+    return token
+
+
+def revoke(name: str, *, actor: str) -> bool:
+    """End the agent and its delegation for good. Returns False if that had been done."""
+    with _changing(name) as (agent, now):
+        if agent.revoked_at:
+            return False
+        _end_delegation(agent, now, actor)
+        agent.revoked_at = now
+        agent.save(update_fields=["revoked_at"])
+        events.append(STREAM, "agent_revoked", now, actor=actor, agent=name)
+    return True
+
+
+def delegate(name: str, grant: Grant, *, actor: str) -> Delegation:
+    """Replace the delegation. Plans that were proposed under the old one lose their authority."""
+    with _changing(name) as (agent, now):
+        _refuse_revoked(agent)
+        subject = agent.delegations.latest("id").subject
+        _end_delegation(agent, now, actor)
+        return _grant(agent, subject, grant, now, actor)
+
+
+def revoke_delegation(name: str, *, actor: str) -> None:
+    """The agent can still read its operations, but whatever it proposes is denied."""
+    with _changing(name) as (agent, now):
+        _end_delegation(agent, now, actor)
+
+
+@contextmanager
+def _changing(name: str) -> Iterator[tuple[Agent, datetime]]:
+    with seam.commit("change_agent"):
+        agent = None
+        if NAME.fullmatch(name):
+            locks.to_change_delegation(name)
+            agent = Agent.objects.filter(name=name).first()
+        if agent is None:
+            raise NotFound(f"There is no agent named {name}.")
+        yield agent, seam.now()
+
+
+def _new_token() -> str:
+    # With 256 random bits, a plain digest is as hard to reverse as a slow one.
+    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def _refuse_revoked(agent: Agent) -> None:
+    if agent.revoked_at:
+        raise Refused("agent_revoked", f"Agent {agent} is revoked. Add a new one.")
+
+
+def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: str) -> Delegation:
+    names = sorted({actions.named(name).name for name in grant.actions})
+    limit, currency = grant.limit_minor, grant.limit_currency
+    if limit is not None and not 1 <= limit <= actions.MAX_AMOUNT_MINOR:
+        raise InvalidInput("must be above zero and fit in 63 bits", "limit")
+    if (limit is None) != (currency is None) or (
+        currency is not None and not is_currency(currency)
+    ):
+        raise InvalidInput("needs an amount and an ISO 4217 currency, or neither", "limit")
+    if grant.expires_at and grant.expires_at <= now:
+        raise InvalidInput("is in the past", "expires")
+    if not subject.is_active:
+        raise Refused("subject_inactive", f"{subject.get_username()} is deactivated.")
+    delegation = Delegation.objects.create(
+        agent=agent,
+        subject=subject,
+        actions=names,
+        limit_minor=limit,
+        limit_currency=currency,
+        expires_at=grant.expires_at,
+        created_at=now,
+    )
+    events.append(
+        STREAM,
+        "delegation_granted",
+        now,
+        actor=actor,
+        agent=agent.name,
+        delegation=delegation.id,
+        subject=subject.get_username(),
+        actions=names,
+        limit_minor=limit,
+        limit_currency=currency,
+        expires_at=grant.expires_at,
+    )
+    return delegation
+
+
+def _end_delegation(agent: Agent, now: datetime, actor: str) -> None:
+    if live := agent.delegations.filter(revoked_at=None).first():
+        live.revoked_at = now
+        live.save(update_fields=["revoked_at"])
+        events.append(
+            STREAM, "delegation_revoked", now, actor=actor, agent=agent.name, delegation=live.id
+        )
+        transitions.review_soon(agent.plans.all(), now)

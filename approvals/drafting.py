@@ -1,0 +1,83 @@
+"""From untrusted arguments to a plan that is ready to be recorded."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from approvals import actions, plans
+from approvals.actions import Action, Reading
+from approvals.authority import delegations
+from approvals.errors import DestinationUnavailable
+from approvals.models import Delegation, Plan
+from effects import canonical, redaction, seam
+from effects.errors import InvalidInput
+
+logger = logging.getLogger(__name__)
+
+
+def draft(
+    plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
+) -> Plan:
+    """Validate, read the destination and freeze. No transaction is open, and nothing is saved."""
+    checked = action.validate(arguments)
+    amount_minor, currency = action.amount_of(checked) or (None, None)
+    payee = action.payee_of(checked)
+    # The plan goes back to the agent, so one without authority learns nothing of the destination,
+    # nor of other agents' business keys.
+    trusted = delegation.covers(action.name) and not delegations.lapse(delegation, seam.now())
+    reading = read(action, checked) if trusted else Reading()
+    version = reading.version or action.version
+    text = plans.freeze(
+        plans.PlanDocument(
+            action.name, version, checked, dict(reading.expected), dict(reading.facts)
+        )
+    )
+    key = [checked.get(name) for name in action.business_key]
+    return Plan(
+        id=plan_id,
+        agent_id=delegation.agent_id,
+        subject_id=delegation.subject_id,
+        delegation=delegation,
+        canonical=text,
+        digest=canonical.digest(text),
+        proposal_digest=fingerprint(action.name, arguments),
+        note=note,
+        action=action.name,
+        version=version,
+        amount_minor=amount_minor,
+        currency=currency,
+        payee=payee,
+        business_key=fingerprint(action.name, key) if key and trusted else None,
+        likeness=fingerprint(
+            action.name, [payee, amount_minor, currency] if payee and amount_minor else checked
+        ),
+    )
+
+
+def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
+    """What the destination says now."""
+    try:
+        reading = action.read(arguments)
+    except InvalidInput:
+        raise
+    except Exception as error:
+        raise _unavailable(action, error) from error
+    try:
+        canonical.encode({"expected": dict(reading.expected), "facts": dict(reading.facts)})
+        if reading.version and not actions.find(action.name, reading.version):
+            raise LookupError(f"Version {reading.version} is not registered.")
+    except Exception as error:  # The action's fault, or the destination's; never the agent's.
+        raise _unavailable(action, error) from error
+    return reading
+
+
+def fingerprint(action_name: str, value: object) -> str:
+    return canonical.digest(canonical.encode({"action": action_name, "arguments": value}))
+
+
+def _unavailable(action: Action, error: Exception) -> DestinationUnavailable:
+    logger.warning("The destination of %s was not read: %s", action.name, redaction.describe(error))
+    return DestinationUnavailable(
+        f"The destination of {action.name} could not be read. Nothing was recorded, so repeat "
+        "the same call in a moment."
+    )

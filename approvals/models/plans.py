@@ -1,0 +1,236 @@
+"""Plans, and the approvals and permits that authorise them."""
+
+from functools import cached_property
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+
+from approvals import actions, plans
+from approvals.errors import PlanAltered
+from approvals.models.directory import Agent, Delegation
+from approvals.models.policy import PolicyRevision
+from approvals.statuses import ADMITTED, FINAL, LIVE, OPEN, Status
+from effects import events
+
+# ruff: noqa: DJ001 - NULL means "none" here.
+
+
+class Plan(models.Model):
+    #: The only columns that ever change. `authority.transitions` writes them.
+    STATE = (
+        "status",
+        "reason",
+        "detail",
+        "revision",
+        "rule",
+        "group",
+        "quorum",
+        "passkey",
+        "escalation",
+        "escalation_detail",
+        "expires_at",
+        "due_at",
+        "decided_at",
+        "ended_at",
+    )
+
+    # AGENT/ID, which is also the ID of the ledger's operation once the plan is admitted.
+    id = models.CharField(primary_key=True, max_length=255)
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, related_name="plans", db_index=False)
+    subject = models.ForeignKey(
+        settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+"
+    )
+    delegation = models.ForeignKey(
+        Delegation, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
+    canonical = models.TextField()
+    digest = models.CharField(max_length=64)
+    proposal_digest = models.CharField(max_length=64)  # Of the action and arguments as they came.
+    note = models.TextField(blank=True)
+    predecessor = models.OneToOneField(
+        "self", null=True, on_delete=models.PROTECT, related_name="successor"
+    )
+    amended_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, null=True, on_delete=models.PROTECT, related_name="+"
+    )
+    created_at = models.DateTimeField(db_index=True)
+
+    # Copied out of the canonical bytes, so that they can be searched and summed.
+    action = models.CharField(max_length=64)
+    version = models.CharField(max_length=255)
+    amount_minor = models.BigIntegerField(null=True)
+    currency = models.CharField(max_length=3, null=True)
+    payee = models.TextField(null=True)
+    business_key = models.CharField(max_length=64, null=True)
+    likeness = models.CharField(max_length=64)  # Look-alikes share this digest.
+
+    status = models.CharField(max_length=20, choices=[(s.value, s.value) for s in Status])
+    reason = models.TextField(null=True)
+    detail = models.TextField(blank=True)
+    # What the latest review found. Admission never relies on it, but reviews afresh.
+    revision = models.ForeignKey(
+        PolicyRevision, null=True, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
+    rule = models.TextField(null=True)
+    group = models.TextField(null=True)
+    quorum = models.PositiveIntegerField(default=0)  # 0 where policy alone decides.
+    passkey = models.BooleanField(default=False)
+    # Why a person must decide whatever the rule says. Once set, it stays.
+    escalation = models.CharField(max_length=32, null=True)
+    escalation_detail = models.TextField(blank=True)
+    expires_at = models.DateTimeField()
+    due_at = models.DateTimeField(null=True)  # When a worker next looks at an open plan.
+    decided_at = models.DateTimeField(null=True)  # When people approved, declined or amended it.
+    ended_at = models.DateTimeField(null=True, db_index=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="plan_due", fields=["status", "due_at"]),
+            models.Index(name="plan_expiring", fields=["status", "expires_at"]),
+            models.Index(name="plan_of_agent", fields=["agent", "status"]),
+            models.Index(name="plan_likeness", fields=["likeness", "status"]),
+            models.Index(name="plan_payee", fields=["payee", "status", "created_at"]),
+            models.Index(name="plan_business_key", fields=["business_key"]),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                name="plan_one_live_business_key",
+                fields=["business_key"],
+                condition=Q(business_key__isnull=False, status__in=[s.value for s in LIVE]),
+            ),
+            models.CheckConstraint(
+                name="plan_amount_is_positive",
+                condition=Q(amount_minor=None, currency=None)
+                | Q(amount_minor__gte=1, currency__isnull=False),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    def get_absolute_url(self) -> str:
+        return reverse("approvals:plan", args=[self.agent_id, self.operation_id])
+
+    @property
+    def url(self) -> str:
+        return f"{settings.COUNTERFOIL_URL}{self.get_absolute_url()}"
+
+    @property
+    def operation_id(self) -> str:
+        """The ID as its agent knows it."""
+        return self.id.partition("/")[2]
+
+    @property
+    def stream(self) -> str:
+        return events.stream_of(self.id)
+
+    @cached_property
+    def document(self) -> plans.PlanDocument:
+        """Raises `PlanAltered` if the stored bytes no longer match the digest."""
+        return plans.thaw(self.canonical, self.digest)
+
+    @property
+    def summary(self) -> str:
+        """What the plan does, in one line of untrusted text."""
+        try:
+            return actions.summary(self.document)
+        except PlanAltered as error:
+            return str(error)
+
+    @property
+    def open(self) -> bool:
+        return self.status in OPEN
+
+    @property
+    def admitted(self) -> bool:
+        return self.status in ADMITTED
+
+    @property
+    def final(self) -> bool:
+        return self.status in FINAL
+
+
+class Permit(models.Model):
+    """Why a plan may run. Every send, the first and each resend, needs it to be current."""
+
+    plan = models.OneToOneField(
+        Plan, primary_key=True, on_delete=models.PROTECT, related_name="permit"
+    )
+    digest = models.CharField(max_length=64)
+    subject = models.ForeignKey(
+        settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
+    delegation = models.ForeignKey(
+        Delegation, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
+    revision = models.ForeignKey(
+        PolicyRevision, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
+    rule = models.TextField()
+    approval_ids = models.JSONField(default=list)
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Permit for {self.plan_id}"
+
+
+class Approval(models.Model):
+    """One person's yes to one digest under one operation ID."""
+
+    plan = models.ForeignKey(Plan, on_delete=models.PROTECT, related_name="approvals")
+    digest = models.CharField(max_length=64)
+    person = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
+    # Whose authority is used: the person's own, or that of someone they stand in for.
+    seat = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
+    reason = models.TextField(blank=True)
+    created_at = models.DateTimeField()
+    hold_until = models.DateTimeField()
+    expires_at = models.DateTimeField()
+    revoked_at = models.DateTimeField(null=True)
+    consumed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="approval_one_live_per_person",
+                fields=["plan", "person"],
+                condition=Q(revoked_at=None),
+            ),
+            models.UniqueConstraint(
+                name="approval_one_live_per_seat",
+                fields=["plan", "seat"],
+                condition=Q(revoked_at=None),
+            ),
+            models.CheckConstraint(
+                name="approval_revoked_or_consumed",
+                condition=Q(revoked_at=None) | Q(consumed_at=None),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Approval {self.pk} of {self.plan_id}"
+
+
+class Reservation(models.Model):
+    """A plan's share of every cap, for as long as its money may have been spent.
+
+    The key rises in the order in which shares were taken under a cap's lock.
+    """
+
+    plan = models.OneToOneField(Plan, on_delete=models.PROTECT, related_name="reservation")
+    action = models.CharField(max_length=64)
+    agent_name = models.CharField(max_length=64)
+    subject_key = models.TextField()
+    payee = models.TextField(null=True)
+    currency = models.CharField(max_length=3)
+    amount_minor = models.BigIntegerField()
+    at = models.DateTimeField()
+
+    class Meta:
+        indexes = [models.Index(name="reservation_window", fields=["currency", "at"])]
+
+    def __str__(self) -> str:
+        return f"Reservation for {self.plan_id}"

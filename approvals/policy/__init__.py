@@ -1,0 +1,1 @@
+"""The policy file: `rules` evaluates it, `parsing` reads it, `revisions` activates it."""
