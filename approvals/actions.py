@@ -70,6 +70,9 @@ class Action:
     max_attempts: int = EffectContract.max_attempts
     local: bool = False
 
+    #: A tool that changes nothing. It has `query` in place of `send`, and needs no plan.
+    read_only: bool = False
+
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of the arguments."""
         return {**self.Arguments.model_json_schema(), "additionalProperties": False}
@@ -103,6 +106,34 @@ class Action:
     def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
         """Make the write, and return its result as JSON values."""
         raise NotImplementedError
+
+    def query(self, arguments: Mapping[str, Any]) -> Any:
+        """Answer a read-only call with JSON values."""
+        raise NotImplementedError
+
+    @property
+    def settles_itself(self) -> bool:
+        """Whether a lost reply can be settled without a person."""
+        asks = hasattr(self, "probe") or hasattr(self, "fence")
+        return self.local or self.provider_idempotency_guaranteed or asks
+
+    @property
+    def recovery(self) -> str:
+        """What happens when a reply is lost, in a sentence or two."""
+        if self.local:
+            return "No reply can be lost: the effect and its receipt are one commit."
+        if not self.settles_itself:
+            return (
+                "If the reply is lost, it is not sent again. An operator finds out what happened."
+            )
+        means = {
+            "looks it up at the provider": hasattr(self, "probe"),
+            "can safely resend it under the same key": self.provider_idempotency_guaranteed,
+            "can have the provider refuse it for good": hasattr(self, "fence"),
+        }
+        *first, last = [words for words, available in means.items() if available]
+        steps = f"{', '.join(first)} and {last}" if first else last
+        return f"If the reply is lost, Counterfoil {steps}. Failing that, an operator decides."
 
     @property
     def label(self) -> str:
@@ -162,8 +193,9 @@ def register(action: A) -> A:
     def send(plan: Any, idempotency_key: str) -> Any:
         return instance.send(PlanDocument.from_value(plan), idempotency_key=idempotency_key)
 
-    contract = instance.contract()
-    registry.add(registry.Registration(contract, send, PERMIT_GUARD, instance.timeout_seconds))
+    if not instance.read_only:
+        contract = instance.contract()
+        registry.add(registry.Registration(contract, send, PERMIT_GUARD, instance.timeout_seconds))
     registered.setdefault(instance.name, {})[instance.version] = instance
     return action
 
@@ -201,8 +233,9 @@ def _check_definition(action: Action) -> None:
         )
     if find(name, action.version):
         raise UsageError(f"Version {action.version} of action {name} is registered twice.")
-    if type(action).send is Action.send:
-        raise UsageError(f"Action {name} has no send method.")
+    method = "query" if action.read_only else "send"
+    if getattr(type(action), method) is getattr(Action, method):
+        raise UsageError(f"Action {name} has no {method} method.")
     if type(action).schema is Action.schema and not hasattr(action, "Arguments"):
         raise UsageError(f"Action {name} has no Arguments model.")
     if isinstance(action.business_key, str):

@@ -19,12 +19,14 @@ def draft(
     plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
 ) -> Plan:
     """Validate, read the destination and freeze. No transaction is open, and nothing is saved."""
+    if action.read_only:
+        raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
     checked = action.validate(arguments)
     amount_minor, currency = action.amount_of(checked) or (None, None)
     payee = action.payee_of(checked)
     # The plan goes back to the agent, so one without authority learns nothing of the destination,
     # nor of other agents' business keys.
-    trusted = delegation.covers(action.name) and not delegations.lapse(delegation, seam.now())
+    trusted = not delegations.refusal_of_action(delegation, action.name, seam.now())
     reading = read(action, checked) if trusted else Reading()
     version = reading.version or action.version
     text = plans.freeze(
@@ -61,13 +63,13 @@ def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
     except InvalidInput:
         raise
     except Exception as error:
-        raise _unavailable(action, error) from error
+        raise unavailable(action, error) from error
     try:
         canonical.encode({"expected": dict(reading.expected), "facts": dict(reading.facts)})
         if reading.version and not actions.find(action.name, reading.version):
             raise LookupError(f"Version {reading.version} is not registered.")
     except Exception as error:  # The action's fault, or the destination's; never the agent's.
-        raise _unavailable(action, error) from error
+        raise unavailable(action, error) from error
     return reading
 
 
@@ -75,7 +77,7 @@ def fingerprint(action_name: str, value: object) -> str:
     return canonical.digest(canonical.encode({"action": action_name, "arguments": value}))
 
 
-def _unavailable(action: Action, error: Exception) -> DestinationUnavailable:
+def unavailable(action: Action, error: Exception) -> DestinationUnavailable:
     logger.warning("The destination of %s was not read: %s", action.name, redaction.describe(error))
     return DestinationUnavailable(
         f"The destination of {action.name} could not be read. Nothing was recorded, so repeat "

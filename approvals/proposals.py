@@ -1,4 +1,4 @@
-"""What an agent can do: propose, and withdraw."""
+"""What an agent can do: propose, withdraw, and read."""
 
 import re
 from collections.abc import Mapping
@@ -7,13 +7,13 @@ from typing import Any
 from django.conf import settings
 
 from approvals import actions, drafting
-from approvals.authority import cases, review
+from approvals.authority import cases, delegations, review
 from approvals.authority.cases import Case
 from approvals.errors import Duplicate, PlanAltered, TooManyWaiting
 from approvals.models import Agent, Plan
 from approvals.statuses import LIVE, Status
-from effects import canonical
-from effects.errors import InvalidInput, OperationConflictError, Refused
+from effects import canonical, redaction, seam
+from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
@@ -73,6 +73,23 @@ def withdraw(agent: Agent, operation_id: str) -> Plan:
         if case.plan.open:
             case.end(Status.WITHDRAWN, f"agent:{agent.name}", "withdrawn", "The agent withdrew it.")
     return case.plan
+
+
+def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
+    """Pass a read straight through. It needs a delegation, but no plan, and leaves no record."""
+    definition = actions.named(action)
+    if not definition.read_only:
+        raise InvalidInput(f"{action} writes, so it must be proposed", "action")
+    delegation = agent.delegations.select_related("subject").latest("id")
+    if refusal := delegations.refusal_of_action(delegation, action, seam.now()):
+        raise refusal
+    checked = definition.validate(arguments)
+    try:
+        return redaction.masked(definition.query(checked))
+    except CounterfoilError:
+        raise
+    except Exception as error:
+        raise drafting.unavailable(definition, error) from error
 
 
 def check_text(text: str, field: str) -> None:

@@ -17,11 +17,17 @@ def lapse(delegation: Delegation, now: datetime) -> Refused | None:
     return None
 
 
-def refusal(delegation: Delegation, plan: Plan, now: datetime) -> Refused | None:
+def refusal_of_action(delegation: Delegation, action: str, now: datetime) -> Refused | None:
     if lapsed := lapse(delegation, now):
         return lapsed
-    if not delegation.covers(plan.action):
-        return Refused("not_delegated", f"The agent's delegation does not cover {plan.action}.")
+    if not delegation.covers(action):
+        return Refused("not_delegated", f"The agent's delegation does not cover {action}.")
+    return None
+
+
+def refusal(delegation: Delegation, plan: Plan, now: datetime) -> Refused | None:
+    if refused := refusal_of_action(delegation, plan.action, now):
+        return refused
     limit, currency = delegation.limit_minor, delegation.limit_currency
     if limit is None or currency is None or plan.amount_minor is None:
         return None

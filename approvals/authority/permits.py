@@ -6,11 +6,13 @@ from datetime import datetime
 from approvals.authority import delegations, locks, transitions
 from approvals.authority.cases import Case
 from approvals.authority.review import Verdict
+from approvals.errors import PlanAltered
 from approvals.models import Approval, Permit, Plan
 from approvals.policy import revisions
 from approvals.statuses import Status
 from effects import canonical
 from effects.contracts import EffectStatus
+from effects.ledger import incidents
 from effects.models import Operation
 from effects.registry import Guard, Stake
 
@@ -74,7 +76,9 @@ class PermitGuard(Guard):
         if (permit := permits.filter(plan_id=operation.id).first()) is None:
             return "It has no permit."
         if not permit.digest == operation.fingerprint == canonical.digest(permit.plan.canonical):
-            return "Its bytes are not those that the permit names."
+            detail = "The plan's bytes are not those that its permit names."
+            incidents.raise_for(operation.id, PlanAltered.code, detail)
+            return detail
         # By number: the same text activated again is another revision, and revives nothing.
         active = revisions.active()
         if active is None or active.number != permit.revision_id:
