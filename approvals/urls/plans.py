@@ -1,5 +1,10 @@
 """The inbox and the plan page."""
 
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.views import inbox, plan
+
+urlpatterns = [
+    path("", inbox.inbox, name="inbox"),
+    path("plans/<agent>/<operation_id>/", plan.plan, name="plan"),
+]
