@@ -2,14 +2,16 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from django.db.models import Max, QuerySet
+
 from approvals import actions
-from approvals.authority import locks, transitions
+from approvals.authority import delegations, locks, transitions
 from approvals.models import Agent, Delegation
 from effects import canonical, events, seam
 from effects.errors import InvalidInput, NotFound, Refused
@@ -29,6 +31,32 @@ class Grant:
     limit_minor: int | None = None
     limit_currency: str | None = None
     expires_at: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An agent as it is listed, with its latest delegation."""
+
+    agent: Agent
+    delegation: Delegation
+    status: str  # "active", "revoked", or the code of the delegation's lapse.
+
+
+def everyone() -> QuerySet[Agent]:
+    return Agent.objects.order_by("name")
+
+
+def entries(agents: Iterable[Agent]) -> list[Entry]:
+    listed, now = list(agents), seam.now()
+    ids = Delegation.objects.filter(agent__in=listed).values("agent").annotate(last=Max("id"))
+    latest = Delegation.objects.filter(id__in=ids.values("last")).select_related("subject")
+    by_agent = {delegation.agent_id: delegation for delegation in latest}
+    found = []
+    for agent in listed:
+        lapse = delegations.lapse(by_agent[agent.name], now)
+        status = "revoked" if agent.revoked_at else lapse.code if lapse else "active"
+        found.append(Entry(agent, by_agent[agent.name], status))
+    return found
 
 
 def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> str:

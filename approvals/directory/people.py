@@ -1,11 +1,14 @@
 """People, their roles and their groups. Every change is an event with its actor."""
 
-from collections.abc import Collection
+import secrets
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from django.contrib.auth import get_user_model, password_validation
 from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
 
 from approvals.authority import locks
 from effects import canonical, events, seam
@@ -18,6 +21,37 @@ if TYPE_CHECKING:
 
 STREAM = "people"
 MAX_GROUP_CHARACTERS = 64
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A person as they are listed."""
+
+    person: "User"
+    name: str
+    email: str
+    roles: list[Role]
+    groups: list[str]
+
+
+def everyone() -> QuerySet["User"]:
+    model = get_user_model()
+    return model._default_manager.order_by(model.USERNAME_FIELD).prefetch_related("groups")
+
+
+def entries(people: Iterable["User"]) -> list[Entry]:
+    found = []
+    for person in people:
+        names = {group.name for group in person.groups.all()}
+        roles = [role for role in Role if role.group_name in names]
+        groups = sorted(name for name in names if ":" not in name)
+        email = getattr(person, person.get_email_field_name(), "")
+        found.append(Entry(person, person.get_username(), email, roles, groups))
+    return found
+
+
+def new_password() -> str:
+    return "-".join(secrets.token_hex(3) for _ in range(4))
 
 
 def find(name: str) -> "User":
@@ -33,13 +67,14 @@ def add(
     *,
     roles: Collection[Role] = (),
     groups: Collection[str] = (),
+    email: str = "",
     password: str | None = None,
     actor: str,
 ) -> "User":
     """Without a password, the person can be an agent's subject but cannot sign in."""
     model = get_user_model()
     name = model.normalize_username(check_name(name, "name"))
-    person = model(**{model.USERNAME_FIELD: name})
+    person = model(**{model.get_email_field_name(): email, model.USERNAME_FIELD: name})
     try:
         model._meta.get_field(model.USERNAME_FIELD).clean(name, person)  # type: ignore[union-attr]
     except ValidationError as error:

@@ -9,13 +9,19 @@ from approvals.policy import parsing
 from approvals.policy.rules import Policy
 from effects import canonical, events, seam
 from effects.contracts import check_name
-from effects.errors import Refused
+from effects.errors import NotFound, Refused
 
 STREAM = "policy"
 
 
 def active() -> PolicyRevision | None:
     return PolicyRevision.objects.order_by("-number").first()
+
+
+def find(number: int) -> PolicyRevision:
+    if revision := PolicyRevision.objects.filter(number=number).first():
+        return revision
+    raise NotFound(f"There is no policy revision {number}.")
 
 
 def policy_of(revision: PolicyRevision | None) -> Policy:

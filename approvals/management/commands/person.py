@@ -1,0 +1,104 @@
+import getpass
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from approvals.directory import people
+from approvals.management import terminal
+from effects.errors import InvalidInput
+from effects.management import base
+from effects.roles import Role
+from effects.text import visible
+
+
+class Command(base.Command):
+    help = "Add and list people, and set their passwords."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        add = self.add_subcommand(parser, "add", self.add, "Add a person.")
+        add.add_argument("name", metavar="NAME")
+        add.add_argument(
+            "--role",
+            dest="roles",
+            action="append",
+            default=[],
+            choices=[role.value for role in Role],
+            help="Repeat for several roles.",
+        )
+        add.add_argument(
+            "--group",
+            dest="groups",
+            metavar="GROUP",
+            action="append",
+            default=[],
+            help="A group that the policy can name. Repeat for several.",
+        )
+        add.add_argument("--email", default="", help="Where notifications go.")
+        self.add_subcommand(parser, "list", self.show, "List people.", needs="reads", json=True)
+        password = self.add_subcommand(
+            parser, "password", self.password, "Set a password, and sign the person out."
+        )
+        password.add_argument("name", metavar="NAME")
+        for each in (add, password):
+            each.add_argument(
+                "--password-stdin",
+                action="store_true",
+                help="Read the password from standard input. Otherwise one is made and printed.",
+            )
+
+    def add(
+        self,
+        *,
+        name: str,
+        roles: list[str],
+        groups: list[str],
+        email: str,
+        password_stdin: bool,
+        **options: Any,
+    ) -> None:
+        password = _read_password() if password_stdin else people.new_password()
+        people.add(
+            name,
+            roles=[Role(role) for role in roles],
+            groups=groups,
+            email=email,
+            password=password,
+            actor=terminal.actor(),
+        )
+        self._report(f"Added {name}.", None if password_stdin else password)
+
+    def password(self, *, name: str, password_stdin: bool, **options: Any) -> None:
+        person = people.find(name)
+        password = _read_password() if password_stdin else people.new_password()
+        people.set_password(person, password, actor=terminal.actor())
+        self._report(f"Set the password of {name}.", None if password_stdin else password)
+
+    def show(self, *, json: bool, **options: Any) -> None:
+        rows = [
+            {
+                "name": entry.name,
+                "roles": entry.roles if json else ", ".join(entry.roles),
+                "groups": entry.groups if json else ", ".join(entry.groups),
+                "email": entry.email,
+                "status": "active" if entry.person.is_active else "deactivated",
+            }
+            for entry in people.entries(people.everyone())
+        ]
+        self.write_listing(rows, json=json, empty="Nobody yet. Add someone with `person add`.")
+
+    def _report(self, done: str, new_password: str | None) -> None:
+        if new_password is None:
+            self.stdout.write(visible(done))
+        else:
+            self.stderr.write(f"{visible(done)} This password is not shown again:", str)
+            self.stdout.write(new_password)
+
+
+def _read_password() -> str:
+    try:
+        line = getpass.getpass() if sys.stdin.isatty() else sys.stdin.readline()
+    except (EOFError, UnicodeDecodeError):
+        line = ""
+    if not (password := line.removeprefix("\ufeff").rstrip("\r\n")):
+        raise InvalidInput("the first line of standard input is empty or not UTF-8", "password")
+    return password
