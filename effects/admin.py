@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import CharField, Model, QuerySet, TextField
+from django.db.models import CharField, Model, TextField
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
 
-from effects import canonical
 from effects.models import Attempt, Event, Incident, Operation
 from effects.roles import Role, has_role
 from effects.text import visible
@@ -50,11 +49,6 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         self, request: HttpRequest, obj: Model | None = None, change: bool = False, **kwargs: Any
     ) -> Any:
         return super().get_form(request, obj, change, **{**kwargs, "fields": []})
-
-    def get_search_results(
-        self, request: HttpRequest, queryset: QuerySet[Any], search_term: str
-    ) -> tuple[QuerySet[Any], bool]:
-        return super().get_search_results(request, queryset, canonical.storable(search_term))
 
     def _shown(self, name: Any) -> Any:
         fields = {field.name: field for field in self.opts.concrete_fields}

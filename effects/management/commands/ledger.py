@@ -2,18 +2,19 @@ import getpass
 import json as jsonlib
 import os
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
+from django.db import connection
 
 from effects import canonical, desk, events, importing, lookup, narration, outlook, resolving, seam
 from effects.contracts import UNCERTAIN, EffectStatus, check_name
 from effects.errors import InvalidInput, Refused
 from effects.ledger import incidents, pauses
 from effects.ledger.resolutions import Statement
-from effects.management import base
+from effects.management import base, script_ledger
 from effects.models import Incident, Operation, Pause
 from effects.text import visible
 
@@ -33,6 +34,9 @@ OPERATION_FIELDS = [
 
 class Command(base.Command):
     help = "Inspect operations, settle those in doubt, pause sending, import a ledger."
+
+    def needs(self, options: Mapping[str, Any]) -> base.Need:
+        return "nothing" if script_ledger.is_in_use() else super().needs(options)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         def reader(name: str, handler: Callable[..., None], help: str) -> ArgumentParser:
@@ -162,6 +166,10 @@ class Command(base.Command):
     def pause(self, *, action: str | None, actor: str, reason: str, **options: Any) -> None:
         name = _contract_name(action)
         self._say(narration.paused(name, pauses.pause(name, actor=actor, reason=reason)))
+        if not Operation.objects.exists():
+            # From the wrong folder, this command starts a new ledger and pauses that.
+            database = connection.settings_dict["NAME"]
+            self._say(f"Check that this is the right ledger: {database} has no operations.")
 
     def resume(self, *, action: str | None, actor: str, **options: Any) -> None:
         name = _contract_name(action)

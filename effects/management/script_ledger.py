@@ -1,0 +1,16 @@
+"""A plain script's ledger has the tables of `effects` and no others. Commands leave it so."""
+
+from pathlib import Path
+
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+
+def is_in_use() -> bool:
+    """Whether the database is a script's ledger, and needs no migration to be used."""
+    if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
+        return False  # Connecting would create it.
+    executor = MigrationExecutor(connection)
+    if {app for app, _ in executor.recorder.applied_migrations()} != {"effects"}:
+        return False
+    return not executor.migration_plan(executor.loader.graph.leaf_nodes("effects"))

@@ -1,0 +1,86 @@
+"""Operations brought into doubt by the real executor, against a provider that counts."""
+
+import io
+import threading
+
+from django.core.management import call_command
+from django.db import connections
+
+import effects
+from effects import events, registry
+from effects.ledger import claims
+from effects.ledger.resolutions import Statement
+from effects.ledger.values import Request
+from effects.models import Operation
+from effects.testing.provider import FakeProvider
+from effects.worker import Worker
+
+FOUND = Statement("operator", "Looked at the statement.", "TICKET-7")
+STOPPED = Statement("operator", "Killed the process.", "TICKET-7", sender_stopped=True)
+
+
+class Scene:
+    """A provider without keys, and its contract `pay`. An operation's ID is its `id`."""
+
+    def __init__(self, lookup="none", fence=False, guard=None, register=True, **terms):
+        self.provider = FakeProvider(keys=False, lookup=lookup, fence=fence)
+        self.contract = self.provider.contract("pay", operation_id=lambda a: a["id"], **terms)
+        if register:
+            effects.register(self.contract, self.provider.send, guard=guard)
+
+    def execute(self, name="one"):
+        return effects.EffectExecutor().execute(
+            contract=self.contract, arguments={"id": name}, handler=self.provider.send
+        )
+
+    def lose(self, name="one", *, committed):
+        self.provider.inject("after-commit-before-ack" if committed else "before-commit")
+        self.execute(name)
+        return Operation.objects.get(id=name)
+
+    def claim(self, name="one"):
+        """Claim a send that this living process never finishes."""
+        request = Request.of(self.contract, {"id": name})
+        return claims.claim(registry.find("pay", "1"), [request], 30)[0].claim
+
+    def calls(self):
+        return [call.kind for call in self.provider.requests]
+
+
+def work():
+    Worker().run(once=True)
+
+
+def status(name="one"):
+    return Operation.objects.get(id=name).status
+
+
+def history(name="one"):
+    return list(events.history(events.stream_of(name)))
+
+
+def ledger(*arguments):
+    output = io.StringIO()
+    call_command("ledger", *map(str, arguments), stdout=output, stderr=output)
+    return output.getvalue()
+
+
+def at_once(*moves):
+    """Run each move in a thread of its own, and return what each returned or was refused with."""
+    barrier, results = threading.Barrier(len(moves)), []
+
+    def run(move):
+        try:
+            barrier.wait()
+            results.append(move())
+        except effects.CounterfoilError as refusal:
+            results.append(refusal)
+        finally:
+            connections.close_all()
+
+    threads = [threading.Thread(target=run, args=[move]) for move in moves]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return results

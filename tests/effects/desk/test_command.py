@@ -1,0 +1,173 @@
+import getpass
+import json
+import shlex
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from django.core.management import CommandError
+
+from effects import events
+from effects.ledger import incidents
+from effects.models import Pause
+from tests.effects.desk.scenes import Scene, history, ledger, status, work
+from tests.servers import PRODUCTION
+
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
+
+STATEMENT = ["--actor", "operator", "--reason", "Seen.", "--evidence-reference", "TICKET-7"]
+
+
+def test_the_list_filters_by_status():
+    scene = Scene()
+    assert ledger("list") == "There are no operations yet.\n"
+    scene.execute("done")
+    scene.lose("lost", committed=True)
+    for option in (["--status", "quarantined"], ["--in-doubt"]):
+        [row] = json.loads(ledger("list", *option, "--json"))
+        assert (row["operation_id"], row["knowledge"]) == ("lost", "UNRESOLVED")
+    assert len(ledger("list").splitlines()) == 3
+
+
+def test_a_bare_id_serves_where_it_is_unique():
+    scene = Scene()
+    for name in ("buyer/a", "buyer/b", "payer/b", "payer/A", "x/buyer/a"):
+        scene.lose(name, committed=True)
+    assert ledger("confirm", "a", *STATEMENT) == "buyer/a is confirmed.\n"
+    with pytest.raises(CommandError, match="b could mean buyer/b or payer/b"):
+        ledger("confirm", "b", *STATEMENT)
+    for name in ("B", "_", "%", "\udcff"):
+        with pytest.raises(CommandError, match="There is no operation"):
+            ledger("events", name)
+
+
+def test_events_are_told_in_words_and_cannot_drive_the_terminal():
+    Scene().lose(committed=True)
+    ledger("confirm", "one", *STATEMENT, "--reason", "Seen\x1b[2J")
+    assert "operator confirmed it: applied. “Seen\\u001B[2J”" in ledger("events", "one")
+    listed = json.loads(ledger("events", "one", "--json"))
+    assert [each["digest"] for each in listed] == [each.digest for each in history()]
+
+
+def test_a_confirmation_keeps_its_result_exactly():
+    scene = Scene()
+    scene.lose(committed=True)
+    with pytest.raises(CommandError, match="--output-json: The text is not JSON"):
+        ledger("confirm", "one", *STATEMENT, "--output-json", "{'n': 1}")
+    ledger("confirm", "one", *STATEMENT, "--output-json", f'{{"n": {2**63 - 1}}}')
+    assert scene.execute().output == {"n": 2**63 - 1}
+
+
+def test_a_refusal_names_the_option_that_answers_it(fake_clock):
+    Scene().claim()
+    fake_clock.advance(31)
+    with pytest.raises(CommandError, match="Use --sender-stopped"):
+        ledger("reject", "one", *STATEMENT)
+    assert "one is rejected." in ledger("reject", "one", *STATEMENT, "--sender-stopped")
+
+
+def test_a_check_prints_the_answer_under_the_users_name():
+    Scene(lookup="prompt").lose(committed=False)
+    assert f"{getpass.getuser()} probed the provider: no proof" in ledger("check", "one")
+
+
+def test_a_pause_holds_sends_and_not_probes(fake_clock):
+    scene = Scene(lookup="lagging")
+    scene.lose("lost", committed=True)
+    assert "All sending is paused" in ledger("pause", "--reason", "Provider incident")
+    assert "already paused" in ledger("pause")
+    assert "Sending is paused for every action" in ledger("list")
+    scene.execute("new")
+    fake_clock.advance(120)
+    work()
+    assert (status("lost"), status("new"), scene.provider.count()) == ("confirmed", "prepared", 1)
+
+    assert ledger("resume") == "Sending has resumed.\n"
+    work()
+    assert (status("new"), scene.provider.count()) == ("confirmed", 2)
+    assert [event.type for event in events.history("ledger")] == ["paused", "resumed"]
+
+
+@pytest.mark.parametrize("command", ["pause", "resume"])
+@pytest.mark.parametrize("name", ["pya", "Pay", "", "pay\u200b"])
+def test_a_mistyped_action_is_refused(command, name):
+    Scene()
+    with pytest.raises(CommandError, match="action"):
+        ledger(command, name)
+    assert not Pause.objects.exists()
+
+
+def test_an_action_known_only_from_its_operations_can_be_paused():
+    scene = Scene(register=False)
+    scene.execute()
+    ledger("pause", "pay")
+    assert (scene.execute("two").status, scene.provider.count()) == ("prepared", 1)
+
+
+def test_a_resume_says_what_is_still_paused():
+    Scene()
+    assert "Check that this is the right ledger" in ledger("pause")
+    assert "no pause of its own, but all sending is still paused" in ledger("resume", "pay")
+    ledger("pause", "pay")
+    assert "Still paused by name: pay." in ledger("resume")
+
+
+def test_an_incident_is_listed_until_it_is_acknowledged():
+    incidents.raise_for("buyer/a", "bytes_changed", "The bytes differ.")
+    [incident] = json.loads(ledger("incidents", "--json"))
+    ledger("acknowledge", incident["id"], "--actor", "operator", "--note", "Restored.")
+    assert ledger("incidents") == "No incidents.\n"
+    assert "operator" in ledger("incidents", "--all")
+
+
+def test_the_runbooks_commands_are_understood():
+    text = (Path(__file__).parents[3] / "docs/runbook.md").read_text().replace("\\\n", "")
+    lines = [line for line in text.splitlines() if line.startswith("counterfoil ledger")]
+    assert len(lines) > 8
+    scene = Scene()
+    for line in lines:
+        arguments = shlex.split(line, comments=True)[2:]
+        arguments = ["pay" if each == "payment_capture" else each for each in arguments]
+        if "buyer/capture-1" in arguments:
+            name = f"buyer/{lines.index(line)}"
+            arguments[1] = scene.lose(name, committed=False).id
+        if arguments[0] == "acknowledge":
+            incidents.raise_for("one", "bytes_changed", "The bytes differ.")
+            arguments[1] = json.loads(ledger("incidents", "--json"))[0]["id"]
+        assert ledger(*arguments)
+
+
+SCRIPT = """
+import sys, effects
+effects.setup(sys.argv[1])
+def send(arguments, idempotency_key):
+    if sys.argv[2] == "lose":
+        raise TimeoutError
+contract = effects.EffectContract("pay", lambda arguments: "one")
+print(effects.EffectExecutor().execute(contract=contract, arguments={}, handler=send).status)
+"""
+
+
+def test_a_scripts_ledger_is_reached_and_gains_no_tables(install, tmp_path, monkeypatch):
+    def script(behaviour):
+        command = [sys.executable, "-c", SCRIPT, path, behaviour]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    monkeypatch.delenv("DJANGO_SETTINGS_MODULE", raising=False)
+    path = tmp_path / "ledger.sqlite3"
+    site = install(PRODUCTION, migrated=False, DATABASE_URL=f"sqlite:///{path}")
+    assert "no ledger here" in site.run("ledger", "list", check=False).stderr
+    assert script("lose") == "quarantined"
+
+    assert "quarantined" in site.run("ledger", "list").stdout
+    said = site.run("ledger", "authorize-retry", "one", *STATEMENT).stdout
+    assert "No probe could be made: version 1 of pay is not registered in this process." in said
+    assert script("succeed") == "confirmed"
+    with closing(sqlite3.connect(path)) as database:
+        assert database.execute("SELECT DISTINCT app FROM django_migrations").fetchall() == [
+            ("effects",)
+        ]
+    assert list(site.folder.iterdir()) == []

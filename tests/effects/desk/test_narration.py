@@ -1,0 +1,36 @@
+import pytest
+
+from effects import narration, resolving
+from tests.effects.desk.scenes import STOPPED, Scene, history, work
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def told():
+    lines = map(narration.tell, history())
+    return [(line.tone, line.sentence) for line in lines if not line.routine]
+
+
+def test_a_lost_reply_that_a_probe_settles():
+    Scene(lookup="prompt").lose(committed=True)
+    assert told() == [
+        ("info", "Recorded in the ledger."),
+        ("info", "Sending to the provider."),
+        ("warn", "Attempt 1: no answer came that says what happened. The outcome is unknown."),
+        ("good", "Counterfoil probed the provider: it was applied."),
+        ("good", "Applied: a probe of the provider says so."),
+    ]
+
+
+def test_a_silent_sender_and_an_operators_retry(fake_clock):
+    Scene().claim()
+    fake_clock.advance(31)
+    work()
+    resolving.authorize_retry("one", STOPPED)
+    work()
+    assert [tone for tone, _ in told()] == ["info", "info", "warn", "bad", "info", "info", "good"]
+    [retry] = [narration.tell(each) for each in history() if each.type == "retry_authorised"]
+    assert retry.sentence == "operator authorised a retry."
+    assert retry.detail == (
+        "“Killed the process.” Evidence: TICKET-7. Stated that every sender had stopped."
+    )
