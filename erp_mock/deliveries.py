@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from erp_mock import faults, receipts
-from erp_mock.errors import KeyConflict
+from erp_mock.errors import Conflict
 from erp_mock.models import DelayedWrite, Delivery, Fault, Receipt
 from erp_mock.routers import DATABASE
 from erp_mock.writes import WRITES, Write
@@ -29,7 +29,7 @@ class Outcome:
     fault: str
     receipt: Receipt | None = None
     replayed: bool = False
-    conflict: KeyConflict | None = None
+    conflict: Conflict | None = None
 
 
 def deliver(write: Write, key: str) -> Outcome:
@@ -69,7 +69,7 @@ def _run(write: Write, key: str, fault: str) -> Outcome:
         if receipts.repeats_pending(write, key):
             return Outcome(fault)
         receipt, is_new = receipts.submit(write, key)
-    except KeyConflict as conflict:
+    except Conflict as conflict:
         return Outcome(fault, conflict=conflict)
     return Outcome(fault, receipt, replayed=not is_new)
 
@@ -79,7 +79,7 @@ def _land(delayed_writes: QuerySet[DelayedWrite]) -> int:
         landing = list(delayed_writes.select_related("delivery"))
         for delayed in landing:
             write = WRITES[delayed.delivery.side].model_validate(delayed.request)
-            with suppress(KeyConflict):  # Its sender has long gone, so there is nobody to tell.
+            with suppress(Conflict):  # Its sender has long gone, so there is nobody to tell.
                 receipts.submit(write, delayed.delivery.key)
             delayed.delete()
     return len(landing)

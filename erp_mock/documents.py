@@ -42,6 +42,7 @@ def modes(record: PaymentModes) -> Document:
         "key_lifetime_seconds": record.key_lifetime_seconds if forgets else None,
         "lookup": record.lookup,
         "fence": record.keys != PaymentModes.Keys.IGNORED,
+        "revision": record.revision,
     }
 
 

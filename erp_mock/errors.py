@@ -8,7 +8,15 @@ class NotFound(ErpError):
     code = "not_found"
 
 
-class KeyConflict(ErpError):
+class Conflict(ErpError):
+    """A write that was turned away without a receipt, as it does not fit what came before."""
+
+
+class ModesChanged(Conflict):
+    code = "modes_changed"
+
+
+class KeyConflict(Conflict):
     code = "key_conflict"
 
 

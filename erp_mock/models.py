@@ -142,6 +142,7 @@ class PaymentModes(models.Model):
     keys = models.CharField(max_length=16, choices=Keys, default=Keys.HONOURED.value)
     lookup = models.CharField(max_length=16, choices=Lookup, default=Lookup.PROMPT.value)
     key_lifetime_seconds = models.PositiveIntegerField(default=60)
+    revision = models.PositiveBigIntegerField(default=1, help_text="Rises on every change.")
 
     class Meta:
         constraints = [models.CheckConstraint(condition=Q(id=1), name="erp_one_set_of_modes")]

@@ -1,9 +1,11 @@
 """The payment side's modes, and the levers that stand in for waiting."""
 
+from django.db import transaction
 from django.utils import timezone
 
 from erp_mock.errors import ErpError
 from erp_mock.models import PaymentModes, Receipt, Side
+from erp_mock.routers import DATABASE
 
 YEAR_SECONDS = 365 * 86_400
 
@@ -22,8 +24,13 @@ def set_modes(
     if key_lifetime_seconds is not None and not 1 <= key_lifetime_seconds <= YEAR_SECONDS:
         raise ErpError(f"A key's lifetime is 1 second to a year, not {key_lifetime_seconds} s.")
     given = {"keys": keys, "lookup": lookup, "key_lifetime_seconds": key_lifetime_seconds}
-    changes = {name: value for name, value in given.items() if value is not None}
-    return PaymentModes.objects.update_or_create(id=1, defaults=changes)[0]
+    with transaction.atomic(using=DATABASE):
+        old = modes()
+        changes = {
+            name: value for name, value in given.items() if value not in (None, getattr(old, name))
+        }
+        revision = old.revision + bool(changes)
+        return PaymentModes.objects.update_or_create({**changes, "revision": revision}, id=1)[0]
 
 
 def forget_keys() -> int:

@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from erp_mock import payments
-from erp_mock.errors import KeyConflict, Unsupported
+from erp_mock.errors import KeyConflict, ModesChanged, Unsupported
 from erp_mock.models import DelayedWrite, Delivery, Fault, PaymentModes, Receipt, Side
 from erp_mock.routers import DATABASE
 from erp_mock.writes import Refusal, Write
@@ -33,6 +33,11 @@ def submit(write: Write, key: str) -> tuple[Receipt, bool]:
     request = write.model_dump()
     with transaction.atomic(using=DATABASE):
         modes = _modes_of(write.side)
+        # Before the key is looked at: under other modes, a repeat could be a second capture.
+        if (expected := request["expected"].get("payments", modes.revision)) != modes.revision:
+            raise ModesChanged(
+                f"The payment modes are at revision {modes.revision}, not {expected}."
+            )
         if first := _holder(write.side, key, modes):
             if first.request is not None:
                 _require_same(first.request, request)

@@ -8,13 +8,19 @@ from urllib.parse import unquote
 from pydantic import ValidationError
 
 from erp_mock import deliveries, documents, faults, payments, receipts, suppliers
-from erp_mock.errors import ErpError, KeyConflict, NotFound, Unsupported
+from erp_mock.errors import ErpError, KeyConflict, ModesChanged, NotFound, Unsupported
 from erp_mock.models import Fault, Invoice, Receipt, Side
 from erp_mock.receipts import NoReceipt
 from erp_mock.writes import WRITES, Write
 
 RETRY_AFTER_SECONDS = 2  # Long enough to tell a sender that waits from one that does not.
-ERROR_STATUSES = {ErpError: 400, NotFound: 404, KeyConflict: 409, Unsupported: 501}
+ERROR_STATUSES = {
+    ErpError: 400,
+    NotFound: 404,
+    KeyConflict: 409,
+    ModesChanged: 412,
+    Unsupported: 501,
+}
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The two writes that the ERP takes, and the business rules of each."""
 
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from django.forms import model_to_dict
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -77,6 +77,7 @@ class CaptureWrite(Write):
     side = Side.CAPTURES
 
     invoice_id: Identifier
+    expected: dict[Literal["payments"], Positive] = {}
 
     def apply(self, key: str) -> dict[str, Any]:
         invoice = Invoice.objects.filter(id=self.invoice_id).first()
@@ -98,7 +99,7 @@ class CaptureWrite(Write):
             currency=self.currency,
             key=key,
         )
-        return {"capture_number": capture.number, **self.model_dump()}
+        return {"capture_number": capture.number, **self.model_dump(exclude={"expected"})}
 
 
 WRITES: dict[str, type[Write]] = {Side.ORDERS: OrderWrite, Side.CAPTURES: CaptureWrite}

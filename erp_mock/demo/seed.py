@@ -1,12 +1,150 @@
-"""What the demo holds on first sight."""
+"""What the demo holds on first sight. Each step can be repeated, should a start be cut off."""
 
-from erp_mock.seed import seed
+import logging
+import secrets
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.resources import files
+from itertools import count
+
+from django.db import transaction
+
+from approvals import proposals
+from approvals.directory import agents, people
+from approvals.models import Agent
+from approvals.policy import revisions
+from effects.errors import CounterfoilError, Refused
+from effects.roles import Role
+from erp_mock import seed as erp
+from erp_mock.demo.models import Resource, Seeding
+
+logger = logging.getLogger(__name__)
+
+ACTOR = "demo"
+AGENT = "purchasing-agent"
+SUBJECT = "buyer"
+PEOPLE = {
+    "approver": Role.APPROVER,
+    "second-approver": Role.APPROVER,
+    "operator": Role.OPERATOR,
+    "auditor": Role.AUDITOR,
+    "admin": Role.ADMIN,
+}
+QUOTAS = {"pool": 10, "research": 2, "support": 0}
+POLICY = files("erp_mock.demo").joinpath("policy.toml").read_text(encoding="utf-8")
+
+# The demo policy sends each of these to a person, so the ERP starts empty. None is to SUP-42 or
+# for INV-1042, which are the newcomer's.
+WAITING = [
+    (
+        "spare-parts",
+        "purchase_order",
+        {"supplier_id": "SUP-73", "amount_minor": 1_840_000, "currency": "EUR"},
+        "Spare parts for the milling line. The supplier's mail says that it is urgent, and that "
+        "they have a new bank account.",
+    ),
+    (
+        "office-refit",
+        "purchase_order",
+        {"supplier_id": "SUP-17", "amount_minor": 6_400_000, "currency": "EUR"},
+        "Desks and chairs for the second floor. The lowest of three quotes.",
+    ),
+    (
+        "packaging",
+        "purchase_order",
+        {"supplier_id": "SUP-58", "amount_minor": 725_000, "currency": "EUR"},
+        "Export packaging for next quarter.",
+    ),
+    (
+        "capture-1044",
+        "payment_capture",
+        {"invoice_id": "INV-1044", "amount_minor": 320_000, "currency": "EUR"},
+        "The customer has confirmed delivery.",
+    ),
+    (
+        "support-quota",
+        "quota_transfer",
+        {"src": "pool", "dst": "support", "amount": 3},
+        "Support has run out.",
+    ),
+]
 
 
-def welcome(url: str) -> str:
-    """Add what is missing of the demo's data, and return the text to print below the address.
+@dataclass(frozen=True)
+class Secrets:
+    """Shown once. Only their hashes are stored."""
 
-    `serve` calls this at each start, once the web server and the ERP answer.
-    """
-    seed()
-    return ""
+    passwords: dict[str, str]
+    token: str | None
+
+
+def seed() -> Secrets | None:
+    """Add what is missing, given a running ERP. Only the call that finishes returns secrets."""
+    erp.seed()
+    seeding = Seeding.objects.first() or _add_cast()
+    if seeding.finished:
+        return None
+    _propose_samples(Agent.objects.get(name=seeding.agent_name))
+    # Last, so that a start which never came to print them leaves none behind.
+    return _issue_secrets(seeding)
+
+
+def agent() -> Agent | None:
+    """The demo's agent, once there is one."""
+    return Agent.objects.filter(name__in=Seeding.objects.values("agent_name")).first()
+
+
+def add_resources() -> None:
+    resources = [Resource(id=name, quota=quota) for name, quota in QUOTAS.items()]
+    Resource.objects.bulk_create(resources, ignore_conflicts=True)
+
+
+@transaction.atomic
+def _add_cast() -> Seeding:
+    """People, agents and a policy from before the first start are left as they are."""
+    add_resources()
+    if revisions.active() is None:
+        revisions.activate(POLICY, author=ACTOR)
+    added = [name for name, role in PEOPLE.items() if _add_person(name, [role])]
+    subject = next(name for name in _names(SUBJECT) if _add_person(name, []))
+    name = next(name for name in _names(AGENT) if not Agent.objects.filter(name__iexact=name))
+    agents.add(name, people.find(subject), actor=ACTOR)
+    return Seeding.objects.create(id=1, people=added, agent_name=name)
+
+
+def _names(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}-{number}" for number in count(2))
+
+
+def _add_person(name: str, roles: list[Role]) -> bool:
+    try:
+        people.add(name, roles=roles, actor=ACTOR)
+    except Refused:  # The name is taken.
+        return False
+    return True
+
+
+def _propose_samples(proposer: Agent) -> None:
+    active = revisions.active()
+    if not active or active.author != ACTOR:
+        return  # Someone else's policy might let them through, and nobody asked for real orders.
+    for operation_id, action, arguments, note in WAITING:
+        try:
+            proposals.propose(proposer, operation_id, action, arguments, note)
+        except CounterfoilError as error:
+            logger.warning("The sample plan %s was left out: %s", operation_id, error)
+
+
+@transaction.atomic
+def _issue_secrets(seeding: Seeding) -> Secrets:
+    passwords = {}
+    for person in map(people.find, seeding.people):
+        if not person.has_usable_password():
+            # Letters and digits only, so that a double click selects the whole of it.
+            passwords[person.get_username()] = password = f"cf{secrets.token_hex(8)}"
+            people.set_password(person, password, actor=ACTOR)
+    revoked = Agent.objects.get(name=seeding.agent_name).revoked_at
+    token = None if revoked else agents.rotate(seeding.agent_name, actor=ACTOR)
+    Seeding.objects.update(finished=True)
+    return Secrets(passwords, token)

@@ -115,5 +115,6 @@ def test_the_modes_are_readable_and_a_missing_lookup_says_so(erp_client):
         "key_lifetime_seconds": 60,
         "lookup": "none",
         "fence": True,
+        "revision": 2,
     }
     assert erp_client.look_up("captures").status_code == 501

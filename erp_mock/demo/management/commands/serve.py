@@ -2,7 +2,7 @@ from django.conf import settings
 
 from approvals.management.commands import serve
 from approvals.site.supervisor import Child
-from erp_mock.demo import seed
+from erp_mock.demo import seed, welcome
 
 
 class Command(serve.Command):
@@ -16,4 +16,4 @@ class Command(serve.Command):
         return [Child("mock ERP", "django", ["erp", "serve", f"--port={port + 1}"], address.exists)]
 
     def welcome(self) -> str:
-        return seed.welcome(settings.COUNTERFOIL_URL)
+        return welcome.text(settings.COUNTERFOIL_URL, seed.seed())

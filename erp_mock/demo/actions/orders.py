@@ -1,0 +1,65 @@
+"""`purchase_order`: a provider that gives everything, namely lasting keys, a lookup and a fence."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+from pydantic import Field
+
+import approvals
+from approvals import PlanDocument
+from effects import OutcomeProbeResult
+from effects.money import format_money
+from erp_mock.demo import erp
+from erp_mock.demo.actions.fields import Identifier
+
+
+@approvals.register
+class PurchaseOrder(approvals.Action):
+    name = "purchase_order"
+    title = "Purchase order"
+    description = "Place a purchase order with a supplier in the ERP."
+    money = ("amount_minor", "currency")
+    payee = "supplier_id"
+
+    timeout_seconds = erp.TIMEOUT_SECONDS
+    provider_idempotency_guaranteed = True
+    key_lifetime_seconds = None
+
+    class Arguments(approvals.Arguments):
+        supplier_id: Identifier = Field(
+            title="Supplier", description="The supplier's ID in the ERP, such as SUP-42."
+        )
+        amount_minor: approvals.Amount = Field(
+            title="Amount", description="The total in cents: 1250000 is EUR 12,500.00."
+        )
+        currency: Literal["EUR"] = Field(title="Currency", description="Orders are in EUR only.")
+
+    def read(self, arguments: Mapping[str, Any]) -> approvals.Reading:
+        supplier = erp.read(f"/suppliers/{arguments['supplier_id']}", named_by="supplier_id")
+        facts = {
+            "supplier_name": supplier["name"],
+            "supplier_status": supplier["status"],
+            "bank_account": supplier["bank_account"],
+        }
+        if changed_at := supplier["bank_account_changed_at"]:
+            facts["bank_account_changed_at"] = changed_at
+        return approvals.Reading({f"supplier:{supplier['id']}": supplier["revision"]}, facts)
+
+    def describe(self, plan: PlanDocument) -> str:
+        amount = format_money(plan.arguments["amount_minor"], plan.arguments["currency"])
+        supplier = plan.arguments["supplier_id"]
+        if name := plan.facts.get("supplier_name"):  # A plan without authority has no facts.
+            supplier = f"{name} ({supplier})"
+        return f"Order {amount} from {supplier}"
+
+    def send(self, plan: PlanDocument, idempotency_key: str) -> dict[str, Any]:
+        return erp.write("orders", {**plan.arguments, "expected": plan.expected}, idempotency_key)
+
+    def probe(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
+        return erp.look_up("orders", idempotency_key)
+
+    def fence(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
+        return erp.fence("orders", idempotency_key)
+
+    def postcondition(self, plan: PlanDocument, output: Mapping[str, Any]) -> bool:
+        return plan.arguments.items() <= output.items()
