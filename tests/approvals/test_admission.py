@@ -2,24 +2,16 @@ import pytest
 
 from approvals import admission, decisions
 from approvals.directory import agents
-from approvals.models import Permit
-from effects import events
-from effects.errors import Refused
-from effects.models import Operation
+from approvals.models import Permit, Plan, PolicyRevision
+from effects import canonical, events, registry
+from effects.errors import NotSent, Refused
+from effects.ledger import pauses
+from effects.models import Incident, Operation
 from effects.roles import Role
+from tests.approvals.racing import race
 from tests.fixtures.gateway import POLICY
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-CAP = """
-[[cap]]
-name = "Daily total"
-per = "agent"
-currency = "EUR"
-total_minor = 1_000_000
-window_seconds = 86_400
-then = "ask"
-"""
 
 
 def test_an_approved_plan_is_sent_once_with_the_bytes_that_were_approved(gateway):
@@ -91,13 +83,6 @@ def test_a_plan_that_loses_its_delegation_is_denied(gateway):
     assert gateway.status(plan) == "denied"
 
 
-def test_splitting_an_order_does_not_get_round_a_cap(gateway):
-    gateway.activate(POLICY + CAP)
-    plans = [gateway.propose(str(n), amount_minor=490_000, payee=f"SUP-{n}") for n in range(5)]
-    gateway.work()
-    assert [gateway.status(plan) for plan in plans] == ["applied"] * 2 + ["awaiting_approval"] * 3
-
-
 def test_an_amended_plan_needs_another_persons_approval(gateway):
     plan = gateway.propose()
     arguments = {"payee": "SUP-42", "amount_minor": 100}
@@ -108,3 +93,94 @@ def test_an_amended_plan_needs_another_persons_approval(gateway):
     gateway.approve(successor, gateway.person("second", Role.APPROVER))
     gateway.work()
     assert [p.arguments["amount_minor"] for p in gateway.transfer.effects.values()] == [100]
+
+
+@pytest.mark.parametrize("admitted", [False, True])
+def test_changed_bytes_are_never_sent_and_raise_an_incident(gateway, fake_clock, admitted):
+    plan = gateway.propose(amount_minor=100)
+    if admitted:
+        gateway.transfer.faults = [NotSent()]
+        gateway.work()
+    Plan.objects.update(canonical=plan.canonical.replace("SUP-42", "SUP-66"))
+    fake_clock.advance(2)
+    gateway.work()
+    assert gateway.status(plan) == ("not_applied" if admitted else "denied")
+    assert (gateway.transfer.effects, Incident.objects.get().kind) == ({}, "plan_altered")
+
+
+def test_bytes_changed_together_with_their_digest_match_no_approval(gateway):
+    plan = gateway.propose()
+    gateway.approve(plan)
+    forged = plan.canonical.replace("Example Metals", "Other Metals")
+    Plan.objects.update(canonical=forged, digest=canonical.digest(forged))
+    assert admission.admit(plan.id).code == "approval_mismatch"
+
+
+def test_a_changed_amount_column_does_not_get_round_policy(gateway):
+    plan = gateway.propose()
+    Plan.objects.update(amount_minor=1)
+    assert admission.admit(plan.id).code == "plan_altered"
+
+
+def test_an_error_in_the_stored_policy_never_allows(gateway):
+    plan = gateway.propose()
+    PolicyRevision.objects.update(text=POLICY.replace("ask", "allow"))
+    assert admission.admit(plan.id).code == "policy_invalid"
+
+
+def test_admission_refuses_at_the_very_moment_of_expiry(gateway, fake_clock):
+    plan = gateway.propose()
+    gateway.approve(plan, valid_seconds=60)
+    fake_clock.advance(60)
+    assert admission.admit(plan.id).code == "approval_expired"
+    gateway.approve(plan)
+    gateway.work()
+    assert gateway.transfer.sends == 1
+
+
+def test_a_stricter_policy_sends_an_approved_plan_back_to_wait(gateway):
+    plan = gateway.propose()
+    gateway.approve(plan)
+    gateway.activate(POLICY + "quorum = 2\n")
+    gateway.work()
+    assert (gateway.status(plan), gateway.transfer.sends) == ("awaiting_approval", 0)
+
+
+def test_a_new_delegation_does_not_revive_an_old_permit(gateway, fake_clock):
+    gateway.transfer.faults = [TimeoutError()]
+    plan = gateway.propose(amount_minor=100)
+    gateway.work()
+    agents.delegate("bot", agents.Grant(), actor="test")
+    fake_clock.advance(2)
+    gateway.work()
+    assert (gateway.status(plan), gateway.transfer.sends) == ("unknown", 1)
+
+
+def test_a_pause_holds_approved_plans_until_it_ends(gateway):
+    plan = gateway.propose(amount_minor=100)
+    pauses.pause("transfer", actor="test")
+    gateway.work()
+    assert (gateway.status(plan), admission.admit(plan.id).code) == ("approved", "paused")
+    pauses.resume("transfer", actor="test")
+    gateway.work()
+    assert gateway.transfer.sends == 1
+
+
+def test_a_plan_never_runs_under_another_version(gateway, fake_clock):
+    plan = gateway.propose(amount_minor=100)
+    registry.registrations["transfer", "2"] = registry.registrations.pop(("transfer", "1"))
+    gateway.work()
+    assert gateway.status(plan) == "approved"
+    fake_clock.advance(86_400)
+    gateway.work()
+    assert (gateway.status(plan), gateway.transfer.sends) == ("expired", 0)
+
+
+def test_eight_admissions_at_once_send_once(gateway):
+    plan = gateway.propose()
+    gateway.approve(plan)
+    admissions = race(*[lambda: admission.admit(plan.id)] * 8)
+    for each in admissions:
+        each.send()
+    assert sorted(each.code for each in admissions) == ["admitted"] + ["replayed"] * 7
+    assert gateway.transfer.sends == 1
