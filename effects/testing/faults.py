@@ -53,7 +53,7 @@ class Faulty(Generic[R]):
         self.struck: list[Fault] = []
         self._lock = threading.RLock()
         self._injections: list[Injection[R]] = []
-        # Apart from `_lock`, so that a slow delivery holds up no unrelated request.
+        # Held during a late delivery, so that no later request overtakes one that is due.
         self._delivering = threading.RLock()
         self._held: list[tuple[datetime, R]] = []
 

@@ -32,6 +32,12 @@ class Request:
         return self.target.partition("?")[0]
 
     @property
+    def key(self) -> str | None:
+        """The value of `Idempotency-Key`, or of whatever header the provider has in its place."""
+        keys = (value for name, value in self.headers.items() if "idempoten" in name.lower())
+        return next(keys, None)
+
+    @property
     def json(self) -> Any:
         """The parsed body, or None if it is not JSON."""
         return parsed(self.body)

@@ -250,8 +250,7 @@ class FakeProvider(Faulty[Call]):
         try:
             match request.method, request.path.split("/")[1:]:
                 case "POST", ["effects"] if isinstance(request.json, dict):
-                    key = request.headers["Idempotency-Key"]
-                    return Reply.of(200, self.send(request.json, idempotency_key=key))
+                    return Reply.of(200, self.send(request.json, idempotency_key=request.key))
                 case "POST", ["effects"]:
                     return Reply.of(400, {"error": "The body must be a JSON object."})
                 case "GET", ["effects", key] if self.lookup != "none":

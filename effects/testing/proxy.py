@@ -100,7 +100,11 @@ class FaultProxy(Faulty[Request]):
     def _answer(self, request: Request) -> Reply | Silence:
         self._deliver_held()
         self.requests.append(request)
-        injection = self._strike(request)
+        try:
+            injection = self._strike(request)
+        except Exception as error:
+            # A dropped connection would pass for the very fault that the test expects.
+            return _failure(f"The fault proxy's `when` raised {type(error).__name__}.")
         if injection is None:
             return self._forward(request)
         match injection.fault:
@@ -154,8 +158,7 @@ class FaultProxy(Faulty[Request]):
         except ConnectionResetError:
             return Silence()
         except (OSError, HTTPException, ValueError) as error:
-            message = f"The fault proxy's upstream failed: {type(error).__name__}"
-            return Reply.of(502, {"error": {"message": message}})
+            return _failure(f"The fault proxy's upstream failed with {type(error).__name__}.")
 
 
 def _forwarded(headers: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
@@ -164,3 +167,7 @@ def _forwarded(headers: list[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
 
 def _error(status: int, *headers: tuple[str, str]) -> Reply:
     return Reply.of(status, {"error": {"message": "A fault was injected."}}, *headers)
+
+
+def _failure(message: str) -> Reply:
+    return Reply.of(502, {"error": {"message": message}})

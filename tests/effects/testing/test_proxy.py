@@ -96,6 +96,11 @@ def test_a_fault_can_be_limited_by_path_and_by_body(proxy, post):
     assert [post({"id": 2}, "/other"), post({"id": 1}), post({"id": 2})] == [405, 200, 503]
 
 
+def test_a_predicate_that_raises_does_not_pass_for_a_fault(proxy, post):
+    proxy.inject("before-commit", when=lambda request: request.json["missing"])
+    assert (post(), proxy.struck) == (502, [])
+
+
 def test_half_a_batch_waits_for_a_batch(proxy, provider, post):
     proxy.inject("half-batch")
     assert [post({"id": 1}), post({"params": [ORDER["lines"], {}]})] == [200, 500]
