@@ -70,8 +70,7 @@ def tell(event: Event) -> Line:
         routine |= event.type in ("outcome_unknown", "prepared") and set(data) <= {"reason"}
         return Line(event.at, tone, sentence, _detail(event.type, data), routine)
     sentence = _words(event.type).capitalize() + (f", by {actor}." if actor else ".")
-    remarks = (data.get(key) for key in ("detail", "reason", "note"))
-    return Line(event.at, "neutral", sentence, next((r for r in remarks if _is_text(r)), ""))
+    return Line(event.at, "neutral", sentence, _first_text(data, "detail", "reason", "note"))
 
 
 def paused(contract_name: str, changed: bool) -> str:
@@ -97,8 +96,8 @@ def _words(code: object) -> str:
     return str(code).replace("_", " ").replace(".", " ")
 
 
-def _is_text(value: object) -> bool:
-    return isinstance(value, str) and value != ""
+def _first_text(data: Data, *keys: str) -> str:
+    return next((text for text in map(data.get, keys) if text and isinstance(text, str)), "")
 
 
 def _detail(event_type: str, data: Data) -> str:
@@ -115,7 +114,7 @@ def _detail(event_type: str, data: Data) -> str:
             return "{}: “{}” Evidence: {}.".format(*map(data.get, keys))
     if not data.get("error") and (reference := data.get("provider_operation_id")):
         return f"The provider calls it {reference}."
-    return next((data[key] for key in ("error", "detail", "note") if _is_text(data.get(key))), "")
+    return _first_text(data, "error", "detail", "note")
 
 
 def _ended(data: Data) -> str:

@@ -1,5 +1,6 @@
 """Where an operation stands and what comes next, in an operator's words. It decides nothing."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +20,7 @@ class Outlook:
     next: str = ""
     next_at: datetime | None = None
     can_settle: bool = False
-    live_senders: Sequence[Attempt] = ()
+    live_senders: Sequence[str] = ()
 
 
 def why_held(operation: Operation, now: datetime) -> str:
@@ -62,9 +63,16 @@ def of(
         *_next_look(operation, held=held, paused=paused),
         can_settle=True,
         live_senders=[
-            each for each in doubtful if not (each.stopped_at or seam.world.is_dead(each.sender))
+            f"Attempt {each.number}, by {_process(each.sender)}"
+            for each in doubtful
+            if not (each.stopped_at or seam.world.is_dead(each.sender))
         ],
     )
+
+
+def _process(sender: str) -> str:
+    named = re.fullmatch(r"(?P<host>.+)/(?P<pid>\d+)-\w+\.lock", sender)
+    return f"process {named['pid']} on the host {named['host']}" if named else sender
 
 
 def contract_of(operation: Operation) -> EffectContract | None:

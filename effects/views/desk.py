@@ -41,6 +41,7 @@ def desk(request: HttpRequest) -> HttpResponse:
         "quarantined": quarantined,
         "unknown": page.paginator.count - quarantined,
         "totals": waiting.totals(stakes.values()),
+        "priced": sum(stake.amount_minor is not None for stake in stakes.values()),
         "incidents": incident_page,
         "recorded": set(recorded.values_list("id", flat=True)),
         "pauses": in_force,

@@ -82,9 +82,8 @@ def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
 
 
 def _move(operation_id: str, verdict: Verdict, actor: str, typed: dict[str, Any]) -> Operation:
-    statement = Statement(
-        actor, typed["reason"], typed["evidence_reference"], typed["sender_stopped"]
-    )
+    stopped = typed["sender_stopped"] and verdict is not Verdict.CONFIRM
+    statement = Statement(actor, typed["reason"], typed["evidence_reference"], stopped)
     if verdict is Verdict.CONFIRM:
         return resolving.confirm(
             operation_id,

@@ -1,3 +1,4 @@
+import os
 from urllib.parse import urljoin
 
 import pytest
@@ -157,7 +158,7 @@ def test_the_page_asks_for_a_statement_where_a_sender_may_be_alive(operator, fak
     scene.claim()
     assert "Settle it" not in operator.get(url()).text
     fake_clock.advance(31)
-    assert "An earlier sender may still be running" in operator.get(url()).text
+    assert f"Attempt 1, by process {os.getpid()} on the host" in operator.get(url()).text
     assert operator.post(url(), {"move": "retry", **TYPED}).status_code == 409
     operator.post(url(), {"move": "retry", "sender_stopped": "on", **TYPED})
     work()
