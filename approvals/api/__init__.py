@@ -1,0 +1,1 @@
+"""The agents' HTTP API. No route here can approve or resolve anything."""

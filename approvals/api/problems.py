@@ -1,0 +1,98 @@
+"""Every error of the API, as an RFC 9457 problem with a stable code."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from ninja.errors import AuthenticationError, ValidationError
+
+from approvals.api.access import RateLimited
+from approvals.api.schemas import Problem
+from effects import redaction
+from effects.errors import CounterfoilError, InvalidInput, Refused
+from effects.text import visible
+
+MEDIA_TYPE = "application/problem+json"
+STATUSES: Mapping[str, int] = {
+    "not_json": 400,
+    "unauthenticated": 401,
+    "not_delegated": 403,
+    "delegation_revoked": 403,
+    "delegation_expired": 403,
+    "subject_inactive": 403,
+    "not_found": 404,
+    "method_not_allowed": 405,
+    "conflict": 409,
+    "duplicate": 409,
+    "too_large": 413,
+    "invalid": 422,
+    "rate_limited": 429,
+    "too_many_waiting": 429,
+    "internal_error": 500,
+    "destination_unavailable": 503,
+    "database_unavailable": 503,
+}
+# A person has to decide something before there is room; the others may clear at any moment.
+_RETRY_AFTER_SECONDS = {
+    "too_many_waiting": 60,
+    "destination_unavailable": 1,
+    "database_unavailable": 1,
+}
+_REPEAT = "Repeat the same call with the same operation ID, which is safe. Do not use a new ID."
+
+logger = logging.getLogger(__name__)
+
+
+def problem(code: str, detail: str, field: str | None = None) -> HttpResponse:
+    status = STATUSES[code]
+    body = Problem(
+        type="about:blank",
+        title=HTTPStatus(status).phrase,
+        status=status,
+        code=code,
+        detail=detail,
+        field=field or None,
+    )
+    response = JsonResponse(
+        body.model_dump(exclude_none=True), status=status, content_type=MEDIA_TYPE
+    )
+    if code in _RETRY_AFTER_SECONDS:
+        response["Retry-After"] = _RETRY_AFTER_SECONDS[code]
+    return response
+
+
+def for_error(request: HttpRequest, error: Exception) -> HttpResponse:
+    match error:
+        case AuthenticationError():
+            return _unauthenticated(request)
+        case ValidationError(errors=[fault, *_]):
+            invalid = InvalidInput(fault["msg"].removeprefix("Input "), fault["loc"][-1])
+            return for_error(request, invalid)
+        case RateLimited():
+            response = problem(error.code, str(error))
+            response["Retry-After"] = error.retry_after
+            return response
+        case InvalidInput():
+            code = error.code if error.code in STATUSES else InvalidInput.code
+            return problem(code, str(error), error.field)
+        case CounterfoilError() if error.code in STATUSES:
+            return problem(error.code, str(error))
+        case Refused():
+            return problem("conflict", str(error))
+        case OperationalError() | InterfaceError():
+            logger.error("The database cannot be used: %s", redaction.describe(error))
+            return problem("database_unavailable", f"The database did not answer. {_REPEAT}")
+    logger.error("%s failed:\n%s", visible(request.path), redaction.trace(error))
+    return problem("internal_error", f"Something went wrong in the gateway. {_REPEAT}")
+
+
+def _unauthenticated(request: HttpRequest) -> HttpResponse:
+    if request.headers.get("Authorization", "").lower().startswith("bearer "):
+        detail = "The token is unknown, has been replaced, or belongs to a revoked agent."
+    else:
+        detail = "Send an agent's token in the header `Authorization: Bearer TOKEN`."
+    response = problem("unauthenticated", detail)
+    response["WWW-Authenticate"] = 'Bearer realm="counterfoil"'
+    return response

@@ -1,0 +1,107 @@
+"""The routes. Their docstrings are published in the OpenAPI document."""
+
+from typing import Any
+
+import ninja
+from django.http import HttpRequest
+from ninja.errors import HttpError, ValidationError
+from ninja.params.functions import Query as Parameter
+
+from approvals import proposals
+from approvals.api import answers, bodies, openapi, problems, waiting
+from approvals.api.access import AgentRequest, AgentToken
+from approvals.api.schemas import (
+    MAX_WAIT_SECONDS,
+    ActionList,
+    Answer,
+    Proposal,
+    Query,
+    QueryResult,
+)
+
+api = ninja.NinjaAPI(
+    title="Counterfoil",
+    version="1",
+    description="Agents propose writes here. Only the exact plan that was authorised is sent.",
+    urls_namespace="approvals:api",
+    auth=AgentToken(),
+    openapi_url=None,
+    docs_url=None,
+)
+for kind in (Exception, HttpError, ValidationError):
+    api.add_exception_handler(kind, problems.for_error)  # type: ignore[arg-type]
+
+WAIT: Any = Parameter(
+    0,
+    ge=0,
+    allow_inf_nan=False,
+    description=f"Seconds to wait. More than {MAX_WAIT_SECONDS} counts as {MAX_WAIT_SECONDS}.",
+)
+
+
+@api.post(
+    "/operations/{operation_id}/withdraw",
+    operation_id="withdraw",
+    response=Answer,
+    openapi_extra=openapi.extra(404, 409),
+)
+def withdraw(request: AgentRequest, operation_id: str) -> Answer:
+    """Take a proposal back. Repeatable. Once the plan is admitted it is too late: a 409."""
+    return answers.describe(proposals.withdraw(request.auth, operation_id))
+
+
+# `path:`, so that an ID with a slash in it is told what is wrong with it.
+@api.put(
+    "/operations/{path:operation_id}",
+    operation_id="propose",
+    response={200: Answer, 201: Answer},
+    openapi_extra=openapi.extra(404, 409, body=Proposal),
+)
+def propose(request: AgentRequest, operation_id: str) -> ninja.Status[Answer]:
+    """Propose a write: 201 if it is new, even if denied, and 200 for a replay. Safe to repeat."""
+    body = bodies.parse(request, Proposal)
+    plan, replayed = proposals.propose(
+        request.auth, operation_id, body.action, body.arguments, body.note or ""
+    )
+    if replayed:
+        return ninja.Status(200, answers.describe(answers.up_to_date(plan), replayed=True))
+    return ninja.Status(201, answers.describe(plan))
+
+
+@api.get(
+    "/operations/{path:operation_id}",
+    operation_id="get_operation",
+    response=Answer,
+    openapi_extra=openapi.extra(404, 422),
+)
+def get_operation(request: AgentRequest, operation_id: str, wait: float = WAIT) -> Answer:
+    """Where an operation stands. With `wait`, answers once it is final or quarantined.
+
+    A busy gateway may answer sooner, so look at the status.
+    """
+    return waiting.answer_within(request.auth, operation_id, wait)
+
+
+@api.get(
+    "/actions", operation_id="list_actions", response=ActionList, openapi_extra=openapi.extra()
+)
+def list_actions(request: AgentRequest) -> ActionList:
+    """The actions that this agent's delegation covers. Policy may still deny a proposal."""
+    return ActionList(actions=answers.delegated_actions(request.auth))
+
+
+@api.post(
+    "/reads/{action}",
+    operation_id="read",
+    response=QueryResult,
+    openapi_extra=openapi.extra(403, 404, body=Query),
+)
+def read(request: AgentRequest, action: str) -> QueryResult:
+    """Call a read-only action. It needs no approval and leaves no record."""
+    arguments = bodies.parse(request, Query).arguments
+    return QueryResult(action=action, result=proposals.query(request.auth, action, arguments))
+
+
+@api.get("/openapi.json", auth=None, include_in_schema=False)
+def openapi_document(request: HttpRequest) -> dict[str, Any]:
+    return openapi.document(api)

@@ -1,0 +1,88 @@
+"""What travels over HTTP. The Python client shares these, so they need no Django settings."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from approvals.statuses import Status
+
+# Proxies and clients commonly give up on a silent request after 30 seconds.
+MAX_WAIT_SECONDS = 25
+
+
+class Query(BaseModel):
+    """The arguments of a read-only action."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    arguments: dict[str, Any]
+
+
+class Proposal(BaseModel):
+    """A write that an agent asks for."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    action: str
+    arguments: dict[str, Any]
+    note: str | None = Field(None, description="Why, for the approver. Not part of the plan.")
+
+
+class Answer(BaseModel):
+    """Where an operation stands."""
+
+    model_config = ConfigDict(frozen=True)
+
+    operation_id: str
+    action: str
+    status: Status
+    final: bool = Field(description="Whether the status can no longer change.")
+    replayed: bool = Field(description="Whether this proposal had been recorded before.")
+    next: str = Field(description="What to do now, in one sentence meant for a model.")
+    reason: str | None = Field(description="A stable code for why it has this status.")
+    detail: str = Field(description="The same, in words. Do not parse it.")
+    result: Any = Field(description="What the destination answered, once applied; else null.")
+    url: str = Field(description="The plan's page, for people.")
+    plan: str = Field(description="The canonical text of the plan.")
+    digest: str = Field(description="SHA-256 of that text in UTF-8, in hexadecimal.")
+    expires_at: datetime = Field(description="When the plan lapses if it has not been sent.")
+    successor: str | None = Field(description="The operation that replaces a superseded one.")
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether waiting is over: it is final, or has been handed to an operator."""
+        return self.final or self.status is Status.QUARANTINED
+
+
+class ActionInfo(BaseModel):
+    """An action that this agent's delegation covers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    version: str
+    title: str
+    description: str
+    read_only: bool = Field(description="Called under /reads/, with no plan and no approval.")
+    arguments_schema: dict[str, Any] = Field(description="A JSON Schema.")
+
+
+class ActionList(BaseModel):
+    actions: list[ActionInfo]
+
+
+class QueryResult(BaseModel):
+    action: str
+    result: Any
+
+
+class Problem(BaseModel):
+    """An error, as RFC 9457 has it."""
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="A stable code for programs.")
+    detail: str = Field(description="The cause, in words. Do not parse it.")
+    field: str | None = Field(None, description="The path of the value at fault, if one is.")
