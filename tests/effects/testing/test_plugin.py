@@ -41,7 +41,7 @@ def examples(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("options", [[], ["-p", "django"]])
+@pytest.mark.parametrize("options", [[], ["-p", "pytest_django.plugin"]])
 def test_the_manuals_tests_pass_with_or_without_pytest_django(examples, options):
     assert "2 passed" in run_pytest(examples, *options)
 
