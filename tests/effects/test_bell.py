@@ -1,0 +1,60 @@
+import os
+from contextlib import contextmanager, suppress
+
+import pytest
+from django.db import connection, transaction
+
+from effects import bell, processes
+from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@contextmanager
+def listening():
+    with bell.listening("first") as first:
+        assert first.wait(DEADLINE_SECONDS)  # Set once the line is open.
+        first.clear()
+        with bell.listening("second") as second:
+            yield first, second
+
+
+def test_a_ring_wakes_only_the_listeners_of_its_topic():
+    with listening() as (first, second):
+        bell.ring("second")
+        assert second.wait(DEADLINE_SECONDS)
+        assert not first.is_set()
+
+
+def test_a_ring_waits_for_its_commit_and_is_lost_with_a_rollback():
+    with listening() as (first, second):
+        with suppress(ZeroDivisionError), transaction.atomic():
+            bell.ring("first")
+            raise ZeroDivisionError
+        with transaction.atomic():
+            bell.ring("second")
+        assert second.wait(DEADLINE_SECONDS)
+        assert not first.is_set()
+
+
+@pytest.mark.skipif(ON_POSTGRESQL, reason="Pipes carry the bell only on SQLite.")
+def test_the_pipe_of_a_killed_listener_is_cleared_away():
+    folder = processes.shared_folder()
+    folder.mkdir(exist_ok=True)
+    os.mkfifo(folder / "killed.bell")
+    bell.ring(bell.WORK)
+    assert not (folder / "killed.bell").exists()
+
+
+@pytest.mark.postgresql
+def test_a_listener_that_loses_its_connection_comes_back_and_looks():
+    with listening() as (first, second), connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            "WHERE datname = current_database() AND query LIKE 'LISTEN%'"
+        )
+        assert first.wait(DEADLINE_SECONDS)
+        assert second.wait(DEADLINE_SECONDS)
+        second.clear()
+        bell.ring("second")
+        assert second.wait(DEADLINE_SECONDS)

@@ -1,0 +1,73 @@
+import threading
+
+import pytest
+
+import effects
+from effects import leases
+from effects.ledger import claims
+from effects.testing.provider import FakeProvider
+from tests.effects import rig
+from tests.effects.rig import Gate
+from tests.servers import DEADLINE_SECONDS, wait_until
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture(autouse=True)
+def _eager_renewal(fake_clock, monkeypatch):
+    fake_clock.renews_leases = True
+    monkeypatch.setattr(leases, "RENEWALS_PER_LEASE", 1000)
+    yield
+    # The keeper works in order, so once it has reached this hold it has left the database.
+    reached = threading.Event()
+    monkeypatch.setattr(claims, "renew", lambda *arguments: reached.set())
+    with leases.kept([], 1):
+        assert reached.wait(DEADLINE_SECONDS)
+
+
+def outlive_the_lease(clock):
+    for _ in range(3):
+        clock.advance(rig.LEASE_SECONDS - 1)
+        wait_until(lambda: (rig.operation().lease_until - clock.now()).total_seconds() > 1)
+
+
+def test_a_living_sender_keeps_its_claim_beyond_the_lease(fake_clock):
+    provider = FakeProvider()
+    gate = Gate(provider.send)
+    effects.register(provider.contract(), provider.send)
+    with gate.holding(lambda: rig.execute(provider.contract(), gate)):
+        outlive_the_lease(fake_clock)
+        rig.work()
+        assert rig.execute(provider.contract(), provider.send).in_progress
+    assert (rig.operation().status, rig.calls(provider)) == ("confirmed", ["send"])
+
+
+def test_a_renewal_that_fails_is_not_the_last(fake_clock, monkeypatch):
+    renew, errors = claims.renew, [RuntimeError()]
+
+    def flaky(*arguments):
+        if errors:
+            raise errors.pop()
+        renew(*arguments)
+
+    monkeypatch.setattr(claims, "renew", flaky)
+    provider = FakeProvider()
+    gate = Gate(provider.send)
+    with gate.holding(lambda: rig.execute(provider.contract(), gate)):
+        outlive_the_lease(fake_clock)
+    assert errors == []
+
+
+def test_a_sender_that_was_overtaken_cannot_renew_its_successors_lease(fake_clock):
+    provider = FakeProvider(lookup="none")
+    registration = effects.registry.Registration(provider.contract(), provider.send)
+    request = claims.Request.of(provider.contract(), {"id": "one"})
+    [first] = claims.claim(registration, [request], rig.LEASE_SECONDS)
+    fake_clock.advance(rig.LEASE_SECONDS)
+    [second] = claims.claim(registration, [request], rig.LEASE_SECONDS)
+    claims.renew([first.claim], 9999)
+    assert rig.operation().lease_until == second.operation.lease_until
+    assert (claims.may_still_send(first.claim), claims.may_still_send(second.claim)) == (
+        False,
+        True,
+    )

@@ -1,0 +1,172 @@
+import threading
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+import effects
+from effects import ProbeStatus, bell, due, worker
+from effects.ledger import claims
+from effects.ledger.values import Request
+from effects.models import Operation
+from effects.registry import Registration
+from effects.testing.provider import FakeProvider
+from effects.worker import Worker
+from tests.effects import rig
+from tests.effects.rig import Crash, Gate
+from tests.servers import DEADLINE_SECONDS, wait_until
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def queue(contract, handler, names):
+    requests = [Request.of(contract, {"id": name}) for name in names]
+    claims.prepare(Registration(contract, handler), requests)
+
+
+def tally(name="fake"):
+    return Counter(Operation.objects.filter(contract_name=name).values_list("status", flat=True))
+
+
+@contextmanager
+def running(**options):
+    each = Worker(**options)
+    thread = threading.Thread(target=rig.closing_connections, args=[each.run])
+    thread.start()
+    try:
+        yield each
+    finally:
+        each.stop()
+        bell.ring(bell.WORK)
+        thread.join(DEADLINE_SECONDS)
+
+
+def test_ten_operations_finish_behind_one_that_can_never_be_settled(fake_clock):
+    provider = FakeProvider(keys=False)
+    provider.inject("before-commit", when=lambda call: call.arguments["id"] == "stuck")
+    effects.register(provider.contract(), provider.send)
+    queue(provider.contract(), provider.send, ["stuck"])
+    fake_clock.advance(1)
+    queue(provider.contract(), provider.send, range(10))
+    Worker(concurrency=1).run(once=True)
+    assert tally() == {"confirmed": 10, "outcome_unknown": 1}
+    rig.work(fake_clock, 3600)
+    assert (rig.operation("stuck").status, provider.count()) == ("quarantined", 10)
+
+
+def test_a_slow_lane_holds_up_no_other_and_claims_only_what_it_sends():
+    slow, quick = FakeProvider(), FakeProvider()
+    gate = Gate(slow.send)
+    effects.register(slow.contract("slow"), gate)
+    effects.register(quick.contract(), quick.send)
+    queue(slow.contract("slow"), gate, range(12))
+    with running(concurrency=2):
+        try:
+            gate.reached()
+            gate.reached()
+            queue(quick.contract(), quick.send, range(5))
+            wait_until(lambda: tally() == {"confirmed": 5})
+            assert tally("slow") == {"dispatched": 2, "prepared": 10}
+        finally:
+            gate.opened.set()
+        wait_until(lambda: tally("slow") == {"confirmed": 12})
+    assert len(slow.requests) == 12
+
+
+def test_workers_that_share_a_queue_send_each_operation_once():
+    provider = FakeProvider(keys=False)
+    effects.register(provider.contract(), provider.send)
+    queue(provider.contract(), provider.send, range(30))
+    rig.together(3, rig.work)
+    assert (tally(), len(provider.requests)) == ({"confirmed": 30}, 30)
+
+
+def test_a_stopped_worker_finishes_its_send_and_takes_no_other():
+    provider = FakeProvider()
+    gate = Gate(provider.send)
+    effects.register(provider.contract(), gate)
+    queue(provider.contract(), gate, "ab")
+    with running(concurrency=1) as each:
+        gate.reached()
+        each.stop()
+        gate.opened.set()
+    assert tally() == {"confirmed": 1, "prepared": 1}
+
+
+def test_another_version_is_skipped_then_quarantined_and_its_own_worker_can_still_probe(fake_clock):
+    provider = FakeProvider()
+    provider.inject("after-commit-before-ack")
+    rig.begin(provider.contract(), provider.send)()
+    effects.register(provider.contract(version="2"), provider.send)
+    rig.work(fake_clock, 3599)
+    assert rig.operation().status == "outcome_unknown"
+    rig.work(fake_clock, 1)
+    assert (rig.operation().reason, rig.calls(provider)) == ("contract_not_registered", ["send"])
+    effects.register(provider.contract(), provider.send)
+    rig.work()
+    assert (rig.operation().status, rig.calls(provider)) == ("confirmed", ["send", "probe"])
+
+
+def test_probes_back_off(fake_clock):
+    provider = FakeProvider(keys=False)
+    provider.inject("before-commit")
+    effects.register(provider.contract(), provider.send)
+    start = fake_clock.now()
+    rig.begin(provider.contract(), provider.send)()
+    for _ in range(32):
+        rig.work(fake_clock, 1)
+    probes = [event.at - start for event in rig.history() if event.type == "probed"]
+    assert [each.total_seconds() for each in probes] == [2, 6, 14, 30]
+
+
+def test_a_lease_too_short_to_send_under_does_not_make_the_worker_spin(fake_clock, monkeypatch):
+    monkeypatch.setattr(claims, "may_still_send", lambda claim: False)
+    provider = FakeProvider()
+    effects.register(provider.contract(), provider.send)
+    queue(provider.contract(), provider.send, ["one"])
+    rig.work()
+    assert (rig.operation().status, rig.operation().attempt_count) == ("prepared", 2)
+
+
+@pytest.mark.parametrize("error", [Crash(), SystemExit()], ids=repr)
+def test_a_job_that_blows_up_costs_its_lane_nothing(error):
+    provider = FakeProvider(keys=False)
+
+    def handler(arguments, idempotency_key):
+        if arguments["id"] == "bad":
+            raise error
+        return provider.send(arguments, idempotency_key=idempotency_key)
+
+    effects.register(provider.contract(outcome_probe=rig.answering(ProbeStatus.UNKNOWN)), handler)
+    queue(provider.contract(), handler, ["bad", "a", "b"])
+    each = Worker(concurrency=1)
+    each.run(once=True)
+    assert (each.failures, provider.count()) == (1, 2)
+
+
+def test_a_finder_that_fails_is_logged_once_and_the_others_go_on(monkeypatch, caplog):
+    def broken(search):
+        raise ValueError("token=abcdef123456")
+
+    monkeypatch.setattr(due, "finders", [broken, *due.finders])
+    provider = FakeProvider()
+    effects.register(provider.contract(), provider.send)
+    queue(provider.contract(), provider.send, "ab")
+    each = Worker()
+    each.run(once=True)
+    assert (each.failures, provider.count()) == (1, 2)
+    assert caplog.text.count("A search for work failed") == 1
+    assert "abcdef123456" not in caplog.text
+
+
+def test_the_bell_wakes_a_worker_that_would_sleep_all_day(monkeypatch):
+    looks = threading.Semaphore(0)
+    monkeypatch.setattr(worker, "LOOK_SECONDS", 86_400)
+    monkeypatch.setattr(due, "finders", [*due.finders, lambda search: looks.release() or []])
+    provider = FakeProvider()
+    effects.register(provider.contract(), provider.send)
+    with running():
+        assert looks.acquire(timeout=DEADLINE_SECONDS)
+        queue(provider.contract(), provider.send, ["one"])
+        bell.ring(bell.WORK)
+        wait_until(lambda: tally() == {"confirmed": 1})
