@@ -63,6 +63,14 @@ class Line:
 
 def tell(event: Event) -> Line:
     """Any event of an operation's stream. One that another app wrote is told by its name."""
+    try:
+        return _line(event)
+    except (ValueError, LookupError, TypeError, AttributeError):
+        # A page that shows history is needed most when someone has tampered with it.
+        return Line(event.at, "bad", f"An event that cannot be read ({_words(event.type)}).")
+
+
+def _line(event: Event) -> Line:
     data, actor = event.data, event.actor
     if teller := _TELLERS.get(event.type):
         tone, sentence = teller(data, actor or "Counterfoil")

@@ -23,6 +23,7 @@ SENDER = f"a program that used {SOURCE}"
 # Each attempt becomes a row. A count beyond this is damage, not history.
 MAX_ATTEMPTS = 100_000
 IDS_NAMED = 10
+OPERATIONS_PER_WRITE = 500  # Bounds the memory that rows and events take on their way in.
 
 # The old ledger tells of a result that failed its checks only in the words of an error.
 _FLAW = re.compile("postcondition|cannot be persisted")
@@ -85,21 +86,27 @@ class Imported:
 
 def adopt(old: Sequence[OldOperation], *, actor: str) -> Imported:
     check_name(actor, "actor")
+    statuses: Counter[str] = Counter()
     try:
         with seam.commit("import"):
             # PostgreSQL has too few locks for one to each stream. Unique keys stop a rival instead.
             seam.lock(["import"])
             now, new = seam.now(), _not_yet_here(old)
-            operations = [_operation(each, now) for each in new]
-            pairs = list(zip(new, operations, strict=True))
-            rows.insert(Operation, operations)
-            rows.insert(Attempt, [attempt for pair in pairs for attempt in _attempts(*pair)])
-            events.append_all([draft for pair in pairs for draft in _history(*pair, actor)])
+            for start in range(0, len(new), OPERATIONS_PER_WRITE):
+                statuses.update(_write(new[start : start + OPERATIONS_PER_WRITE], now, actor))
     except IntegrityError as error:
         raise Refused(
             "conflict", "One of its IDs was recorded here meanwhile. Nothing was imported."
         ) from error
-    return Imported(Counter(each.status for each in operations), len(old) - len(new))
+    return Imported(statuses, len(old) - len(new))
+
+
+def _write(old: Sequence[OldOperation], now: datetime, actor: str) -> list[str]:
+    pairs = [(each, _operation(each, now)) for each in old]
+    rows.insert(Operation, [operation for _, operation in pairs])
+    rows.insert(Attempt, [attempt for pair in pairs for attempt in _attempts(*pair)])
+    events.append_all([draft for pair in pairs for draft in _history(*pair, actor)])
+    return [operation.status for _, operation in pairs]
 
 
 def _not_yet_here(old: Sequence[OldOperation]) -> list[OldOperation]:

@@ -118,6 +118,8 @@ def _heed_receipt(
         operation.flawed = True
         operation.reason, operation.evidence = Row.POSTCONDITION_FAILED.value, answer.evidence
         claims.quarantine(entry, operation.reason, answer.error)
+    elif operation.flawed:
+        return  # A result was seen, which only an operator can explain away.
     elif current and verdict is not Verdict.REJECT and _is_receipt(entry, contract, answer):
         entry.rule_out_attempts()
         entry.end(Status.REJECTED, answer, actor=actor, by=claim.errand.value)

@@ -1,6 +1,7 @@
 import pytest
 
 from effects import narration, resolving
+from effects.models import Event
 from tests.effects.desk.scenes import STOPPED, Scene, history, work
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -20,6 +21,12 @@ def test_a_lost_reply_that_a_probe_settles():
         ("good", "Counterfoil probed the provider: it was applied."),
         ("good", "Applied: a probe of the provider says so."),
     ]
+
+
+@pytest.mark.parametrize("body", ["{", "[]", '{"actor": null, "data": {}}'])
+def test_a_damaged_event_is_told_as_such(body):
+    line = narration.tell(Event(type="probed", body=body))
+    assert (line.tone, line.sentence) == ("bad", "An event that cannot be read (probed).")
 
 
 def test_a_silent_sender_and_an_operators_retry(fake_clock):

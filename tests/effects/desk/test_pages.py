@@ -13,6 +13,7 @@ from effects.registry import Guard, Registration, Stake
 from effects.views import desk, operation
 from tests.effects.desk.scenes import FOUND, Scene, history, status, work
 from tests.effects.pages.people import person
+from tests.fixtures.gateway import POLICY
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
 
@@ -77,6 +78,23 @@ def test_the_desk_pages_and_its_queries_do_not_grow_with_its_rows(operator, monk
     second = operator.get(DESK, {"page": 2})
     assert [each.id for each in second.context["page"]] == ["f", "g"]
     assert "At stake on this page" in second.text
+
+
+def test_a_plans_operation_shows_its_stake_and_is_retried_only_under_its_permit(operator, gateway):
+    gateway.transfer.faults = [TimeoutError()]
+    plan = gateway.propose()
+    gateway.approve(plan)
+    gateway.work()
+    assert "12,500.00" in operator.get(DESK).text
+    page = operator.get(url(plan.id)).text
+    assert plan.get_absolute_url() in page
+    assert "Approval given, by approver." in page
+
+    gateway.activate(POLICY + "quorum = 2")
+    refused = operator.post(url(plan.id), {"move": "retry", **TYPED})
+    assert "is no longer active" in refused.text
+    operator.post(url(plan.id), {"move": "reject", **TYPED})
+    assert (gateway.status(plan), gateway.transfer.sends) == ("not_applied", 1)
 
 
 def test_a_broken_guard_hides_nothing(operator, monkeypatch):

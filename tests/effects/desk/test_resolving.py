@@ -167,6 +167,16 @@ def test_a_wrong_result_that_has_just_come_to_light_is_shown_before_any_decision
     assert resolving.reject("one", FOUND).status == "rejected"
 
 
+def test_a_receipt_settles_a_check_unless_a_wrong_result_was_seen():
+    scene = Scene(outcome_probe=answering(ProbeStatus.UNKNOWN))
+    scene.lose("lost", committed=False)
+    scene.provider.inject("schema-drift")
+    scene.execute("wrong")
+    Scene(outcome_probe=answering(ProbeStatus.REFUSED))
+    assert resolving.check("lost", actor="operator").status == "rejected"
+    assert not resolving.check("wrong", actor="operator").final
+
+
 def test_a_retry_needs_authority_when_it_is_authorised_and_again_when_it_is_sent():
     allowed = [True]
     scene = Scene(guard=lambda arguments, idempotency_key: allowed[-1])
