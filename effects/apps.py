@@ -9,5 +9,5 @@ class EffectsConfig(AppConfig):
     def ready(self) -> None:
         from effects import checks
 
-        register(checks.ledger)
-        register(checks.desk, Tags.urls)
+        register(checks.ledger, "effects")
+        register(checks.desk, "effects", Tags.urls)

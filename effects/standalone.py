@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +65,8 @@ def _open(entry: dict[str, Any]) -> None:
     from django.core.management import call_command
     from django.db.migrations.executor import MigrationExecutor
 
+    if entry["ENGINE"] == databases.POSTGRESQL and find_spec("psycopg") is None:
+        raise ImproperlyConfigured("PostgreSQL needs a driver. Install counterfoil[postgres].")
     _configure(entry)
     with _alone():
         executor = MigrationExecutor(connection)

@@ -1,0 +1,66 @@
+from types import SimpleNamespace
+
+import pytest
+from django.core.checks import run_checks
+
+from effects import checks, databases
+
+
+def found():
+    messages = [*checks.ledger(), *checks.desk()]
+    assert all(message.hint for message in messages)
+    return [message.id for message in messages]
+
+
+def test_the_projects_own_settings_pass():
+    assert found() == []
+
+
+def test_naive_times_are_an_error_of_the_check_command(settings):
+    settings.USE_TZ = False
+    assert "effects.E001" in [message.id for message in run_checks(tags=["effects"])]
+
+
+IMMEDIATE = {"transaction_mode": "immediate"}
+
+
+@pytest.mark.parametrize(
+    ("vendor", "options", "zone", "expected"),
+    [
+        ("mysql", {}, None, ["effects.E002"]),
+        ("sqlite", {}, None, ["effects.E003"]),
+        ("sqlite", IMMEDIATE, None, []),
+        ("sqlite", IMMEDIATE, "Europe/Paris", ["effects.E004"]),
+        (
+            "sqlite",
+            {**IMMEDIATE, "init_command": "pragma journal_mode = wal"},
+            None,
+            ["effects.W001"],
+        ),
+        ("postgresql", {}, None, []),
+        ("postgresql", {"isolation_level": 4}, None, ["effects.E003"]),
+    ],
+)
+def test_a_database_that_would_break_a_guarantee(monkeypatch, vendor, options, zone, expected):
+    entry = SimpleNamespace(vendor=vendor, settings_dict={"OPTIONS": options, "TIME_ZONE": zone})
+    monkeypatch.setattr(checks, "connections", {"default": entry})
+    monkeypatch.setattr(databases, "journal_mode", lambda: "PERSIST")
+    assert found() == expected
+
+
+def test_the_ledger_may_not_be_read_from_a_replica(settings):
+    settings.DATABASE_ROUTERS = [SimpleNamespace(db_for_read=lambda model, **hints: "replica")]
+    assert found() == ["effects.E005"]
+
+
+def test_only_the_desk_needs_htmx(settings, monkeypatch):
+    monkeypatch.setattr(checks.apps, "is_installed", lambda name: name != "django_htmx")
+    assert checks.desk()[0].hint == "Add to INSTALLED_APPS: django_htmx."
+    settings.ROOT_URLCONF = "django.contrib.auth.urls"
+    assert found() == []
+
+
+def test_an_editable_install_is_told_where_the_desks_files_are(settings):
+    settings.TEMPLATES = [{**settings.TEMPLATES[0], "DIRS": []}]
+    settings.STATICFILES_DIRS = []
+    assert found() == ["effects.E007", "effects.W002"]
