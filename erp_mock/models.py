@@ -156,6 +156,7 @@ class Fault(models.TextChoices):
     AFTER_COMMIT_BEFORE_ACK = "after-commit-before-ack"
     LATE_COMMIT = "late-commit"
     ERROR_AFTER_COMMIT = "500-after-commit", "500 After Commit"
+    TIMEOUT_AFTER_COMMIT = "timeout-after-commit"
     DUPLICATE_DELIVERY = "duplicate-delivery"
     RATE_LIMIT = "rate-limit"
     OUTAGE = "outage"

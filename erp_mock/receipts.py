@@ -36,7 +36,8 @@ def submit(write: Write, key: str) -> tuple[Receipt, bool]:
         # Before the key is looked at: under other modes, a repeat could be a second capture.
         if (expected := request["expected"].get("payments", modes.revision)) != modes.revision:
             raise ModesChanged(
-                f"The payment modes are at revision {modes.revision}, not {expected}."
+                f"The ERP's payment modes have changed: they are at revision {modes.revision}, "
+                f"not {expected}. This request was not run."
             )
         if first := _holder(write.side, key, modes):
             if first.request is not None:

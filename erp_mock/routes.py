@@ -34,10 +34,14 @@ def problem(status: int, code: str, detail: str, headers: dict[str, str] | None 
     return Reply(status, {"code": code, "detail": detail}, headers or {})
 
 
+#: Not a reply at all: the connection stays open, and silent, until the sender gives up.
+SILENCE = Reply(0, {})
+
 FAULT_REPLIES: dict[str, Reply | None] = {
     Fault.BEFORE_COMMIT: None,
     Fault.AFTER_COMMIT_BEFORE_ACK: None,
     Fault.LATE_COMMIT: None,
+    Fault.TIMEOUT_AFTER_COMMIT: SILENCE,
     Fault.ERROR_AFTER_COMMIT: problem(500, "internal_error", "The ERP failed."),
     Fault.OUTAGE: problem(503, "outage", "The ERP is unavailable."),
     Fault.RATE_LIMIT: problem(

@@ -28,6 +28,7 @@ def seed() -> None:
             bank_account="AT00 0000 0000 0000 0073",
             bank_account_changed_at=timezone.now() - timedelta(days=2),
         ),
+        Supplier(id="SUP-90", name="Trial Components", bank_account="FR00 0000 0000 0000 0090"),
     ]
     invoices = [
         Invoice(id="INV-1042", customer="Example Retail", amount_minor=1_250_000, currency="EUR"),

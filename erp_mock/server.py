@@ -39,7 +39,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         reply = self.answer()
-        if reply is None:
+        if reply is routes.SILENCE:
+            self.rfile.read(1)
+        if reply is None or reply is routes.SILENCE:
             self.close_connection = True
             return
         body = json.dumps(reply.body).encode()

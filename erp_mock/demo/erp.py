@@ -18,8 +18,9 @@ from effects import (
     redaction,
 )
 
-# The ERP answers in milliseconds. This outlasts a busy machine, and fits a key that lives a minute.
-TIMEOUT_SECONDS = 10
+# Longer than the wait for a reply, so that a sender which gives up is known to have stopped, and
+# short enough for a resend within the life of a key that lasts a minute.
+SEND_SECONDS = 15
 
 # The ERP gives these before it runs a write. They speak for one request, never for its key.
 REFUSALS = {400, 401, 409, 412, 413}
@@ -98,7 +99,9 @@ def _request(
     redaction.hide(settings.ERP_TOKEN)
     headers = {"Authorization": f"Bearer {settings.ERP_TOKEN}", **(headers or {})}
     try:
-        return _client().request(method, address + path, json=json, headers=headers)
+        return _client().request(
+            method, address + path, json=json, headers=headers, timeout=settings.ERP_TIMEOUT_SECONDS
+        )
     except (httpx.ConnectError, httpx.ConnectTimeout) as error:
         raise NotSent(f"The ERP did not take the connection: {error}") from error
 
@@ -107,6 +110,6 @@ def _request(
 def _client() -> httpx.Client:
     # The worker bounds how many calls run at once, so the pool need not make any of them wait.
     limits = httpx.Limits(max_connections=None)
-    client = httpx.Client(timeout=TIMEOUT_SECONDS, limits=limits, trust_env=False)
+    client = httpx.Client(limits=limits, trust_env=False)
     atexit.register(client.close)
     return client

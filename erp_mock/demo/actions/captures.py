@@ -30,7 +30,7 @@ class PaymentCapture(approvals.Action):
     description = "Collect a customer's payment for an invoice. An invoice is captured only once."
     money = ("amount_minor", "currency")
     business_key = ("invoice_id",)
-    timeout_seconds = erp.TIMEOUT_SECONDS
+    timeout_seconds = erp.SEND_SECONDS
 
     class Arguments(approvals.Arguments):
         invoice_id: Identifier = Field(

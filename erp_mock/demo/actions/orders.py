@@ -21,7 +21,7 @@ class PurchaseOrder(approvals.Action):
     money = ("amount_minor", "currency")
     payee = "supplier_id"
 
-    timeout_seconds = erp.TIMEOUT_SECONDS
+    timeout_seconds = erp.SEND_SECONDS
     provider_idempotency_guaranteed = True
     key_lifetime_seconds = None
 

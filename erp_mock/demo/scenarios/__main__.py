@@ -1,0 +1,18 @@
+"""The process in which `demo` runs scenarios. It prints one line of JSON for each."""
+
+import json
+import os
+import sys
+from importlib import import_module
+
+if __name__ == "__main__":
+    try:
+        import_module("erp_mock.demo.scenarios.startup")
+        from erp_mock.demo.scenarios import runner
+
+        for report in runner.play(sys.argv[1:]):
+            print(json.dumps(report), flush=True)
+    except (KeyboardInterrupt, BrokenPipeError):
+        # The command has been stopped. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
