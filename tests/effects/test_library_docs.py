@@ -7,6 +7,7 @@ import pytest
 
 from effects.ledger.book import MOVES
 from tests.effects.rig import python
+from tests.servers import PRODUCTION, Installation
 
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
@@ -39,6 +40,16 @@ def test_the_plain_script_pays_once_however_often_it_runs(tmp_path):
         "confirmed, replayed: False, payments: 1\n",
         "confirmed, replayed: True, payments: 1\n",
     ]
+
+
+def test_an_operator_settles_a_scripts_operation_and_the_script_sees_it(tmp_path):
+    code = (DOCS / "examples/plain_script.py").read_text().replace("=find_payment", "=None")
+    assert python("-c", code, cwd=tmp_path).startswith("quarantined")
+    commands = Installation(PRODUCTION, tmp_path, DATABASE_URL="sqlite:///ledger.sqlite3")
+    assert "quarantined" in commands.run("ledger", "list").stdout
+    statement = ["--actor=operator", "--reason=It is paid.", "--evidence-reference=statement.txt"]
+    commands.run("ledger", "confirm", "invoice:INV-1042:capture", *statement)
+    assert python("-c", code, cwd=tmp_path) == "confirmed, replayed: True, payments: 1\n"
 
 
 def test_the_scripted_model_waits_and_pays_once(tmp_path):
