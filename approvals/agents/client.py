@@ -1,0 +1,169 @@
+"""The Python client, sync and async."""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import Mapping
+from typing import Any, Self, TypeVar
+
+import httpx
+
+from approvals.agents.exchanges import Exchange, Exchanges, Outcome, Request
+from approvals.api.schemas import ActionInfo, Answer
+from effects.errors import UsageError
+
+# Long enough to sit out a restart of the gateway.
+DEFAULT_RETRY_SECONDS = 30
+
+T = TypeVar("T")
+
+
+class Client:
+    """One agent's calls to the gateway. Threads may share it.
+
+    `url` and `token` default to COUNTERFOIL_URL and COUNTERFOIL_TOKEN. A call that fails on the
+    way is repeated for `retry_seconds`, and then raises `NoAnswer`. A refusal is a `GatewayError`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        retry_seconds: float = DEFAULT_RETRY_SECONDS,
+    ) -> None:
+        self._http = httpx.Client(base_url=_base_url(url), headers=_headers(token))
+        self._exchanges = Exchanges(retry_seconds)
+
+    def propose(
+        self, operation_id: str, action: str, arguments: Mapping[str, Any], *, note: str = ""
+    ) -> Answer:
+        """Ask for a write. Take the ID from your own records, so that a rerun is a replay."""
+        return self._run(self._exchanges.propose(operation_id, action, arguments, note))
+
+    def get(self, operation_id: str) -> Answer:
+        return self._run(self._exchanges.get(operation_id))
+
+    def wait(self, operation_id: str, *, timeout_seconds: float | None = None) -> Answer:
+        """The answer once it is final or quarantined, or as it stands when the time is up."""
+        return self._run(self._exchanges.wait(operation_id, timeout_seconds))
+
+    def withdraw(self, operation_id: str) -> Answer:
+        return self._run(self._exchanges.withdraw(operation_id))
+
+    def actions(self) -> list[ActionInfo]:
+        return self._run(self._exchanges.actions())
+
+    def read(self, action: str, arguments: Mapping[str, Any]) -> Any:
+        """The result of a read-only action."""
+        return self._run(self._exchanges.read(action, arguments))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _run(self, exchange: Exchange[T]) -> T:
+        outcome: Outcome = None
+        while True:
+            try:
+                step = exchange.send(outcome)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            if not isinstance(step, Request):
+                time.sleep(step)
+                continue
+            try:
+                outcome = self._http.send(_built(self._http, step))
+            except httpx.RequestError as error:
+                outcome = error
+
+
+class AsyncClient:
+    """`Client` for asyncio. Cancelling a call does not withdraw its operation."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        retry_seconds: float = DEFAULT_RETRY_SECONDS,
+    ) -> None:
+        self._http = httpx.AsyncClient(base_url=_base_url(url), headers=_headers(token))
+        self._exchanges = Exchanges(retry_seconds)
+
+    async def propose(
+        self, operation_id: str, action: str, arguments: Mapping[str, Any], *, note: str = ""
+    ) -> Answer:
+        return await self._run(self._exchanges.propose(operation_id, action, arguments, note))
+
+    async def get(self, operation_id: str) -> Answer:
+        return await self._run(self._exchanges.get(operation_id))
+
+    async def wait(self, operation_id: str, *, timeout_seconds: float | None = None) -> Answer:
+        return await self._run(self._exchanges.wait(operation_id, timeout_seconds))
+
+    async def withdraw(self, operation_id: str) -> Answer:
+        return await self._run(self._exchanges.withdraw(operation_id))
+
+    async def actions(self) -> list[ActionInfo]:
+        return await self._run(self._exchanges.actions())
+
+    async def read(self, action: str, arguments: Mapping[str, Any]) -> Any:
+        return await self._run(self._exchanges.read(action, arguments))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def _run(self, exchange: Exchange[T]) -> T:
+        outcome: Outcome = None
+        while True:
+            try:
+                step = exchange.send(outcome)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            if not isinstance(step, Request):
+                await asyncio.sleep(step)
+                continue
+            try:
+                outcome = await self._http.send(_built(self._http, step))
+            except httpx.RequestError as error:
+                outcome = error
+
+
+def _built(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
+    return http.build_request(
+        request.method, request.path, content=request.body, timeout=request.timeout_seconds
+    )
+
+
+def _base_url(given: str | None) -> str:
+    text = (os.environ.get("COUNTERFOIL_URL", "") if given is None else given).strip().rstrip("/")
+    try:
+        url = httpx.URL(text)
+        usable = url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable or url.userinfo or url.query or url.fragment:
+        raise UsageError(
+            "Set COUNTERFOIL_URL to the gateway's address, such as http://localhost:8000."
+        )
+    return f"{text.removesuffix('/api/v1')}/api/v1/"
+
+
+def _headers(given: str | None) -> dict[str, str]:
+    token = (os.environ.get("COUNTERFOIL_TOKEN", "") if given is None else given).strip()
+    if not re.fullmatch(r"[!-~]+", token):
+        raise UsageError("Set COUNTERFOIL_TOKEN to the token that `agent add` printed.")
+    return {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}

@@ -1,0 +1,132 @@
+"""An action as a tool for a model, whatever the framework.
+
+A tool takes the action's arguments and a few fields of Counterfoil's own. It judges none of the
+arguments: they go to the gateway exactly as they came.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from approvals.api.schemas import ActionInfo
+from effects.errors import CounterfoilError, InvalidInput
+from effects.text import visible
+
+Schema = dict[str, Any]
+
+STATUS_TOOL = "counterfoil_status"
+NOTE: Schema = {"type": "string", "description": "Why this is needed. The approver reads it."}
+KNOWN_ID: Schema = {"type": "string", "description": "The `operation_id` of an earlier answer."}
+
+#: The gateway looks for a replay before it refuses with one of these, so they leave no doubt.
+_CERTAIN = frozenset(
+    {"invalid", "too_large", "conflict", "duplicate", "too_many_waiting", "destination_unavailable"}
+)
+_DEFINITIONS = ("$defs", "definitions")
+#: Keywords that mean the same when other properties join the action's own.
+_MIXABLE = frozenset(
+    {"type", "properties", "required", "additionalProperties", "title", "description", "$schema"}
+) | frozenset(_DEFINITIONS)
+
+
+@dataclass(frozen=True)
+class ActionTool:
+    action: ActionInfo
+    #: Counterfoil's own fields, which a read does without. All but `note` are required.
+    extras: Mapping[str, Schema]
+
+    @property
+    def description(self) -> str:
+        words = self.action.description or f"{self.action.title}."
+        if self.action.read_only:
+            return words
+        return f"{words}\n\nA person may have to approve this. Follow `next` in the answer."
+
+    @cached_property
+    def flat(self) -> bool:
+        """Whether our fields can lie beside the action's. If not, those go under `arguments`."""
+        schema = self.action.arguments_schema
+        return (
+            schema.get("type") == "object"
+            and schema.keys() <= _MIXABLE
+            and self._own.keys().isdisjoint(schema.get("properties", ()))
+            and "#" not in _references(schema)
+        )
+
+    @property
+    def schema(self) -> Schema:
+        schema = self.action.arguments_schema if self.flat else self._nested()
+        required = [name for name in self._own if name != "note"]
+        return {
+            **schema,
+            "properties": {**schema.get("properties", {}), **self._own},
+            "required": [*schema.get("required", ()), *required],
+        }
+
+    def split(self, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+        """A call's input, as the action's arguments and our own fields."""
+        own = {name: given[name] for name in self._own if name in given}
+        rest = {name: value for name, value in given.items() if name not in own}
+        if self.flat:
+            return rest, own
+        refuse_others(rest, "arguments")
+        return rest.get("arguments"), own
+
+    @property
+    def _own(self) -> Mapping[str, Schema]:
+        return {} if self.action.read_only else self.extras
+
+    def _nested(self) -> Schema:
+        inner = _moved_down(self.action.arguments_schema)
+        inner.pop("$id", None)
+        hoisted = {key: inner.pop(key) for key in ("$schema", *_DEFINITIONS) if key in inner}
+        return {**hoisted, **object_schema({"arguments": inner}, "arguments")}
+
+
+def object_schema(properties: Mapping[str, Schema], *required: str) -> Schema:
+    return {
+        "type": "object",
+        "properties": dict(properties),
+        "required": list(required),
+        "additionalProperties": False,
+    }
+
+
+def refuse_others(given: Mapping[str, Any], *known: str) -> None:
+    for name in given:
+        if name not in known:
+            raise InvalidInput("is not a field of this tool", visible(name[:80]))
+
+
+def is_certain(error: CounterfoilError) -> bool:
+    """Whether a proposal that failed in this way is sure to have caused no effect."""
+    return error.code in _CERTAIN
+
+
+def described(error: CounterfoilError) -> dict[str, Any]:
+    return {"code": error.code, "detail": str(error), "field": getattr(error, "field", None)}
+
+
+def _references(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        if isinstance(value.get("$ref"), str):
+            yield value["$ref"]
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _references(item)
+
+
+def _moved_down(value: Any) -> Any:
+    """A copy of a schema whose references hold at `arguments`. Definitions stay at the root."""
+    if isinstance(value, list):
+        return [_moved_down(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    moved = {key: _moved_down(item) for key, item in value.items()}
+    if isinstance(reference := moved.get("$ref"), str):
+        root, *steps = reference.split("/")
+        if root == "#" and not (steps and steps[0] in _DEFINITIONS):
+            moved["$ref"] = "/".join(["#/properties/arguments", *steps])
+    return moved
