@@ -11,9 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
 from approvals.site import home
-
-# An arbitrary number, the same on every host: the key of a PostgreSQL advisory lock.
-MIGRATION_LOCK = 0x636F756E746572
+from effects.standalone import MIGRATION_LOCK
 
 
 def make_home() -> None:

@@ -181,8 +181,8 @@ class Book:
         if entry := self.entries.get(request.operation_id):
             request.check_same(entry.operation)
             if entry.operation.arguments is None:
-                entry.operation.arguments = request.arguments
-                entry.note("arguments_supplied")
+                entry.operation.arguments, entry.operation.guard = request.arguments, guard
+                entry.note("arguments_supplied", guard=guard)
             return entry
         contract = request.contract
         operation = Operation(
@@ -223,7 +223,7 @@ class Book:
             [(entry.operation, entry.found_as) for entry in entries if not entry.is_new],
         )
         supplied = [(each, [each.id]) for each in self._without_arguments if each.arguments]
-        rows.update(Operation, ["arguments"], ["id"], supplied)
+        rows.update(Operation, ["arguments", "guard"], ["id"], supplied)
         attempts = [attempt for entry in entries for attempt in entry.attempts]
         rows.insert(Attempt, [each for each in attempts if each.id is None])
         rows.update(Attempt, _ATTEMPT_STATE, ["id"], [(a, [a.id]) for a in attempts if a.id])

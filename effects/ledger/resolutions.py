@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from enum import StrEnum
 
 from effects import bell, canonical, registry
@@ -193,7 +194,10 @@ def _authorise_retry(
         return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
     _take_the_operators_word(entry, statement)
     operation.attempts_forgiven, operation.waits = operation.attempt_count, 0
-    operation.reason = operation.error = operation.settle_by = None
+    operation.reason = operation.error = None
+    # Should no worker have its contract, this brings it back to the desk.
+    settle_within_seconds = (contract or EffectContract).settle_within_seconds
+    operation.settle_by = entry.now + timedelta(seconds=settle_within_seconds)
     entry.note(
         "retry_authorised",
         actor=statement.actor,

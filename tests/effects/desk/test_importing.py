@@ -93,6 +93,13 @@ def test_only_what_was_never_sent_is_sent(old, was, sends):
     assert scene.provider.count() == never_sent
 
 
+def test_a_registered_guard_covers_what_was_imported(old):
+    old.add("one", "prepared", 0)
+    ledger("import", old.path)
+    scene = Scene(guard=lambda arguments, idempotency_key: False)
+    assert (scene.execute().reason, scene.provider.count()) == ("not_authorised", 0)
+
+
 def test_the_old_senders_cannot_be_proved_stopped(old):
     old.add("one", "outcome_unknown")
     ledger("import", old.path)
