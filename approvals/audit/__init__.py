@@ -1,0 +1,1 @@
+"""Evidence: signed checkpoints, bundles, and the checks that an auditor runs on them."""
