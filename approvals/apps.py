@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.core.checks import Tags, register
 from django.utils.module_loading import autodiscover_modules
 
 
@@ -7,11 +8,16 @@ class ApprovalsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from approvals import actions, admission
+        from approvals import actions, admission, checks
         from approvals.authority.permits import PermitGuard
+        from approvals.connectors import catalogue
         from effects import due, registry
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         due.finders.append(admission.due_plans)
         # An app offers its actions by registering them in a module of this name.
         autodiscover_modules("actions")
+        catalogue.load()
+        register(checks.project)
+        register(checks.pages, Tags.urls)
+        register(checks.connectors)

@@ -1,0 +1,146 @@
+"""Registering what actions.toml defines. Loading starts nothing, and needs no secret."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from django.conf import settings
+
+from approvals import actions
+from effects import registry
+from effects.errors import InvalidInput, NotSent, UsageError
+from effects.text import visible
+
+if TYPE_CHECKING:
+    from approvals.connectors.base import DefinedAction
+    from approvals.connectors.upstreams import Upstream
+
+FILE = "actions.toml"
+_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+
+
+class DefinitionError(UsageError):
+    """A mistake in actions.toml."""
+
+
+@dataclass
+class Catalogue:
+    defined: list["DefinedAction"] = field(default_factory=list)
+    upstreams: list["Upstream"] = field(default_factory=list)
+    #: What keeps this process from sending: a variable that is not set, or a missing extra.
+    lacks: list[str] = field(default_factory=list)
+    #: What keeps a tool from being offered. The cause may lie with its server.
+    gaps: list[str] = field(default_factory=list)
+
+
+loaded = Catalogue()
+
+
+def load() -> None:
+    """Register the file's actions, in place of those that an earlier call registered."""
+    unload()
+    if not (folder := getattr(settings, "COUNTERFOIL_HOME", None)):
+        return
+    path = Path(folder) / FILE
+    try:
+        source = path.read_bytes()
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise DefinitionError(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        _register(source, path.parent)
+    except InvalidInput as error:
+        raise DefinitionError(_sentence(f"{path}: {error}")) from None
+
+
+def unload() -> None:
+    global loaded
+    for action in loaded.defined:
+        actions.registered.pop(action.name, None)
+        registry.registrations.pop((action.name, action.version), None)
+    for upstream in loaded.upstreams:
+        upstream.close()
+    loaded = Catalogue()
+
+
+def refresh() -> list[str]:
+    """Ask each upstream for its tools and load again. Returns what went wrong on the way.
+
+    One that cannot be asked keeps its last snapshot.
+    """
+    troubles = []
+    for upstream in loaded.upstreams:
+        try:
+            if not upstream.variables.faults:
+                upstream.refresh()
+        except NotSent as error:
+            troubles.append(_sentence(f"{upstream.where}: {error}"))
+        except OSError as error:
+            troubles.append(_sentence(f"Cannot write {upstream.snapshot}: {error.strerror}"))
+    load()
+    return troubles
+
+
+def prepare() -> list[str]:
+    """Get ready to serve. Returns the troubles that need not stop the start.
+
+    One upstream that is down must not keep every other action from running.
+    """
+    if loaded.lacks:
+        raise DefinitionError(f"{FILE}: {loaded.lacks[0]}")
+    return refresh() + loaded.gaps
+
+
+def _register(source: bytes, folder: Path) -> None:
+    # An installation without the file never pays for these imports.
+    from approvals.connectors import definitions, http
+    from approvals.connectors.upstreams import Upstream
+
+    document = definitions.parse(source)
+    for name, definition in document.actions.items():
+        action = http.build(name, definition)
+        _add(action, f"actions.{name}")
+        loaded.lacks += map(_sentence, dict.fromkeys(action.variables.faults))
+    for name, server in document.upstreams.items():
+        _check_name(name, f"upstreams.{name}")
+        loaded.upstreams.append(upstream := Upstream(name, server, folder))
+        loaded.lacks += map(_sentence, dict.fromkeys(upstream.variables.faults))
+        loaded.gaps += map(_sentence, _add_tools(upstream))
+
+
+def _add_tools(upstream: "Upstream") -> list[str]:
+    """Nothing that a server lists can stop the start: its tool is left out, with the reason."""
+    from approvals.connectors.upstreams import Tool
+
+    if (tools := upstream.known_tools()) is None:
+        return [f"{upstream.where}: its tools are not known yet. `actions check` asks for them"]
+    gaps = []
+    for key in ("reads", "tools"):
+        for name in getattr(upstream.definition, key):
+            if name not in tools:
+                gaps.append(f"{upstream.where}.{key}: the server lists no tool named {name}")
+    for name, listed in tools.items():
+        try:
+            _add(Tool(upstream, name, listed), f"{upstream.where}.tools.{name}")
+        except InvalidInput as error:
+            gaps.append(f"{error}, so the tool is left out")
+    return gaps
+
+
+def _add(action: "DefinedAction", where: str) -> None:
+    _check_name(action.name, where)
+    if action.name in actions.registered:
+        raise InvalidInput(f"another action is already named {action.name}", where)
+    loaded.defined.append(actions.register(action))
+
+
+def _check_name(name: str, where: str) -> None:
+    if not _NAME.fullmatch(name):
+        message = "needs a name of up to 64 ASCII letters, digits and _.- that starts with a letter"
+        raise InvalidInput(message, where)
+
+
+def _sentence(text: str) -> str:
+    return visible(text if text.endswith((".", "?")) else f"{text}.")

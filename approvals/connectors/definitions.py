@@ -1,0 +1,148 @@
+"""The shape of actions.toml. Whatever is not understood is an error, never ignored. Pure."""
+
+import difflib
+import tomllib
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from approvals.policy import parsing
+from effects import canonical
+from effects.contracts import MAX_SECONDS, EffectContract
+from effects.errors import InvalidInput
+
+# As for an action in Python: longer than most providers take to answer.
+DEFAULT_TIMEOUT_SECONDS = 30
+# A send holds one of the worker's few threads for as long as it waits.
+MAX_TIMEOUT_SECONDS = 3600
+
+Seconds = Annotated[float, pydantic.Field(gt=0, le=MAX_SECONDS)]
+Timeout = Annotated[float, pydantic.Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
+
+
+class Table(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(strict=True, extra="forbid", frozen=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _name_the_key_that_was_meant(cls, values: object) -> object:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in values if isinstance(values, dict) else ():
+            if key not in known:
+                close = difflib.get_close_matches(key, known, n=1)
+                hint = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known)}."
+                raise InvalidInput(f"is not a known key. {hint}", key)
+        return values
+
+    def content(self, *without: str) -> dict[str, Any]:
+        """What a version is made of. Defaults are left out, so a new option changes no version."""
+        return self.model_dump(by_alias=True, exclude_defaults=True, exclude=set(without))
+
+
+class Money(Table):
+    amount: str
+    currency: str
+
+
+class Meaning(Table):
+    """What an action means to people and to policy, however it is sent."""
+
+    title: str = ""
+    description: str = ""
+    money: Money | None = None
+    payee: str | None = None
+    business_key: list[str] = []
+
+
+class Send(Table):
+    url: str
+    method: Literal["POST", "PUT", "PATCH", "DELETE"] = "POST"
+    headers: dict[str, str] = {}
+    format: Literal["json", "form"] = "json"
+    body: dict[str, Any] | None = None
+    rejected_on: list[int] = []
+
+    @pydantic.field_validator("method", mode="before")
+    @classmethod
+    def _in_capitals(cls, method: object) -> object:
+        return method.upper() if isinstance(method, str) else method
+
+    @pydantic.field_validator("rejected_on")
+    @classmethod
+    def _only_refusals(cls, statuses: list[int]) -> list[int]:
+        for status in statuses:
+            if not 400 <= status <= 499 or status == 408:
+                raise ValueError(
+                    f"{status} cannot show that nothing happened. List 4xx statuses other than 408"
+                )
+        return sorted(set(statuses))
+
+
+class Idempotency(Table):
+    header: str
+    lifetime_seconds: Seconds | None = EffectContract.key_lifetime_seconds
+
+
+class Probe(Table):
+    url: str
+    headers: dict[str, str] = {}
+    match: dict[str, Any]
+    items: str | None = None
+
+
+class HttpDefinition(Meaning):
+    arguments: dict[str, Any] = pydantic.Field(alias="schema")
+    send: Send
+    idempotency: Idempotency | None = None
+    probe: Probe | None = None
+    timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
+    settle_within_seconds: Seconds = EffectContract.settle_within_seconds
+
+
+class ToolDefinition(Meaning):
+    #: How the errors begin after which nothing has happened.
+    rejected_on: list[str] = []
+
+
+class UpstreamDefinition(Table):
+    command: list[str] = []
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    reads: list[str] = []
+    tools: dict[str, ToolDefinition] = {}
+    timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
+
+
+class Definitions(Table):
+    actions: dict[str, HttpDefinition] = {}
+    upstreams: dict[str, UpstreamDefinition] = {}
+
+
+def parse(source: bytes) -> Definitions:
+    """Errors name the key and never repeat its value, which could be a pasted secret."""
+    try:
+        document = tomllib.loads(parsing.normalise(source))
+    except parsing.PolicyError as error:
+        raise InvalidInput(str(error).replace("The policy", "The file")) from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInput(f"This is not valid TOML: {error}") from None
+    canonical.encode(document)  # TOML also has dates, infinities and NULs.
+    try:
+        return Definitions.model_validate(document)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+    path = [str(part) for part in fault["loc"]]
+    cause = fault.get("ctx", {}).get("error")
+    if isinstance(cause, InvalidInput):
+        raise InvalidInput(cause.message, ".".join([*path, cause.field or ""]))
+    message = {
+        "missing": "is required",
+        "dict_type": "must be a table",
+        "model_type": "must be a table",
+        "list_type": "must be a list in square brackets",
+        "string_type": "must be text in quotes",
+        "int_type": "must be a whole number, without quotes",
+        "float_type": "must be a number, without quotes",
+    }.get(fault["type"], str(cause or fault["msg"].replace("Input should", "must")))
+    raise InvalidInput(message, ".".join(path))

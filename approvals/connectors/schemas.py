@@ -1,0 +1,220 @@
+"""Arguments checked against a JSON Schema, as strictly as a pydantic model checks them. Pure."""
+
+import copy
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+from urllib.parse import unquote
+
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
+
+from approvals.connectors import values
+from effects import canonical
+from effects.errors import InvalidInput
+from effects.text import visible
+
+Part = dict[str, Any]
+
+# Keywords that no validator acts on by their own name.
+_PASSIVE_KEYWORDS = {
+    *("$comment", "$defs", "$id", "$schema", "default", "definitions", "deprecated"),
+    *("description", "else", "examples", "maxContains", "minContains", "then", "title"),
+    *("contentEncoding", "contentMediaType", "readOnly", "writeOnly"),
+}
+_DEMANDS = {
+    "const": "must be {}",
+    "enum": "must be one of {}",
+    "exclusiveMaximum": "must be less than {}",
+    "exclusiveMinimum": "must be more than {}",
+    "format": "must have the format {}",
+    "maximum": "must be at most {}",
+    "maxItems": "must have at most {} items",
+    "maxLength": "must have at most {} characters",
+    "minimum": "must be at least {}",
+    "minItems": "must have at least {} items",
+    "minLength": "must have at least {} characters",
+    "pattern": "must match {}",
+    "type": "must be of type {}",
+}
+
+
+class Schema:
+    def __init__(self, document: Part, where: str) -> None:
+        self.document, self.where = document, where
+        if document.get("type") != "object":
+            raise InvalidInput('must be "object"', f"{where}.type")
+        dialect: Any = Draft202012Validator
+        if isinstance(document.get("$schema"), str):
+            dialect = validators.validator_for(document, default=dialect)
+        try:
+            dialect.check_schema(document)
+        except SchemaError as error:
+            raise InvalidInput(_demand(error), _path(where, error.absolute_path)) from None
+        self.dialect = dialect
+        for part in self._every_part(document):
+            for keyword in part.keys() & {"$ref", "$dynamicRef", "$recursiveRef"}:
+                if keyword != "$ref" or not isinstance(self._target(part), dict | bool):
+                    message = f"has a {keyword} that is not a pointer into this same schema"
+                    raise InvalidInput(message, where)
+        strict = validators.extend(  # type: ignore[no-untyped-call]
+            dialect,
+            {"const": _const, "enum": _enum, "pattern": _pattern},
+            type_checker=dialect.TYPE_CHECKER.redefine(
+                "integer", lambda _, value: type(value) is int
+            ),
+        )
+        # With `$schema` left in, a reference to the root would return to the lenient validator.
+        root = {keyword: value for keyword, value in document.items() if keyword != "$schema"}
+        # An empty registry, because the default one fetches what it lacks.
+        self.validator = strict(root, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
+
+    @property
+    def properties(self) -> Part:
+        return dict(self.document.get("properties", {}))
+
+    def always_has(self, name: str) -> bool:
+        declared = self.properties.get(name)
+        defaulted = isinstance(declared, dict) and "default" in declared
+        return defaulted or name in self.document.get("required", ())
+
+    def published(self) -> Part:
+        if _is_open([self.document], top=True):
+            return self.document
+        return {**self.document, "additionalProperties": False}
+
+    def refuse_slips(self) -> None:
+        """JSON Schema ignores a misspelt keyword, and with it the limit that its author meant."""
+        for part in self._every_part(self.document):
+            for keyword in sorted(part.keys() - self.dialect.VALIDATORS.keys() - _PASSIVE_KEYWORDS):
+                if not keyword.startswith("x-"):
+                    raise InvalidInput(f'has the unknown keyword "{keyword}"', self.where)
+            for name, declared in part.get("properties", {}).items():
+                if _has_default(declared) and not self._fits(declared["default"], declared):
+                    raise InvalidInput(f"gives {name} a default that it refuses", self.where)
+        for name in self.document.get("required", ()):
+            if name not in self.properties:
+                raise InvalidInput(f"{name} is not among the properties", f"{self.where}.required")
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments with their defaults, or `InvalidInput` naming the field."""
+        checked: dict[str, Any] = json.loads(canonical.encode(arguments, "arguments"))
+        try:
+            self._complete(checked, [self.validator.schema], ())
+            error = best_match(self.validator.iter_errors(checked))
+        except (ArithmeticError, RecursionError, Unresolvable):
+            raise InvalidInput("cannot be checked against the schema", "arguments") from None
+        if error is None:
+            return checked
+        path = list(error.absolute_path)
+        if error.validator == "required":
+            path.append(next(name for name in error.validator_value if name not in error.instance))
+            raise InvalidInput("is required", _path("arguments", path))
+        raise InvalidInput(_demand(error), _path("arguments", path))
+
+    def _complete(self, value: Any, schemas: list[Any], path: tuple[str | int, ...]) -> None:
+        """Refuse undeclared fields and add defaults, at every level."""
+        if not isinstance(value, dict | list):
+            return
+        parts = [part for schema in schemas for part in self._applicable(schema, value)]
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                self._complete(item, [_item_schema(part, index) for part in parts], (*path, index))
+            return
+        for part in parts:
+            for name, declared in part.get("properties", {}).items():
+                # Some servers give a string the default null, to say that it may be left out.
+                if _has_default(declared) and self._fits(declared["default"], declared):
+                    value.setdefault(name, copy.deepcopy(declared["default"]))
+        for name, item in value.items():
+            declared = [schema for part in parts for schema in _field_schemas(part, name)]
+            if not declared and not _is_open(parts, top=not path):
+                raise InvalidInput(
+                    "is not a field of this action", _path("arguments", (*path, name))
+                )
+            others = [part.get("additionalProperties") for part in parts]
+            self._complete(item, declared or others, (*path, name))
+
+    def _applicable(self, schema: Any, value: Any) -> Iterator[Part]:
+        """The schema, and those of its references and branches that speak of this value."""
+        if not isinstance(schema, dict):
+            return
+        yield schema
+        branches = [self._target(schema), *schema.get("allOf", ())]
+        for keyword in ("anyOf", "oneOf"):
+            branches += [each for each in schema.get(keyword, ()) if self._fits(value, each)]
+        if "if" in schema:
+            branches.append(schema.get("then" if self._fits(value, schema["if"]) else "else"))
+        for branch in branches:
+            yield from self._applicable(branch, value)
+
+    def _fits(self, value: Any, schema: Any) -> bool:
+        return next(self.validator.descend(value, schema), None) is None
+
+    def _target(self, part: Part) -> Any:
+        reference = unquote(str(part.get("$ref", "")))
+        local = reference.startswith("#") and values.is_pointer(reference[1:])
+        return values.at(self.document, reference[1:]) if local else None
+
+    def _every_part(self, schema: Any) -> Iterator[Part]:
+        if isinstance(schema, dict):
+            yield schema
+            specification = specification_with(self.dialect.ID_OF(self.dialect.META_SCHEMA))
+            for child in specification.subresources_of(schema):
+                yield from self._every_part(child)
+
+
+def _has_default(schema: Any) -> bool:
+    return isinstance(schema, dict) and "default" in schema
+
+
+def _is_open(parts: list[Part], *, top: bool) -> bool:
+    """Whether an object may have fields that are not named: only a map may."""
+    others = [part["additionalProperties"] for part in parts if "additionalProperties" in part]
+    if others:
+        typed = any(isinstance(schema, dict) and schema for schema in others)
+        return False not in others and (typed or not any(part.get("properties") for part in parts))
+    return not top and not any("properties" in part for part in parts)
+
+
+def _field_schemas(part: Part, name: str) -> Iterator[Any]:
+    if name in part.get("properties", {}):
+        yield part["properties"][name]
+    for pattern, schema in part.get("patternProperties", {}).items():
+        if re.search(pattern, name):
+            yield schema
+
+
+def _item_schema(part: Part, index: int) -> Any:
+    first, rest = part.get("prefixItems", []), part.get("items")
+    if isinstance(rest, list):  # As drafts before 2020 wrote it.
+        first, rest = rest, part.get("additionalItems")
+    return first[index] if index < len(first) else rest
+
+
+def _enum(validator: Any, allowed: list[Any], value: Any, part: Part) -> Iterator[ValidationError]:
+    if not any(values.same(value, each) for each in allowed):
+        yield ValidationError("It is none of the allowed values.")
+
+
+def _const(validator: Any, allowed: Any, value: Any, part: Part) -> Iterator[ValidationError]:
+    return _enum(validator, [allowed], value, part)
+
+
+def _pattern(validator: Any, pattern: str, value: Any, part: Part) -> Iterator[ValidationError]:
+    """In Python, though not in JSON Schema, `$` lets a last newline through."""
+    if isinstance(value, str) and not re.search(re.sub(r"(?<!\\)\$$", r"\\Z", pattern), value):
+        yield ValidationError("It does not match.")
+
+
+def _demand(error: ValidationError | SchemaError) -> str:
+    wording = _DEMANDS.get(str(error.validator), f"does not satisfy the schema's {error.validator}")
+    return wording.format(json.dumps(error.validator_value)[:300])
+
+
+def _path(root: str, steps: Iterable[str | int]) -> str:
+    return ".".join([root, *(visible(str(step)[:80]) for step in steps)])

@@ -1,0 +1,151 @@
+"""A lasting connection to an MCP server, shared by the threads of one process."""
+
+import atexit
+import math
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from typing import Any
+
+import anyio
+from anyio.from_thread import start_blocking_portal
+from mcp import Client
+from mcp.types import PaginatedRequestParams
+
+from approvals.connectors import values
+from effects import redaction
+from effects.errors import NotSent
+
+#: A tool as the server lists it, by name.
+Tools = dict[str, dict[str, Any]]
+
+
+class Session:
+    """One connection, on an event loop of its own."""
+
+    def __init__(self, transport: Any, seconds: float) -> None:
+        self.users = 0
+        with ExitStack() as stack:
+            self.portal = stack.enter_context(start_blocking_portal())
+            connected = self.portal.wrap_async_context_manager(_connected(transport, seconds))
+            # Not the client's own methods, which answer from a cache and repeat some calls.
+            self.protocol = stack.enter_context(connected).session
+            self._stack = stack.pop_all()
+
+    def tools(self, seconds: float) -> Tools:
+        async def listed() -> Tools:
+            tools: Tools = {}
+            params = None
+            with anyio.fail_after(seconds):
+                while True:
+                    page = await self.protocol.list_tools(params=params)
+                    tools |= {tool.name: _as_json(tool) for tool in page.tools}
+                    if not page.next_cursor:
+                        return tools
+                    params = PaginatedRequestParams(cursor=page.next_cursor)
+
+        return self.portal.call(listed)
+
+    def call(self, tool: str, arguments: dict[str, Any], seconds: float) -> dict[str, Any]:
+        async def called() -> dict[str, Any]:
+            with anyio.move_on_after(seconds):
+                return _as_json(await self.protocol.call_tool(tool, arguments))
+            raise TimeoutError(f"No reply came within {seconds:g} seconds.")
+
+        return self.portal.call(called)
+
+    def close(self) -> None:
+        with suppress(Exception):  # Whatever broke it has been reported by the call that met it.
+            self._stack.close()
+
+
+class Link:
+    """Hands out a session that has just answered, and replaces one that no longer does."""
+
+    def __init__(self, transport: Callable[[], Any], seconds: float) -> None:
+        self.transport, self.seconds = transport, seconds
+        self._session: Session | None = None
+        self._lock = threading.Lock()
+        self._connecting = threading.Lock()
+        atexit.register(self.close)
+
+    @contextmanager
+    def ready(self) -> Iterator[tuple[Session, Tools]]:
+        """A session and its tools as they are now. Failing to get that far is `NotSent`."""
+        deadline = time.monotonic() + self.seconds
+        with ExitStack() as stack:
+            try:
+                session, fresh = stack.enter_context(self._borrowed(deadline))
+                try:
+                    tools = self._tools(session, deadline)
+                except Exception as error:
+                    if fresh or isinstance(error, TimeoutError):
+                        raise
+                    # It has died since its last use, which says nothing of its successor.
+                    session, _ = stack.enter_context(self._borrowed(deadline))
+                    tools = self._tools(session, deadline)
+            except Exception as error:
+                raise NotSent(f"The upstream cannot be reached: {self._cause(error)}") from None
+            yield session, tools
+
+    def close(self) -> None:
+        with self._lock:
+            session, self._session = self._session, None
+            idle = session is not None and not session.users
+        if session and idle:
+            session.close()
+
+    @contextmanager
+    def _borrowed(self, deadline: float) -> Iterator[tuple[Session, bool]]:
+        if not self._connecting.acquire(timeout=max(deadline - time.monotonic(), 0)):
+            raise TimeoutError
+        try:
+            with self._lock:
+                if session := self._session:
+                    session.users += 1
+            fresh = session is None
+            if session is None:
+                session = Session(self.transport(), deadline - time.monotonic())
+                session.users = 1
+                self._session = session
+        finally:
+            self._connecting.release()
+        try:
+            yield session, fresh
+        finally:
+            # The last user closes a retired session, so no call in flight is cut short.
+            with self._lock:
+                session.users -= 1
+                abandoned = session is not self._session and not session.users
+            if abandoned:
+                session.close()
+
+    def _tools(self, session: Session, deadline: float) -> Tools:
+        try:
+            return session.tools(deadline - time.monotonic())
+        except Exception:
+            with self._lock:
+                if self._session is session:
+                    self._session = None
+            raise
+
+    def _cause(self, error: BaseException) -> str:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, TimeoutError):
+            return f"it did not answer within {self.seconds:g} seconds"
+        return redaction.describe(error)
+
+
+@asynccontextmanager
+async def _connected(transport: Any, seconds: float) -> AsyncIterator[Client]:
+    with anyio.fail_after(seconds) as scope:
+        # A result that strays from the tool's output schema is still the result of an effect.
+        async with Client(transport, cache=None, validate_tool_results=False) as client:
+            scope.deadline = math.inf
+            yield client
+
+
+def _as_json(model: Any) -> dict[str, Any]:
+    return dict(values.cleaned(model.model_dump(mode="json", by_alias=True, exclude_none=True)))

@@ -1,0 +1,168 @@
+"""The two ways to an MCP server. Imported only when one is needed, as `mcp` is an extra."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+
+from approvals.connectors import values
+from effects import redaction
+from effects.text import visible
+
+logger = logging.getLogger(__name__)
+
+# Below the size of the largest result that the ledger stores.
+MAX_MESSAGE_BYTES = 3 * 1024 * 1024
+# A server should end when its input does. It has this long to do so.
+EXIT_SECONDS = 2
+# Leads the server's process group. However this process ends, the kernel closes its input.
+WATCHDOG = ("/bin/sh", "-c", f"read line; sleep {EXIT_SECONDS}; kill -s KILL 0")
+
+
+@asynccontextmanager
+async def command(
+    name: str, arguments: Sequence[str], environment: Mapping[str, str], folder: Path
+) -> AsyncIterator[Any]:
+    """A child process. The SDK's own transport adds to the environment, reads lines of any
+    length, copies the server's log unmasked, and leaves the server running if we are killed.
+    """
+    async with AsyncExitStack() as stack:
+        watchdog = await asyncio.create_subprocess_exec(
+            *WATCHDOG,
+            stdin=PIPE,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            env={"PATH": os.environ.get("PATH", os.defpath)},
+            process_group=0,
+        )
+        processes = [watchdog]
+        stack.push_async_callback(_end, processes)
+        server = await asyncio.create_subprocess_exec(
+            *arguments,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            env=environment,
+            cwd=folder,
+            limit=MAX_MESSAGE_BYTES,
+            process_group=watchdog.pid,
+        )
+        processes.append(server)
+        received, incoming = anyio.create_memory_object_stream[SessionMessage]()
+        outgoing, unsent = anyio.create_memory_object_stream[SessionMessage]()
+        for stream in (received, incoming, outgoing, unsent):
+            stack.enter_context(stream)
+
+        async def read(stdout: Any) -> None:
+            with received, suppress(ValueError, anyio.BrokenResourceError):  # A line too long.
+                async for line in stdout:
+                    if message := _message(line):
+                        await received.send(SessionMessage(message))
+
+        async def write(stdin: Any) -> None:
+            with unsent, suppress(ConnectionError):
+                async for each in unsent:
+                    line = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+                    stdin.write(f"{line}\n".encode())
+                    await stdin.drain()
+
+        tasks = await stack.enter_async_context(anyio.create_task_group())
+        stack.callback(tasks.cancel_scope.cancel)
+        tasks.start_soon(read, server.stdout)
+        tasks.start_soon(write, server.stdin)
+        tasks.start_soon(_relay_log, name, server.stderr)
+        yield incoming, outgoing
+
+
+def _message(line: bytes) -> Any:
+    try:
+        message = values.cleaned(json.loads(line.decode(errors="replace")))
+        return jsonrpc_message_adapter.validate_python(message, by_name=False)
+    except (ValueError, RecursionError):
+        return None  # Some servers print a greeting among their messages.
+
+
+async def _relay_log(name: str, stderr: Any) -> None:
+    while not stderr.at_eof():
+        with suppress(ValueError):
+            if line := (await stderr.readline()).decode(errors="replace").strip():
+                logger.warning("Upstream %s says: %s", name, visible(redaction.clean(line)))
+
+
+async def _end(processes: list[Any]) -> None:
+    watchdog, *servers = processes
+    with anyio.CancelScope(shield=True):
+        with anyio.move_on_after(EXIT_SECONDS):
+            for server in servers:
+                server.stdin.close()
+                await server.wait()
+        if watchdog.returncode is None:  # While it lives, the group's number is still ours.
+            with suppress(ProcessLookupError):
+                os.killpg(watchdog.pid, signal.SIGKILL)
+        watchdog.stdin.close()
+        with anyio.move_on_after(EXIT_SECONDS):
+            for process in processes:
+                await process.communicate()
+
+
+@asynccontextmanager
+async def http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
+    async with (
+        httpx2.AsyncClient(
+            headers={**headers, "accept-encoding": "identity"},
+            timeout=httpx2.Timeout(None, connect=30),  # Each call has a deadline of its own.
+            limits=httpx2.Limits(max_keepalive_connections=0),
+            event_hooks={"response": [_restrain]},
+        ) as client,
+        streamable_http_client(
+            url,
+            http_client=client,
+            terminate_on_close=False,  # That request would have no deadline.
+            max_sse_event_size=MAX_MESSAGE_BYTES,
+            keep_open_on_network_error=True,
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _restrain(response: httpx2.Response) -> None:
+    """The SDK would send a redirected call again, and read a reply of any size."""
+    if response.has_redirect_location:
+        raise httpx2.RemoteProtocolError("The server redirects, and redirects are not followed.")
+    if response.headers.get("content-encoding", "identity").lower() != "identity":
+        raise httpx2.RemoteProtocolError("The server compressed its reply unasked.")
+    if response.request.method == "POST":
+        response.stream = _Bounded(response.stream)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self.stream = stream
+        self.chunks = aiter(stream)
+        self.size = 0
+
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self
+
+    async def __anext__(self) -> bytes:
+        chunk: bytes = await anext(self.chunks)
+        self.size += len(chunk)
+        if self.size > MAX_MESSAGE_BYTES:
+            raise httpx2.ReadError(f"The reply is longer than {MAX_MESSAGE_BYTES:,} bytes.")
+        return chunk
+
+    async def aclose(self) -> None:
+        await self.chunks.aclose()
+        await self.stream.aclose()

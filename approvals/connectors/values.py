@@ -1,0 +1,57 @@
+"""JSON that comes from outside: reading it, and finding things in it. Pure."""
+
+import json
+import re
+from typing import Any, Final
+
+from effects import canonical
+
+#: What a pointer finds where there is nothing. It differs from JSON's null.
+ABSENT: Final = object()
+
+_POINTER = re.compile(r"(/([^/~]|~[01])*)*")
+_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
+
+
+def parse(body: bytes) -> Any:
+    """A value that the ledger can store, or `ValueError`."""
+    try:
+        value = cleaned(json.loads(body.decode("utf-8-sig", "replace")))
+    except RecursionError:
+        raise ValueError("The JSON is nested too deeply.") from None
+    canonical.encode(value)
+    return value
+
+
+def cleaned(value: Any) -> Any:
+    """With NULs and lone surrogates replaced, so that they cannot spoil a known outcome."""
+    if isinstance(value, str):
+        return canonical.storable(value)
+    if isinstance(value, list):
+        return [cleaned(item) for item in value]
+    if isinstance(value, dict):
+        return {cleaned(key): cleaned(item) for key, item in value.items()}
+    return value
+
+
+def same(first: object, second: object) -> bool:
+    """Equal in type too: `1`, `1.0`, `"1"` and `true` all differ."""
+    if first is ABSENT:
+        return False
+    return canonical.encode_trusted(first) == canonical.encode_trusted(second)
+
+
+def is_pointer(text: str) -> bool:
+    return _POINTER.fullmatch(text) is not None
+
+
+def at(value: Any, pointer: str) -> Any:
+    """What a JSON pointer (RFC 6901) finds, or `ABSENT`."""
+    for step in pointer.split("/")[1:]:
+        if isinstance(value, dict):
+            value = value.get(step.replace("~1", "/").replace("~0", "~"), ABSENT)
+        elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return ABSENT
+    return value
