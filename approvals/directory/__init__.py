@@ -1,1 +1,1 @@
-"""Who there is: `agents` with their delegations, and `people` with their roles."""
+"""Who there is: `agents`, `people` and their `stand_ins`, and the `history` of each."""

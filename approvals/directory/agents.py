@@ -1,26 +1,32 @@
-"""Agents, their tokens and their delegations. Every change is an event with its actor."""
+"""Agents, their tokens and their delegations. Every change is an event with its actor.
+
+A change that is given `seen`, from `history.position`, is refused if another came in between.
+"""
 
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
 from django.db.models import Max, QuerySet
 
 from approvals import actions
 from approvals.authority import delegations, locks, transitions
-from approvals.models import Agent, Delegation
+from approvals.directory import history
+from approvals.models import Agent, Delegation, Plan
+from approvals.statuses import OPEN
 from effects import canonical, events, seam
+from effects.contracts import MAX_SECONDS, check_name
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.money import is_currency
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-STREAM = "agents"
+STREAM = history.AGENTS
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 TOKEN_PREFIX = "cfa_"
 
@@ -31,6 +37,10 @@ class Grant:
     limit_minor: int | None = None
     limit_currency: str | None = None
     expires_at: datetime | None = None
+
+    @classmethod
+    def of(cls, given: Delegation) -> "Grant":
+        return cls(given.actions, given.limit_minor, given.limit_currency, given.expires_at)
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,17 @@ class Entry:
 
 def everyone() -> QuerySet[Agent]:
     return Agent.objects.order_by("name")
+
+
+def find(name: str) -> Agent:
+    if NAME.fullmatch(name) and (agent := Agent.objects.filter(name=name).first()):
+        return agent
+    raise NotFound(f"There is no agent named {name}.")
+
+
+def open_plans(delegation: Delegation) -> QuerySet[Plan]:
+    """The plans that will be denied if this delegation ends."""
+    return Plan.objects.filter(agent=delegation.agent_id, delegation=delegation, status__in=OPEN)
 
 
 def entries(agents: Iterable[Agent]) -> list[Entry]:
@@ -65,6 +86,7 @@ def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> st
         raise InvalidInput(
             "must be 1 to 64 ASCII letters, digits and _.- and start with a letter or digit", "name"
         )
+    check_name(actor, "actor")
     token = _new_token()
     with seam.commit("add_agent"):
         locks.to_change_delegation(name)
@@ -85,10 +107,10 @@ def authenticate(token: str) -> Agent | None:
     return Agent.objects.filter(token_digest=digest, revoked_at=None).first()
 
 
-def rotate(name: str, *, actor: str) -> str:
+def rotate(name: str, *, actor: str, seen: int | None = None) -> str:
     """Replace the token. The delegation and the agent's plans stay as they are."""
     token = _new_token()
-    with _changing(name) as (agent, now):
+    with _changing(name, actor, seen) as (agent, now):
         _refuse_revoked(agent)
         agent.token_digest = canonical.digest(token)
         agent.save(update_fields=["token_digest"])
@@ -96,9 +118,9 @@ def rotate(name: str, *, actor: str) -> str:
     return token
 
 
-def revoke(name: str, *, actor: str) -> bool:
+def revoke(name: str, *, actor: str, seen: int | None = None) -> bool:
     """End the agent and its delegation for good. Returns False if that had been done."""
-    with _changing(name) as (agent, now):
+    with _changing(name, actor, seen) as (agent, now):
         if agent.revoked_at:
             return False
         _end_delegation(agent, now, actor)
@@ -108,30 +130,28 @@ def revoke(name: str, *, actor: str) -> bool:
     return True
 
 
-def delegate(name: str, grant: Grant, *, actor: str) -> Delegation:
+def delegate(name: str, grant: Grant, *, actor: str, seen: int | None = None) -> Delegation:
     """Replace the delegation. Plans that were proposed under the old one lose their authority."""
-    with _changing(name) as (agent, now):
+    with _changing(name, actor, seen) as (agent, now):
         _refuse_revoked(agent)
         subject = agent.delegations.latest("id").subject
         _end_delegation(agent, now, actor)
         return _grant(agent, subject, grant, now, actor)
 
 
-def revoke_delegation(name: str, *, actor: str) -> None:
+def revoke_delegation(name: str, *, actor: str, seen: int | None = None) -> None:
     """The agent can still read its operations, but whatever it proposes is denied."""
-    with _changing(name) as (agent, now):
+    with _changing(name, actor, seen) as (agent, now):
         _end_delegation(agent, now, actor)
 
 
 @contextmanager
-def _changing(name: str) -> Iterator[tuple[Agent, datetime]]:
+def _changing(name: str, actor: str, seen: int | None) -> Iterator[tuple[Agent, datetime]]:
+    check_name(actor, "actor")
     with seam.commit("change_agent"):
-        agent = None
-        if NAME.fullmatch(name):
-            locks.to_change_delegation(name)
-            agent = Agent.objects.filter(name=name).first()
-        if agent is None:
-            raise NotFound(f"There is no agent named {name}.")
+        locks.to_change_delegation(canonical.storable(name))
+        agent = find(name)
+        history.refuse_if_changed(history.of_agent(name), seen)
         yield agent, seam.now()
 
 
@@ -156,6 +176,9 @@ def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: st
         raise InvalidInput("needs an amount and an ISO 4217 currency, or neither", "limit")
     if grant.expires_at and grant.expires_at <= now:
         raise InvalidInput("is in the past", "expires")
+    if grant.expires_at and grant.expires_at > now + timedelta(seconds=MAX_SECONDS):
+        raise InvalidInput("is more than 100 years away", "expires")
+    subject.refresh_from_db()  # They may have been deactivated while the lock was awaited.
     if not subject.is_active:
         raise Refused("subject_inactive", f"{subject.get_username()} is deactivated.")
     delegation = Delegation.objects.create(

@@ -1,6 +1,7 @@
 """Reading a policy file. Whatever is not understood is an error, never ignored. Pure."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Collection, Mapping
 from enum import StrEnum
@@ -8,7 +9,7 @@ from typing import Any, NoReturn, TypeVar
 
 from approvals.actions import MAX_AMOUNT_MINOR, Action
 from approvals.policy.rules import DEFAULT_EXPIRES_SECONDS, Cap, Per, Policy, Rule, Then
-from effects.canonical import storable
+from effects.canonical import MAX_INTEGER_BITS, storable
 from effects.contracts import MAX_SECONDS
 from effects.errors import InvalidInput
 from effects.money import is_currency
@@ -18,6 +19,7 @@ E = TypeVar("E", bound=StrEnum)
 T = TypeVar("T", Rule, Cap)
 
 MAX_POLICY_BYTES = 256 * 1024
+MAX_FILE_BYTES = 4 * MAX_POLICY_BYTES + 2  # The same text in UTF-16, with CRLF and a BOM.
 MAX_QUORUM = 100
 _ASKING_KEYS = ("group", "quorum", "passkey", "hold_seconds")
 _MATCHING_KEYS = ("action", "agent", "arguments", "currency", "up_to_minor")
@@ -31,8 +33,9 @@ class PolicyError(InvalidInput):
 
 def normalise(source: str | bytes) -> str:
     """The text as it is stored: the same whichever editor saved it."""
-    if len(source) > MAX_POLICY_BYTES:
-        raise PolicyError(f"The policy is longer than {MAX_POLICY_BYTES:,} bytes.")
+    too_long = PolicyError(f"The policy is longer than {MAX_POLICY_BYTES:,} bytes.")
+    if len(source) > MAX_FILE_BYTES:
+        raise too_long
     if isinstance(source, bytes):
         encoding = "utf-16" if source[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
         try:
@@ -43,7 +46,10 @@ def normalise(source: str | bytes) -> str:
     if storable(source) != source:
         raise PolicyError("The policy holds a NUL or a broken character. Save it as UTF-8.")
     text = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    return text.rstrip("\n") + "\n"
+    text = text.rstrip("\n") + "\n"
+    if len(text.encode()) > MAX_POLICY_BYTES:
+        raise too_long
+    return text
 
 
 def parse(text: str, actions: Mapping[str, Action] | None = None) -> Policy:
@@ -51,12 +57,26 @@ def parse(text: str, actions: Mapping[str, Action] | None = None) -> Policy:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
-        raise PolicyError(f"The policy is not valid TOML: {visible(str(error))}.") from None
+        problem = f"The policy is not valid TOML: {error}.{_advice(text, str(error))}"
+        raise PolicyError(visible(problem)) from None
     _Table("The policy", document, ("rule", "cap"), actions)
     return Policy(
         _each(document, "rule", _RULE_KEYS, _rule, actions),
         _each(document, "cap", _CAP_KEYS, _cap, actions),
     )
+
+
+def _advice(text: str, error: str) -> str:
+    """Quote the faulty line, and name the slips that a word processor or a habit makes."""
+    if not (place := re.search(r"\(at line (\d+), column \d+\)$", error)):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1].strip(" \t")
+    advice = f" The line reads: {line[:120]}"
+    if re.search(r"=\s*[\u2018-\u201f]", line):
+        return f'{advice} (use straight quotes, as in "text")'
+    if re.search(r"=\s*\d+[,.' ]\d", line):
+        return f"{advice} (write numbers as 500000 or 500_000)"
+    return advice
 
 
 class _Table:
@@ -104,7 +124,10 @@ class _Table:
     def number(self, key: str, least: int, most: int, default: int = 0) -> int:
         value = self.values.get(key, default)
         if type(value) is not int or not least <= value <= most:
-            self.fail(f"{key} must be a whole number from {least} to {most:,}, without quotes.")
+            unit = " It counts minor units: EUR 5.00 is 500." if key.endswith("_minor") else ""
+            self.fail(
+                f"{key} must be a whole number from {least} to {most:,}, without quotes.{unit}"
+            )
         return value
 
     def choice(self, key: str, choices: Collection[E]) -> E:
@@ -197,9 +220,15 @@ def _argument_values(table: _Table, covered: list[Action]) -> dict[str, tuple[An
     for name, value in wanted.items():
         if covered:
             table.require_known("argument", name, declared)
-        if value == [] or not all(isinstance(each, str | int) for each in _listed(value)):
+        if value == [] or not all(map(_is_plain, _listed(value))):
             table.fail(f"arguments.{name} must be text, a whole number, true, false or a list.")
     return {name: tuple(_listed(value)) for name, value in wanted.items()}
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, int):
+        return value.bit_length() <= MAX_INTEGER_BITS
+    return isinstance(value, str)
 
 
 def _cap(table: _Table) -> Cap:

@@ -1,9 +1,12 @@
 """A policy as values, and which of its rules and caps apply to a plan. Pure."""
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
+
+from effects.text import pieces
 
 DEFAULT_EXPIRES_SECONDS = 86_400
 
@@ -49,20 +52,25 @@ class Rule:
     hold_seconds: int = 0
     expires_seconds: int = DEFAULT_EXPIRES_SECONDS
 
-    def matches(self, matter: Matter) -> bool:
+    def matches(self, matter: Matter, *, any_spelling: bool = False) -> bool:
         if self.up_to_minor is not None and (
             matter.amount_minor is None or matter.amount_minor > self.up_to_minor
         ):
             return False
+        equal = _alike if any_spelling else same
         return (
             (not self.actions or matter.action in self.actions)
-            and (not self.agents or matter.agent in self.agents)
+            and self.covers_agent(matter.agent)
             and self.currency in (None, matter.currency)
             and all(
-                any(_same(matter.arguments.get(name), value) for value in values)
+                any(equal(matter.arguments.get(name), value) for value in values)
                 for name, values in self.arguments.items()
             )
         )
+
+    def covers_agent(self, name: str) -> bool:
+        # No two agents' names differ only in capitals.
+        return not self.agents or name.lower() in map(str.lower, self.agents)
 
 
 @dataclass(frozen=True)
@@ -86,7 +94,7 @@ class Policy:
 
     def rule_for(self, matter: Matter) -> Rule | None:
         """The first rule that matches. None denies."""
-        return next((rule for rule in self.rules if rule.matches(matter)), None)
+        return max(_readings(self.rules, matter, None), key=_strictness)
 
     def asking_rule_for(self, matter: Matter, allowing: Rule) -> Rule:
         """Who decides a plan that a rule would allow, when it needs a person all the same.
@@ -94,9 +102,49 @@ class Policy:
         It is the rule that would have asked had the plan been larger, so that splitting or
         amending an order never lowers the bar. With no such rule, any one approver decides.
         """
-        asking = (rule for rule in self.rules if rule.then is Then.ASK and rule.matches(matter))
-        return next(asking, Rule(allowing.name, Then.ASK, expires_seconds=allowing.expires_seconds))
+        asking = (rule for rule in self.rules if rule.then is Then.ASK)
+        anyone = Rule(allowing.name, Then.ASK, expires_seconds=allowing.expires_seconds)
+        return max(_readings(asking, matter, anyone), key=_strictness) or anyone
 
 
-def _same(given: object, wanted: object) -> bool:
+def same(given: object, wanted: object) -> bool:
     return isinstance(given, bool) == isinstance(wanted, bool) and given == wanted
+
+
+def plain_spelling(value: str | int) -> str:
+    """A value without what providers often ignore: case, width, spaces and hidden characters."""
+    text = str(value)
+    if not (text.isascii() and text.isprintable()):
+        shown = "".join(piece for piece, hidden in pieces(text) if not hidden)
+        text = unicodedata.normalize("NFKC", shown)
+    return "".join(text.casefold().split())
+
+
+def _alike(given: object, wanted: str | int) -> bool:
+    if same(given, wanted):
+        return True
+    return isinstance(given, str | int) and plain_spelling(given) == plain_spelling(wanted)
+
+
+def _readings(
+    rules: Iterable[Rule], matter: Matter, otherwise: Rule | None
+) -> Iterator[Rule | None]:
+    """The first rule that matches, after those that would but for the spelling of a value.
+
+    Only the provider knows whether "sup-42" is "SUP-42". So the strictest reading decides, and
+    another spelling neither escapes a rule nor gains by one.
+    """
+    for rule in rules:
+        if rule.matches(matter, any_spelling=True):
+            yield rule
+            if rule.matches(matter):
+                return
+    yield otherwise
+
+
+def _strictness(rule: Rule | None) -> tuple[int, ...]:
+    if rule is None or rule.then is Then.DENY:
+        return (2,)
+    if rule.then is Then.ASK:
+        return (1, rule.quorum, rule.passkey, rule.group is not None, rule.hold_seconds)
+    return (0,)

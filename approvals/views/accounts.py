@@ -1,11 +1,14 @@
 """Signing in and out, and changing one's password."""
 
 from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.views import LoginView, LogoutView, PasswordChangeView
 from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.urls import get_script_prefix
 
+from approvals.directory import people
 from effects import navigation
 from effects.roles import public, role_required
 
@@ -33,9 +36,11 @@ class ChangePasswordView(PasswordChangeView):
     template_name = "approvals/password_change.html"
 
     def form_valid(self, form: PasswordChangeForm) -> HttpResponse:
-        response = super().form_valid(form)
+        person = form.user
+        people.set_password(person, form.cleaned_data["new_password1"], actor=person.get_username())
+        update_session_auth_hash(self.request, person)
         messages.success(self.request, "Password changed. Your other browsers are signed out.")
-        return response
+        return redirect(self.get_success_url())
 
     def get_success_url(self) -> str:
         return navigation.home_url(self.request.user)

@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
+from django.db import OperationalError, connection
 
 from approvals import actions
 from approvals.management import terminal
 from approvals.models import PolicyRevision
-from approvals.policy import parsing, revisions
+from approvals.policy import lint, parsing, preview, revisions, wording
 from effects.errors import NotFound
 from effects.management import base
 from effects.text import visible
@@ -18,12 +19,12 @@ class Command(base.Command):
     help = "Check, activate and show the policy."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        for each in (
-            self.add_subcommand(parser, "activate", self.activate, "Make a file the policy."),
-            self.add_subcommand(
-                parser, "check", self.check_file, "Check a file; change nothing.", needs="nothing"
-            ),
-        ):
+        activate = self.add_subcommand(parser, "activate", self.activate, "Make a file the policy.")
+        check = self.add_subcommand(
+            parser, "check", self.check_file, "Check a file, and change nothing.", needs="nothing"
+        )
+        check.add_argument("--strict", action="store_true", help="Fail on warnings as well.")
+        for each in (activate, check):
             each.add_argument("file", metavar="FILE", help="A TOML file, or - for standard input.")
         show = self.add_subcommand(
             parser, "show", self.show, "Print the active policy.", needs="reads", json=True
@@ -35,13 +36,24 @@ class Command(base.Command):
 
     def activate(self, *, file: str, **options: Any) -> None:
         revision = revisions.activate(_read(file), author=terminal.actor())
-        self.stdout.write(f"Revision {revision.number} is active.")
+        policy = revisions.policy_of(revision)
+        self._warn(preview.warnings(policy))
+        self.stdout.write(f"Revision {revision.number} is active: {wording.size(policy)}.")
 
-    def check_file(self, *, file: str, **options: Any) -> None:
+    def check_file(self, *, file: str, strict: bool, **options: Any) -> None:
         policy = parsing.parse(parsing.normalise(_read(file)), actions.current())
-        self.stdout.write(
-            f"The policy is valid. Rules: {len(policy.rules)}. Caps: {len(policy.caps)}."
-        )
+        at_hand = _ledger_is_at_hand()
+        warnings = preview.warnings(policy) if at_hand else lint.warnings(policy, actions.current())
+        self._warn(warnings)
+        if strict and warnings:
+            raise CommandError("The policy has warnings, which --strict does not accept.")
+        self.stdout.write(f"The policy is valid: {wording.size(policy)}.")
+        if not at_hand:
+            self.stdout.write("No ledger is at hand, so its groups and agents were not checked.")
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            self.stderr.write(f"Warning: {visible(warning)}", self.style.WARNING)
 
     def show(self, *, revision: int | None, json: bool, **options: Any) -> None:
         found = revisions.active() if revision is None else revisions.find(revision)
@@ -50,7 +62,9 @@ class Command(base.Command):
         if json:
             self.write_json(_row(found) | {"text": found.text})
         else:
-            self.stdout.write(found.text)
+            # A pipe gets the very text, so that it can be edited and activated again.
+            text = found.text
+            self.stdout.write(visible(text, multiline=True) if self.stdout.isatty() else text)
 
     def history(self, *, json: bool, **options: Any) -> None:
         rows = [_row(each) for each in PolicyRevision.objects.order_by("-number").defer("text")]
@@ -66,8 +80,15 @@ def _row(revision: PolicyRevision) -> dict[str, object]:
     }
 
 
+def _ledger_is_at_hand() -> bool:
+    try:
+        return PolicyRevision._meta.db_table in connection.introspection.table_names()
+    except OperationalError:
+        return False
+
+
 def _read(file: str) -> bytes:
-    enough = parsing.MAX_POLICY_BYTES + 1  # To be refused as too long, without reading it all.
+    enough = parsing.MAX_FILE_BYTES + 1  # To be refused as too long, without reading it all.
     if file == "-":
         return sys.stdin.buffer.read(enough)
     try:

@@ -1,0 +1,175 @@
+"""Rules and caps that are valid but cannot do what their author meant. Pure."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from django.utils.text import get_text_list
+from jsonschema import Draft202012Validator
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from approvals.actions import Action
+from approvals.policy.rules import Cap, Policy, Rule, Then, same
+
+# A rule with more combinations than this is compared whole, with one earlier rule at a time.
+MAX_COMBINATIONS = 200
+
+
+def warnings(policy: Policy, actions: Mapping[str, Action]) -> list[str]:
+    if not policy.rules:
+        return ["The policy has no rules, so it denies everything."]
+    known = {name: _Shape(action) for name, action in actions.items()}
+    found = []
+    for index, rule in enumerate(policy.rules):
+        problems = list(_impossible(rule, known)) or _shadowed(rule, policy.rules[:index])
+        found += [f"{title(index + 1, rule)} {problem}" for problem in problems]
+    for number, cap in enumerate(policy.caps, 1):
+        found += [f"{title(number, cap)} {problem}" for problem in _leaks(cap, policy, known)]
+    return found
+
+
+def title(number: int, item: Rule | Cap) -> str:
+    return f'{type(item).__name__} {number} ("{item.name}")'
+
+
+class _Shape:
+    """What an action's schema lets through. In doubt, it does."""
+
+    def __init__(self, action: Action) -> None:
+        self.action, schema = action, action.schema()
+        self.properties: dict[str, Any] = schema.get("properties", {})
+        # With a registry of its own, the validator fetches no reference from elsewhere.
+        self.validator = Draft202012Validator(schema, registry=Registry())
+
+    def accepts(self, name: str, value: object) -> bool:
+        if name not in self.properties:
+            return False
+        try:
+            return bool(self.validator.evolve(schema=self.properties[name]).is_valid(value))  # type: ignore[arg-type]
+        except (Unresolvable, re.error):
+            return True
+
+    def takes(self, currency: str) -> bool:
+        money = self.action.money
+        return bool(money and any(self.accepts(money[1], c) for c in (currency, currency.lower())))
+
+
+def _covered(item: Rule | Cap, known: Mapping[str, _Shape]) -> list[_Shape]:
+    return [known[name] for name in item.actions or known if name in known]
+
+
+def _impossible(rule: Rule, known: Mapping[str, _Shape]) -> Iterator[str]:
+    if rule.up_to_minor == 0:
+        yield "can never match: every amount is above 0."
+    for name in rule.actions:
+        if name not in known:
+            yield f"can never match {name}: that action is not registered."
+    covered = _covered(rule, known)
+    obstacles = {shape.action.name: _obstacle(rule, shape) for shape in covered}
+    if covered and all(obstacles.values()):
+        yield f"can never match: {'; '.join(filter(None, obstacles.values()))}."
+        return
+    for name, obstacle in obstacles.items():
+        if obstacle and rule.actions:
+            yield f"can never match {name}: {obstacle}."
+    for name, values in rule.arguments.items():
+        for value in values:
+            if covered and not any(shape.accepts(name, value) for shape in covered):
+                yield f"can never match {name} = {_toml(value)}: the schema refuses that value."
+
+
+def _obstacle(rule: Rule, shape: _Shape) -> str | None:
+    action = shape.action
+    if action.read_only:
+        return f"{action.name} only reads, and the policy judges writes"
+    if rule.currency and action.money is None:
+        return f"{action.name} has no amount or currency"
+    if rule.currency and not shape.takes(rule.currency):
+        return f"{action.name} does not accept {rule.currency}"
+    for name, values in rule.arguments.items():
+        if name not in shape.properties:
+            return f"{action.name} has no argument {name}"
+        if not any(shape.accepts(name, value) for value in values):
+            listed = get_text_list([_toml(value) for value in values])
+            return f"{action.name} does not accept {name} = {listed}"
+    return None
+
+
+def _shadowed(rule: Rule, earlier: Sequence[Rule]) -> list[str]:
+    if not (shadows := _shadows(rule, earlier)):
+        return []
+    names = get_text_list([f'"{name}"' for name in shadows], "and")
+    verb = "comes first and takes" if len(shadows) == 1 else "come first and take"
+    problem = f"can never match: {names} {verb} every plan that it describes."
+    asking = [each for each in earlier if each.then is Then.ASK]
+    allowed = any(each.then is Then.ALLOW for each in shadows.values())
+    if rule.then is Then.ASK and allowed and not _shadows(rule, asking):
+        problem += " It only says who approves when an allowed plan needs a person all the same."
+    return [problem]
+
+
+def _shadows(rule: Rule, earlier: Sequence[Rule]) -> dict[str, Rule]:
+    """The earlier rules that between them match all that this one does, if they do."""
+    found = {}
+    for part in _parts(rule):
+        if (first := next((each for each in earlier if _includes(each, part)), None)) is None:
+            return {}
+        found[first.name] = first
+    return found
+
+
+def _parts(rule: Rule) -> list[Rule]:
+    """The rule as several, each with at most one action, agent and value of each argument."""
+    lists = [rule.actions, rule.agents, *rule.arguments.values()]
+    singles: list[list[tuple[Any, ...]]] = [[(x,) for x in each] or [()] for each in lists]
+    combinations = list(itertools.islice(itertools.product(*singles), MAX_COMBINATIONS + 1))
+    if len(combinations) > MAX_COMBINATIONS:
+        return [rule]
+    return [
+        replace(
+            rule,
+            actions=action,
+            agents=agent,
+            arguments=dict(zip(rule.arguments, values, strict=True)),
+        )
+        for action, agent, *values in combinations
+    ]
+
+
+def _includes(wide: Rule, narrow: Rule) -> bool:
+    if wide.up_to_minor is not None and (
+        narrow.up_to_minor is None or narrow.up_to_minor > wide.up_to_minor
+    ):
+        return False
+    return (
+        wide.currency in (None, narrow.currency)
+        and all(_among(narrow.arguments.get(name, ()), v) for name, v in wide.arguments.items())
+        and (not wide.actions or _among(narrow.actions, wide.actions))
+        and (
+            not wide.agents or (bool(narrow.agents) and all(map(wide.covers_agent, narrow.agents)))
+        )
+    )
+
+
+def _among(some: Sequence[object], others: Sequence[object]) -> bool:
+    return bool(some) and all(any(same(one, other) for other in others) for one in some)
+
+
+def _leaks(cap: Cap, policy: Policy, known: Mapping[str, _Shape]) -> Iterator[str]:
+    covered = [shape for shape in _covered(cap, known) if shape.takes(cap.currency)]
+    if not covered:
+        yield f"can never count anything: none of its actions accepts {cap.currency}."
+    for shape in covered:
+        name = shape.action.name
+        # XTS is the code set aside for tests: a schema that takes it takes any currency.
+        for rule in policy.rules if shape.takes("XTS") else ():
+            if rule.then is Then.ALLOW and not rule.currency and name in (rule.actions or known):
+                yield f'counts only {cap.currency}; "{rule.name}" allows {name} in any currency.'
+
+
+def _toml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
