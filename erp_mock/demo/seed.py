@@ -1,7 +1,6 @@
 """What the demo holds on first sight. Each step can be repeated, should a start be cut off."""
 
 import logging
-import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.resources import files
@@ -141,8 +140,7 @@ def _issue_secrets(seeding: Seeding) -> Secrets:
     passwords = {}
     for person in map(people.find, seeding.people):
         if not person.has_usable_password():
-            # Letters and digits only, so that a double click selects the whole of it.
-            passwords[person.get_username()] = password = f"cf{secrets.token_hex(8)}"
+            passwords[person.get_username()] = password = people.new_password()
             people.set_password(person, password, actor=ACTOR)
     revoked = Agent.objects.get(name=seeding.agent_name).revoked_at
     token = None if revoked else agents.rotate(seeding.agent_name, actor=ACTOR)

@@ -22,3 +22,5 @@ DATABASE_ROUTERS = ["erp_mock.routers.ErpRouter"]
 COUNTERFOIL_GENERATED = [*site.COUNTERFOIL_GENERATED, "ERP_TOKEN"]
 ERP_TOKEN = home.secret(site.COUNTERFOIL_HOME, "ERP_TOKEN")
 ERP_TIMEOUT_SECONDS: float = 10  # It answers in milliseconds; this outlasts a busy machine.
+
+ROOT_URLCONF = "erp_mock.demo.urls"

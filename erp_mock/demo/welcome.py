@@ -49,9 +49,10 @@ The playground is at {url}/playground/"""
 def text(url: str, secrets: seed.Secrets | None) -> str:
     if secrets is None:
         return LATER_START.format(url=url, script=_script(), agent=seed.agent())
+    passwords = {name: secrets.passwords.get(name, "(yours, unchanged)") for name in DUTIES}
+    width = max(map(len, passwords.values()))
     sign_ins = [
-        f"     {name:<17}{secrets.passwords.get(name, '(set by you)'):<20}{duty}"
-        for name, duty in DUTIES.items()
+        f"     {name:<17}{passwords[name]:<{width}}  {duty}" for name, duty in DUTIES.items()
     ]
     curl = (
         f"curl -X PUT {url}/api/v1/operations/first-order"

@@ -1,0 +1,88 @@
+"""Each operation as the two sides hold it. Only this page may look into both databases."""
+
+from dataclasses import dataclass, replace
+
+from approvals.admission import provider_key
+from approvals.models import Plan
+from effects import events, narration
+from effects.narration import Line
+from erp_mock import documents
+from erp_mock.demo import seed
+from erp_mock.demo.playground import moves
+from erp_mock.models import Capture, Delivery, Fault, PurchaseOrder, Receipt
+
+ROWS = 6
+ACTIONS = ["purchase_order", "payment_capture"]
+# The plan page tells these. Here they would crowd out what the ERP's side can be compared with.
+UNTOLD_EVENTS = {"proposed", "approval_given", "admitted", "prepared"}
+
+#: What each fault does to a request.
+FAULTS: dict[str, str] = {
+    Fault.AFTER_COMMIT_BEFORE_ACK: "runs it, then hangs up",
+    Fault.BEFORE_COMMIT: "hangs up without running it",
+    Fault.LATE_COMMIT: "hangs up, and runs it 5 s later",
+    Fault.ERROR_AFTER_COMMIT: "runs it, then answers 500",
+    Fault.TIMEOUT_AFTER_COMMIT: "runs it, then stays silent",
+    Fault.DUPLICATE_DELIVERY: "gets it twice",
+    Fault.RATE_LIMIT: "turns it away with a 429",
+    Fault.OUTAGE: "answers 503 (to a read, too)",
+    Fault.PENDING: "accepts it, and runs it 30 s later",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    plan: Plan
+    ledger: list[Line]
+    erp: list[Line]
+    effect_count: int
+    lesson: str
+
+    @property
+    def effect_name(self) -> str:
+        return "order" if self.plan.action == "purchase_order" else "capture"
+
+
+def rows() -> list[Row]:
+    """The demo agent's latest writes to the ERP, leaving out samples that nobody has decided."""
+    if (agent := seed.agent()) is None:
+        return []
+    samples = [f"{agent.name}/{operation_id}" for operation_id, *_ in seed.WAITING]
+    plans = agent.plans.filter(action__in=ACTIONS).exclude(id__in=samples, decided_at=None)
+    return [_row(plan) for plan in plans.order_by("-created_at")[:ROWS]]
+
+
+def _row(plan: Plan) -> Row:
+    history = events.history(plan.stream).exclude(type__in=UNTOLD_EVENTS)
+    ledger = [
+        # Under a warning the detail is an exception's text, which the plan page has too.
+        replace(line, detail="") if line.tone in ("warn", "bad") else line
+        for line in map(narration.tell, history)
+        if not line.routine
+    ]
+    key = provider_key(plan.id)
+    requests = list(Delivery.objects.filter(key=key))
+    made: list[PurchaseOrder | Capture] = [
+        *PurchaseOrder.objects.filter(key=key),
+        *Capture.objects.filter(key=key),
+    ]
+    refusals = Receipt.objects.filter(key=key, status=Receipt.Status.NOT_APPLIED)
+    erp = [
+        *(_arrival(number, request) for number, request in enumerate(requests, start=1)),
+        *(Line(e.created_at, "good", f"Booked {e.number}: {documents.amount(e)}.") for e in made),
+        *(
+            Line(each.created_at, "stop", "Refused, with a receipt.", each.detail)
+            for each in refusals
+        ),
+    ]
+    step = moves.step_of(plan)
+    course = (plan.status, [request.fault for request in requests])
+    lesson = step.lesson if step and course == (step.ending, [step.fault]) else ""
+    return Row(plan, ledger, sorted(erp, key=lambda line: line.at), len(made), lesson)
+
+
+def _arrival(number: int, request: Delivery) -> Line:
+    if request.fault:
+        words = f"Request {number} meets a fault: the ERP {FAULTS[request.fault]}."
+        return Line(request.received_at, "warn", words)
+    return Line(request.received_at, "info", f"Request {number} arrives.")

@@ -1,0 +1,149 @@
+"""What a visitor can do. Proposals take the agent's real path, so policy judges each of them."""
+
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from approvals import proposals
+from approvals.models import Agent, Plan
+from approvals.statuses import Status
+from effects.errors import CounterfoilError, Refused
+from erp_mock import faults, payments, suppliers
+from erp_mock.demo import seed
+from erp_mock.models import Fault, Invoice
+
+# No sample plan is for this supplier, so changing it spoils none of them.
+TRIAL_SUPPLIER = "SUP-90"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    title: str
+    invitation: str
+    button: str
+    run: Callable[[str], object]  # Takes the operation ID.
+    ending: Status
+    lesson: str  # Shown only if it came to that ending, by one request that met this fault.
+    fault: str = ""
+
+
+def take(step: Step, ticket: str) -> None:
+    """A page's ticket makes the operation ID, so a double click is a replay and arms nothing."""
+    operation_id = f"try-{step.name}-{ticket}"
+    if not Plan.objects.filter(id=f"{_agent().name}/{operation_id}").exists():
+        step.run(operation_id)
+
+
+def step_of(plan: Plan) -> Step | None:
+    return next((s for s in STEPS.values() if plan.operation_id.startswith(f"try-{s.name}-")), None)
+
+
+def new_ticket() -> str:
+    return secrets.token_hex(4)
+
+
+def order(operation_id: str, supplier_id: str, amount_minor: int) -> None:
+    arguments = {"supplier_id": supplier_id, "amount_minor": amount_minor, "currency": "EUR"}
+    _propose(operation_id, "purchase_order", arguments)
+
+
+def change_bank_account(supplier_id: str) -> None:
+    revision = suppliers.get(supplier_id).revision
+    suppliers.change(supplier_id, bank_account=f"XX00 9999 0000 0000 {revision + 1:04}")
+
+
+def mend_the_erp() -> None:
+    faults.clear()
+    payments.set_modes(keys="honoured", lookup="prompt")
+
+
+def _agent() -> Agent:
+    if (agent := seed.agent()) is None:
+        raise Refused("no_agent", "The demo has no agent yet. `serve` adds one when it starts.")
+    return agent
+
+
+def _propose(operation_id: str, action: str, arguments: Mapping[str, Any]) -> None:
+    proposals.propose(_agent(), operation_id, action, arguments, "Sent from the playground.")
+
+
+@contextmanager
+def _losing_the_reply() -> Iterator[None]:
+    """Armed first, as the worker may send at once. With no proposal, it must strike nothing."""
+    armed = faults.arm(Fault.AFTER_COMMIT_BEFORE_ACK)
+    try:
+        yield
+    except CounterfoilError:
+        armed.delete()
+        raise
+
+
+def _lose_a_reply(operation_id: str) -> None:
+    with _losing_the_reply():
+        order(operation_id, TRIAL_SUPPLIER, 240_000)
+
+
+def _change_the_supplier(operation_id: str) -> None:
+    order(operation_id, TRIAL_SUPPLIER, 990_000)
+    change_bank_account(TRIAL_SUPPLIER)
+
+
+def _capture_blindly(operation_id: str) -> None:
+    # An invoice is captured only once, so each try needs its own.
+    invoice, _ = Invoice.objects.get_or_create(
+        id=f"INV-{operation_id.rpartition('-')[2].upper()}",
+        defaults={"customer": "Trial Retail", "amount_minor": 75_000, "currency": "EUR"},
+    )
+    payments.set_modes(keys="ignored", lookup="none")
+    arguments = {"invoice_id": invoice.id, "amount_minor": 75_000, "currency": "EUR"}
+    with _losing_the_reply():
+        _propose(operation_id, "payment_capture", arguments)
+
+
+STEPS = {
+    step.name: step
+    for step in [
+        Step(
+            "approval",
+            "A person signs the exact plan",
+            "Orders above EUR 5,000.00 wait for an approver. Until then the ERP hears nothing.",
+            "Order EUR 8,400.00",
+            lambda operation_id: order(operation_id, "SUP-17", 840_000),
+            Status.APPLIED,
+            "What was sent is what was signed, and the ERP holds one order for it.",
+        ),
+        Step(
+            "lost-reply",
+            "The reply is lost",
+            "The ERP places a small order, then hangs up. The agent cannot tell if it worked.",
+            "Order, and lose the reply",
+            _lose_a_reply,
+            Status.APPLIED,
+            "Counterfoil asked the ERP what had happened, and so had no need to send it again.",
+            Fault.AFTER_COMMIT_BEFORE_ACK,
+        ),
+        Step(
+            "stale",
+            "The facts change",
+            "The supplier's bank account changes after the plan is made. Approve it anyway.",
+            "Order, then change the account",
+            _change_the_supplier,
+            Status.NOT_APPLIED,
+            "The approval was for the old bank account, so no order went to the new one.",
+        ),
+        Step(
+            "blind",
+            "Nobody can know",
+            "The ERP's payment side drops its keys and its lookup, and then loses a reply.",
+            "Capture, and lose the reply",
+            _capture_blindly,
+            Status.QUARANTINED,
+            "A retry could charge the customer twice. Counterfoil cannot see the ERP's books as "
+            "you can, so it stops and hands the capture to an operator.",
+            Fault.AFTER_COMMIT_BEFORE_ACK,
+        ),
+    ]
+}

@@ -1,0 +1,54 @@
+"""The playground's tour, against the real `serve` and its worker."""
+
+import json
+import re
+
+from playwright.sync_api import expect
+
+
+def open_playground(page, server):
+    password = re.search(r"^ +approver +(\S+)", server.output, re.MULTILINE)[1]
+    page.goto(f"{server.url}/playground/")
+    page.fill("[name=username]", "approver")
+    page.fill("[name=password]", password)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Playground")).to_be_visible()
+
+
+def approve_the_newest(page):
+    page.get_by_role("link", name="Read the plan and decide").first.click()
+    page.click("button[name=decision][value=approve]")
+    expect(page.locator("button[name=decision][value=approve]")).to_have_count(0)
+    page.get_by_role("link", name="Playground").click()
+
+
+def test_a_visitor_takes_the_tour_and_sees_both_sides_agree(demo_server, page, check_page):
+    open_playground(page, demo_server)
+    newest = page.locator("#board article").first
+    ledger, erp = newest.locator(".ledger-side"), newest.locator(".erp-side")
+
+    page.get_by_role("button", name="Order EUR 8,400.00").click()
+    expect(erp).to_contain_text("No request has arrived.")
+    approve_the_newest(page)
+    expect(ledger.locator("[data-status=applied]")).to_be_visible()
+    expect(erp).to_contain_text("Booked PO-000001: EUR 8,400.00.")
+
+    page.get_by_role("button", name="Order, and lose the reply").click()
+    expect(newest).to_contain_text("no need to send it again")
+    expect(ledger).to_contain_text("The outcome is unknown.")
+    expect(erp).to_contain_text("1 order")
+
+    page.get_by_role("button", name="Order, then change the account").click()
+    approve_the_newest(page)
+    expect(ledger.locator("[data-status=not_applied]")).to_be_visible()
+    expect(erp).to_contain_text("Its bank account changed from FR00")
+
+    page.get_by_role("button", name="Capture, and lose the reply").click()
+    expect(ledger.locator("[data-status=quarantined]")).to_be_visible()
+    expect(erp).to_contain_text("1 capture")
+    check_page(page)
+
+    page.get_by_role("button", name="Put the ERP back to normal").click()
+    expect(page.get_by_text("less than usual")).to_have_count(0)
+    assert len(json.loads(demo_server.run("erp", "orders", "--json").stdout)) == 2
+    assert len(json.loads(demo_server.run("erp", "captures", "--json").stdout)) == 1

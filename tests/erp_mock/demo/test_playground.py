@@ -1,0 +1,89 @@
+import re
+
+import pytest
+
+from approvals.directory import people
+from approvals.models import Plan
+from erp_mock import faults, suppliers
+from erp_mock.demo import seed
+from erp_mock.demo.scenarios.stage import work
+from erp_mock.models import ArmedFault, PurchaseOrder
+from tests.erp_mock.client import uses_erp
+
+pytestmark = uses_erp
+
+PAGE = "/playground/"
+STEP = {"move": "step", "step": "lost-reply", "ticket": "0123abcd"}
+ORDER = {"move": "order", "supplier": "SUP-42", "amount": "1 200,50", "ticket": "0123abcd"}
+
+
+@pytest.fixture
+def visitor(client, demo_erp):
+    seed.seed()
+    client.force_login(people.find("auditor"), "django.contrib.auth.backends.ModelBackend")
+    return client
+
+
+def proposed():
+    return Plan.objects.count() - len(seed.WAITING)
+
+
+def test_a_stranger_is_sent_to_sign_in_and_changes_nothing(visitor):
+    visitor.logout()
+    for response in (visitor.post(PAGE, STEP), visitor.get(f"{PAGE}board/")):
+        assert response.url.startswith("/accounts/login/")
+    assert (proposed(), ArmedFault.objects.count()) == (0, 0)
+
+
+def test_a_double_click_proposes_once_and_arms_one_fault(visitor):
+    assert [visitor.post(PAGE, STEP).status_code for _ in range(2)] == [302, 302]
+    assert (proposed(), ArmedFault.objects.count()) == (1, 1)
+
+
+def test_a_step_that_cannot_propose_says_why_and_leaves_no_fault_armed(visitor):
+    faults.arm("outage")
+    response = visitor.post(PAGE, STEP)
+    assert response.status_code == 422
+    assert "could not be read" in response.text
+    assert (proposed(), ArmedFault.objects.count()) == (0, 0)
+
+
+def test_an_order_to_a_supplier_blocked_meanwhile_shows_as_refused_on_both_sides(visitor):
+    visitor.post(PAGE, ORDER)
+    visitor.post(PAGE, {"move": "supplier", "supplier": "SUP-42", "change": "block"})
+    work()
+    page = visitor.get(PAGE).text
+    assert "Order EUR 1,200.50 from Example Metals" in page
+    assert 'data-status="not_applied"' in page
+    assert "Refused, with a receipt." in page
+    assert not PurchaseOrder.objects.exists()
+    visitor.post(PAGE, {"move": "supplier", "supplier": "SUP-42", "change": "unblock"})
+    assert suppliers.get("SUP-42").status == "eligible"
+
+
+def test_the_board_is_sent_again_only_when_it_has_changed(visitor):
+    address = re.search(r'hx-get="(/playground/board/[^"]+)"', visitor.get(PAGE).text)[1]
+    assert visitor.get(address).status_code == 204
+    visitor.post(PAGE, {"move": "fault", "fault": "rate-limit"})
+    assert "turns it away with a 429" in visitor.get(address).text
+    visitor.post(PAGE, {"move": "mend"})
+    assert visitor.get(address).status_code == 204
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"),
+    [
+        ({}, "named no move"),
+        (STEP | {"step": "<b>"}, "&lt;b&gt; is not one of"),
+        (STEP | {"ticket": "a/b"}, "Ticket"),
+        (ORDER | {"amount": "a lot"}, "Amount in EUR"),
+        (ORDER | {"amount": "0"}, "mount"),
+        (ORDER | {"supplier": "SUP-\0"}, "Supplier"),
+        ({"move": "fault", "fault": "flood"}, "flood is not one of"),
+    ],
+)
+def test_a_bad_form_names_its_cause(visitor, form, cause):
+    response = visitor.post(PAGE, form)
+    assert response.status_code == 422
+    assert cause in re.search(r'<p class="notice bad" role="alert">.*', response.text)[0]
+    assert (proposed(), ArmedFault.objects.count()) == (0, 0)
