@@ -11,10 +11,14 @@ class ApprovalsConfig(AppConfig):
         from approvals import actions, admission, checks
         from approvals.authority.permits import PermitGuard
         from approvals.connectors import catalogue
-        from effects import due, registry
+        from approvals.models import Permit, Plan, PolicyRevision
+        from effects import due, registry, triggers
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         due.finders.append(admission.due_plans)
+        triggers.protect(Plan, state=Plan.STATE)
+        triggers.protect(Permit)
+        triggers.protect(PolicyRevision)
         # An app offers its actions by registering them in a module of this name.
         autodiscover_modules("actions")
         catalogue.load()

@@ -3,7 +3,7 @@ import pytest
 from approvals import admission, decisions
 from approvals.directory import agents
 from approvals.models import Permit, Plan, PolicyRevision
-from effects import canonical, events, registry
+from effects import canonical, events, registry, triggers
 from effects.errors import NotSent, Refused
 from effects.ledger import pauses
 from effects.models import Incident, Operation
@@ -101,7 +101,8 @@ def test_changed_bytes_are_never_sent_and_raise_an_incident(gateway, fake_clock,
     if admitted:
         gateway.transfer.faults = [NotSent()]
         gateway.work()
-    Plan.objects.update(canonical=plan.canonical.replace("SUP-42", "SUP-66"))
+    with triggers.lifted():
+        Plan.objects.update(canonical=plan.canonical.replace("SUP-42", "SUP-66"))
     fake_clock.advance(2)
     gateway.work()
     assert gateway.status(plan) == ("not_applied" if admitted else "denied")
@@ -112,19 +113,22 @@ def test_bytes_changed_together_with_their_digest_match_no_approval(gateway):
     plan = gateway.propose()
     gateway.approve(plan)
     forged = plan.canonical.replace("Example Metals", "Other Metals")
-    Plan.objects.update(canonical=forged, digest=canonical.digest(forged))
+    with triggers.lifted():
+        Plan.objects.update(canonical=forged, digest=canonical.digest(forged))
     assert admission.admit(plan.id).code == "approval_mismatch"
 
 
 def test_a_changed_amount_column_does_not_get_round_policy(gateway):
     plan = gateway.propose()
-    Plan.objects.update(amount_minor=1)
+    with triggers.lifted():
+        Plan.objects.update(amount_minor=1)
     assert admission.admit(plan.id).code == "plan_altered"
 
 
 def test_an_error_in_the_stored_policy_never_allows(gateway):
     plan = gateway.propose()
-    PolicyRevision.objects.update(text=POLICY.replace("ask", "allow"))
+    with triggers.lifted():
+        PolicyRevision.objects.update(text=POLICY.replace("ask", "allow"))
     assert admission.admit(plan.id).code == "policy_invalid"
 
 
