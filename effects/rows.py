@@ -6,10 +6,11 @@ path of a send uses the ORM.
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
+from django.db.backends.base.base import BaseDatabaseWrapper
 
 M = TypeVar("M", bound=models.Model)
 
@@ -18,7 +19,11 @@ KEYS_PER_QUERY = 500
 
 
 def query(sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
-    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+    connection = connections[DEFAULT_DB_ALIAS]
+    if _is_plain_sqlite(connection):
+        with connection.wrap_database_errors:
+            return list(connection.connection.execute(_with_question_marks(sql), parameters))
+    with connection.cursor() as cursor:
         cursor.execute(sql, parameters)  # type: ignore[arg-type]
         return list(cursor.fetchall())
 
@@ -84,12 +89,26 @@ def _write(sql: str, rows: list[list[Any]]) -> int:
     connection = connections[DEFAULT_DB_ALIAS]
     adapt = connection.ops.adapt_datetimefield_value
     rows = [[adapt(value) if type(value) is datetime else value for value in row] for row in rows]
+    if _is_plain_sqlite(connection):
+        with connection.wrap_database_errors:
+            return int(connection.connection.executemany(_with_question_marks(sql), rows).rowcount)
     with connection.cursor() as cursor:
         if len(rows) == 1:
             cursor.execute(sql, rows[0])
         else:
             cursor.executemany(sql, rows)
         return int(cursor.rowcount)
+
+
+def _is_plain_sqlite(connection: BaseDatabaseWrapper) -> bool:
+    """Whether Django's cursor, which costs more than SQLite's work, has nothing to add."""
+    watched = connection.execute_wrappers or connection.queries_logged or connection.needs_rollback
+    return connection.vendor == "sqlite" and connection.connection is not None and not watched
+
+
+@lru_cache(maxsize=256)
+def _with_question_marks(sql: str) -> str:
+    return sql.replace("%s", "?")
 
 
 @cache
