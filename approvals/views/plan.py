@@ -1,30 +1,202 @@
-"""The plan page."""
+"""The plan page: what is signed, the decision, and what came of it."""
 
-from django.core.exceptions import PermissionDenied
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, cast
+
+from django.contrib import messages
+from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import decisions
+from approvals import decisions, exhibit, freshness, inbox, outlook, timeline, warnings
 from approvals.authority import standing
+from approvals.errors import PlanAltered
+from approvals.forms.decision import DecisionForm
 from approvals.models import Plan
-from effects import canonical, seam
-from effects.errors import CounterfoilError
-from effects.roles import role_required
+from approvals.outlook import Outlook
+from approvals.statuses import Status
+from effects import canonical, events, seam
+from effects.errors import InvalidInput, Refused
+from effects.ledger import incidents
+from effects.models import Operation
+from effects.roles import Role, has_role, role_required
+from effects.text import visible
+from effects.views.errors import error_page
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+PlanView = Callable[[HttpRequest, Plan, "User"], HttpResponse]
 
 
-@role_required()
-def plan(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
-    found = get_object_or_404(Plan, id=canonical.storable(f"{agent}/{operation_id}"))
-    if not standing.may_read(request.user, found, seam.now()):
-        raise PermissionDenied
-    problem = ""
-    decide = {"approve": decisions.approve, "decline": decisions.decline}
-    if move := decide.get(request.POST.get("decision")):
+def about_a_plan(view: PlanView) -> Callable[..., HttpResponse]:
+    """Give the view the plan that its address names, if this person may read it."""
+
+    # No transaction may be open while the destination is read, whatever ATOMIC_REQUESTS says.
+    @transaction.non_atomic_requests
+    @role_required()
+    @wraps(view)
+    def found(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
+        person = cast("User", request.user)
+        plans = Plan.objects.select_related("subject", "delegation__subject")
+        plan = get_object_or_404(plans, id=canonical.storable(f"{agent}/{operation_id}"))
+        if not standing.may_read(person, plan, seam.now()):
+            advice = "You hold no role and stand in for nobody today. Nothing was changed."
+            return error_page(request, 403, "You do not have access to this plan", advice)
+        return view(request, plan, person)
+
+    return found
+
+
+@about_a_plan
+@require_http_methods(["GET", "HEAD", "POST"])
+def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    if request.method != "POST":
+        return page(request, plan, person)
+    form = DecisionForm(request.POST)
+    if form.is_valid():
         try:
-            digest, reason = request.POST.get("digest", ""), request.POST.get("reason", "")
-            move(found.id, request.user, digest, reason=reason)
-            return redirect(found)
-        except CounterfoilError as error:
-            problem = str(error)
-    context = {"plan": found, "problem": problem}
-    return render(request, "approvals/plan.html", context, status=409 if problem else 200)
+            messages.success(request, _decide(plan, person, **form.cleaned_data))
+            return redirect(plan)
+        except Refused as refusal:
+            return page(request, plan, person, form, str(refusal), status=409)
+        except InvalidInput as error:
+            form.add_error("reason", f"A reason {error.message}.")
+    problem = " ".join(str(error) for errors in form.errors.values() for error in errors)
+    return page(request, plan, person, form, problem, status=422)
+
+
+@about_a_plan
+@require_safe
+def live(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    """The parts of the page that change, if any has."""
+    version = _version(plan)
+    if request.GET.get("shown") == version:
+        return HttpResponse(status=204)
+    context = _live_parts(plan, person, version)
+    # The form is left alone, with its text and its focus, unless the choices in it have changed.
+    context["choices_changed"] = request.GET.get("choices") != context["choices"]
+    return render(request, "approvals/plan/_live.html", context | {"form": DecisionForm()})
+
+
+@about_a_plan
+@require_safe
+def facts(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    """A more patient look at a destination that was too slow for the page itself."""
+    if not plan.open or outlook.alteration(plan):
+        return HttpResponse()
+    stale = freshness.check([plan], freshness.PATIENCE_SECONDS)[plan.id]
+    return render(request, "approvals/plan/_facts.html", {"plan": plan, "stale": stale})
+
+
+@about_a_plan
+@require_safe
+def download(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    headers = {"Content-Disposition": 'attachment; filename="plan.json"'}
+    return HttpResponse(plan.canonical.encode(), "application/json", headers=headers)
+
+
+def page(
+    request: HttpRequest,
+    plan: Plan,
+    person: "User",
+    form: DecisionForm | None = None,
+    problem: str = "",
+    status: int = 200,
+) -> HttpResponse:
+    if problem:  # Show what the refusal found, not what was read before it.
+        plan = Plan.objects.get(id=plan.id)
+    context = _live_parts(plan, person, _version(plan))
+    view: Outlook = context["view"]
+    seats = standing.seats(person, view.now)
+    context |= {
+        "form": form or DecisionForm(),
+        "problem": problem,
+        "has_inbox": bool(seats),
+        "next": inbox.waiting_for(person, seats, view.now).exclude(id=plan.id).first(),
+        "bytes_escaped": visible(plan.canonical) != plan.canonical,
+    }
+    if view.altered:
+        incidents.raise_for(plan.id, PlanAltered.code, view.altered)
+    else:
+        context |= _contents(view) | (_checks(view) if view.open else {})
+    return render(request, "approvals/plan.html", context, status=status)
+
+
+def _decide(plan: Plan, person: "User", decision: str, digest: str, reason: str) -> str:
+    if decision == "approve":
+        decisions.approve(plan.id, person, digest, reason=reason)
+        return "Your approval is recorded."
+    if decision == "decline":
+        decisions.decline(plan.id, person, digest, reason=reason)
+        return "You declined this plan. It will not be sent."
+    decisions.revoke(plan.id, person)
+    return "Your approval is taken back."
+
+
+def _version(plan: Plan) -> str:
+    """Changes whenever the live parts might, also where only time has passed."""
+    now = seam.now()
+    passed = [plan.open and time and now >= time for time in (plan.due_at, plan.expires_at)]
+    state = (events.history(plan.stream).count(), plan.status, plan.due_at, passed)
+    return canonical.digest(repr(state))[:16]
+
+
+def _live_parts(plan: Plan, person: "User", version: str) -> dict[str, Any]:
+    view = outlook.of(plan, person, seam.now())
+    operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
+    own = view.own_approval
+    choices = (view.status, view.may_approve, view.may_decline, own and own.id)
+    superseded = plan.status == Status.SUPERSEDED
+    return {
+        "plan": plan,
+        "view": view,
+        "version": version,
+        "choices": canonical.digest(repr(choices))[:16],
+        "operation": operation,
+        "result": _recorded(operation.output) if operation else [],
+        "evidence": _recorded(operation.evidence) if operation else [],
+        "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
+        "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
+        "timeline": timeline.of(plan),
+    }
+
+
+def _recorded(text: str | None) -> list[exhibit.Row]:
+    if (value := json.loads(text or "null")) is None:
+        return []
+    return exhibit.rows(value if isinstance(value, dict) else {"result": value})
+
+
+def _contents(view: Outlook) -> dict[str, Any]:
+    """Every field of the stored bytes, whether or not this version of Counterfoil knows it."""
+    plan, money = view.plan, view.action.money if view.action else None
+    stored = json.loads(plan.canonical)
+    arguments, facts, expected = (stored.pop(name) for name in ("arguments", "facts", "expected"))
+    context: dict[str, Any] = {
+        "groups": [
+            ("Arguments", "what is asked for", exhibit.rows(arguments, money)),
+            ("Facts", "read from the destination by Counterfoil", exhibit.rows(facts)),
+            ("Expected", "must still hold when it is applied", exhibit.rows(expected)),
+            ("Kind of plan", "", exhibit.rows(stored)),
+        ]
+    }
+    if plan.predecessor and not outlook.alteration(plan.predecessor):
+        context["amendment"] = exhibit.comparison(
+            plan.predecessor.document.arguments, arguments, money
+        )
+    return context
+
+
+def _checks(view: Outlook) -> dict[str, Any]:
+    plan = view.plan
+    stale = freshness.check([plan], freshness.GLANCE_SECONDS)[plan.id]
+    return {
+        "concerns": warnings.of_one(view),
+        "reads": freshness.reads(view.action),
+        "stale": stale,
+        "still_checking": stale is freshness.SLOW,
+    }

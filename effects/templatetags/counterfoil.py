@@ -140,11 +140,16 @@ def _duration(seconds: int) -> str:
     return " ".join(f"{count} {unit}" for count, unit in shown if count) or "0 s"
 
 
+@register.filter
+def tone(status: str) -> str:
+    return STATUS_TONES.get(status, "neutral")
+
+
 @register.simple_tag
 def status_badge(status: str) -> SafeString:
     return format_html(
         '<span class="badge {}" data-status="{}">{}</span>',
-        STATUS_TONES.get(status, "neutral"),
+        tone(status),
         status,
         status.replace("_", " ").capitalize(),
     )

@@ -1,0 +1,52 @@
+"""The forms that decide. They read what was typed; `decisions` judges it."""
+
+from typing import Any
+
+from django import forms
+
+from approvals import batch
+from approvals.proposals import MAX_NOTE_CHARACTERS
+from effects import canonical
+
+
+class ReasonField(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        # The stylesheet tells an empty box by its placeholder.
+        widget = forms.Textarea(attrs={"placeholder": " "})
+        super().__init__(required=False, max_length=MAX_NOTE_CHARACTERS, widget=widget, **options)
+
+    def to_python(self, value: Any) -> str:
+        # A browser counts a line end as one character, and then sends two.
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class DecisionForm(forms.Form):
+    digest = forms.CharField(required=False)  # A missing one is refused like any other wrong one.
+    decision = forms.ChoiceField(
+        choices=[(name, name) for name in ("approve", "decline", "take_back")],
+        error_messages=dict.fromkeys(("required", "invalid_choice"), "Choose approve or decline."),
+    )
+    reason = ReasonField(help_text="Needed to decline, and then the agent is told it.")
+
+
+class AmendmentNoteForm(forms.Form):
+    digest = forms.CharField(required=False)
+    reason = ReasonField(help_text="Optional. It is recorded with the amendment.")
+
+
+class SelectionField(forms.Field):
+    """Values of the form "ID DIGEST", read as digests by ID."""
+
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> dict[str, str]:
+        pairs = (canonical.storable(each).partition(" ") for each in value or ())
+        digests = {plan_id: digest for plan_id, _, digest in pairs}
+        if len(digests) > batch.MAX_PLANS:
+            raise forms.ValidationError(f"Select at most {batch.MAX_PLANS} plans at a time.")
+        return digests
+
+
+class BatchForm(forms.Form):
+    plan = SelectionField(error_messages={"required": "Select at least one plan first."})
+    reason = ReasonField(help_text="Optional. It is recorded with each approval.")

@@ -1,0 +1,88 @@
+"""A plan's history in plain sentences, from proposal to receipt."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from approvals.models import Plan
+from effects import events, narration
+from effects.models import Event
+from effects.narration import Data, Line
+
+# An operation that is probed for months has a long middle. The admin has all of it.
+SHOWN_AT_EACH_END = 40
+
+Told = tuple[str, str, str]  # A tone, a sentence, and a detail.
+
+
+@dataclass(frozen=True)
+class Timeline:
+    lines: list[Line]
+    left_out: int
+
+
+def of(plan: Plan) -> Timeline:
+    history = events.history(plan.stream)
+    first = list(history[:SHOWN_AT_EACH_END])
+    rest = history.filter(sequence__gt=SHOWN_AT_EACH_END).reverse()
+    last = list(rest[:SHOWN_AT_EACH_END])[::-1] if len(first) == SHOWN_AT_EACH_END else []
+    lines = [line for line in map(tell, first + last) if not line.routine]
+    return Timeline(lines, last[0].sequence - SHOWN_AT_EACH_END - 1 if last else 0)
+
+
+def tell(event: Event) -> Line:
+    if teller := _TELLERS.get(event.type):
+        with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged event.
+            return Line(event.at, *teller(event.data, event.actor or "Counterfoil"))
+    return narration.tell(event)
+
+
+def _proposed(data: Data, actor: str) -> Told:
+    if predecessor := data.get("predecessor"):
+        return "info", f"{actor} made this plan by amending {predecessor}.", ""
+    return "info", f"{data['agent']} proposed it, acting for {data['subject']}.", ""
+
+
+def _approval_given(data: Data, actor: str) -> Told:
+    return "good", f"{actor} approved it{_standing_in(data)}.", _quote(data.get("reason"))
+
+
+def _declined(data: Data, actor: str) -> Told:
+    reason = data["detail"].removeprefix(f"Declined by {actor}: ")
+    return "stop", f"{actor} declined it{_standing_in(data)}.", _quote(reason)
+
+
+def _superseded(data: Data, actor: str) -> Told:
+    sentence = f"{actor} amended it. {data['successor']} takes its place."
+    return "neutral", sentence, _quote(data.get("why"))
+
+
+def _admitted(data: Data, actor: str) -> Told:
+    return "info", f"Authority checked once more, under policy revision {data['revision']}.", ""
+
+
+def _judged(tone: str, sentence: str) -> Callable[[Data, str], Told]:
+    return lambda data, _: (tone, sentence, data.get("detail", ""))
+
+
+def _standing_in(data: Data) -> str:
+    return f", standing in for {data['on_behalf_of']}" if data.get("on_behalf_of") else ""
+
+
+def _quote(words: str | None) -> str:
+    return f"“{words}”" if words else ""
+
+
+_TELLERS: Mapping[str, Callable[[Data, str], Told]] = {
+    "proposed": _proposed,
+    "awaiting_approval": _judged("wait", "Waiting for approval."),
+    "approval_given": _approval_given,
+    "approval_revoked": lambda _, actor: ("neutral", f"{actor} took an approval back.", ""),
+    "approved": _judged("info", "Cleared to be sent."),
+    "admitted": _admitted,
+    "declined": _declined,
+    "superseded": _superseded,
+    "denied": _judged("stop", "Denied."),
+    "expired": _judged("neutral", "Expired."),
+    "withdrawn": lambda *_: ("neutral", "The agent withdrew it.", ""),
+}

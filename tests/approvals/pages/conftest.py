@@ -1,0 +1,17 @@
+import pytest
+from django.test import Client
+
+
+@pytest.fixture
+def client_of(patient):
+    def client_of(person):
+        client = Client()
+        client.force_login(person, backend="django.contrib.auth.backends.ModelBackend")
+        return client
+
+    return client_of
+
+
+@pytest.fixture
+def approver(gateway, client_of):
+    return client_of(gateway.approver)
