@@ -12,10 +12,12 @@ class ApprovalsConfig(AppConfig):
         from approvals.authority.permits import PermitGuard
         from approvals.connectors import catalogue
         from approvals.models import Permit, Plan, PolicyRevision
+        from approvals.notifications import configuration, delivery, notices
         from effects import due, registry, triggers
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         due.finders.append(admission.due_plans)
+        due.finders += [notices.due_reminders, delivery.due_messages]
         triggers.protect(Plan, state=Plan.STATE)
         triggers.protect(Permit)
         triggers.protect(PolicyRevision)
@@ -25,3 +27,4 @@ class ApprovalsConfig(AppConfig):
         register(checks.project)
         register(checks.pages, Tags.urls)
         register(checks.connectors)
+        register(configuration.check)

@@ -6,6 +6,7 @@ from django.db.models import QuerySet
 
 from approvals.authority import caps
 from approvals.models import Plan
+from approvals.notifications import notices
 from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
 from effects import bell
 
@@ -22,10 +23,13 @@ def move(
         plan.due_at = None
     if status in FINAL:
         plan.ended_at = now
+    is_news = status != before or notices.changes_hands(plan)
     if not before:
         plan.save(force_insert=True)
     elif not Plan.objects.filter(id=plan.id, status=before).update(**_state(plan)):
         raise RuntimeError(f"Plan {plan.id} changed while it was locked.")
+    if is_news:
+        notices.moved(plan, before, now)
     if status == before:
         return
 

@@ -1,14 +1,19 @@
 from approvals.models.directory import Agent, Delegation, StandIn
+from approvals.models.notifications import Channel, Message, Outage, Reminder
 from approvals.models.plans import Approval, Permit, Plan, Reservation
 from approvals.models.policy import PolicyRevision
 
 __all__ = [
     "Agent",
     "Approval",
+    "Channel",
     "Delegation",
+    "Message",
+    "Outage",
     "Permit",
     "Plan",
     "PolicyRevision",
+    "Reminder",
     "Reservation",
     "StandIn",
 ]

@@ -157,6 +157,12 @@ AXES_LOCKOUT_TEMPLATE = "approvals/locked_out.html"
 AXES_ENABLE_ADMIN = False
 AXES_VERBOSE = False
 
+# Notifications
+
+COUNTERFOIL_SLACK_URL = environment.text("COUNTERFOIL_SLACK_URL")
+COUNTERFOIL_WEBHOOK_URL = environment.text("COUNTERFOIL_WEBHOOK_URL")
+COUNTERFOIL_WEBHOOK_SECRET = environment.text("COUNTERFOIL_WEBHOOK_SECRET")
+
 # Mail
 
 _smtp = environment.smtp("COUNTERFOIL_SMTP_URL")

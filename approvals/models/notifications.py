@@ -1,0 +1,74 @@
+"""The outbox. It holds only what is still to be delivered, and never a receiver's URL."""
+
+import uuid
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+
+from approvals.models.plans import Plan
+
+
+class Channel(models.TextChoices):
+    MAIL = "mail", "Mail"
+    SLACK = "slack", "Slack"
+    WEBHOOK = "webhook", "Signed webhook"
+
+
+class Message(models.Model):
+    # Random, so that a database restored from a backup never gives one ID to two messages.
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    channel = models.CharField(max_length=16, choices=Channel)
+    event_type = models.TextField(blank=True)
+    plan = models.ForeignKey(
+        Plan, null=True, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
+    # The address is read at delivery, so that correcting it frees the mail that waits for it.
+    person = models.ForeignKey(
+        settings.AUTH_USER_MODEL,
+        null=True,
+        on_delete=models.CASCADE,
+        related_name="+",
+        db_index=False,
+    )
+    subject = models.TextField(blank=True)
+    body = models.TextField()
+    created_at = models.DateTimeField()
+    due_at = models.DateTimeField()  # While a worker holds it, the end of that worker's lease.
+    attempts = models.PositiveIntegerField(default=0)
+    error = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(name="message_due", fields=["channel", "attempts", "due_at"])]
+        constraints = [
+            models.CheckConstraint(
+                name="message_mail_has_person",
+                condition=~Q(channel="mail") | Q(person__isnull=False),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"msg_{self.id.hex}"
+
+
+class Outage(models.Model):
+    """A channel whose latest delivery failed. Until one succeeds, it gets one try at a time."""
+
+    channel = models.CharField(primary_key=True, max_length=16, choices=Channel)
+    since = models.DateTimeField()
+    retry_at = models.DateTimeField()
+    error = models.TextField()
+
+    def __str__(self) -> str:
+        return f"Outage of {self.channel}"
+
+
+class Reminder(models.Model):
+    """Records that "about to expire" has been said of a plan, so that it is said once."""
+
+    plan = models.OneToOneField(
+        Plan, primary_key=True, on_delete=models.PROTECT, related_name="reminder"
+    )
+
+    def __str__(self) -> str:
+        return f"Reminder of {self.plan_id}"

@@ -1,0 +1,1 @@
+"""Telling people and systems what became of a plan, through a durable outbox."""

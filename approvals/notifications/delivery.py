@@ -1,0 +1,100 @@
+"""Emptying the outbox. A message is deleted only after its receiver has taken it."""
+
+import logging
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from functools import partial
+from uuid import UUID
+
+from approvals.models import Channel, Message, Outage
+from approvals.notifications import configuration, notices, senders
+from approvals.notifications.senders import Undelivered
+from effects import seam
+from effects.due import Job, Search
+from effects.text import visible
+
+# Several times a sender's timeout. After a crash, another worker takes over when it runs out.
+LEASE = timedelta(minutes=2)
+FIRST_WAIT = timedelta(seconds=5)
+# A receiver that comes back is noticed within this time.
+LONGEST_WAIT = timedelta(minutes=5)
+# For a refused address, which needs a person's hand, and as the bound of `Retry-After`.
+LONGEST_REST = timedelta(hours=1)
+
+logger = logging.getLogger(__name__)
+
+
+def due_messages(search: Search) -> Iterator[Job]:
+    if not (channels := configuration.channels()):
+        return
+    outages = Outage.objects.in_bulk()
+    for channel in channels:
+        outage = outages.get(channel.value)
+        if outage and search.now < outage.retry_at:
+            continue
+        due = Message.objects.filter(channel=channel, due_at__lte=search.now)
+        # The untried go first, so that those which a receiver always refuses hold up no others.
+        due = due.order_by("attempts", "due_at")
+        for message in due.only("id")[: 1 if outage else search.limit]:
+            yield Job(f"({channel})", str(message), partial(deliver, channel, message.id))
+
+
+def deliver(channel: Channel, message_id: UUID) -> None:
+    if (message := _claim(channel, message_id)) is None:
+        return
+    try:
+        senders.send(message, seam.now())
+    except Undelivered as failure:
+        logger.warning("%s was not delivered by %s: %s", message, channel, visible(str(failure)))
+        _postpone(message, failure)
+    else:
+        # A crash before this commit sends the message again, under the same ID.
+        with seam.commit("message_delivered"):
+            _lock(channel)
+            Message.objects.filter(id=message.id).delete()
+            Outage.objects.filter(channel=channel).delete()
+
+
+def _claim(channel: Channel, message_id: UUID) -> Message | None:
+    with seam.commit("claim_message"):
+        now = _lock(channel)
+        outage = Outage.objects.filter(channel=channel)
+        due = Message.objects.filter(id=message_id, due_at__lte=now)
+        message = due.select_related("plan", "person").first()
+        if message is None or outage.filter(retry_at__gt=now).exists():
+            return None
+        if notices.is_stale(message, now):
+            message.delete()
+            if not Message.objects.filter(channel=channel).exists():
+                outage.delete()  # Nothing is left that could show it to be over.
+            return None
+        message.attempts += 1
+        due.update(due_at=now + LEASE, attempts=message.attempts)
+        outage.update(retry_at=now + LEASE)
+    return message
+
+
+def _postpone(message: Message, failure: Undelivered) -> None:
+    with seam.commit("message_undelivered"):
+        now, error = _lock(message.channel), str(failure)
+        # Unless the lease ran out and another worker has taken it since.
+        held = Message.objects.filter(id=message.id, attempts=message.attempts)
+        wait = FIRST_WAIT * 2 ** min(message.attempts - 1, 10)
+        longest = LONGEST_REST if failure.alone else LONGEST_WAIT
+        if not held.update(due_at=now + min(wait, longest), error=error):
+            return
+        outage = Outage.objects.filter(channel=message.channel)
+        if failure.alone:
+            outage.delete()
+            return
+        known = outage.first()
+        since = known.since if known else now
+        # Waiting as long as it has lasted doubles the wait, however many tries fail at once.
+        wait = min(max(now - since, FIRST_WAIT), LONGEST_WAIT)
+        asked = timedelta(seconds=min(max(0, failure.retry_after or 0), LONGEST_REST.seconds))
+        Outage(message.channel, since, now + max(wait, asked), error).save()
+
+
+def _lock(channel: str) -> datetime:
+    seam.lock([f"outbox:{channel}"])
+    return seam.now()

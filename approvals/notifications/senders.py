@@ -1,0 +1,134 @@
+"""Handing one message to its receiver. No transaction is open."""
+
+import asyncio
+import logging
+import re
+import smtplib
+from contextvars import ContextVar
+from datetime import datetime
+from email.utils import format_datetime
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from django.conf import settings
+from django.core import mail
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+
+from approvals.models import Channel, Message
+from approvals.notifications import configuration, outbox
+from effects import redaction
+
+# What Standard Webhooks suggests. For HTTP it bounds the whole exchange; for mail, each step.
+TIMEOUT_SECONDS = 15
+MAX_CAUSE_CHARACTERS = 300
+
+_posting = ContextVar("posting", default=False)
+
+
+class Undelivered(Exception):
+    """`alone` says that the receiver is well, and that the fault is this message's own."""
+
+    def __init__(self, cause: str, *, alone: bool = False, retry_after: float | None = None):
+        super().__init__(redaction.clean(cause)[:MAX_CAUSE_CHARACTERS])
+        self.alone = alone
+        self.retry_after = retry_after
+
+
+def send(message: Message, now: datetime) -> None:
+    """Returns once the receiver has taken the message, and otherwise raises `Undelivered`."""
+    channel = Channel(message.channel)
+    if fault := configuration.fault(channel):
+        raise Undelivered(fault)
+    if channel is Channel.MAIL:
+        _mail(message)
+    else:
+        headers = _signed(message, now) if channel is Channel.WEBHOOK else {}
+        _post(configuration.url(channel), headers, message.body)
+
+
+def _mail(message: Message) -> None:
+    address = outbox.address_of(message.person) if message.person else ""
+    headers = {
+        "Message-ID": f"<{message}@{urlsplit(settings.COUNTERFOIL_URL).hostname}>",
+        "Date": format_datetime(message.created_at),
+        "Auto-Submitted": "auto-generated",
+    }
+    letter = mail.EmailMessage(message.subject, message.body, to=[address], headers=headers)
+    try:
+        validate_email(address)
+        taken = _mailer().send_messages([letter])
+    except ValidationError:
+        raise Undelivered(f"{message.person} has no valid address.", alone=True) from None
+    except smtplib.SMTPRecipientsRefused as error:
+        code, words = next(iter(error.recipients.values()))
+        cause = f"The address of {message.person} was refused: {code} {_decoded(words)}"
+        raise Undelivered(cause, alone=code != 421) from None  # 421: the server is closing.
+    except smtplib.SMTPResponseException as error:
+        cause = f"The mail server answered {error.smtp_code} {_decoded(error.smtp_error)}"
+        its_content = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
+        raise Undelivered(cause, alone=its_content) from None
+    except Exception as error:
+        raise Undelivered(redaction.describe(error)) from None
+    if not taken:
+        raise Undelivered("The mail backend did not take the message.")
+
+
+def _mailer() -> Any:
+    mailers = getattr(mail, "mailers", None)  # From Django 6.1.
+    mailer: Any = mail.get_connection() if mailers is None else mailers["default"]
+    if getattr(mailer, "timeout", 0) is None:  # Django's default is to wait for ever.
+        mailer.timeout = TIMEOUT_SECONDS
+    redaction.hide(getattr(mailer, "password", None) or "")
+    return mailer
+
+
+def _decoded(words: bytes | str) -> str:
+    return words.decode(errors="replace") if isinstance(words, bytes) else words
+
+
+def _signed(message: Message, now: datetime) -> dict[str, str]:
+    from standardwebhooks import Webhook  # Most commands have no need of it, or of httpx.
+
+    signers = [Webhook(secret) for secret in configuration.secrets()]
+    return {
+        "webhook-id": str(message),
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": " ".join(s.sign(str(message), now, message.body) for s in signers),
+    }
+
+
+def _post(url: str, headers: dict[str, str], body: str) -> None:
+    from approvals.connectors import exchange
+
+    headers = {"content-type": "application/json", **headers}
+    for name in ("httpx", "httpcore.http11"):  # These log the URL, and where it redirects to.
+        logging.getLogger(name).addFilter(_unless_posting)
+    token = _posting.set(True)
+    try:
+        reply = asyncio.run(exchange.request("POST", url, headers, body.encode(), TIMEOUT_SECONDS))
+    except Exception as error:
+        raise Undelivered(_without(url, str(error))) from None
+    finally:
+        _posting.reset(token)
+    if 300 <= reply.status < 400:
+        raise Undelivered(f"The receiver answered {reply.status}. Redirects are not followed.")
+    if not 200 <= reply.status < 300:
+        words = f": {_without(url, reply.text)}" if reply.text else "."
+        cause = f"The receiver answered {reply.status}{words}"
+        raise Undelivered(cause, retry_after=reply.retry_after)
+
+
+def _unless_posting(record: logging.LogRecord) -> bool:
+    return not _posting.get()
+
+
+def _without(url: str, text: str) -> str:
+    """Whoever knows a webhook's URL can post to it, and an error page may repeat any part of it."""
+    parts = urlsplit(url)
+    tail = f"{parts.path}?{parts.query}"
+    pieces = {url, parts.path, parts.password or "", *re.split("[/?&=]", tail)}
+    for piece in sorted({*pieces, *map(unquote, pieces)}, key=len, reverse=True):
+        if len(piece) >= redaction.MIN_SECRET_CHARACTERS:
+            text = text.replace(piece, redaction.MASK)
+    return text
