@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 from approvals.connectors import catalogue
 from effects import redaction
 from tests.approvals.connectors.samples import KEYED, PROBE, REFUND, TOKEN
+from tests.examples import EXAMPLES
 
 FILE = REFUND + PROBE + KEYED
 VARIABLES = {"PAY_URL": "https://pay.example.com", "PAY_TOKEN": TOKEN}
@@ -137,3 +140,10 @@ def test_a_file_that_cannot_be_understood_says_why(define, gateway, text, messag
     with pytest.raises(catalogue.DefinitionError) as raised:
         define(text)
     assert message in str(raised.value)
+
+
+def test_the_guides_files_load(define):
+    guide = (EXAMPLES.parent / "actions.md").read_text()
+    loaded = define("".join(re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)))
+    assert loaded["refund"].settles_itself
+    assert [upstream.name for upstream in catalogue.loaded.upstreams] == ["files", "tickets"]

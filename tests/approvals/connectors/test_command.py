@@ -1,0 +1,51 @@
+import json
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from approvals import checks
+from tests.approvals.connectors.samples import PROBE, REFUND, TOKEN
+from tests.approvals.connectors.test_upstreams import KEY, NOTES
+from tests.servers import PRODUCTION
+
+VARIABLES = {"PAY_URL": "https://pay.example.com", "PAY_TOKEN": TOKEN, "NOTES_KEY": KEY}
+
+
+def test_check_fetches_the_tools_and_says_what_becomes_of_a_lost_reply(define, capsys):
+    define(REFUND + PROBE + NOTES, **VARIABLES)
+    assert [message.id for message in checks.connectors()] == ["approvals.W002"]
+    call_command("actions", "check", "--json")
+    rows = {row["name"]: row for row in json.loads(capsys.readouterr().out)}
+    assert {
+        "refund": "settles by itself",
+        "notes_append": "goes to an operator",
+        "notes_environment": "only reads",
+    }.items() <= {name: row["lost_reply"] for name, row in rows.items()}.items()
+    assert "looks it up" in rows["refund"]["recovery"]
+    assert checks.connectors() == []
+
+
+def test_check_fails_on_a_missing_variable_of_which_list_only_warns(define, capsys):
+    define(REFUND, **VARIABLES | {"PAY_TOKEN": ""})
+    call_command("actions", "list")
+    printed = capsys.readouterr()
+    assert "goes to an operator" in printed.out and "PAY_TOKEN is not set" in printed.err
+    with pytest.raises(CommandError, match="PAY_TOKEN is not set"):
+        call_command("actions", "check")
+
+
+def test_an_operator_can_pause_without_secrets_and_starts_no_upstream(install):
+    site = install(PRODUCTION)
+    (site.home / "actions.toml").write_text(REFUND + NOTES)
+    site.run("actions", "check", **VARIABLES)
+    (site.home / "starts").unlink()
+    assert site.run("ledger", "pause", "--actor=operator", "--reason=Drill").stderr == ""
+    assert not (site.home / "starts").exists()
+
+
+def test_a_mistake_stops_serve_with_one_line(install):
+    site = install(PRODUCTION)
+    (site.home / "actions.toml").write_text(REFUND.replace("402", "500"))
+    result = site.run("serve", f"--port={site.port}", check=False, **VARIABLES)
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1 and "actions.refund.send.rejected_on: 500" in line
