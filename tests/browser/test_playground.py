@@ -43,7 +43,9 @@ def test_a_visitor_takes_the_tour_and_sees_both_sides_agree(demo_server, page, c
     expect(ledger.locator("[data-status=not_applied]")).to_be_visible()
     expect(erp).to_contain_text("Its bank account changed from FR00")
 
+    page.set_viewport_size({"width": 360, "height": 600})
     page.get_by_role("button", name="Capture, and lose the reply").click()
+    expect(newest.get_by_role("link", name="Capture EUR 750.00")).to_be_in_viewport()
     expect(ledger.locator("[data-status=quarantined]")).to_be_visible()
     expect(erp).to_contain_text("1 capture")
     check_page(page)
