@@ -1,0 +1,170 @@
+"""LangGraph tools that pause the graph while a plan waits, and resume to its result."""
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, NoReturn
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.tools import BaseTool, ToolException
+from langgraph.prebuilt import InjectedState
+from langgraph.types import interrupt
+from pydantic import BaseModel
+
+from approvals.agents import tools
+from approvals.agents.client import Client
+from approvals.api.schemas import Answer
+from approvals.statuses import Status
+from effects import canonical
+from effects.errors import CounterfoilError, UsageError
+
+__all__ = ["gateway_tools"]
+
+DEFAULT_WAIT_SECONDS = 30
+
+# Parallel calls in one node share LangGraph's list of resume values, which has no lock of its own.
+_pausing = threading.Lock()
+
+
+def gateway_tools(client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS) -> list[BaseTool]:
+    """A tool for each action that the agent's delegation covers, and one to check an operation.
+
+    A call pauses the graph at once if a person must decide, and otherwise if it has no outcome
+    after `wait_seconds`. Resume with any value: the tool ignores it and asks the gateway.
+    """
+    gateway = _Gateway(client, wait_seconds)
+    offered: list[BaseTool] = [
+        _Tool(
+            name=tool.action.name.replace(".", "_"),  # Model providers take no dots.
+            description=tool.description,
+            args_schema=tool.schema,
+            answer=partial(gateway.read if tool.action.read_only else gateway.propose, tool),
+        )
+        for tool in (tools.ActionTool(action, {"note": tools.NOTE}) for action in client.actions())
+    ]
+    offered.append(
+        _Tool(
+            name=tools.STATUS_TOOL,
+            description="Wait for the outcome of an earlier operation, or of its successor.",
+            args_schema=tools.object_schema({"operation_id": tools.KNOWN_ID}, "operation_id"),
+            answer=gateway.check,
+        )
+    )
+    names = [tool.name for tool in offered]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"Two tools would be named {twice}. Rename one of the actions.")
+    return offered
+
+
+@dataclass(frozen=True)
+class _Call:
+    id: str | None
+    given: Mapping[str, Any]
+    state: Any
+
+
+class _Injected(BaseModel):
+    counterfoil_state: Annotated[Any, InjectedState]
+
+
+class _Tool(BaseTool):
+    answer: Callable[[_Call], object]
+    handle_tool_error: bool = True
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        """`ToolNode` reads this to learn what to inject. The model is shown `args_schema`."""
+        return _Injected
+
+    def _parse_input(self, tool_input: Any, tool_call_id: str | None) -> dict[str, Any]:
+        """As one value, since LangChain would overwrite an argument named, say, `config`."""
+        given = dict(tool_input)
+        state = given.pop("counterfoil_state", None)
+        return {"call": _Call(tool_call_id, given, state)}
+
+    def _run(self, call: _Call) -> str:
+        return json.dumps(self.answer(call), ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class _Gateway:
+    client: Client
+    wait_seconds: float
+
+    def read(self, tool: tools.ActionTool, call: _Call) -> object:
+        try:
+            return self.client.read(tool.action.name, tool.split(call.given)[0])
+        except CounterfoilError as error:
+            raise _refusal(error) from None
+
+    def propose(self, tool: tools.ActionTool, call: _Call) -> object:
+        operation_id = _operation_id(tool.action.name, call)
+        try:
+            arguments, own = tool.split(call.given)
+            note = own.get("note", "")
+            answer = self.client.propose(operation_id, tool.action.name, arguments, note=note)
+        except CounterfoilError as error:
+            # A model that hears of a failure calls again, and its new call is a new operation.
+            # A conflict means that the call was edited after it had been proposed.
+            if tools.is_certain(error) and error.code != "conflict":
+                raise _refusal(error) from None
+            _pause({"operation_id": operation_id, "error": tools.described(error)})
+        return self._outcome(answer)
+
+    def check(self, call: _Call) -> object:
+        try:
+            tools.refuse_others(call.given, "operation_id")
+            answer = self.client.get(call.given.get("operation_id", ""))
+        except CounterfoilError as error:
+            raise _refusal(error) from None
+        return self._outcome(answer)
+
+    def _outcome(self, answer: Answer) -> object:
+        if not answer.at_rest and answer.status is not Status.AWAITING_APPROVAL:
+            try:
+                answer = self.client.wait(answer.operation_id, timeout_seconds=self.wait_seconds)
+            except CounterfoilError as error:
+                _pause({"operation_id": answer.operation_id, "error": tools.described(error)})
+        if not answer.at_rest:
+            _pause(answer.model_dump(mode="json"))
+        # A rerun is LangGraph's business. The model asked once, and would take it for a repeat.
+        return answer.model_dump(mode="json", exclude={"replayed"})
+
+
+def _operation_id(action: str, call: _Call) -> str:
+    """The same whenever this call is run again, and different for every other call."""
+    place = ensure_config().get("configurable", {})
+    if place.get("thread_id") is None or not call.id:
+        raise UsageError(
+            "Counterfoil's tools need a graph with a checkpointer and a thread_id, and must be "
+            "invoked with the model's whole tool call, as ToolNode does."
+        )
+    # Models reuse call IDs. The message that made the call tells them apart, and unlike the task
+    # it stays the same when the state is edited or a checkpoint is forked.
+    origin: object = place.get("checkpoint_ns")
+    for message in reversed(_messages(call.state)):
+        made = message.tool_calls if isinstance(message, AIMessage) else []
+        if same_id := [each["args"] for each in made if each["id"] == call.id]:
+            position = same_id.index(call.given) if call.given in same_id else 0
+            origin = [message.id or origin, position]
+            break
+    identity = json.dumps([str(place["thread_id"]), origin, action, call.id])
+    return f"lg-{canonical.digest(identity)[:40]}"
+
+
+def _messages(state: Any) -> list[Any]:
+    found = state.get("messages") if isinstance(state, Mapping) else getattr(state, "messages", [])
+    return list(found or [])
+
+
+def _pause(value: dict[str, Any]) -> NoReturn:
+    """`interrupt` returns each earlier resume value before it raises. None of them is authority."""
+    with _pausing:
+        while True:
+            interrupt(value)
+
+
+def _refusal(error: CounterfoilError) -> ToolException:
+    return ToolException(json.dumps(tools.described(error), ensure_ascii=False))

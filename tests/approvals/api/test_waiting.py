@@ -1,0 +1,95 @@
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+from django.db import connection
+
+from approvals.api import waiting
+from approvals.models import Plan
+from effects import bell
+from tests.approvals.api.conftest import Api
+from tests.servers import DEADLINE_SECONDS
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+
+@pytest.fixture
+def waiter(api, gateway, monkeypatch):
+    """Starts a request that waits for as long as it takes, and returns once it is asleep."""
+    asleep, listening, wait = queue.Queue(), bell.listening, threading.Event.wait
+
+    @contextmanager
+    def watched(topic):
+        with listening(topic) as heard:
+
+            def sleep(seconds):
+                asleep.put(connection.connection)
+                wait(heard, seconds)
+
+            heard.wait = sleep
+            yield heard
+
+    def ask():
+        try:
+            return Api(gateway.token).get("one?wait=1000").json()
+        finally:
+            connection.close()
+
+    def start():
+        answer = pool.submit(ask)
+        assert asleep.get(timeout=DEADLINE_SECONDS) is None, "It holds a database connection."
+        return lambda: answer.result(DEADLINE_SECONDS / 2)
+
+    monkeypatch.setattr(bell, "listening", watched)
+    monkeypatch.setattr(waiting, "MAX_WAIT_SECONDS", DEADLINE_SECONDS)
+    monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", DEADLINE_SECONDS)
+    api.propose()
+    with ThreadPoolExecutor() as pool:
+        yield start
+
+
+def test_a_waiter_is_woken_by_the_outcome(waiter, api):
+    answer = waiter()
+
+    api.withdraw()
+
+    assert answer()["status"] == "withdrawn"
+
+
+def test_a_waiter_looks_for_itself_when_a_ring_is_lost(waiter, api, monkeypatch):
+    monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", 0.05)
+    monkeypatch.setattr(bell, "ring", lambda topic: None)
+    answer = waiter()
+
+    api.withdraw()
+
+    assert answer()["status"] == "withdrawn"
+
+
+def test_a_quarantined_operation_ends_the_wait_without_being_final(waiter):
+    Plan.objects.update(status="unknown")
+    answer = waiter()
+
+    Plan.objects.update(status="quarantined")
+    bell.ring(Plan.objects.get().stream)
+
+    assert (answer()["status"], answer()["final"]) == ("quarantined", False)
+
+
+def test_past_the_bound_a_waiter_is_answered_at_once(waiter, api, settings):
+    settings.COUNTERFOIL_MAX_WAITERS = 1
+    answer = waiter()
+
+    assert api.get("one?wait=1000").json()["status"] == "awaiting_approval"
+
+    api.withdraw()
+    assert answer()["status"] == "withdrawn"
+
+
+def test_a_long_wait_is_cut_to_the_limit(api, monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_WAIT_SECONDS", 0.05)
+    api.propose()
+
+    assert api.get("one?wait=1e9").json()["status"] == "awaiting_approval"
