@@ -62,7 +62,7 @@ def gateway_tools(client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS)
 @dataclass(frozen=True)
 class _Call:
     id: str | None
-    given: Mapping[str, Any]
+    given: dict[str, Any]
     state: Any
 
 

@@ -166,8 +166,9 @@ def serve(wait_seconds: float) -> None:
     async def run() -> None:
         bridge = Bridge(client, wait_seconds)
         lines: Any = bridge.checked_lines()  # The SDK only iterates over it.
-        async with client, stdio_server(stdin=lines) as streams:
-            await bridge.server.run(*streams, bridge.server.create_initialization_options())
+        async with client, stdio_server(stdin=lines) as (incoming, outgoing):
+            options = bridge.server.create_initialization_options()
+            await bridge.server.run(incoming, outgoing, options)
 
     anyio.run(run)
 
