@@ -36,6 +36,18 @@ class Change:
         data = {"person": self.person.get_username(), **data}
         events.append(history.PEOPLE, event_type, self.now, actor=self.actor, **data)
 
+    def refuse_takeover(self) -> None:
+        """In a host project, someone's Django permissions may reach as far as a superuser's."""
+        person = self.person
+        if not self.unrestricted and (
+            person.user_permissions.exists() or person.groups.exclude(permissions=None).exists()
+        ):
+            raise Refused(
+                "superuser",
+                f"{person.get_username()} holds Django permissions, so only a superuser may "
+                "change their password or e-mail address.",
+            )
+
     def review_plans(self) -> None:
         """Have the open plans judged again that rest on this person."""
         given = Approval.objects.filter(Q(person=self.person) | Q(seat=self.person))

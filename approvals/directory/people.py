@@ -125,6 +125,7 @@ def set_password(person: "User", password: str, *, actor: Actor, seen: int | Non
     """This also ends the person's sessions."""
     hashed = _hashed(person, password)  # Slow by design, so not under the lock.
     with changes.to(person, actor, seen) as change:
+        change.refuse_takeover()
         person.password = hashed
         person.save(update_fields=["password"])
         change.note("password_set")
@@ -155,6 +156,7 @@ def _write_email(change: Change, email: str) -> None:
     person, email = change.person, email.strip()
     if email == entry(person).email:
         return
+    change.refuse_takeover()
     if email:
         try:
             validate_email(check_name(email, "email"))

@@ -1,6 +1,7 @@
 """The forms of the agents and people pages. They read what was typed; the directory judges it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
 from typing import Any
@@ -66,8 +67,8 @@ class ZonedForm(forms.Form):
 
     @property
     def chosen_zone(self) -> ZoneInfo:
-        name = self.data.get("zone")
-        return ZoneInfo(name if (name, str(name).replace("_", " ")) in _zones() else "UTC")
+        name = self.data.get("zone", "")
+        return ZoneInfo(name if name in dict(_zones()) else "UTC")
 
     def full_clean(self) -> None:
         with timezone.override(self.chosen_zone):
@@ -124,7 +125,7 @@ class GrantForm(ZonedForm):
 
 class AgentForm(GrantForm):
     name = forms.CharField(
-        help_text="Letters, digits and _ . - only. It cannot be changed or used again.",
+        help_text="With no spaces, as purchasing-agent. It cannot be changed or used again.",
         widget=forms.TextInput(attrs=_AS_TYPED),
     )
 
@@ -146,6 +147,11 @@ class DelegationForm(GrantForm, ChangeForm):
             expires = delegation.expires_at.astimezone(UTC)
             initial |= {"expires": f"{expires:%Y-%m-%dT%H:%M}", "zone": "UTC"}
         return initial
+
+    def repeats(self, delegation: Delegation) -> bool:
+        """Whether it asks for what is granted already, to the minute that the form can show."""
+        end = delegation.expires_at and delegation.expires_at.replace(second=0, microsecond=0)
+        return self.grant == replace(agents.Grant.of(delegation), expires_at=end)
 
 
 class MembershipForm(forms.Form):
@@ -193,7 +199,7 @@ def _groups_of_policy() -> Iterable[str]:
 class NewPersonForm(MembershipForm):
     name = forms.CharField(
         label="Username",
-        help_text="Letters, digits and @ . + - _ only. It cannot be changed.",
+        help_text="With no spaces. It cannot be changed.",
         widget=forms.TextInput(attrs=_AS_TYPED),
     )
 

@@ -44,7 +44,7 @@ def delegate(request: HttpRequest, name: str) -> HttpResponse:
     form = DelegationForm(changes.posted(request), initial=initial)
 
     def perform() -> HttpResponse:
-        if entry.status == "active" and form.grant == agents.Grant.of(entry.delegation):
+        if entry.status == "active" and form.repeats(entry.delegation):
             return _done(request, name, "The delegation is as it was, so its plans go on.")
         agents.delegate(name, form.grant, actor=_actor(request), seen=form.cleaned_data["seen"])
         return _done(request, name, "The new delegation is in force.")
