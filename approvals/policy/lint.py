@@ -49,7 +49,7 @@ class _Shape:
         if name not in self.properties:
             return False
         try:
-            return bool(self.validator.evolve(schema=self.properties[name]).is_valid(value))  # type: ignore[arg-type]
+            return bool(self.validator.evolve(schema=self.properties[name]).is_valid(value))
         except (Unresolvable, re.error):
             return True
 
