@@ -133,7 +133,7 @@ class AmendForm(forms.Form):
         hints = [str(argument.schema.get("description", ""))]
         if self._is_amount(argument):
             label, widget = "Amount", forms.TextInput({"inputmode": "decimal"})
-            hints = ["In whole units, as you would write it: 12,500.00, 12 500,00 or 12500."]
+            hints = ["As you would write it on an invoice: 12,500.00, 12 500,00 or 12500."]
             if type(argument.value) is int:
                 shown = format_money(argument.value, self._currency()).partition(" ")[2]
         elif argument.kind == "json" and not argument.choices:

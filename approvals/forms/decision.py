@@ -26,7 +26,9 @@ class DecisionForm(forms.Form):
         choices=[(name, name) for name in ("approve", "decline", "take_back")],
         error_messages=dict.fromkeys(("required", "invalid_choice"), "Choose approve or decline."),
     )
-    reason = ReasonField(help_text="Needed to decline, and then the agent is told it.")
+    reason = ReasonField(
+        help_text="Optional to approve. A decline needs one, and the agent is told it."
+    )
 
 
 class AmendmentNoteForm(forms.Form):

@@ -150,6 +150,7 @@ def _live_parts(plan: Plan, person: "User", version: str) -> dict[str, Any]:
     operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
     own = view.own_approval
     choices = (view.status, view.may_approve, view.may_decline, own and own.id)
+    known = {} if view.altered else plan.document.arguments
     superseded = plan.status == Status.SUPERSEDED
     return {
         "plan": plan,
@@ -157,18 +158,21 @@ def _live_parts(plan: Plan, person: "User", version: str) -> dict[str, Any]:
         "version": version,
         "choices": canonical.digest(repr(choices))[:16],
         "operation": operation,
-        "result": _recorded(operation.output) if operation else [],
-        "evidence": _recorded(operation.evidence) if operation else [],
+        "result": _recorded(operation.output, known) if operation else [],
+        "evidence": _recorded(operation.evidence, {}) if operation else [],
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
         "timeline": timeline.of(plan),
     }
 
 
-def _recorded(text: str | None) -> list[exhibit.Row]:
+def _recorded(text: str | None, known: dict[str, Any]) -> list[exhibit.Row]:
+    """What a provider said, less the fields in which it only repeats what is known."""
     if (value := json.loads(text or "null")) is None:
         return []
-    return exhibit.rows(value if isinstance(value, dict) else {"result": value})
+    fields = value if isinstance(value, dict) else {"result": value}
+    news = exhibit.changes(known, fields)
+    return exhibit.rows({each.name: each.after for each in news if each.name in fields})
 
 
 def _contents(view: Outlook) -> dict[str, Any]:

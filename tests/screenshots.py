@@ -1,0 +1,82 @@
+"""The approver's screenshots, from a fresh demo: `uv run python -m tests.screenshots [FOLDER]`."""
+
+import re
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx
+from playwright.sync_api import sync_playwright
+
+from tests.servers import DEMO, Installation
+
+IMAGES = Path(__file__).parent.parent / "docs" / "images"
+PLANS = "/plans/purchasing-agent"
+# The demo policy lets the first two through, so that their suppliers have a past.
+PAST = [("steel", "SUP-42", 480_000), ("bearings", "SUP-90", 420_000)]
+WAITING = [
+    ("sheet-steel", "SUP-42", 1_250_000, "Sheet steel for the March run, as quoted."),
+    ("fasteners", "SUP-90", 612_050, "Fasteners for the second quarter."),
+]
+
+
+def propose(demo, operation_id, supplier_id, amount_minor, note=""):
+    token = re.search(r"Bearer ([^']+)", demo.output)[1]
+    url = f"{demo.url}/api/v1/operations/{operation_id}"
+    arguments = {"supplier_id": supplier_id, "amount_minor": amount_minor, "currency": "EUR"}
+    body = {"action": "purchase_order", "arguments": arguments, "note": note}
+    with httpx.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as agent:
+        if agent.put(url, json=body, timeout=30).json()["status"] != "awaiting_approval":
+            agent.get(url, params={"wait": 25}, timeout=30)
+
+
+def walk(demo, page, shoot):
+    for order in (*PAST, *WAITING):
+        propose(demo, *order)
+    page.goto(demo.url)
+    page.get_by_label("Username").fill("approver")
+    page.get_by_label("Password").fill(re.search(r" approver +(\S+)", demo.output)[1])
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("button", name="Select all").click()
+    shoot("inbox", "#selection")
+    page.get_by_role("button", name="Review and approve").click()
+    shoot("batch", ".decision")
+
+    page.goto(f"{demo.url}{PLANS}/spare-parts/")
+    shoot("warnings", "#checks")
+    page.get_by_role("link", name="Amend").click()
+    page.get_by_label("Amount").fill("14 800,00")
+    page.get_by_role("button", name="See the difference").click()
+    shoot("amend", ".decision")
+
+    page.goto(f"{demo.url}{PLANS}/sheet-steel/")
+    shoot("plan", "main > :has(#timeline)")
+
+
+def main(folder=IMAGES):
+    with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:
+        names = ("chromium", "chromium-browser", "google-chrome")
+        executable = next(filter(None, map(shutil.which, names)), None)
+        browser = playwright.chromium.launch(
+            executable_path=executable, args=["--disable-lcd-text"]
+        )
+        page = browser.new_page(viewport={"width": 1200, "height": 1000}, locale="en-GB")
+
+        def shoot(name, last):
+            """From the top of the page to just below the element `last`."""
+            box = page.locator(last).bounding_box()
+            bottom = page.evaluate("scrollY") + box["y"] + box["height"] + 16
+            clip = {"x": 0, "y": 0, "width": page.viewport_size["width"], "height": bottom}
+            page.mouse.move(0, 0)
+            page.screenshot(path=Path(folder, f"{name}.png"), clip=clip, full_page=True)
+
+        demo = Installation(DEMO, Path(home))
+        try:
+            walk(demo.start(), page, shoot)
+        finally:
+            demo.kill()
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
