@@ -60,7 +60,7 @@ def _gather(
 ) -> dict[str, list[Concern]]:
     links, amounts = _lookups(now)
     found = Plan.objects.filter(id__in=[plan.id for plan in plans]).values("id", **links, **amounts)
-    history = {row["id"]: row for row in found}
+    history: dict[str, Any] = {row["id"]: row for row in found}
     others = Plan.objects.in_bulk(
         {row[name] for row in history.values() for name in links} - {None}
     )
