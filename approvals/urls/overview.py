@@ -1,5 +1,7 @@
 """The overview page."""
 
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.views import overview
+
+urlpatterns = [path("overview/", overview.overview, name="overview")]
