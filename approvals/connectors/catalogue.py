@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from django.conf import settings
 
 from approvals import actions
-from effects import registry
+from effects import redaction, registry
 from effects.errors import InvalidInput, NotSent, UsageError
 from effects.text import visible
 
@@ -126,6 +126,9 @@ def _add_tools(upstream: "Upstream") -> list[str]:
             _add(Tool(upstream, name, listed), f"{upstream.where}.tools.{name}")
         except InvalidInput as error:
             gaps.append(f"{error}, so the tool is left out")
+        except Exception as error:
+            cause = redaction.describe(error)
+            gaps.append(f"{upstream.where}.tools.{name}: {cause}, so the tool is left out")
     return gaps
 
 

@@ -7,10 +7,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import (
+    Draft3Validator,
+    Draft202012Validator,
+    SchemaError,
+    ValidationError,
+    validators,
+)
 from jsonschema.exceptions import best_match
 from referencing import Registry
-from referencing.exceptions import Unresolvable
 from referencing.jsonschema import specification_with
 
 from approvals.connectors import values
@@ -51,6 +56,9 @@ class Schema:
         dialect: Any = Draft202012Validator
         if isinstance(document.get("$schema"), str):
             dialect = validators.validator_for(document, default=dialect)
+        if dialect is Draft3Validator:  # Its `required` means something else.
+            raise InvalidInput("must be draft 4 or later", f"{where}.$schema")
+        canonical.encode(document, where)  # Bounds the nesting of what a server lists.
         try:
             dialect.check_schema(document)
         except SchemaError as error:
@@ -106,7 +114,9 @@ class Schema:
         try:
             self._complete(checked, [self.validator.schema], ())
             error = best_match(self.validator.iter_errors(checked))
-        except (ArithmeticError, RecursionError, Unresolvable):
+        except InvalidInput:
+            raise
+        except Exception:  # A valid schema can still loop, overflow or refer to nonsense.
             raise InvalidInput("cannot be checked against the schema", "arguments") from None
         if error is None:
             return checked

@@ -93,6 +93,6 @@ def _hide(secret: str) -> None:
 
 def _without_secrets(record: logging.LogRecord) -> bool:
     record.msg, record.args = redaction.clean(record.getMessage()), ()
-    if record.exc_info and record.exc_info[1]:
-        record.exc_info, record.exc_text = None, redaction.trace(record.exc_info[1])
+    if error := record.exc_info and record.exc_info[1]:
+        record.exc_info, record.exc_text = None, redaction.trace(error)
     return True

@@ -176,8 +176,17 @@ def test_an_upstream_that_cannot_start_keeps_its_tools_and_sends_nothing(connect
         actions.named("notes_append").query({"text": "hello"})
 
 
-def test_a_tool_with_an_unusable_schema_is_left_out_and_the_rest_stay(define, tmp_path):
-    (tmp_path / "schema.json").write_text(json.dumps({"type": "object", "$ref": "other.json"}))
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"$ref": "other.json"},
+        {"$schema": "http://json-schema.org/draft-03/schema#"},
+        {"$schema": "http://["},
+        {"properties": {"a": {"pattern": r"\p{L}"}}},
+    ],
+)
+def test_a_tool_with_an_unusable_schema_is_left_out_and_the_rest_stay(define, tmp_path, fault):
+    (tmp_path / "schema.json").write_text(json.dumps({"type": "object", **fault}))
     define(NOTES.replace('["environment"]', '["environment", "list"]'), NOTES_KEY=KEY)
     misspelt, unusable = catalogue.prepare()
     assert misspelt == "upstreams.notes.reads: the server lists no tool named list."
