@@ -1,0 +1,1 @@
+"""Passkeys: enrolling them, signing decisions with them, and checking what they signed."""
