@@ -35,7 +35,10 @@ class Command(base.Command):
         )
 
     def activate(self, *, file: str, **options: Any) -> None:
-        revision = revisions.activate(_read(file), author=terminal.actor())
+        # What a failed export or pipe leaves. Activating it would deny every open plan for good.
+        if not (text := parsing.normalise(_read(file))).strip():
+            raise CommandError('The file is empty. To deny everything, write a "deny" rule.')
+        revision = revisions.activate(text, author=terminal.actor())
         policy = revisions.policy_of(revision)
         self._warn(preview.warnings(policy))
         self.stdout.write(f"Revision {revision.number} is active: {wording.size(policy)}.")

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shlex
 from pathlib import Path
@@ -29,6 +30,7 @@ def test_an_activated_file_is_shown_and_listed_with_the_system_user(gateway, run
     ("arguments", "words"),
     [
         (["activate", "-"], 'unknown key "oops"'),
+        (["activate", os.devnull], "The file is empty"),
         (["check", "missing.toml"], "Cannot read missing.toml"),
         (["show", "--revision", "9"], "no policy revision 9"),
     ],
