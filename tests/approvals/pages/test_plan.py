@@ -9,7 +9,7 @@ from django.utils import timezone
 from approvals import actions, decisions, proposals, timeline
 from approvals.directory import people
 from approvals.models import Approval, Plan, StandIn
-from effects import EffectRejected, events
+from effects import EffectRejected, events, triggers
 from effects.models import Event, Incident
 from effects.roles import Role
 from tests.approvals.pages.reading import can_approve, decide, warnings, words
@@ -238,10 +238,12 @@ def test_another_approval_does_not_replace_the_form(gateway, approver):
     assert 'id="decision"' not in news.text
 
 
+@pytest.mark.django_db(transaction=True)
 @pytest.mark.parametrize("change", [{"canonical": "{}"}, {"amount_minor": 7}])
 def test_an_altered_plan_has_no_form_and_raises_one_incident(gateway, approver, change):
     plan = gateway.propose()
-    Plan.objects.update(**change)
+    with triggers.lifted():
+        Plan.objects.update(**change)
     for _ in range(2):
         response = approver.get(plan.get_absolute_url())
     assert "This plan has been altered" in response.text
@@ -257,11 +259,13 @@ def test_the_page_says_when_no_registered_version_can_send_the_plan(gateway, app
     assert "not_registered" in warnings(approver.get(plan.get_absolute_url()))
 
 
+@pytest.mark.django_db(transaction=True)
 def test_a_long_or_damaged_history_still_has_both_ends(gateway):
     plan = gateway.propose()
     drafts = [events.Draft(plan.stream, "noted", plan.created_at, None, {})] * 100
     events.append_all([*drafts, events.Draft(plan.stream, "withdrawn", plan.created_at, None, {})])
-    Event.objects.filter(stream=plan.stream, type="awaiting_approval").update(body="{")
+    with triggers.lifted():
+        Event.objects.filter(stream=plan.stream, type="awaiting_approval").update(body="{")
     told = timeline.of(plan)
     assert told.lines[0].sentence == "bot proposed it, acting for buyer."
     assert "cannot be read" in told.lines[1].sentence
