@@ -72,6 +72,14 @@ def admit(
         return Admission("admitted", dispatcher, dispatcher.begin([request])[0])
 
 
+def review_now(plan: Plan) -> Plan:
+    """Bring an open plan up to date with the time and its authority, without admitting it."""
+    with cases.opened("review", plan) as case:
+        if case.plan.open:
+            review.run(case)
+    return case.plan
+
+
 def provider_key(plan_id: str) -> str:
     """The same after a restore, different for each agent, and within every provider's length."""
     source = f"{settings.COUNTERFOIL_INSTALLATION_ID}/{plan_id}"
@@ -87,17 +95,11 @@ def due_plans(search: Search) -> Iterator[Job]:
         if registry.find(action, version) is None or pauses.covers(action):
             to_review |= these & Q(expires_at__lte=search.now)
             continue
-        for plan_id in due.filter(these).order_by("due_at").values_list("id")[: search.limit]:
-            yield Job(action, plan_id[0], partial(_send, plan_id[0], search.lease_seconds))
-    for plan_id in due.filter(to_review).values_list("id")[: search.limit]:
-        yield Job(REVIEW_LANE, plan_id[0], partial(_review, plan_id[0]))
+        for (plan_id,) in due.filter(these).order_by("due_at").values_list("id")[: search.limit]:
+            yield Job(action, plan_id, partial(_send, plan_id, search.lease_seconds))
+    for plan in due.filter(to_review).defer("canonical", "note")[: search.limit]:
+        yield Job(REVIEW_LANE, plan.id, partial(review_now, plan))
 
 
 def _send(plan_id: str, lease_seconds: float) -> None:
     admit(plan_id, lease_seconds=lease_seconds).send()
-
-
-def _review(plan_id: str) -> None:
-    with cases.opened("review", cases.find(plan_id)) as case:
-        if case.plan.open:
-            review.run(case)

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from approvals import actions
+from approvals import actions, admission
 from approvals.api.schemas import ActionInfo, Answer
-from approvals.authority import cases, delegations, review
+from approvals.authority import cases, delegations
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects import seam
@@ -69,10 +69,7 @@ def up_to_date(plan: Plan) -> Plan:
     if not plan.open or seam.now() < plan.expires_at:
         return plan
     # Under the plan's lock, because an admission that began in time may be about to commit.
-    with cases.opened("review", plan) as case:
-        if case.plan.open:
-            review.run(case)
-    return case.plan
+    return admission.review_now(plan)
 
 
 def describe(plan: Plan, *, replayed: bool = False) -> Answer:

@@ -12,6 +12,7 @@ from django.core import management
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DatabaseError
 
+from approvals.management.commands import mcp
 from approvals.site import preparation
 from effects.errors import CounterfoilError
 from effects.management import base
@@ -53,6 +54,11 @@ def run(settings_module: str, *, after_migrating: Callable[[], object] | None = 
 def _run(argv: list[str], after_migrating: Callable[[], object] | None) -> None:
     if argv[1:] in (["version"], ["--version"]):
         print(version("counterfoil"))
+        return
+    if argv[1:2] == ["mcp"]:
+        # It runs beside the agent, where none of the gateway's settings apply.
+        command = mcp.Command()
+        command.handle(**vars(command.create_parser(*argv[:2]).parse_args(argv[2:])))
         return
     try:
         django.setup()
