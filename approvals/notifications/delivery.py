@@ -42,17 +42,18 @@ def due_messages(search: Search) -> Iterator[Job]:
 def deliver(channel: Channel, message_id: UUID) -> None:
     if (message := _claim(channel, message_id)) is None:
         return
+    began = seam.now()
     try:
-        senders.send(message, seam.now())
+        senders.send(message, began)
     except Undelivered as failure:
         logger.warning("%s was not delivered by %s: %s", message, channel, visible(str(failure)))
-        _postpone(message, failure)
+        _postpone(message, failure, began)
     else:
         # A crash before this commit sends the message again, under the same ID.
         with seam.commit("message_delivered"):
             _lock(channel)
             Message.objects.filter(id=message.id).delete()
-            Outage.objects.filter(channel=channel).delete()
+            _end_outage(channel, began)
 
 
 def _claim(channel: Channel, message_id: UUID) -> Message | None:
@@ -74,7 +75,7 @@ def _claim(channel: Channel, message_id: UUID) -> Message | None:
     return message
 
 
-def _postpone(message: Message, failure: Undelivered) -> None:
+def _postpone(message: Message, failure: Undelivered, began: datetime) -> None:
     with seam.commit("message_undelivered"):
         now, error = _lock(message.channel), str(failure)
         # Unless the lease ran out and another worker has taken it since.
@@ -83,16 +84,20 @@ def _postpone(message: Message, failure: Undelivered) -> None:
         longest = LONGEST_REST if failure.alone else LONGEST_WAIT
         if not held.update(due_at=now + min(wait, longest), error=error):
             return
-        outage = Outage.objects.filter(channel=message.channel)
         if failure.alone:
-            outage.delete()
+            _end_outage(message.channel, began)
             return
-        known = outage.first()
+        known = Outage.objects.filter(channel=message.channel).first()
         since = known.since if known else now
         # Waiting as long as it has lasted doubles the wait, however many tries fail at once.
         wait = min(max(now - since, FIRST_WAIT), LONGEST_WAIT)
         asked = timedelta(seconds=min(max(0, failure.retry_after or 0), LONGEST_REST.seconds))
         Outage(message.channel, since, now + max(wait, asked), error).save()
+
+
+def _end_outage(channel: str, began: datetime) -> None:
+    """A try that was already on its way when the receiver asked for a pause does not end it."""
+    Outage.objects.filter(channel=channel, since__lt=began).delete()
 
 
 def _lock(channel: str) -> datetime:

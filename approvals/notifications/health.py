@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.conf import settings
+from django.contrib.auth import get_user_model
 from django.db.models import Count, Min
 
 from approvals.models import Channel, Message, Outage
-from approvals.notifications import configuration
+from approvals.notifications import configuration, outbox
+from effects.roles import Role
 
 # A running worker tries a new message within a second.
 OVERDUE = timedelta(minutes=5)
@@ -32,6 +34,15 @@ class Health:
 
 def of_channels(now: datetime) -> list[Health]:
     return [_of(channel, now) for channel in Channel]
+
+
+def unreachable() -> int:
+    """How many approvers and operators get no mail, for want of an address."""
+    if Channel.MAIL not in configuration.channels():
+        return 0
+    roles = [Role.APPROVER.group_name, Role.OPERATOR.group_name]
+    people = get_user_model()._default_manager.filter(is_active=True, groups__name__in=roles)
+    return sum(not outbox.address_of(person) for person in people.distinct())
 
 
 def _of(channel: Channel, now: datetime) -> Health:

@@ -4,11 +4,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from approvals import chart
+from approvals import actions, chart
 from approvals import overview as figures
 from approvals.models import Plan
 from approvals.notifications import health
-from approvals.policy import revisions
+from approvals.policy import revisions, wording
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from effects import seam
@@ -23,6 +23,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         policy = revisions.policy_of(revision)
     except PolicyError as error:
         policy, policy_error = Policy(), str(error)
+    caps = zip(policy.caps, wording.caps(policy, actions.current()), strict=True)
     days = figures.days(now)
     rows = [day.counts for day in days]
     drawing = chart.stacked(rows)
@@ -35,13 +36,14 @@ def overview(request: HttpRequest) -> HttpResponse:
         "in_doubt": figures.in_doubt(),
         "under_way": figures.under_way(),
         "pace": figures.pace(now),
-        "caps": [(cap, figures.fullest(cap, now)) for cap in policy.caps],
+        "caps": [(cap, line, figures.fullest(cap, now)) for cap, line in caps],
         "days": days,
         "ended": sum(day.total for day in days),
         "outcomes": list(zip(figures.OUTCOMES, map(sum, zip(*rows, strict=True)), strict=True)),
         "ticks": drawing.ticks,
         "columns": list(zip(days, drawing.columns, strict=True)),
         "channels": health.of_channels(now),
+        "unreachable": health.unreachable(),
         "is_admin": has_role(request.user, Role.ADMIN),
         "sees_inbox": has_role(request.user, Role.APPROVER),
         "sees_desk": has_role(request.user, Role.OPERATOR, Role.AUDITOR),

@@ -94,7 +94,7 @@ def test_outcomes_fall_on_the_utc_day_on_which_they_came(gateway, fake_clock):
     assert counted() == {2: [0, 1, 0, 1]}
 
 
-def test_cap_use_shows_the_fullest_scopes_within_the_window(gateway, fake_clock):
+def test_cap_use_shows_the_fullest_scopes_within_the_window(gateway, page, fake_clock):
     gateway.activate(POLICY + "".join(CAP.format(per=per) for per in ("payee", "subject", "all")))
     gateway.propose("yesterday", 500_000)
     fake_clock.advance(DAY)
@@ -108,6 +108,7 @@ def test_cap_use_shows_the_fullest_scopes_within_the_window(gateway, fake_clock)
         [("buyer", 99)],
         [(None, 99)],
     ]
+    assert "at most EUR 10,000.00 within 24 hours" in page()
 
 
 def test_the_queries_do_not_grow_with_the_plans(gateway, page):
@@ -129,6 +130,12 @@ def test_an_empty_overview_says_what_to_do_next(gateway, client, page):
     client.force_login(gateway.person("admin", Role.ADMIN))
     assert "give an agent its token" in page()
     assert "COUNTERFOIL_SMTP_URL" in page()
+
+
+def test_people_whom_no_mail_can_reach_are_counted(gateway, mail_server, page):
+    assert "No mail can reach" not in page()
+    gateway.person("on-call", Role.APPROVER, Role.OPERATOR)
+    assert "No mail can reach 1 of" in page()
 
 
 def test_someone_with_no_role_is_refused(gateway, client):

@@ -89,6 +89,24 @@ def test_retry_after_is_honoured_within_bounds(gateway, slack, fake_clock, asked
     assert (Outage.objects.get().retry_at - seam.now()).total_seconds() == seconds
 
 
+def test_a_success_that_was_on_its_way_does_not_end_a_pause(gateway, webhook, fake_clock):
+    announce(2)
+    slow, limited = Message.objects.all()
+
+    def answer(request):
+        if request.headers["webhook-id"] == str(limited):
+            return Reply.of(429, "Slow down", ("Retry-After", "60"))
+        race(lambda: delivery.deliver(Channel.WEBHOOK, limited.id))
+        return None
+
+    webhook.answer = answer
+    delivery.deliver(Channel.WEBHOOK, slow.id)
+    announce()
+    gateway.work()
+
+    assert (len(webhook.requests), len(webhook.taken)) == (2, 1)
+
+
 def test_events_that_a_receiver_always_refuses_hold_up_no_others(gateway, webhook, fake_clock):
     webhook.answer = lambda request: b"unwanted" in request.body and Reply.of(400, "Unknown type")
     announce(3, "unwanted")
