@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from django.db.models import BigIntegerField, F, QuerySet, Sum, Value
 
 from approvals.models import Plan, Reservation
-from approvals.policy.rules import Cap, Per, Policy
+from approvals.policy.rules import Cap, Per, Policy, plain_spelling
 
 # SQLite cannot sum past 64 bits, so the halves of each amount are summed apart.
 _HALF = 2**32
@@ -68,7 +68,7 @@ def reserve(plan: Plan, now: datetime) -> None:
             action=plan.action,
             agent_name=plan.agent_id,
             subject_key=str(plan.subject_id),
-            payee=plan.payee,
+            payee=_payee(plan),
             currency=plan.currency,
             amount_minor=plan.amount_minor,
             at=now,
@@ -87,7 +87,12 @@ def _scope(cap: Cap, plan: Plan) -> dict[str, str | None]:
     scopes: dict[Per, dict[str, str | None]] = {
         Per.AGENT: {"agent_name": plan.agent_id},
         Per.SUBJECT: {"subject_key": str(plan.subject_id)},
-        Per.PAYEE: {"payee": plan.payee},
+        Per.PAYEE: {"payee": _payee(plan)},
         Per.ALL: {},
     }
     return scopes[cap.per]
+
+
+def _payee(plan: Plan) -> str | None:
+    """A provider may take `sup-42` for `SUP-42`, so a cap must not count them apart."""
+    return plan.payee and plain_spelling(plan.payee)

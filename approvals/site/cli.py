@@ -1,5 +1,6 @@
 """The `counterfoil` script: Django's command line, with the home folder prepared as needed."""
 
+import io
 import os
 import signal
 import sys
@@ -39,6 +40,8 @@ def main() -> None:
 def run(settings_module: str, *, after_migrating: Callable[[], object] | None = None) -> None:
     # Not setdefault: a variable left over from another project must not choose the ledger.
     os.environ["DJANGO_SETTINGS_MODULE"] = settings_module
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For a terminal that knows only ASCII.
     try:
         _run(sys.argv, after_migrating)
     except (management.CommandError, CounterfoilError, ImproperlyConfigured) as error:

@@ -3,9 +3,8 @@ from datetime import datetime
 from typing import Any
 
 from approvals.directory import agents, people
-from approvals.management import terminal
 from effects.errors import InvalidInput
-from effects.management import base
+from effects.management import base, terminal
 from effects.money import format_money, parse_money
 
 

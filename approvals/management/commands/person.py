@@ -4,9 +4,8 @@ from argparse import ArgumentParser
 from typing import Any
 
 from approvals.directory import people
-from approvals.management import terminal
 from effects.errors import InvalidInput
-from effects.management import base
+from effects.management import base, terminal
 from effects.roles import Role
 from effects.text import visible
 

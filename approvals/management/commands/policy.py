@@ -7,11 +7,10 @@ from django.core.management import CommandError
 from django.db import OperationalError, connection
 
 from approvals import actions
-from approvals.management import terminal
 from approvals.models import PolicyRevision
 from approvals.policy import lint, parsing, preview, revisions, wording
 from effects.errors import NotFound
-from effects.management import base
+from effects.management import base, terminal
 from effects.text import visible
 
 

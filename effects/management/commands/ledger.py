@@ -1,4 +1,3 @@
-import getpass
 import json as jsonlib
 import os
 from argparse import ArgumentParser
@@ -14,7 +13,7 @@ from effects.contracts import UNCERTAIN, EffectStatus, check_name
 from effects.errors import InvalidInput, Refused
 from effects.ledger import incidents, pauses
 from effects.ledger.resolutions import Statement
-from effects.management import base, script_ledger
+from effects.management import base, script_ledger, terminal
 from effects.models import Incident, Operation, Pause
 from effects.text import visible
 
@@ -44,7 +43,7 @@ class Command(base.Command):
 
         def writer(name: str, handler: Callable[..., None], help: str) -> ArgumentParser:
             subparser = self.add_subcommand(parser, name, handler, help)
-            subparser.add_argument("--actor", default=_os_user(), help="Default: your user name.")
+            subparser.add_argument("--actor", default=terminal.actor(), help="Default: you.")
             return subparser
 
         def resolver(name: str, handler: Callable[..., None], help: str) -> ArgumentParser:
@@ -234,10 +233,3 @@ def _contract_name(action: str | None) -> str:
 def _with_hint(refusal: Refused, code: str, option: str) -> CommandError:
     hint = f" Use {option} for that." if refusal.code == code else ""
     return CommandError(visible(f"{refusal}{hint}"))
-
-
-def _os_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container may run under a user ID that has no name.
-        return f"uid {os.getuid()}"

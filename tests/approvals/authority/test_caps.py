@@ -91,3 +91,9 @@ def test_a_plan_sent_to_a_person_stays_with_a_person(gateway):
     gateway.activate(POLICY)
     gateway.work()
     assert (gateway.status(plan), gateway.transfer.sends) == ("awaiting_approval", 0)
+
+
+def test_another_spelling_of_the_payee_shares_its_cap(gateway):
+    gateway.activate(POLICY + cap("payee", total_minor=100))
+    gateway.propose("first", 100, payee="SUP-42")
+    assert gateway.propose("second", 1, payee=" sup-42\u200b").reason == "cap_exceeded"
