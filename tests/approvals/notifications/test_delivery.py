@@ -268,7 +268,8 @@ def test_messages_that_no_worker_takes_are_reported(gateway, webhook, settings, 
 )
 def test_a_bad_setting_is_named_and_never_repeated(webhook, settings, name, value):
     setattr(settings, name, value)
-    [error] = [each for each in checks.run_checks() if each.id == "approvals.E006"]
+    found = checks.run_checks(databases=["default"])
+    [error] = [each for each in found if each.id == "approvals.E006"]
 
     assert error.msg.startswith(name)
     assert "hunter2" not in str(error)
