@@ -74,7 +74,7 @@ def resolve(
                 _heed_receipt(entry, contract, claim, answer, actor, verdict, current=not refusal)
         refusal = refusal or _news(entry, was_flawed)
         if statement and not refusal:
-            refusal = _apply(entry, contract, findings, verdict, statement, report)
+            refusal = _apply(entry, question, contract, findings, verdict, statement, report)
         elif not (refusal or entry.operation.lease_token):
             entry.note("check_requested", actor=actor)
             _hand_to_the_worker(entry)
@@ -151,6 +151,7 @@ def _is_receipt(entry: Entry, contract: EffectContract | None, answer: Answer) -
 
 def _apply(
     entry: Entry,
+    question: Claim,
     contract: EffectContract | None,
     findings: Sequence[tuple[Claim, Answer]],
     verdict: Verdict,
@@ -165,7 +166,8 @@ def _apply(
     if not any(_is_receipt(entry, contract, answer) for _, answer in findings):
         if any(answer.status is ProbeStatus.PENDING for _, answer in findings):
             return Refused("pending", "The provider says that it is still working on it.")
-        stopped = entry.senders_have_stopped and all(c.senders_had_stopped for c, _ in findings)
+        # One that has stopped only since the question was opened may have sent in between.
+        stopped = entry.senders_have_stopped and question.senders_had_stopped
         if not (stopped or statement.sender_stopped):
             return Refused(
                 "sender_may_be_alive",
