@@ -9,18 +9,20 @@ class ApprovalsConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals import actions, admission, checks
+        from approvals.audit import checkpoints
         from approvals.authority.permits import PermitGuard
         from approvals.connectors import catalogue
-        from approvals.models import Permit, Plan, PolicyRevision
+        from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
         from approvals.notifications import configuration, delivery, notices
         from effects import due, registry, triggers
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         due.finders.append(admission.due_plans)
         due.finders += [notices.due_reminders, delivery.due_messages]
+        due.finders.append(checkpoints.due)
         triggers.protect(Plan, state=Plan.STATE)
-        triggers.protect(Permit)
-        triggers.protect(PolicyRevision)
+        for model in (Permit, PolicyRevision, Checkpoint, Head):
+            triggers.protect(model)
         # An app offers its actions by registering them in a module of this name.
         autodiscover_modules("actions")
         catalogue.load()

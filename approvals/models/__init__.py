@@ -1,3 +1,4 @@
+from approvals.models.checkpoints import Checkpoint, Head
 from approvals.models.directory import Agent, Delegation, StandIn
 from approvals.models.notifications import Channel, Message, Outage, Reminder
 from approvals.models.plans import Approval, Permit, Plan, Reservation
@@ -7,7 +8,9 @@ __all__ = [
     "Agent",
     "Approval",
     "Channel",
+    "Checkpoint",
     "Delegation",
+    "Head",
     "Message",
     "Outage",
     "Permit",

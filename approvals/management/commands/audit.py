@@ -1,15 +1,202 @@
-from argparse import ArgumentParser
-from typing import Any
+import re
+import sys
+import tempfile
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Iterable, Mapping
+from datetime import date
+from pathlib import Path
+from typing import Any, TypeVar
 
-from approvals.audit import keys
+from django.core.management.base import CommandError
+from tqdm import tqdm
+
+from approvals.audit import bundles, checkpoints, keys, verification
+from approvals.audit.pins import Kept
+from approvals.audit.records import Scope
+from approvals.audit.report import Report
+from effects import lookup
+from effects.errors import InvalidInput, NotFound
 from effects.management import base
+from effects.text import visible
+
+T = TypeVar("T")
+
+MAX_CHECKPOINT_BYTES = 64 * 1024
 
 
 class Command(base.Command):
     help = "Sign, export and verify the history."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        self.add_subcommand(parser, "key", self.key, "Print the installation's public key.")
+        verify = self.add_subcommand(
+            parser, "verify", self.verify, "Check a bundle, or else the database.", json=True
+        )
+        verify.add_argument("bundle", nargs="?", type=Path, metavar="BUNDLE")
+        verify.add_argument(
+            "--key",
+            action="append",
+            default=[],
+            help="A public key to trust, as `audit key` printed it, or a file that holds one.",
+        )
+        verify.add_argument(
+            "--checkpoint",
+            action="append",
+            default=[],
+            type=Path,
+            metavar="FILE",
+            help="A checkpoint that was kept elsewhere.",
+        )
+        export = self.add_subcommand(
+            parser, "export", self.export, "Write a signed bundle.", needs="reads"
+        )
+        export.add_argument("--output", required=True, metavar="FILE", help="Or - to print it.")
+        export.add_argument("--operation", metavar="ID", help="Only this operation.")
+        for name, side in (("--since", "first"), ("--until", "last")):
+            words = f"Only operations begun in a period, of which this is the {side} day, in UTC."
+            export.add_argument(name, type=_day, metavar="YYYY-MM-DD", help=words)
+        self.add_subcommand(
+            parser, "checkpoint", self.checkpoint, "Sign what is new, and print the result to keep."
+        )
+        self.add_subcommand(parser, "key", self.key, "Print the public key.", needs="reads")
+
+    def needs(self, options: Mapping[str, Any]) -> base.Need:
+        if options["subcommand"] == "verify":
+            return "nothing" if options["bundle"] else "reads"
+        return super().needs(options)
 
     def key(self, **options: Any) -> None:
         self.stdout.write(keys.public_key())
+
+    def checkpoint(self, **options: Any) -> None:
+        made = checkpoints.make()
+        if (latest := made[-1] if made else checkpoints.latest()) is None:
+            raise NotFound("There is no history to sign yet.")
+        self._remark(f"Signed checkpoint {latest.number}." if made else "Nothing is new.")
+        self.write_json(latest.signed)
+
+    def export(
+        self,
+        *,
+        output: str,
+        operation: str | None,
+        since: date | None,
+        until: date | None,
+        **options: Any,
+    ) -> None:
+        scope = Scope(None if operation is None else lookup.full_id(operation), since, until)
+        lines = _progress(bundles.export(scope))
+        if output == "-":
+            for line in lines:
+                self.stdout.write(line)
+            return
+        try:
+            _write(Path(output), lines)
+        except OSError as error:
+            raise InvalidInput(f"Cannot write {output}: {error.strerror}.") from error
+        self.stdout.write(f"Wrote {visible(output)}, signed by the key {keys.public_key()}.")
+
+    def verify(
+        self,
+        *,
+        bundle: Path | None,
+        key: list[str],
+        checkpoint: list[Path],
+        json: bool,
+        **options: Any,
+    ) -> None:
+        try:
+            trusted, kept = [_key(each) for each in key], [_kept(each) for each in checkpoint]
+            if bundle is None:
+                report = verification.of_database(trusted=trusted, kept=kept, watch=_progress)
+            else:
+                with bundle.open("rb") as file:
+                    report = verification.of_bundle(
+                        file, trusted=trusted, kept=kept, watch=_progress
+                    )
+        except OSError as error:
+            raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from error
+        if json:
+            self.write_json(_as_json(report))
+        else:
+            self._tell(report)
+        if report.problems:
+            raise CommandError(visible(f"Not verified. {report.problems[0]}"))
+
+    def _tell(self, report: Report) -> None:
+        verdict = "NOT VERIFIED" if report.problems else "Verified"
+        self.stdout.write(visible(f"{verdict}: {report.subject}."))
+        sections = {
+            "Wrong": [str(each) for each in report.problems],
+            "Proved": report.proved,
+            "Not proved": report.not_proved,
+        }
+        for title, lines in sections.items():
+            if lines:
+                self.stdout.write("\n".join([f"\n{title}:", *(f"- {visible(x)}" for x in lines)]))
+
+    def _remark(self, text: str) -> None:
+        self.stderr.write(text, style_func=str)
+
+
+def _as_json(report: Report) -> dict[str, object]:
+    return {
+        "verified": not report.problems,
+        "scope": report.scope,
+        "exported_at": report.exported_at,
+        "keys": sorted(report.signers),
+        "keys_trusted": report.trusted,
+        "problems": [{"record": each.record, "what": each.what} for each in report.problems],
+        "proved": report.proved,
+        "not_proved": report.not_proved,
+    }
+
+
+def _progress(records: Iterable[T]) -> Iterable[T]:
+    return tqdm(iter(records), unit=" records", leave=False, disable=not sys.stderr.isatty())
+
+
+def _write(path: Path, lines: Iterable[str]) -> None:
+    """All of it or none, for its owner's eyes only, and over nothing but another bundle."""
+    if path.exists():
+        start = b"?"
+        if path.is_file():
+            with path.open("rb") as old:
+                start = old.read(200)
+        if start and bundles.FORMAT.encode() not in start:
+            raise InvalidInput(f"{path} exists and is not a bundle, so it is left alone.")
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
+        draft = Path(folder) / "bundle"
+        draft.touch(mode=0o600)
+        with draft.open("w", encoding="ascii") as file:
+            file.writelines(lines)
+        draft.replace(path)
+
+
+def _day(text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise ArgumentTypeError("must be a day such as 2026-01-31") from None
+
+
+def _key(given: str) -> str:
+    text = given.strip()
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", text) and Path(given).is_file():
+        content = _small_file(Path(given))
+        wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+        text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace").strip()
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
+        raise InvalidInput("must be 64 hex digits, or a file that holds them", "--key")
+    return text.lower()
+
+
+def _kept(path: Path) -> Kept:
+    try:
+        return Kept.read(_small_file(path))
+    except InvalidInput as error:
+        raise InvalidInput(error.message, str(path)) from None
+
+
+def _small_file(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(MAX_CHECKPOINT_BYTES)

@@ -1,0 +1,92 @@
+"""Whether what was sent had the authority that its permit claims. Pure."""
+
+from approvals import plans
+from approvals.actions import PERMIT_GUARD
+from approvals.audit import chains
+from approvals.audit.grounds import Grounds
+from approvals.audit.records import Record
+from approvals.audit.replay import Story
+from approvals.audit.report import Wrong, reading
+from approvals.policy.rules import Matter, Rule, Then
+
+
+def check(stream: str, record: Record, story: Story, grounds: Grounds) -> None:
+    """The record's rows have been seen to agree with the story."""
+    name, permit = f"{stream}, permit", story.permit
+    if not permit:
+        if story.sends and (story.plan or story.operation["guard"] == PERMIT_GUARD):
+            raise Wrong(str(story.sends[0]), "It was sent without a permit.")
+        return
+    plan = record["plans"][0]
+    with reading(name):
+        pinned = {column: plan[column] for column in ("digest", "subject", "delegation")}
+        chains.agree(name, permit, pinned, "the plan's is")
+        _check_current(name, permit, permit["created_at"], grounds)
+        _check_delegation(name, plan, grounds.delegations[permit["delegation"]])
+        _check_approvals(stream, story, _rule(name, plan, permit, grounds), grounds)
+    if not story.operation:
+        raise Wrong(name, "No operation was recorded with it.")
+    sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
+    chains.agree(f"{stream}, operation", story.operation, sent, "its permit calls for")
+    for link in story.sends:
+        _check_current(str(link), permit, link.at, grounds)
+
+
+def _check_current(name: str, permit: Record, at: str, grounds: Grounds) -> None:
+    if not grounds.was_active(permit["revision"], at):
+        raise Wrong(name, f"Policy revision {permit['revision']} was not the active one then.")
+    if not grounds.was_in_force(permit["delegation"], at):
+        raise Wrong(name, f"Delegation {permit['delegation']} was not in force then.")
+    if at >= permit["expires_at"]:
+        raise Wrong(name, "The permit had expired by then.")
+
+
+def _check_delegation(name: str, plan: Record, delegation: Record) -> None:
+    amount, limit = plan["amount_minor"], delegation["limit_minor"]
+    within = None in (amount, limit) or (
+        plan["currency"] == delegation["limit_currency"] and amount <= limit
+    )
+    if not (
+        within
+        and (delegation["agent"], delegation["subject"]) == (plan["agent"], plan["subject"])
+        and plan["action"] in (delegation["actions"] or [plan["action"]])
+    ):
+        raise Wrong(name, f"Delegation {plan['delegation']} does not cover the plan.")
+
+
+def _rule(name: str, plan: Record, permit: Record, grounds: Grounds) -> Rule:
+    """The rule that the policy of the permit's revision gives, worked out again."""
+    if (policy := grounds.policy(permit["revision"])) is None:
+        raise Wrong(name, f"The text of policy revision {permit['revision']} is lost.")
+    arguments = plans.thaw(plan["canonical"], plan["digest"]).arguments
+    matter = Matter(
+        plan["action"], plan["agent"], arguments, plan["amount_minor"], plan["currency"]
+    )
+    rule = policy.rule_for(matter)
+    if rule is None or rule.then is Then.DENY:
+        raise Wrong(name, f"Policy revision {permit['revision']} denies the plan.")
+    if rule.then is Then.ALLOW and (permit["approval_ids"] or plan["predecessor"]):
+        rule = policy.asking_rule_for(matter, rule)
+    chains.agree(name, permit, {"rule": rule.name}, "the policy gives")
+    return rule
+
+
+def _check_approvals(stream: str, story: Story, rule: Rule, grounds: Grounds) -> None:
+    plan, at = story.plan, story.permit["created_at"]
+    used = {key: story.approvals[key] for key in story.permit["approval_ids"]}
+    for key, approval in used.items():
+        name = f"{stream}, approval {key}"
+        person, seat = approval["person"], approval["seat"]
+        chains.agree(name, approval, {"digest": plan["digest"]}, "the plan's is")
+        if approval["revoked_at"] or not approval["hold_until"] <= at < approval["expires_at"]:
+            raise Wrong(name, "It was revoked, on hold or expired when it was used.")
+        if {person, seat} & {plan["subject"], plan["amended_by"]}:
+            raise Wrong(name, "It comes from the plan's subject, or from whoever amended it.")
+        if seat != person and not grounds.stood_in(person, seat, at):
+            raise Wrong(name, f"{person} was not standing in for {seat} when it was used.")
+    count = min(len({each[role] for each in used.values()}) for role in ("person", "seat"))
+    if rule.then is Then.ASK and count < rule.quorum:
+        raise Wrong(
+            f"{stream}, permit",
+            f'The rule "{rule.name}" needs {rule.quorum} of the approvers, and it had {count}.',
+        )

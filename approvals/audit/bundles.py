@@ -1,0 +1,123 @@
+"""A bundle: one JSON record a line, each with the digest of the one before, the last signed."""
+
+import codecs
+import io
+import json
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from approvals.audit import keys, records
+from approvals.audit.records import Record, Scope
+from approvals.audit.report import Wrong
+from effects import canonical, events, seam
+from effects.errors import InvalidInput
+
+FORMAT = "counterfoil-audit"
+VERSION = 1
+PURPOSE = "bundle"
+# Far more than a first line needs, and little to read from a file that is something else.
+MAX_HEADER_CHARACTERS = 64 * 1024
+
+
+def export(scope: Scope) -> Iterator[str]:
+    header = {
+        "record": "bundle",
+        "format": FORMAT,
+        "version": VERSION,
+        "scope": scope.as_record(),
+        "at": events.timestamp(seam.now()),
+        "key": keys.public_key(),
+    }
+    return lines(chain([header], records.read(scope)))
+
+
+def lines(contents: Iterable[Record]) -> Iterator[str]:
+    previous = ""
+    for record in contents:
+        line = _encode({**record, "previous": previous})
+        previous = canonical.digest(line)
+        yield f"{line}\n"
+    end = {"record": "end", "previous": previous, "signature": keys.sign(PURPOSE, previous)}
+    yield f"{_encode(end)}\n"
+
+
+class Reader:
+    """Gives the records between the first line and the last. Raises `Wrong` at a broken link."""
+
+    def __init__(self, file: io.BufferedReader) -> None:
+        # PowerShell writes UTF-16 when output is redirected.
+        wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        self._text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
+        self._last_number, self._previous = 0, ""
+        self._lines = self._numbered()
+        number, line = next(self._lines, (0, ""))
+        self.header = _header(line)
+        self._link(number, line)
+
+    def __iter__(self) -> Iterator[Record]:
+        for number, line in self._lines:
+            signed = self._previous
+            record = self._link(number, line)
+            if record.get("record") != "end":
+                yield record
+                continue
+            signature: Any = record.get("signature")
+            if len(record) != 2 or not keys.verify(self.header["key"], PURPOSE, signed, signature):
+                raise Wrong(f"line {number}", "The bundle's signature does not hold.")
+            for extra, _ in self._lines:
+                raise Wrong(f"line {extra}", "It was added after the bundle's signed end.")
+            return
+        raise Wrong(
+            f"line {self._last_number}", "The bundle is cut off here: it has no signed end."
+        )
+
+    def _numbered(self) -> Iterator[tuple[int, str]]:
+        number = 0
+        while line := self._text.readline(-1 if self._last_number else MAX_HEADER_CHARACTERS):
+            number += 1
+            if line := line.strip(" \t\n"):
+                yield number, line
+
+    def _link(self, number: int, line: str) -> Record:
+        record = _decode(line)
+        # One spelling only, so that no two readers can take a line for different things.
+        if record is None or _encode(record) != line:
+            raise Wrong(f"line {number}", "It is not a record as an export writes it.")
+        if record.pop("previous", None) != self._previous:
+            raise Wrong(
+                f"line {number}",
+                f"It does not follow line {self._last_number}. One of the two was changed, or a "
+                "line was removed, added or moved here.",
+            )
+        self._last_number, self._previous = number, canonical.digest(line)
+        return record
+
+
+def _header(line: str) -> Record:
+    header = _decode(line) or {}
+    scope = header.get("scope")
+    if header.get("format") == FORMAT and header.get("version") != VERSION:
+        raise InvalidInput(
+            f"This bundle is not of version {VERSION}, the one that this Counterfoil reads."
+        )
+    if not (
+        header.get("format") == FORMAT
+        and isinstance(scope, dict)
+        and all(isinstance(v, str) for v in (header.get("key"), header.get("at"), *scope.values()))
+    ):
+        raise InvalidInput("This is not a bundle from `audit export`, or its line 1 is damaged.")
+    return header
+
+
+def _encode(record: Record) -> str:
+    # ASCII, so that no editor or mail program can change it by choosing an encoding.
+    return json.dumps(record, sort_keys=True, separators=(",", ":"))
+
+
+def _decode(line: str) -> Record | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None

@@ -1,0 +1,149 @@
+"""Signing the heads of the streams that have grown.
+
+Each checkpoint holds the digest of the one before, so the latest pins all of history up to it,
+while its own cost follows only what is new.
+"""
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Max
+
+from approvals.audit import keys
+from approvals.models import Checkpoint, Head
+from approvals.notifications import outbox
+from approvals.site import environment
+from effects import canonical, events, rows, seam
+from effects.due import Job, Search
+from effects.models import Event
+
+PURPOSE = "checkpoint"
+SETTING = "COUNTERFOIL_CHECKPOINT_SECONDS"
+# How long history may stay unsigned, against how many checkpoints there are to keep and check.
+DEFAULT_SECONDS = 900
+# Keeps the commit short on SQLite, where it holds the write lock.
+EVENTS_PER_CHECKPOINT = 5000
+# An ordinary commit takes milliseconds. One that outlasts this is left to the next checkpoint.
+PATIENCE_SECONDS = 5.0
+LANE = "(checkpoint)"
+
+logger = logging.getLogger(__name__)
+
+
+def latest() -> Checkpoint | None:
+    return Checkpoint.objects.order_by("-number").first()
+
+
+def make() -> list[Checkpoint]:
+    """Sign whatever is new: with one checkpoint, with several after a long gap, or with none."""
+    key = keys.public_key()
+    top = Event.objects.aggregate(top=Max("id"))["top"] or 0
+    settled = _writers_finish()
+    made: list[Checkpoint] = []
+    reached = 0
+    while True:
+        with seam.commit("checkpoint"):
+            seam.lock([LANE])  # Only makers of checkpoints ever take it.
+            last = latest()
+            through = last.through if last else 0
+            new = Event.objects.filter(id__gt=max(through, reached), id__lte=top).order_by("id")
+            found = list(
+                new.values_list("id", "stream", "sequence", "digest")[:EVENTS_PER_CHECKPOINT]
+            )
+            if not found:
+                return made
+            reached = found[-1][0]
+            heads = {stream: (stream, sequence, digest) for _, stream, sequence, digest in found}
+            made.append(_sign(last, list(heads.values()), reached if settled else through, key))
+
+
+def due(search: Search) -> Iterator[Job]:
+    if _is_due(search.now):
+        yield Job(LANE, LANE, _make_if_due)
+
+
+def leaf(stream: str, sequence: int, digest: str) -> str:
+    """Stands for a head in a bundle that may not disclose it."""
+    return canonical.digest(canonical.encode_trusted([stream, sequence, digest]))
+
+
+def root(leaves: Iterable[str]) -> str:
+    return canonical.digest(canonical.encode_trusted(sorted(leaves)))
+
+
+def _sign(
+    last: Checkpoint | None, heads: list[tuple[str, int, str]], through: int, key: str
+) -> Checkpoint:
+    now, number = seam.now(), last.number + 1 if last else 1
+    if last and key not in last.statement:
+        logger.warning("%s was signed with another key. Do all hosts share %s?", last, keys.SETTING)
+    statement = canonical.encode(
+        {
+            "at": events.timestamp(now),
+            "heads": root(leaf(*head) for head in heads),
+            "key": key,
+            "number": number,
+            "previous": last and canonical.digest(last.statement),
+            "through": through,
+        }
+    )
+    checkpoint = Checkpoint.objects.create(
+        number=number,
+        created_at=now,
+        through=through,
+        statement=statement,
+        signature=keys.sign(PURPOSE, statement),
+    )
+    rows.insert(Head, [Head(None, number, *head) for head in heads])
+    outbox.announce("audit.checkpoint", checkpoint.signed)
+    return checkpoint
+
+
+def _is_due(now: datetime) -> bool:
+    seconds = getattr(settings, SETTING, None)
+    if seconds is None:
+        seconds = environment.number(SETTING, DEFAULT_SECONDS, minimum=0)
+    if not (seconds and keys.available()):
+        return False
+    long_ago, last = now - timedelta(seconds=seconds), latest()
+    if last and last.created_at > long_ago:
+        return False
+    unsigned = Event.objects.filter(id__gt=last.through if last else 0).order_by("id")
+    oldest = unsigned.values_list("at", flat=True).first()
+    return oldest is not None and oldest <= long_ago
+
+
+def _make_if_due() -> None:
+    if _is_due(seam.now()):  # Another worker may have come first.
+        make()
+
+
+def _writers_finish() -> bool:
+    """Wait for the commits that are writing events now. They never wait for us.
+
+    On PostgreSQL an ID is drawn before its commit, so a low one can appear after a high one. Its
+    transaction holds a lock on the table from before the draw until it ends. Once those that
+    hold one now have ended, no ID below one that we have seen can still appear.
+    """
+    if connection.vendor != "postgresql":
+        return True
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    writers = _writers()
+    while writers and time.monotonic() < deadline:
+        time.sleep(0.01)
+        writers &= _writers()
+    return not writers
+
+
+def _writers() -> set[tuple[str]]:
+    return set(
+        rows.query(
+            "SELECT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock' "
+            "AND relation = 'effects_event'::regclass AND pid IS DISTINCT FROM pg_backend_pid() "
+            "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        )
+    )

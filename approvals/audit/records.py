@@ -1,0 +1,280 @@
+"""The database as the records that a bundle holds. docs/audit.md describes them.
+
+The same records are written by an export and checked by a live verification. They are read in
+many short snapshots, never one long one, which on SQLite could hold up every writer. Checkpoints
+come first, so each pins only what is already there. Each later snapshot begins with what is new
+in the shared streams, so an operation never precedes the policy or delegation that it rests on.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from itertools import islice
+from typing import Any, TypeVar
+
+from django.contrib.auth import get_user_model
+from django.db import connection
+from django.db.models import Max, Model, QuerySet
+
+from approvals.audit import checkpoints
+from approvals.directory.history import AGENTS, PEOPLE
+from approvals.models import (
+    Approval,
+    Checkpoint,
+    Delegation,
+    Head,
+    Permit,
+    Plan,
+    PolicyRevision,
+    StandIn,
+)
+from approvals.policy.revisions import STREAM as POLICY
+from effects import events
+from effects.errors import InvalidInput
+from effects.events import OPERATION_PREFIX
+from effects.models import Attempt, Event, Operation
+
+Record = dict[str, Any]
+T = TypeVar("T")
+
+#: The streams that every operation's authority rests on.
+SHARED = (POLICY, AGENTS, PEOPLE)
+STREAMS_PER_SNAPSHOT = 100
+KEYS_PER_QUERY = 500
+
+
+@dataclass(frozen=True)
+class Table:
+    model: type[Model]
+    owner: str  # The column that holds the operation's ID, where there is one.
+    columns: str
+
+    def rows(self, **conditions: object) -> list[Record]:
+        names = list(dict.fromkeys(f"{self.owner} {self.columns}".split()))
+        found = self.model._base_manager.filter(**conditions).order_by("pk").values(*names)
+        return _plain(found)
+
+
+EVENTS = Table(Event, "stream", "sequence type at body digest")
+OF_AN_OPERATION = {
+    "plans": Table(
+        Plan,
+        "id",
+        "canonical digest agent subject delegation note predecessor amended_by created_at action "
+        "version amount_minor currency payee status expires_at",
+    ),
+    "approvals": Table(
+        Approval,
+        "plan",
+        "id digest person seat reason created_at hold_until expires_at revoked_at consumed_at",
+    ),
+    "permits": Table(
+        Permit, "plan", "digest subject delegation revision rule approval_ids created_at expires_at"
+    ),
+    "operations": Table(
+        Operation,
+        "id",
+        "contract_name contract_version provider_key arguments fingerprint guard status "
+        "attempt_count output evidence provider_operation_id",
+    ),
+    "attempts": Table(Attempt, "operation", "number sender started_at outcome absent"),
+}
+_REVISIONS = Table(PolicyRevision, "", "number text digest author created_at")
+_DELEGATIONS = Table(
+    Delegation,
+    "",
+    "id agent subject actions limit_minor limit_currency expires_at created_at revoked_at",
+)
+_STAND_INS = Table(StandIn, "", "id person absent starts_at ends_at cancelled_at")
+_CHECKPOINTS = Table(Checkpoint, "", "number created_at through statement signature")
+
+
+class Unreadable(InvalidInput):
+    """A stored value is not of its column's type, which only tampering can bring about."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """One operation, those begun on the days from `since` to `until` in UTC, or everything."""
+
+    operation: str | None = None
+    since: date | None = None
+    until: date | None = None
+
+    def __post_init__(self) -> None:
+        if self.operation is not None and (self.since or self.until):
+            raise InvalidInput("Give an operation or a period, not both.")
+        if self.since and self.until and self.since > self.until:
+            raise InvalidInput("The period ends before it starts.")
+
+    def as_record(self) -> dict[str, str]:
+        return {name: str(value) for name, value in vars(self).items() if value is not None}
+
+    def holds(self, moment: datetime) -> bool:
+        return (self.since or date.min) <= moment.astimezone(UTC).date() <= (self.until or date.max)
+
+
+def read(scope: Scope) -> Iterator[Record]:
+    streams: Iterable[str]
+    if scope == Scope():
+        yield from _checkpoints(_keys(Checkpoint, "number"))
+        streams = _every_stream()
+    else:
+        streams = _chosen(scope)
+        yield from _checkpoints_over(streams)
+    reached: dict[str, int] = {}
+    with _snapshot():
+        found = _shared(reached)
+    yield from found
+    for batch in _batches(streams, STREAMS_PER_SNAPSHOT):
+        with _snapshot():
+            found = [*_shared(reached), *_streams(batch)]
+        yield from found
+
+
+def _every_stream() -> Iterator[str]:
+    yield from (name for name in _keys(Event, "stream") if name not in SHARED)
+    # A row and its first event are one commit, so a row that has none was forged or orphaned.
+    orphans: set[str] = set()
+    for table in OF_AN_OPERATION.values():
+        column = table.model._meta.get_field(table.owner).attname  # type: ignore[union-attr]
+        for ids in _batches(_keys(table.model, column), KEYS_PER_QUERY):
+            names = {events.stream_of(str(each)) for each in ids}
+            told = Event.objects.filter(stream__in=names).values_list("stream", flat=True)
+            orphans |= names - set(told.distinct())
+    yield from sorted(orphans)
+
+
+def _chosen(scope: Scope) -> list[str]:
+    if scope.operation is not None:
+        return [events.stream_of(scope.operation)]
+    operations = (name for name in _keys(Event, "stream") if name.startswith(OPERATION_PREFIX))
+    chosen = []
+    for names in _batches(operations, KEYS_PER_QUERY):
+        firsts = Event.objects.filter(stream__in=names, sequence=1).order_by("stream")
+        chosen += [name for name, at in firsts.values_list("stream", "at") if scope.holds(at)]
+    return chosen
+
+
+def _checkpoints_over(streams: list[str]) -> Iterator[Record]:
+    numbers: set[int] = set()
+    for names in _batches(streams, KEYS_PER_QUERY):
+        numbers.update(Head.objects.filter(stream__in=names).values_list("checkpoint", flat=True))
+    shared = Head.objects.filter(stream__in=SHARED).values("stream")
+    numbers.update(shared.annotate(last=Max("checkpoint")).values_list("last", flat=True))
+    return _checkpoints(sorted(numbers), disclosed={*SHARED, *streams})
+
+
+def _checkpoints(
+    numbers: Iterable[int], disclosed: Collection[str] | None = None
+) -> Iterator[Record]:
+    for number in numbers:
+        stored = Head.objects.filter(checkpoint=number).order_by("id")
+        heads, withheld = [], []
+        for head in _plain(stored.values("stream", "sequence", "digest")):
+            if disclosed is None or head["stream"] in disclosed:
+                heads.append(head)
+            else:
+                withheld.append(checkpoints.leaf(**head))
+        for row in _CHECKPOINTS.rows(number=number):
+            yield {"record": "checkpoint", **row, "heads": heads, "withheld": sorted(withheld)}
+
+
+def _shared(reached: dict[str, int]) -> list[Record]:
+    """What the shared streams have gained since `reached`, which is brought up to date."""
+    found = []
+    for name in SHARED:
+        later = {"sequence__gt": reached[name]} if name in reached else {}
+        new = _events(stream=name, **later)[name]
+        if not new and later:
+            continue
+        reached[name] = new[-1]["sequence"] if new else 0
+        key, table = {
+            POLICY: ("revisions", _REVISIONS),
+            AGENTS: ("delegations", _DELEGATIONS),
+            PEOPLE: ("stand_ins", _STAND_INS),
+        }[name]
+        found.append({"record": "stream", "name": name, "events": new, key: table.rows()})
+    return found
+
+
+def _streams(names: list[str]) -> list[Record]:
+    told = _events(stream__in=names)
+    found = {name: {"record": "stream", "name": name, "events": told[name]} for name in names}
+    owned: dict[str, Record] = {
+        name.removeprefix(OPERATION_PREFIX): record
+        for name, record in found.items()
+        if name.startswith(OPERATION_PREFIX)
+    }
+    for key, table in OF_AN_OPERATION.items():
+        for record in owned.values():
+            record[key] = []
+        for row in table.rows(**{f"{table.owner}__in": list(owned)}):
+            owned[row.pop(table.owner)][key].append(row)
+    return list(found.values())
+
+
+def _events(**conditions: object) -> Mapping[str, list[Record]]:
+    by_stream = defaultdict(list)
+    for row in sorted(EVENTS.rows(**conditions), key=lambda row: _place(row["sequence"])):
+        by_stream[row.pop("stream")].append(row)
+    return by_stream
+
+
+def _place(sequence: object) -> int:
+    return sequence if isinstance(sequence, int) else 0
+
+
+def _plain(found: "QuerySet[Any, Record]") -> list[Record]:
+    """Rows as JSON values, with people by name, as events have them."""
+    model, people = found.model, get_user_model()
+    try:
+        rows = list(found)
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise Unreadable(f"A value in {model._meta.db_table} cannot be read: {error}") from error
+    personal = [each.name for each in model._meta.concrete_fields if each.related_model is people]
+    keys = {row[name] for row in rows for name in personal}
+    names = dict(people._base_manager.filter(pk__in=keys).values_list("pk", people.USERNAME_FIELD))
+    for row in rows:
+        row.update({name: names.get(row[name], row[name]) for name in personal})
+    plain: list[Record] = json.loads(json.dumps(rows, default=_text))
+    return plain
+
+
+def _text(value: object) -> str:
+    return events.timestamp(value) if isinstance(value, datetime) else repr(value)
+
+
+def _keys(model: type[Model], column: str) -> Iterator[Any]:
+    """Each value of an indexed column once, in order, by many short queries."""
+    values = model._base_manager.order_by(column).values_list(column, flat=True).distinct()
+    page = list(values[:KEYS_PER_QUERY])
+    while page:
+        if not all(isinstance(each, str | int) for each in page):
+            raise Unreadable(f"A value of {column} in {model._meta.db_table} cannot be read.")
+        yield from page
+        page = list(values.filter(**{f"{column}__gt": page[-1]})[:KEYS_PER_QUERY])
+
+
+def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+@contextmanager
+def _snapshot() -> Iterator[None]:
+    """One view of the database. `atomic` would give none on PostgreSQL, and lock SQLite."""
+    if connection.in_atomic_block:
+        yield
+        return
+    isolation = " ISOLATION LEVEL REPEATABLE READ" if connection.vendor == "postgresql" else ""
+    with connection.cursor() as cursor:
+        cursor.execute(f"BEGIN{isolation}")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")

@@ -1,0 +1,123 @@
+"""What a verification found, and what follows from it, in words."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from effects.errors import InvalidInput
+
+
+class Wrong(Exception):
+    """A record that cannot be as Counterfoil wrote it. Both parts may hold untrusted text."""
+
+    def __init__(self, record: str, what: str) -> None:
+        super().__init__(f"{record}: {what}")
+        self.record = record
+        self.what = what
+
+
+@contextmanager
+def reading(record: str) -> Iterator[None]:
+    """A record is untrusted JSON. One that is not of the shape that we expect is wrong."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise Wrong(record, str(error)) from error
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        raise Wrong(record, "It is malformed.") from None
+
+
+@dataclass
+class Report:
+    scope: Mapping[str, str]  # Empty for everything.
+    exported_at: str | None = None  # None for the live database.
+    trusted: bool = False  # Whether signatures were held against keys known beforehand.
+    signers: set[str] = field(default_factory=set)
+    kept: list[int] = field(default_factory=list)  # Checkpoints that came from elsewhere.
+    counts: Counter[str] = field(default_factory=Counter)
+    problems: list[Wrong] = field(default_factory=list)
+
+    @property
+    def subject(self) -> str:
+        what = "all history"
+        if "operation" in self.scope:
+            what = f"operation {self.scope['operation']}"
+        elif self.scope:
+            since, until = self.scope.get("since", "the start"), self.scope.get("until", "the end")
+            what = f"the operations begun from {since} to {until}"
+        source = f"a bundle exported at {self.exported_at}" if self.exported_at else "the database"
+        return f"{what}, in {source}"
+
+    @property
+    def proved(self) -> list[str]:
+        return [] if self.problems else list(self._proved())
+
+    @property
+    def not_proved(self) -> list[str]:
+        return [] if self.problems else list(self._not_proved())
+
+    def _proved(self) -> Iterator[str]:
+        count = self._count
+        signer = f"the {'trusted ' * self.trusted}key {' or '.join(sorted(self.signers))}"
+        if self.exported_at:
+            yield f"The bundle is whole, as it was signed by {signer}."
+        yield f"The chains of {count('event')} in {count('stream')} are unbroken."
+        yield (
+            f"The rows of {count('plan')}, {count('approval')}, {count('permit')}, "
+            f"{count('operation')}, {count('attempt')}, {count('policy revision')} and "
+            f"{count('delegation')} agree with their events."
+        )
+        if self.counts["permit"]:
+            yield (
+                "Each plan that was sent had the delegation, the permit and the approvals that the "
+                "policy of that moment required, for exactly its bytes."
+            )
+        if self.counts["checkpoint"]:
+            yield f"{count('checkpoint')}, signed by {signer}, pin {count('pinned event')}."
+        if self.kept:
+            extent = "Nothing shown here" if self.scope else "Nothing"
+            yield (
+                f"{extent} that checkpoint {max(self.kept)}, kept elsewhere, pinned has been "
+                "deleted, cut or rewritten since."
+            )
+
+    def _not_proved(self) -> Iterator[str]:
+        count = self._count
+        if self.signers and not self.trusted:
+            yield (
+                "Who signed. No trusted key was given, so anyone could have made all of this with "
+                "a key of their own. Give --key."
+            )
+        if self.scope:
+            yield (
+                "That this is complete. Part of a history cannot show that no operation and no "
+                "later event was left out. A bundle of everything can."
+            )
+        elif not self.kept:
+            yield (
+                "That history was not cut back along with its latest checkpoints, or rewritten by "
+                "someone who holds the key. Give --checkpoint, with one that was kept elsewhere."
+            )
+        elif later := self.counts["checkpoint"] - max(self.kept):
+            yield f"The same of what came later: {later:,} of the checkpoints are newer than that."
+        if loose := self.counts["event"] - self.counts["pinned event"]:
+            yield (
+                f"That the events under no checkpoint ({loose:,}) are as they were first written."
+            )
+        if self.counts["unsigned approval"]:
+            yield (
+                f"That people gave the approvals without a passkey "
+                f"({self.counts['unsigned approval']:,}). They rest on the server's word."
+            )
+        if self.counts["approval"]:
+            yield "That approvers held their roles and groups, and that caps were kept."
+        if self.counts["operation without a plan"]:
+            yield f"Any authority for {count('operation without a plan')}, run as a library call."
+        if self.counts["operation"]:
+            yield "What the provider did. A receipt is the server's record of its answer."
+
+    def _count(self, noun: str) -> str:
+        number = self.counts[noun]
+        head, gap, tail = noun.partition(" without")
+        return f"{number:,} {head}{'' if number == 1 else 's'}{gap}{tail}"

@@ -1,0 +1,130 @@
+"""Verifying history. A bundle and the live database give the same records to the same checks."""
+
+import io
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from itertools import islice
+
+from approvals.audit import authority, bundles, chains, keys, records, replay
+from approvals.audit.grounds import Grounds
+from approvals.audit.pins import Kept, Pins
+from approvals.audit.records import SHARED, Record, Scope
+from approvals.audit.report import Report, Wrong, reading
+from effects import triggers
+from effects.events import OPERATION_PREFIX, stream_of
+
+# One act of tampering can spoil every record after it. The first few say where to look.
+MAX_PROBLEMS = 20
+
+#: Passes the records on, and may show progress meanwhile.
+Watcher = Callable[[Iterable[Record]], Iterable[Record]]
+
+
+def of_database(
+    scope: Scope = Scope(),  # noqa: B008 - frozen
+    *,
+    trusted: Collection[str] = (),
+    kept: Sequence[Kept] = (),
+    watch: Watcher = iter,
+) -> Report:
+    """The installation's own key is trusted beside those given."""
+    own = [keys.public_key()] if keys.exists() else []
+    with closing(_Verifier(Report(scope.as_record()), [*own, *trusted], kept)) as verifier:
+        try:
+            verifier.run(watch(records.read(scope)))
+        except records.Unreadable as error:
+            verifier.report.problems.append(Wrong("the database", str(error)))
+    advice = "No triggers protect it. Run `migrate`, and find out who removed them."
+    verifier.report.problems += [Wrong(f"table {name}", advice) for name in triggers.missing()]
+    return verifier.report
+
+
+def of_bundle(
+    file: io.BufferedReader,
+    *,
+    trusted: Collection[str] = (),
+    kept: Sequence[Kept] = (),
+    watch: Watcher = iter,
+) -> Report:
+    """Reads nothing but the file. Raises `InvalidInput` if that is no bundle at all."""
+    try:
+        reader = bundles.Reader(file)
+    except Wrong as wrong:
+        return Report({}, exported_at="an unknown time", problems=[wrong])
+    report = Report(reader.header["scope"], exported_at=reader.header["at"])
+    with closing(_Verifier(report, trusted, kept)) as verifier, verifier.noting():
+        verifier.pins.admit_signer("the bundle", reader.header["key"])
+        verifier.run(watch(reader))
+    return report
+
+
+class _Verifier:
+    def __init__(self, report: Report, trusted: Collection[str], kept: Sequence[Kept]) -> None:
+        # Whoever kept a checkpoint kept its key with it.
+        trusted = trusted or {each.key for each in kept}
+        report.trusted = bool(trusted)
+        self.report = report
+        self.pins = Pins(report, trusted, kept)
+        self.grounds = Grounds()
+
+    def close(self) -> None:
+        self.pins.close()
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except Wrong as wrong:
+            self.report.problems.append(wrong)
+
+    def run(self, contents: Iterable[Record]) -> None:
+        problems = self.report.problems
+        for record in contents:
+            with self.noting(), reading(str(record.get("name", "a record"))):
+                self._check(record)
+            if len(problems) >= MAX_PROBLEMS:
+                return
+        for name, links in self.grounds.links.items():
+            with self.noting():
+                self.pins.hold(name, self.pins.take(name), links)
+            self.report.counts.update({"event": len(links), "stream": bool(links)})
+        promised = self.report.scope.get("operation")
+        if promised is not None and self.pins.is_first_sight(stream_of(promised)):
+            problems.append(Wrong(stream_of(promised), "The whole stream is missing."))
+        problems += islice(self.pins.left_over(), MAX_PROBLEMS)
+        self.report.counts["policy revision"] = len(self.grounds.revisions)
+        self.report.counts["delegation"] = len(self.grounds.delegations)
+
+    def _check(self, record: Record) -> None:
+        if record["record"] == "checkpoint":
+            return self.pins.add(record)
+        if record["record"] != "stream":
+            raise Wrong("a record", f"Its kind, {record['record']}, is unknown.")
+        name = str(record["name"])
+        if name in SHARED:
+            return self.grounds.extend(record)
+        heads = self.pins.take(name)
+        if not self.pins.is_first_sight(name):
+            raise Wrong(name, "The stream appears twice.")
+        links = chains.follow(name, record["events"])
+        self.pins.hold(name, heads, links)
+        self.report.counts.update({"event": len(links), "stream": 1})
+        if name.startswith(OPERATION_PREFIX):
+            story = replay.tell(links)
+            replay.compare(name, record, story)
+            authority.check(name, record, story, self.grounds)
+            self._count(story)
+        return None
+
+    def _count(self, story: replay.Story) -> None:
+        self.report.counts.update(
+            {
+                "plan": bool(story.plan),
+                "approval": len(story.approvals),
+                "unsigned approval": len(story.approvals),
+                "permit": bool(story.permit),
+                "operation": bool(story.operation),
+                "operation without a plan": bool(story.operation and not story.plan),
+                "attempt": len(story.attempts),
+            }
+        )
