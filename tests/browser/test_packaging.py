@@ -7,14 +7,14 @@ import sys
 import zipfile
 from pathlib import Path
 
-import httpx
 import pytest
 
+from tests.browser.newcomer import Newcomer
 from tests.requirements import require
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 APPS = ["effects", "approvals", "erp_mock"]
 
 
@@ -52,18 +52,21 @@ def test_the_wheel_holds_every_module_template_and_static_file_and_nothing_else(
     assert packed == expected
 
 
-def test_the_installed_demo_serves_its_pages_and_files_with_no_extra(wheel, install, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed_outside_the_checkout_the_demo_runs_the_same_walk(
+    source, wheel, install, page, tmp_path
+):
+    require(source == "wheel" or (ROOT / ".git").exists(), "This is not a git checkout.")
     venv = tmp_path / "venv"
     options = ["--frozen", "--no-default-groups", "--no-install-project"]
     uv("sync", *options, "--python", sys.executable, UV_PROJECT_ENVIRONMENT=str(venv))
-    uv("pip", "install", "--python", venv, wheel)
-    script = venv / "bin/counterfoil-demo"
+    uv("pip", "install", "--python", venv, wheel if source == "wheel" else f"git+{ROOT.as_uri()}")
+    site = install(venv / "bin/counterfoil-demo", migrated=False, DATABASE_URL="").start()
 
-    site = install(script, migrated=False, DATABASE_URL="").start()
-
-    with httpx.Client(base_url=site.url, trust_env=False, timeout=60) as browser:
-        assert 'type="password"' in browser.get("/accounts/login/").text
-        for path in files_in("static"):
-            assert browser.get(f"/static/{path}").content == (ROOT / "static" / path).read_bytes()
+    # A missing stylesheet or script would be an error in the browser's console.
+    newcomer = Newcomer(site, page)
+    newcomer.propose_and_approve()
+    newcomer.sees_the_one_order()
+    page.close()
     assert site.stop() == 0
     assert "Traceback" not in site.output
