@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
@@ -29,6 +29,7 @@ class _Entry:
     order: int
     area: Area
     staff_only: bool
+    also: Callable[[Any], bool] | None
 
 
 _entries: dict[str, _Entry] = {}
@@ -42,13 +43,15 @@ def register(
     *,
     area: Area = "main",
     staff_only: bool = False,
+    also: Callable[[Any], bool] | None = None,
 ) -> None:
     """Show a link to people who hold one of the roles or, with none named, to anyone signed in.
 
     This only shows the link; `role_required` guards the view. A name that does not reverse is
-    skipped, and registering a name again replaces its link.
+    skipped, and registering a name again replaces its link. `also` is asked about a person who
+    holds none of the roles.
     """
-    _entries[url_name] = _Entry(label, tuple(roles), order, area, staff_only)
+    _entries[url_name] = _Entry(label, tuple(roles), order, area, staff_only, also)
 
 
 def links(user: AbstractBaseUser | AnonymousUser, area: Area = "main") -> list[Link]:
@@ -71,7 +74,7 @@ def home_url(user: AbstractBaseUser | AnonymousUser) -> str:
 def _is_for(user: AbstractBaseUser | AnonymousUser, entry: _Entry) -> bool:
     if not user.is_active or (entry.staff_only and not getattr(user, "is_staff", False)):
         return False
-    return not entry.roles or has_role(user, *entry.roles)
+    return not entry.roles or has_role(user, *entry.roles) or bool(entry.also and entry.also(user))
 
 
 register("Desk", "effects:desk", [Role.OPERATOR], 20)

@@ -2,8 +2,9 @@
 
 from django.urls import URLPattern, URLResolver
 
+from approvals.authority import standing
 from approvals.urls import accounts, api, audit, directory, overview, passkeys, plans, policy
-from effects import navigation
+from effects import navigation, seam
 from effects.roles import Role
 
 app_name = "approvals"
@@ -19,7 +20,13 @@ urlpatterns: list[URLPattern | URLResolver] = [
     *audit.urlpatterns,
 ]
 
-navigation.register("Inbox", "approvals:inbox", [Role.APPROVER], 10)
+navigation.register(
+    "Inbox",
+    "approvals:inbox",
+    [Role.APPROVER],
+    10,
+    also=lambda person: bool(standing.seats(person, seam.now())),
+)
 navigation.register("Overview", "approvals:overview", Role, 30)
 navigation.register("Policy", "approvals:policy", [Role.ADMIN], 40)
 navigation.register("Agents", "approvals:agents", [Role.ADMIN], 50)

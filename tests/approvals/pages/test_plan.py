@@ -203,6 +203,7 @@ def test_a_stand_in_with_no_role_decides_inside_the_dates_only(gateway, client_o
     StandIn.objects.create(person=deputy, absent=gateway.approver, **dates)
     first, second, client = gateway.propose("a"), gateway.propose("b"), client_of(deputy)
     assert first.get_absolute_url() in client.get("/").text
+    assert ">Inbox</a>" in client.get("/").text
     decide(client, first)
     text = words(client.get(first.get_absolute_url()))
     assert "deputy approved it, standing in for approver." in text
