@@ -14,6 +14,7 @@ from django.contrib.auth import get_user_model
 from django.core.management import CommandError, CommandParser
 from django.db import connection, connections
 
+from approvals.connectors import catalogue
 from approvals.site import environment, home
 from approvals.site.supervisor import Child, Supervisor
 from effects import databases
@@ -32,7 +33,6 @@ Nobody can sign in yet. In another terminal, with the same settings:
 
 class Command(base.Command):
     help = "Run the web server and the worker on loopback, and restart them if they die."
-    requires_system_checks = "__all__"
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=port_number, default=8000, help="Default: 8000.")
@@ -46,6 +46,9 @@ class Command(base.Command):
                 "`serve` runs the stand-alone site. In a Django project of your own, run your "
                 "usual web server and the `worker` command."
             )
+        for trouble in catalogue.prepare():
+            self.stderr.write(trouble, style_func=str)
+        self.check()  # Only now, or it would warn of upstreams that had yet to be asked.
         # Held here for gunicorn, so that while it restarts, callers wait and are not refused.
         with self.listen(options["port"]) as listener:
             children = [*self.services(options["port"]), web_server(listener)]

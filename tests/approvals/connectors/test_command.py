@@ -49,3 +49,13 @@ def test_a_mistake_stops_serve_with_one_line(install):
     result = site.run("serve", f"--port={site.port}", check=False, **VARIABLES)
     [line] = result.stderr.splitlines()
     assert result.returncode == 1 and "actions.refund.send.rejected_on: 500" in line
+
+
+def test_serve_needs_every_variable_and_asks_upstreams_for_their_tools(install):
+    site = install(PRODUCTION)
+    (site.home / "actions.toml").write_text(NOTES)
+    [line] = site.run("serve", f"--port={site.port}", check=False).stderr.splitlines()
+    assert "NOTES_KEY is not set" in line
+    site.environment |= VARIABLES
+    assert "not known yet" not in site.start("--no-worker").output
+    assert "notes_append" in site.run("actions", "list").stdout
