@@ -17,9 +17,11 @@ from approvals.authority import cases, review, standing
 from approvals.authority.cases import Case
 from approvals.authority.review import Verdict
 from approvals.models import Approval, Plan
+from approvals.passkeys import signatures, signing
+from approvals.passkeys.signatures import Signature, Statement
 from approvals.policy.rules import Rule
 from approvals.statuses import Status
-from effects import seam
+from effects import events, seam
 from effects.errors import CounterfoilError, InvalidInput, Refused
 
 if TYPE_CHECKING:
@@ -29,6 +31,30 @@ if TYPE_CHECKING:
 MAX_AMENDMENTS = 20
 
 
+def ask_to_sign(verb: str, digests: Mapping[str, str], person: "User") -> signing.Options:
+    """One challenge to approve, or to decline, these plans, given as digests by ID.
+
+    The browser's answer is the `assertion` of each decision. A plan that this person cannot decide
+    is left out, to be refused when it is decided, unless that leaves none.
+    """
+    if verb not in ("approve", "decline") or not digests:
+        raise InvalidInput("Choose a plan, and approve or decline.")
+    if not standing.seats(person, seam.now()):  # Before any refusal that would tell of a plan.
+        raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
+    statements, refusals = [], []
+    for plan_id, digest in digests.items():
+        try:
+            with _deciding("ask_to_sign", cases.find(plan_id), digest) as (case, _, rule):
+                plan = case.plan
+                standing.seats_for(person, plan, rule.group, case.now, approving=verb == "approve")
+                statements.append(_statement(verb, plan, person))
+        except CounterfoilError as error:
+            refusals.append(error)
+    if not statements:
+        raise refusals[0]
+    return signing.ask(person, statements)
+
+
 def approve(
     plan_id: str,
     person: "User",
@@ -36,8 +62,9 @@ def approve(
     *,
     reason: str = "",
     valid_seconds: float | None = None,
+    assertion: str = "",
 ) -> Approval:
-    """The approval lasts as long as the plan, or `valid_seconds` if that is less."""
+    """The approval lasts as long as the plan or, unless signed, `valid_seconds` if that is less."""
     proposals.check_text(reason, "reason")
     with _deciding("approve", cases.find(plan_id), digest) as (case, verdict, rule):
         plan, now = case.plan, case.now
@@ -48,11 +75,16 @@ def approve(
         if (seat := next((key for key in seats if key not in taken), None)) is None:
             raise Refused("already_approved", "Your approval has been given by or for a stand-in.")
         expires_at = plan.expires_at
-        if valid_seconds is not None:
+        if valid_seconds is not None and not assertion:
             expires_at = min(expires_at, now + timedelta(seconds=valid_seconds))
         hold_until = now + timedelta(seconds=rule.hold_seconds)
         if hold_until >= expires_at:
             raise Refused("too_late", "The plan would expire before the approval's hold had ended.")
+        if rule.passkey and not assertion:
+            raise Refused(
+                "passkey_required", f'The rule "{rule.name}" needs approvals signed with a passkey.'
+            )
+        signature = _signature("approve", case, person, assertion)
 
         # An earlier approval from this person or seat no longer counts; this one replaces it.
         _close(case, plan.approvals.filter(Q(person=person) | Q(seat_id=seat)), person)
@@ -65,6 +97,7 @@ def approve(
             created_at=now,
             hold_until=hold_until,
             expires_at=expires_at,
+            signature=signature,
         )
         case.note(
             "approval_given",
@@ -75,12 +108,14 @@ def approve(
             reason=approval.reason,
             hold_until=hold_until,
             expires_at=expires_at,
+            signature=signature,
         )
         review.run(case)
     return approval
 
 
-def decline(plan_id: str, person: "User", digest: str, *, reason: str) -> Plan:
+def decline(plan_id: str, person: "User", digest: str, *, reason: str, assertion: str = "") -> Plan:
+    """No rule demands a signature for this: stopping a plan must always be possible."""
     proposals.check_text(reason, "reason")
     with _deciding("decline", cases.find(plan_id), digest) as (case, _, rule):
         seat = standing.seats_for(person, case.plan, rule.group, case.now, approving=False)[0]
@@ -96,6 +131,7 @@ def decline(plan_id: str, person: "User", digest: str, *, reason: str) -> Plan:
             f"Declined by {name}: {reason.strip()}",
             digest=digest,
             on_behalf_of=absent and absent.get_username(),
+            signature=_signature("decline", case, person, assertion),
         )
     return case.plan
 
@@ -165,6 +201,22 @@ def _deciding(
                 refusal = error
     if refusal:
         raise refusal
+
+
+def _statement(verb: str, plan: Plan, person: "User") -> Statement:
+    return signatures.decision(
+        verb,
+        operation=plan.id,
+        digest=plan.digest,
+        person=person.get_username(),
+        expires_at=events.timestamp(plan.expires_at),
+    )
+
+
+def _signature(verb: str, case: Case, person: "User", assertion: str) -> Signature | None:
+    if not assertion:
+        return None
+    return signing.accept(person, assertion, _statement(verb, case.plan, person), case.now)[0]
 
 
 def _no_longer_waiting(plan: Plan) -> Refused:

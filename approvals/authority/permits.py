@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from approvals.authority import delegations, locks, transitions
+from approvals.authority import delegations, locks, review, standing, transitions
 from approvals.authority.cases import Case
 from approvals.authority.review import Verdict
 from approvals.errors import PlanAltered
 from approvals.models import Approval, Permit, Plan
 from approvals.policy import revisions
+from approvals.policy.rules import Policy, Then
 from approvals.statuses import Status
 from effects import canonical
 from effects.contracts import EffectStatus
@@ -87,7 +88,7 @@ class PermitGuard(Guard):
             return lapsed.message
         if now >= permit.expires_at:
             return "Its permit has expired."
-        return None
+        return _lack_of_signatures(permit, operation, revisions.policy_of(active), now)
 
     def follow(self, operation: Operation, now: datetime) -> None:
         status = _FOLLOWS[operation.status]
@@ -108,3 +109,31 @@ class PermitGuard(Guard):
             plan.id: Stake(plan.summary, plan.amount_minor, plan.currency, plan.get_absolute_url())
             for plan in Plan.objects.filter(id__in=operation_ids)
         }
+
+
+def _lack_of_signatures(
+    permit: Permit, operation: Operation, policy: Policy, now: datetime
+) -> str | None:
+    """A permit is only a row, so where passkeys are demanded it is not taken at its word."""
+    if not any(rule.passkey for rule in policy.rules):
+        return None
+    plan = permit.plan
+    matter = review.matter_of(plan)
+    if (operation.contract_name, operation.contract_version) != (plan.action, plan.version):
+        return "It is not the action that its plan names."
+    rule = policy.rule_for(matter)
+    if rule is None or rule.then is Then.DENY or plan.digest != permit.digest:
+        return "The policy does not allow its plan."
+    if rule.then is Then.ALLOW and plan.escalation:
+        rule = policy.asking_rule_for(matter, rule)
+    if not (rule.then is Then.ASK and rule.passkey):
+        return None
+    given = plan.approvals.filter(id__in=permit.approval_ids, hold_until__lte=now)
+    signers = {
+        each.person_id
+        for each in given.filter(expires_at__gt=now).select_related("person", "seat")
+        if standing.signature_defect(each, plan, rule) is None
+    }
+    if len(signers) < rule.quorum:
+        return f'It lacks the passkey signatures that the rule "{rule.name}" demands.'
+    return None

@@ -7,6 +7,8 @@ from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 
 from approvals.models import Approval, Plan, StandIn
+from approvals.passkeys import trust
+from approvals.passkeys.signatures import BadSignature
 from approvals.policy.rules import Rule
 from effects.errors import Refused
 from effects.roles import Role, roles_of
@@ -83,4 +85,15 @@ def defect(approval: Approval, plan: Plan, rule: Rule, now: datetime) -> Refused
         stands = False
     if not stands:
         return Refused("approval_missing", f"{who} may no longer approve this plan.")
+    return signature_defect(approval, plan, rule)
+
+
+def signature_defect(approval: Approval, plan: Plan, rule: Rule) -> Refused | None:
+    """A signature must hold if the rule demands one, and also if one was given unasked."""
+    if rule.passkey or approval.signature is not None:
+        try:
+            trust.verify_approval(approval, plan)
+        except BadSignature as error:
+            who = approval.person.get_username()
+            return Refused("approval_missing", f"The approval by {who} does not count. {error}")
     return None

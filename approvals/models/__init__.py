@@ -1,4 +1,5 @@
 from approvals.models.checkpoints import Checkpoint, Head
+from approvals.models.credentials import CompanyIdentity, Nonce, Passkey
 from approvals.models.directory import Agent, Delegation, StandIn
 from approvals.models.notifications import Channel, Message, Outage, Reminder
 from approvals.models.plans import Approval, Permit, Plan, Reservation
@@ -9,10 +10,13 @@ __all__ = [
     "Approval",
     "Channel",
     "Checkpoint",
+    "CompanyIdentity",
     "Delegation",
     "Head",
     "Message",
+    "Nonce",
     "Outage",
+    "Passkey",
     "Permit",
     "Plan",
     "PolicyRevision",

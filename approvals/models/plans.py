@@ -191,6 +191,7 @@ class Approval(models.Model):
     expires_at = models.DateTimeField()
     revoked_at = models.DateTimeField(null=True)
     consumed_at = models.DateTimeField(null=True)
+    signature = models.JSONField(null=True)  # As `passkeys.signatures` describes it.
 
     class Meta:
         constraints = [

@@ -1,0 +1,62 @@
+"""Where passkeys work: at the public address, if browsers allow them there."""
+
+from ipaddress import ip_address
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core import checks
+from django.http import HttpRequest
+from django.http.request import split_domain_port
+
+from approvals.audit import keys
+from effects.errors import Refused
+
+_ADVICE = "Set COUNTERFOIL_URL to an https address with a host name, or to http://localhost:PORT."
+
+
+def origin() -> str:
+    """The public address as a browser writes it."""
+    url = urlsplit(settings.COUNTERFOIL_URL.lower())
+    usual_port = ":443" if url.scheme == "https" else ":80"
+    return f"{url.scheme}://{url.netloc.removesuffix(usual_port)}"
+
+
+def rp_id() -> str:
+    return urlsplit(origin()).hostname or ""
+
+
+def obstacle(request: HttpRequest | None = None) -> str:
+    """Why passkeys cannot be used here, if they cannot."""
+    if flaw := _flaw():
+        return f"{flaw} {_ADVICE}"
+    if not keys.available():
+        return f"Passkeys need the installation's key. Set {keys.SETTING}."
+    if request and (host := split_domain_port(request.get_host())[0]) != rp_id():
+        return f"Passkeys work only at {origin()}, and this page was opened at {host}."
+    return ""
+
+
+def require() -> None:
+    if why := obstacle():
+        raise Refused("passkeys_unavailable", why)
+
+
+@checks.register
+def check(**kwargs: Any) -> list[checks.CheckMessage]:
+    try:
+        flaw = _flaw()
+    except (AttributeError, ValueError):  # No address at all, which is an error of its own.
+        return []
+    return [checks.Warning(flaw, hint=_ADVICE, id="approvals.W020")] if flaw else []
+
+
+def _flaw() -> str:
+    host = rp_id()
+    try:
+        ip_address(host)
+    except ValueError:
+        if origin().startswith("https://") or host.rpartition(".")[2] == "localhost":
+            return ""
+        return f"Browsers refuse passkeys over plain http, as at {origin()}."
+    return f"Browsers refuse passkeys at an IP address, such as {host}."

@@ -1,0 +1,55 @@
+// Before a form is sent, has a passkey sign for it or be created. The server judges the result.
+"use strict";
+
+(() => {
+  const EXCUSES = {
+    NotAllowedError: "The passkey was cancelled, timed out or could not check that it is you. Nothing was changed.",
+    InvalidStateError: "This device already holds one of your passkeys. Choose another device or key.",
+  };
+  const busy = new WeakSet();
+
+  async function sign(form, button, url) {
+    const body = new FormData(form, button);
+    const response = await fetch(url, { method: "POST", body, redirect: "manual" }).catch(() => {
+      throw new Error("Counterfoil did not answer. Nothing was changed.");
+    });
+    if (response.status === 409) throw new Error(await response.text());
+    if (!response.ok) throw new Error("You may have been signed out. Reload the page and try again.");
+    const publicKey = PublicKeyCredential.parseRequestOptionsFromJSON(await response.json());
+    return navigator.credentials.get({ publicKey });
+  }
+
+  function create(options) {
+    const publicKey = PublicKeyCredential.parseCreationOptionsFromJSON(JSON.parse(options));
+    return navigator.credentials.create({ publicKey });
+  }
+
+  // On the document, because the plan page replaces its form when the choices in it change.
+  document.addEventListener("submit", async (event) => {
+    const { target: form, submitter: button } = event;
+    const field = form.querySelector("[data-passkey]");
+    if (!field || field.value) return;
+    if (!button?.hasAttribute("data-sign") && !form.querySelector("[data-sign]:checked")) return;
+    event.preventDefault();
+    if (busy.has(form)) return;
+    busy.add(form);
+    const { origin, challenge, options } = field.dataset;
+    const problem = form.querySelector("[data-passkey-problem]");
+    problem.hidden = true;
+    try {
+      if (location.origin !== origin) throw new Error(`Passkeys work only at ${origin}.`);
+      if (!window.PublicKeyCredential?.parseRequestOptionsFromJSON) {
+        throw new Error("This browser cannot use passkeys here. Update it, or use another.");
+      }
+      const credential = await (options ? create(options) : sign(form, button, challenge));
+      field.value = JSON.stringify(credential);
+      form.requestSubmit(button);
+    } catch (error) {
+      problem.textContent = EXCUSES[error.name] ?? error.message;
+      problem.hidden = false;
+    } finally {
+      field.value = ""; // Good for one use, so the back button must not bring it back.
+      busy.delete(form);
+    }
+  });
+})();
