@@ -1,0 +1,93 @@
+"""The checker's own account of authority, worked out from what people did."""
+
+import json
+import math
+
+from tests.simulator.history import digest
+
+
+def lack(story, setting, stories, claimed):
+    """Why the plan had no authority at the moment of a claim, if it had none."""
+    proposal, admitted = story.proposal, story.admitted
+    arguments = json.loads(proposal["body"])["arguments"]
+    if any(proposal[name] != value for name, value in arguments.items()):
+        return "The plan is not what was proposed."
+    if admitted is None or admitted.step > claimed.step:
+        return "It had not been admitted."
+    if ended := _last(story.of("withdraws", "declines", "amends"), claimed):
+        return f"Someone had ended it at step {ended.at.step}."
+
+    granted = delegation(setting, proposal["agent"], proposal.at)
+    if (
+        granted.kind != "delegates"
+        or delegation(setting, proposal["agent"], claimed) is not granted
+    ):
+        return "The delegation under which it was proposed had ended."
+    if claimed.clock >= (granted["until"] or math.inf):
+        return "Its delegation had expired."
+    if proposal["amount_minor"] > (granted["limit_minor"] or math.inf):
+        return "It is over its delegation's limit."
+
+    revision = activation(setting, admitted)
+    policy = revision["policy"]
+    if activation(setting, claimed) is not revision:
+        return "The policy revision that admitted it was no longer active."
+    if proposal["amount_minor"] > policy.ask_up_to_minor:
+        return "The policy denies it."
+    life = min(policy.expires_seconds, activation(setting, proposal.at)["policy"].expires_seconds)
+    if claimed.clock >= proposal.at.clock + life:
+        return "The plan had expired."
+    asks = proposal["amount_minor"] > policy.allow_up_to_minor or _amenders(story, stories)
+    if asks and not has_quorum(story, setting, stories, claimed):
+        return "It lacked the approvals that the policy asks for."
+    return None
+
+
+def has_quorum(story, setting, stories, claimed):
+    """Standing and holds are judged at admission; expiry and revocation at the claim."""
+    proposal, admitted = story.proposal, story.admitted
+    policy = activation(setting, admitted)["policy"]
+    subject = delegation(setting, proposal["agent"], proposal.at).details.get("subject")
+    deeds = story.of("approves", "revokes")
+
+    def approves(person):
+        deed = _last([each for each in deeds if each["person"] == person], claimed)
+        seat = _last([each for each in setting.of("seats") if each["person"] == person], admitted)
+        return (
+            deed is not None
+            and deed.kind == "approves"
+            and deed["digest"] == digest(proposal["body"])
+            and admitted.clock >= deed.at.clock + policy.hold_seconds
+            and claimed.clock < deed.at.clock + (deed["valid_seconds"] or math.inf)
+            and seat["approver"]
+            and policy.group in (None, *seat["groups"])
+        )
+
+    people = {deed["person"] for deed in deeds} - {subject} - _amenders(story, stories)
+    return sum(map(approves, people)) >= policy.quorum
+
+
+def activation(setting, moment):
+    return _last(setting.of("activates"), moment)
+
+
+def delegation(setting, agent, moment):
+    deeds = setting.of("delegates", "ends the delegation")
+    return _last([deed for deed in deeds if deed["agent"] == agent], moment)
+
+
+def is_paused(setting, moment):
+    deed = _last(setting.of("pauses", "resumes"), moment)
+    return deed is not None and deed.kind == "pauses"
+
+
+def _amenders(story, stories):
+    for other in stories.values():
+        for deed in other.of("amends"):
+            if deed["successor"] == story.proposal.operation:
+                return {deed["person"]} | _amenders(other, stories)
+    return set()
+
+
+def _last(entries, moment):
+    return next((entry for entry in reversed(entries) if entry.at.step <= moment.step), None)

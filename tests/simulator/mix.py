@@ -1,0 +1,138 @@
+"""What a seed's history is made of.
+
+Each seed leaves most kinds of fault out and makes a few very common (swarm testing): a bug that
+needs three rare things at once is found sooner than under one even mixture.
+"""
+
+from dataclasses import dataclass
+
+from tests.simulator.history import Cap, Policy
+
+# Every span is short, so that a few minutes hold several leases, lifetimes and deadlines.
+LEASE_SECONDS = 10
+STALL_SECONDS = (12, 16, 24, 70)
+EXPIRY_SECONDS = (40, 300, 300)
+SETTLE_SECONDS = (40, 120, 120)
+# The most that a history sets the clock back in all. Providers keep keys that much longer.
+SETBACK_SECONDS = 8
+
+# The chance of each fault at each opportunity, in a seed that has it at all.
+FAULTS = {
+    "crash": (0.02, 0.08),
+    "stall": (0.04, 0.15),
+    "early_thaw": (0.15, 0.3),
+    "commit_fails": (0.05,),
+    "connection_refused": (0.2, 0.5),
+    "request_lost": (0.3, 0.6),
+    "request_late": (0.2, 0.5),
+    "request_repeated": (0.3,),
+    "reply_lost": (0.4, 0.8),
+    "reply_late": (0.2, 0.5),
+    "question_lost": (0.2, 0.6),
+    "turned_away": (0.2, 0.5),
+    "declined": (0.15,),
+    "wrong_result": (0.2,),
+}
+# Whatever excuses a second effect is kept to a few seeds, so that it can hide little.
+BREACHES = {"key_forgotten_early": (0.4,), "effect_denied": (0.4,), "careless_operator": (0.5,)}
+# Beside the even chance of a stall, most seeds have one spot at which processes often freeze.
+WEAK_SPOTS = (
+    *["before it sends", "before the commit 'answer'"] * 3,
+    "before it asks",
+    "before the commit 'outcome'",
+    "before the commit 'admit'",
+    "before the commit 'resolve'",
+    "after the commit 'claim'",
+)
+CHANGES = ("policy", "policy_and_back", "delegation", "role", "pause", "supplier", "clock")
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a provider promises, and how its contract is tuned."""
+
+    name: str
+    local: bool = False
+    keyed: bool = False
+    key_lifetime_seconds: int | None = None
+    lookup: str | None = None  # prompt, lagging, or final: it can vouch for an absence.
+    fence: bool = False
+    pends: bool = False
+    timeout_seconds: int | None = None
+    settle_within_seconds: int = 120
+    max_attempts: int = 4
+    keeps_unknown: bool = False
+
+
+@dataclass(frozen=True)
+class Mix:
+    providers: tuple[Terms, ...]
+    policies: tuple[Policy, Policy]
+    faults: dict[str, float]
+    changes: tuple[str, ...]
+    storm_seconds: int
+    workers: int
+    proposals: int
+    scripted: int  # Operations that scripts run through the library, with no plan.
+    operator_moves: int
+    one_host: bool  # Whether a dead process can be proved dead.
+
+    @classmethod
+    def drawn(cls, random):
+        pick = random.choice
+        faults = {name: pick(rates) for name, rates in FAULTS.items() if random.random() < 0.5}
+        faults |= {name: pick(rates) for name, rates in BREACHES.items() if random.random() < 0.12}
+        faults.setdefault(pick(["request_lost", "reply_lost"]), 0.6)
+        if random.random() < 0.7:
+            faults[f"stall {pick(WEAK_SPOTS)}"] = 0.4
+        changes = random.sample(CHANGES, pick([1, 2, 3]))
+        proposals, scripted = pick([(3, 0), (3, 0), (4, 0), (2, 1), (0, 3), (0, 4)])
+        return cls(
+            providers=tuple(_terms(random, name) for name in pick([["bank"], ["bank", "erp"]])),
+            policies=(_policy(random), _policy(random)),
+            faults=faults,
+            changes=tuple(random.choices(changes, k=pick([0, 1, 2, 4]))),
+            storm_seconds=pick([50, 90, 140]),
+            workers=pick([1, 2, 3, 3]),
+            proposals=proposals,
+            scripted=scripted,
+            operator_moves=pick([0, 0, 2, 5]),
+            one_host=pick([True, False]),
+        )
+
+
+def _terms(random, name):
+    pick = random.choice
+    if random.random() < 0.08:
+        return Terms(name, local=True)
+    return Terms(
+        name,
+        keyed=pick([True, False]),
+        key_lifetime_seconds=pick([None, 20, 20, 60]),
+        lookup=pick([None, None, "prompt", "lagging", "final", "final"]),
+        fence=random.random() < 0.3,
+        pends=random.random() < 0.2,
+        timeout_seconds=pick([None, None, 4]),
+        settle_within_seconds=pick(SETTLE_SECONDS),
+        max_attempts=pick([2, 4, 8]),
+        keeps_unknown=random.random() < 0.1,
+    )
+
+
+def _policy(random):
+    pick = random.choice
+    cap = Cap(
+        per=pick(["agent", "subject", "payee", "all", "all"]),
+        total_minor=pick([500, 700]),
+        window_seconds=pick([15, 600, 600]),
+        then=pick(["ask", "ask", "deny"]),
+    )
+    return Policy(
+        allow_up_to_minor=pick([100, 300, 500, 500]),
+        ask_up_to_minor=pick([500, 600]),
+        group=pick([None, "finance"]),
+        quorum=pick([1, 1, 2]),
+        hold_seconds=pick([0, 8]),
+        expires_seconds=pick(EXPIRY_SECONDS),
+        cap=pick([None, cap, cap]),
+    )

@@ -1,0 +1,123 @@
+"""Ten rules, each broken from outside the product. None of them writes to the history."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from unittest.mock import patch
+
+from approvals.authority import caps, permits, standing
+from approvals.models import Permit
+from approvals.policy import revisions
+from effects import recovery
+from effects.ledger import answers, claims, outcomes
+
+
+@dataclass(frozen=True)
+class Mutant:
+    property: int  # The one that must catch it.
+    within_reach: Callable  # Whether a mix is likely to test the rule. Other seeds are skipped.
+    owner: object
+    name: str
+    broken: Callable  # Called with the real function, then with that function's arguments.
+
+    def applied(self):
+        real = getattr(self.owner, self.name)
+
+        def broken(*args, **kwargs):
+            return self.broken(real, *args, **kwargs)
+
+        return patch.object(self.owner, self.name, broken)
+
+
+MUTANTS = {}
+
+
+def breaks(owner, name, *, caught_by, within_reach=lambda mix: True):
+    def register(broken):
+        mutant = Mutant(caught_by, within_reach, owner, name, broken)
+        MUTANTS[broken.__name__.replace("_", "-")] = mutant
+        return broken
+
+    return register
+
+
+def _trusts_absence_and_stalls(where):
+    def within_reach(mix):
+        exposed = all(terms.lookup == "final" and not terms.keyed for terms in mix.providers)
+        return exposed and mix.workers > 1 and f"stall {where}" in mix.faults
+
+    return within_reach
+
+
+def _cap_is_tight(mix):
+    policy = mix.policies[0]
+    return mix.proposals > 2 and policy.cap and policy.allow_up_to_minor >= 500
+
+
+@breaks(recovery, "proves_absence", caught_by=1)
+def resend_after_empty_lookup(real, evidence):
+    return real(evidence) or (evidence.status == "unknown" and evidence.senders_had_stopped)
+
+
+@breaks(recovery.Situation, "key_lives", caught_by=1)
+def ignore_key_lifetime(real, situation, for_seconds=0):
+    return True
+
+
+@breaks(
+    answers,
+    "weigh",
+    caught_by=1,
+    within_reach=_trusts_absence_and_stalls("before the commit 'answer'"),
+)
+def accept_stale_probe(real, registration, claim, answer, lease_seconds):
+    class AnyToken(str):
+        def __eq__(self, other):
+            return True
+
+    return real(registration, replace(claim, token=AnyToken()), answer, lease_seconds)
+
+
+@breaks(
+    claims,
+    "end_lost_lease",
+    caught_by=1,
+    within_reach=_trusts_absence_and_stalls("before it sends"),
+)
+def take_lost_lease_for_death(real, entry):
+    real(entry)
+    for attempt in entry.attempts:
+        attempt.stopped_at = attempt.stopped_at or entry.now
+
+
+@breaks(claims, "guard_refusal", caught_by=2)
+def skip_guard_on_resend(real, entry):
+    return None if entry.attempts else real(entry)
+
+
+@breaks(permits.PermitGuard, "refusal", caught_by=2)
+def compare_policy_content(real, guard, operation, now):
+    active, pinned = revisions.active(), Permit.objects.get(plan=operation.id).revision
+    same_text = pinned.digest == active.digest
+    with patch.object(revisions, "active", lambda: pinned if same_text else active):
+        return real(guard, operation, now)
+
+
+@breaks(standing, "defect", caught_by=2)
+def count_expired_approval(real, approval, plan, rule, now):
+    approval.expires_at = plan.expires_at
+    return real(approval, plan, rule, now)
+
+
+@breaks(outcomes, "_refusal_is_final", caught_by=3)
+def take_refused_retry_as_final(real, entry, contract, outcome):
+    return True
+
+
+@breaks(caps, "within", caught_by=4, within_reach=_cap_is_tight)
+def leave_unknown_out_of_caps(real, cap, end):
+    return real(cap, end).exclude(plan__status__in=["unknown", "quarantined"])
+
+
+@breaks(claims, "is_held", caught_by=5)
+def never_end_a_lease(real, entry):
+    return entry.operation.lease_token is not None

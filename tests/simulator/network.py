@@ -1,0 +1,194 @@
+"""The handlers, probes and fences that the product calls, and the faulty wire behind them."""
+
+import json
+
+from django.db import connection
+
+import approvals
+import effects
+from effects import EffectPending, EffectRejected, NotSent, OutcomeProbeResult, ProbeStatus
+from tests.simulator.mix import LEASE_SECONDS, STALL_SECONDS
+from tests.simulator.provider import Request
+from tests.simulator.world import DatabaseDown
+
+# How long the HTTP client waits: less than a lease, or so long that the lease must be renewed.
+PATIENCE_SECONDS = (2, 2, 6, 18)
+
+STATUSES = {
+    "applied": ProbeStatus.COMMITTED,
+    "receipt": ProbeStatus.REFUSED,
+    "pending": ProbeStatus.PENDING,
+    "absent": ProbeStatus.NOT_COMMITTED,
+    "empty": ProbeStatus.UNKNOWN,
+}
+
+
+class Link:
+    """Calls to one provider. A body is a plan, or a script's arguments in the same shape."""
+
+    def __init__(self, world, provider):
+        self.world = world
+        self.provider = provider
+        self.terms = provider.terms
+
+    def send(self, body, idempotency_key):
+        if self.terms.local:
+            return self._write_locally(body)
+        world, operation = self.world, body["arguments"]["reference"]
+        claimed = world.task.commits[-1]
+        world.turn("before it sends")
+        if world.strikes("connection_refused"):
+            world.note("cannot connect", operation)
+            raise NotSent(retry_after=world.random.choice([None, 5]))
+        earlier = self.provider.requests[operation]
+        request = Request(
+            len(earlier) + 1, operation, idempotency_key, body["arguments"], body["expected"]
+        )
+        earlier.append(request)
+        world.note(
+            "sends",
+            operation,
+            request=request.number,
+            claimed=claimed,
+            allowed_seconds=self.terms.timeout_seconds or LEASE_SECONDS,
+            body=encoded(body),
+        )
+        if world.strikes("turned_away"):  # As by an expired credential, before the key is read.
+            world.turn("after it was turned away")
+            world.note("is turned away", operation)
+            raise EffectRejected
+        answer = self._await(operation, *self._transmit(request))
+        if answer.word == "pending":
+            raise EffectPending
+        if answer.word != "applied":
+            raise EffectRejected(receipt=answer.word == "receipt")
+        return answer.result
+
+    def probe(self, body, idempotency_key):
+        return self._ask(self.provider.look_up, body["arguments"]["reference"], idempotency_key)
+
+    def fence(self, body, idempotency_key):
+        return self._ask(self.provider.fence, body["arguments"]["reference"], idempotency_key)
+
+    def _transmit(self, request):
+        world, answers, delay = self.world, [], self._delay("request_late")
+
+        def arrive():
+            request.copies_on_the_way -= 1
+            answers.append(self.provider.receive(request))
+
+        delays = [] if world.strikes("request_lost") else [delay]
+        # No client can stop a provider without keys from applying what it is handed twice.
+        if self.terms.keyed and world.strikes("request_repeated"):
+            delays.append(delay + self._delay("request_late"))
+        request.copies_on_the_way = len(delays)
+        for each in delays:
+            world.spawn(arrive, self.provider.process, after=each)
+        return answers, delay, "reply_lost"
+
+    def _ask(self, question, operation, key):
+        world, answers, delay = self.world, [], self._delay("question_lost")
+
+        def arrive():
+            answers.append(question(operation, key))
+            world.note(f"answers a {question.__name__}", operation, answer=answers[0].word)
+
+        world.turn("before it asks")
+        world.spawn(arrive, self.provider.process, after=delay)
+        answer = self._await(operation, answers, delay, "question_lost")
+        return OutcomeProbeResult(STATUSES[answer.word], answer.result)
+
+    def _await(self, operation, answers, delay, loss):
+        world = self.world
+        patience = world.random.choice(PATIENCE_SECONDS)
+        round_trip = delay + self._delay("reply_late")
+        lost = world.strikes(loss) or round_trip > patience
+        world.sleep(patience if lost else round_trip)
+        answer = answers[0] if answers and not lost else None
+        world.note(f"hears '{answer.word}'" if answer else "hears nothing", operation)
+        world.turn("after the call")
+        if answer is None:
+            raise TimeoutError
+        return answer
+
+    def _delay(self, fault):
+        random = self.world.random
+        return random.choice((5, *STALL_SECONDS)) if self.world.strikes(fault) else random.random()
+
+    def _write_locally(self, body):
+        """The row is written first, so that a refusal or a failure must roll it back."""
+        with connection.cursor() as cursor:
+            cursor.execute("INSERT INTO local_effect (body) VALUES (%s)", [encoded(body)])
+            result = {"request": cursor.lastrowid, "sound": True}
+        if self.world.strikes("request_lost"):
+            raise DatabaseDown
+        if self.provider.objects_to(body["expected"]):
+            raise EffectRejected(receipt=True)
+        return result
+
+
+class Payment(approvals.Action):
+    money = ("amount_minor", "currency")
+    payee = "supplier"
+
+    class Arguments(approvals.Arguments):
+        reference: str
+        supplier: str
+        amount_minor: approvals.Amount
+        currency: str
+
+    def __init__(self, link):
+        self.link = link
+        self.name = link.terms.name
+        self.timeout_seconds = link.terms.timeout_seconds
+        vars(self).update(_contract_terms(link.terms))
+        if link.terms.lookup:
+            self.probe = lambda plan, idempotency_key: link.probe(_body(plan), idempotency_key)
+        if link.terms.fence:
+            self.fence = lambda plan, idempotency_key: link.fence(_body(plan), idempotency_key)
+
+    def read(self, arguments):
+        supplier = arguments["supplier"]
+        return approvals.Reading(expected={supplier: self.link.provider.suppliers[supplier]})
+
+    def send(self, plan, idempotency_key):
+        return self.link.send(_body(plan), idempotency_key)
+
+    def postcondition(self, plan, output):
+        return output["sound"]
+
+
+def register(link):
+    """Offer the provider to agents as an action, and return its contract for scripts."""
+    approvals.register(Payment(link))
+    contract = effects.EffectContract(
+        f"{link.terms.name}_script",
+        operation_id=lambda body: body["arguments"]["reference"],
+        provider_idempotency_key=lambda body: body["arguments"]["reference"],
+        outcome_probe=link.probe if link.terms.lookup else None,
+        fence=link.fence if link.terms.fence else None,
+        postcondition=lambda body, output: output["sound"],
+        **_contract_terms(link.terms),
+    )
+    effects.register(contract, link.send, handler_timeout_seconds=link.terms.timeout_seconds)
+    return contract
+
+
+def encoded(body):
+    return json.dumps(body, sort_keys=True, separators=(",", ":"))
+
+
+def _body(plan):
+    return {**vars(plan), "schema": 1}
+
+
+def _contract_terms(terms):
+    giving_up = "keep_unknown" if terms.keeps_unknown else "quarantine"
+    return {
+        "provider_idempotency_guaranteed": terms.keyed,
+        "key_lifetime_seconds": terms.key_lifetime_seconds,
+        "settle_within_seconds": terms.settle_within_seconds,
+        "unknown_outcome": effects.UnknownOutcomePolicy(giving_up),
+        "max_attempts": terms.max_attempts,
+        "local": terms.local,
+    }

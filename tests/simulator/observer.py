@@ -1,0 +1,59 @@
+"""After every commit, write down what anyone who asked would now be told.
+
+It reads through the driver, since the ORM would cost more than the commit that it follows.
+"""
+
+import json
+from datetime import UTC
+
+from django.db import connection
+
+
+class Observer:
+    def __init__(self):
+        self.statuses = {}  # By table and ID.
+        self.commits = 0
+        self.local_effects = 0
+        self.due_at = {}  # The times at which each table has work.
+        self.holders = set()
+
+    def look(self, world):
+        self.commits += 1
+        self._note_local_effects(world)
+        plans = _query("SELECT id, status, NULL, due_at, NULL FROM approvals_plan ORDER BY id")
+        operations = _query(
+            "SELECT id, status, output, due_at, lease_holder FROM effects_operation ORDER BY id"
+        )
+        self.holders = {holder for *_, holder in operations if holder}
+        for table, rows in (("operation", operations), ("plan", plans)):
+            self.due_at[table] = [row[3].replace(tzinfo=UTC) for row in rows if row[3]]
+            for row_id, status, output, *_ in rows:
+                if self.statuses.get((table, row_id)) != status:
+                    self.statuses[table, row_id] = status
+                    shown = {"result": json.loads(output)} if output else {}
+                    world.note("shows", reference(row_id), actor=table, status=status, **shown)
+
+    def ids(self, table, *statuses):
+        return [
+            row_id
+            for (found_in, row_id), status in self.statuses.items()
+            if found_in == table and status in statuses
+        ]
+
+    def _note_local_effects(self, world):
+        """A local effect has happened once its row is committed, and not before."""
+        sql = "SELECT id, body FROM local_effect WHERE id > ?"
+        for number, body in _query(sql, self.local_effects):
+            operation, now = json.loads(body)["arguments"]["reference"], world.moment
+            world.note("sends", operation, request=number, claimed=now, body=body)
+            world.note("applies", operation, arrived=now, request=number, sound=True)
+            self.local_effects = number
+
+
+def reference(row_id):
+    """An amended plan's ID ends in a part of its digest, which its arguments cannot hold."""
+    return row_id.partition("-")[0]
+
+
+def _query(sql, *parameters):
+    return connection.connection.execute(sql, parameters).fetchall()

@@ -1,0 +1,113 @@
+"""One seed's history: a storm of faults, then a calm in which the workers must finish."""
+
+import sqlite3
+from collections import Counter
+from contextlib import contextmanager
+from functools import cache
+from random import Random
+from unittest.mock import patch
+
+from django.core.management import call_command
+from django.db import connection
+
+from approvals import actions
+from effects import desk, recovery, registry
+from tests.simulator import mix, network, people
+from tests.simulator.observer import Observer, reference
+from tests.simulator.operators import Operators
+from tests.simulator.provider import Provider
+from tests.simulator.scheduler import Process
+from tests.simulator.senders import Senders
+from tests.simulator.world import World
+
+# Time for the last stall to end, the last plan to expire, and the last doubt to reach its deadline.
+CALM_SECONDS = 2 * max(mix.STALL_SECONDS) + max(mix.EXPIRY_SECONDS) + 2 * max(mix.SETTLE_SECONDS)
+
+
+@cache
+def prepare():
+    """Build the database once. Every history starts from a copy of it."""
+    call_command("migrate", verbosity=0)
+    with connection.cursor() as cursor:
+        cursor.execute("CREATE TABLE local_effect (id INTEGER PRIMARY KEY, body TEXT)")
+    cast = people.add_cast()
+    snapshot = sqlite3.connect(":memory:")
+    connection.connection.backup(snapshot)
+    return snapshot, cast
+
+
+def run(seed):
+    """The history, and how often each row of the recovery table decided in it."""
+    snapshot, cast = prepare()
+    snapshot.backup(connection.connection)
+    random, observer = Random(seed), Observer()
+    world = World(random, mix.Mix.drawn(random), after_commit=lambda: observer.look(world))
+    with (
+        world.installed(),
+        patch.dict(actions.registered, clear=True),
+        patch.dict(registry.registrations, clear=True),
+        _counting_rows() as rows,
+    ):
+        director = world.spawn(lambda: _direct(world, observer, cast), Process("setup"))
+        world.run(until=lambda: director.dead)
+    return world.history, rows
+
+
+def _direct(world, observer, cast):
+    suppliers = dict.fromkeys(people.SUPPLIERS, 1)
+    providers = {terms.name: Provider(world, terms, suppliers) for terms in world.mix.providers}
+    links = [network.Link(world, provider) for provider in providers.values()]
+    contracts = [(network.register(link), link) for link in links]
+    for terms in world.mix.providers:
+        world.note("connects", terms=terms)
+    crowd = people.People(world, observer, cast, suppliers)
+    crowd.prepare()
+
+    world.note("starts the faults", **world.mix.faults)
+    world.stormy = True
+    for actors in (
+        crowd,
+        Senders(world, observer, contracts),
+        Operators(world, observer, providers),
+    ):
+        actors.begin()
+    world.sleep(world.mix.storm_seconds)
+    world.stormy = False
+    world.note("stops the faults")
+
+    end = world.time + CALM_SECONDS
+    while world.time < end and not _at_rest(world, observer):
+        if "pause" in world.mix.changes and _paused(world):
+            crowd.resume()
+        world.sleep(5)
+    for operation in desk.in_doubt(world.now()):
+        terms = providers[operation.contract_name.removesuffix("_script")].terms
+        name = reference(operation.id)
+        world.note("is on the desk", name, actor="desk", may_stay_unknown=terms.keeps_unknown)
+
+
+def _paused(world):
+    deeds = [entry.kind for entry in world.history if entry.kind in ("pauses", "resumes")]
+    return deeds[-1:] == ["pauses"]
+
+
+def _at_rest(world, observer):
+    """Whether running on could only repeat the probes of quarantined operations."""
+    moving = observer.ids("plan", "awaiting_approval", "approved") + observer.ids(
+        "operation", "prepared", "dispatched", "outcome_unknown", "reconciling"
+    )
+    return not (moving or world.busy)
+
+
+@contextmanager
+def _counting_rows():
+    rows, decide = Counter(), recovery.decide
+
+    def counted(situation):
+        decision = decide(situation)
+        if situation.attempts:  # A first send passes through the table too, but is no recovery.
+            rows[decision.row.value] += 1
+        return decision
+
+    with patch.object(recovery, "decide", counted):
+        yield rows

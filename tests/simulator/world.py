@@ -1,0 +1,141 @@
+"""The product's clock, commits, processes and threads, under the scheduler's control."""
+
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from django.db import OperationalError, connection, transaction
+
+from effects import calls, dispatch, leases, seam
+from effects.ledger import claims
+from tests.simulator.mix import LEASE_SECONDS, STALL_SECONDS
+from tests.simulator.scheduler import Process, Scheduler
+
+EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+class DatabaseDown(OperationalError):
+    pass
+
+
+class World(Scheduler, seam.World):
+    def __init__(self, random, mix, after_commit):
+        super().__init__()
+        self.random = random
+        self.mix = mix
+        self.after_commit = after_commit
+        self.stormy = False
+        self.processes = {}
+
+    @contextmanager
+    def installed(self):
+        """Beside the seam, stand in for the three places that use a real thread or a real wait."""
+        with ExitStack() as stack:
+            stack.enter_context(seam.replaced(self))
+            stack.enter_context(patch.object(calls, "_within", self.within))
+            stack.enter_context(patch.object(leases, "kept", self.kept))
+            stack.enter_context(patch.object(dispatch, "time", SimpleNamespace(sleep=self.sleep)))
+            stack.callback(self.close)
+            yield
+
+    def start(self, role, *, sends=False):
+        process = Process(f"{role}.{len(self.processes) + 1}", sends)
+        self.processes[process.name] = process
+        return process
+
+    def strikes(self, fault):
+        return self.stormy and self.random.random() < self.mix.faults.get(fault, 0)
+
+    def turn(self, where):
+        """Let anyone else go first. Here the process may also die or freeze."""
+        if connection.in_atomic_block:
+            self.note("raised", error=f"A transaction is open {where}.")
+            return
+        process = self.task.process
+        if self.strikes("crash"):
+            self.note(f"dies {where}")
+            process.dead = True
+        elif self.strikes("stall") or self.strikes(f"stall {where}"):
+            seconds = self.random.choice(STALL_SECONDS)
+            self.note(f"freezes {where}", seconds=seconds)
+            process.frozen_since, process.frozen_until = self.time, self.time + seconds
+        self.sleep(self.random.expovariate(self.random.choice([20, 20, 1])))
+
+    def now(self):
+        return EPOCH + timedelta(seconds=self.time + self.skew)
+
+    def process(self):
+        return self.task.process.name
+
+    def is_dead(self, process):
+        return self.mix.one_host and self.processes[process].dead
+
+    @contextmanager
+    def commit(self, name):
+        if connection.in_atomic_block:
+            with transaction.atomic():
+                yield
+            return
+        self.turn(f"before the commit '{name}'")
+        with transaction.atomic():
+            yield
+            if self.strikes("commit_fails"):
+                self.note(f"fails to commit '{name}'")
+                raise DatabaseDown
+        self.task.commits.append(self.moment)
+        self.note(f"commits '{name}'")
+        self.after_commit()
+        self._thaw_at_a_bad_moment()
+        # People hear their answer in the step of its commit, which puts their deeds in exact order.
+        if self.task.process.sends:
+            if self.strikes("commit_fails"):
+                self.note("is not told that it committed")
+                raise DatabaseDown
+            self.turn(f"after the commit '{name}'")
+
+    def _thaw_at_a_bad_moment(self):
+        """A stale process does most harm when it wakes in the middle of its successor's work."""
+        for process in self.processes.values():
+            stale = process.frozen_since + LEASE_SECONDS < self.time < process.frozen_until
+            if stale and self.strikes("early_thaw"):
+                self.note("thaws early", actor=process.name)
+                self.thaw(process)
+
+    def within(self, seconds, work, on_late):
+        if seconds is None:
+            return work()
+        caller, results, waiting = self.task, [], True
+
+        def run():
+            results.append(work())
+            if waiting:
+                self.wake(caller)
+            else:
+                on_late(results[0])
+
+        self.spawn(run, caller.process).commits = caller.commits[-1:]
+        self.sleep(seconds)
+        waiting = False
+        if not results:
+            self.note("stops waiting for the call")
+        return results[0] if results else None
+
+    @contextmanager
+    def kept(self, held, lease_seconds):
+        holding = True
+
+        def renew():
+            while holding:
+                try:
+                    claims.renew(held, lease_seconds)
+                except DatabaseDown:
+                    self.note("misses a renewal")
+                self.sleep(interval)
+
+        interval = lease_seconds / leases.RENEWALS_PER_LEASE
+        self.spawn(renew, self.task.process, after=interval, background=True)
+        try:
+            yield
+        finally:
+            holding = False
