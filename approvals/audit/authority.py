@@ -7,11 +7,14 @@ from approvals.audit.grounds import Grounds
 from approvals.audit.records import Record
 from approvals.audit.replay import Story
 from approvals.audit.report import Wrong, reading
+from approvals.passkeys import signatures
 from approvals.policy.rules import Matter, Rule, Then
+from effects.events import OPERATION_PREFIX
 
 
 def check(stream: str, record: Record, story: Story, grounds: Grounds) -> None:
     """The record's rows have been seen to agree with the story."""
+    _check_signatures(stream, story, grounds)
     name, permit = f"{stream}, permit", story.permit
     if not permit:
         if story.sends and (story.plan or story.operation["guard"] == PERMIT_GUARD):
@@ -30,6 +33,27 @@ def check(stream: str, record: Record, story: Story, grounds: Grounds) -> None:
     chains.agree(f"{stream}, operation", story.operation, sent, "its permit calls for")
     for link in story.sends:
         _check_current(str(link), permit, link.at, grounds)
+
+
+def _check_signatures(stream: str, story: Story, grounds: Grounds) -> None:
+    nonces = set()
+    for link in story.signed:
+        with reading(str(link)):
+            signature = link.data["signature"]
+            if (enrolment := grounds.passkey(signature["credential_id"], link.at)) is None:
+                raise Wrong(str(link), "It is signed with a passkey that was not enrolled then.")
+            approving = link.type == "approval_given"
+            expected = signatures.decision(
+                "approve" if approving else "decline",
+                operation=stream.removeprefix(OPERATION_PREFIX),
+                digest=story.plan["digest"],
+                person=link.actor or "",
+                expires_at=(link.data if approving else signature["statement"])["expires_at"],
+            )
+            signatures.check(signature, enrolment, expected)
+            if signature["statement"]["nonce"] in nonces:
+                raise Wrong(str(link), "Its signature is a copy of an earlier one.")
+            nonces.add(signature["statement"]["nonce"])
 
 
 def _check_current(name: str, permit: Record, at: str, grounds: Grounds) -> None:
@@ -82,6 +106,9 @@ def _check_approvals(stream: str, story: Story, rule: Rule, grounds: Grounds) ->
             raise Wrong(name, "It was revoked, on hold or expired when it was used.")
         if {person, seat} & {plan["subject"], plan["amended_by"]}:
             raise Wrong(name, "It comes from the plan's subject, or from whoever amended it.")
+        signature = approval["signature"]
+        if rule.passkey and not (signature and grounds.passkey(signature["credential_id"], at)):
+            raise Wrong(name, f'The rule "{rule.name}" needs it signed with a current passkey.')
         if seat != person and not grounds.stood_in(person, seat, at):
             raise Wrong(name, f"{person} was not standing in for {seat} when it was used.")
     count = min(len({each[role] for each in used.values()}) for role in ("person", "seat"))

@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any
+from typing import Any, TextIO
 
 from approvals.audit import keys, records
 from approvals.audit.records import Record, Scope
@@ -42,13 +42,17 @@ def lines(contents: Iterable[Record]) -> Iterator[str]:
     yield f"{_encode(end)}\n"
 
 
+def decoded(file: io.BufferedReader) -> TextIO:
+    """The file's text, however it was saved. PowerShell writes UTF-16 when it redirects output."""
+    wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    return io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
+
+
 class Reader:
     """Gives the records between the first line and the last. Raises `Wrong` at a broken link."""
 
-    def __init__(self, file: io.BufferedReader) -> None:
-        # PowerShell writes UTF-16 when output is redirected.
-        wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        self._text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
+    def __init__(self, text: TextIO) -> None:
+        self._text = text
         self._last_number, self._previous = 0, ""
         self._lines = self._numbered()
         number, line = next(self._lines, (0, ""))

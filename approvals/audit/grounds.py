@@ -1,9 +1,13 @@
 """What authority rests on, as the shared streams tell it: policy, delegations and people."""
 
+from collections.abc import Callable
+from typing import Any
+
 from approvals.audit import chains
 from approvals.audit.chains import Link
 from approvals.audit.records import AGENTS, POLICY, SHARED, Record
 from approvals.audit.report import Wrong, reading
+from approvals.passkeys.signatures import Enrolment
 from approvals.policy import parsing
 from approvals.policy.rules import Policy
 from effects import canonical
@@ -12,7 +16,9 @@ _GRANTED = ("agent", "subject", "actions", "limit_minor", "limit_currency", "exp
 
 
 class Grounds:
-    def __init__(self) -> None:
+    def __init__(self, admit_signer: Callable[[str, str], None]) -> None:
+        self._admit_signer = admit_signer
+        self._passkeys: dict[str, Record] = {}
         self.links: dict[str, list[Link]] = {name: [] for name in SHARED}
         self.revisions: dict[int, Record] = {}
         self.delegations: dict[int, Record] = {}
@@ -73,6 +79,14 @@ class Grounds:
                 return True
         return False
 
+    def passkey(self, credential_id: str, at: str) -> Enrolment | None:
+        """The passkey, if it was enrolled and not yet removed at that time."""
+        self._use("passkey", credential_id, at)
+        told = self._passkeys.get(credential_id)
+        if told and told["created_at"] <= at <= (told["removed_at"] or at):
+            return Enrolment.from_event(told)
+        return None
+
     def _use(self, kind: str, key: object, at: str) -> None:
         self._last_used[kind, key] = max(at, self._last_used.get((kind, key), at))
 
@@ -102,8 +116,18 @@ class Grounds:
             case "people", "stand_in_cancelled":
                 self.stand_ins[data["stand_in"]]["cancelled_at"] = link.at
                 self._end("stand-in", data["stand_in"], link)
+            case "people", "passkey_enrolled":
+                if not Enrolment.from_event(data).is_sealed(data["key"], data["seal"]):
+                    raise Wrong(str(link), "Its seal does not hold.")
+                self._admit_signer(str(link), data["key"])
+                told = data | {"created_at": link.at, "removed_at": None}
+                self._add(link, self._passkeys, data["credential_id"], told)
+            case "people", "passkey_removed" | "passkeys_reset":
+                for key in self._passkeys.keys() & data["credential_ids"]:
+                    self._passkeys[key]["removed_at"] = self._passkeys[key]["removed_at"] or link.at
+                    self._end("passkey", key, link)
 
-    def _add(self, link: Link, table: dict[int, Record], key: int, told: Record) -> None:
+    def _add(self, link: Link, table: dict[Any, Record], key: object, told: Record) -> None:
         if key in table:
             raise Wrong(str(link), "It grants again what an earlier event granted.")
         table[key] = told

@@ -23,7 +23,7 @@ class Kept:
     statement: str
 
     @classmethod
-    def read(cls, content: bytes) -> "Kept":
+    def read(cls, content: str) -> "Kept":
         """What `audit checkpoint` printed, or the body of the webhook."""
         try:
             signed = json.loads(content)

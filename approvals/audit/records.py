@@ -64,12 +64,13 @@ OF_AN_OPERATION = {
         Plan,
         "id",
         "canonical digest agent subject delegation note predecessor amended_by created_at action "
-        "version amount_minor currency payee status expires_at",
+        "version amount_minor currency payee status rule group quorum expires_at",
     ),
     "approvals": Table(
         Approval,
         "plan",
-        "id digest person seat reason created_at hold_until expires_at revoked_at consumed_at",
+        "id digest person seat reason created_at hold_until expires_at revoked_at consumed_at "
+        "signature",
     ),
     "permits": Table(
         Permit, "plan", "digest subject delegation revision rule approval_ids created_at expires_at"

@@ -35,7 +35,7 @@ class Story:
     plan: Record = field(default_factory=dict)
     expires_at: str | None = None  # A review may shorten a plan's life without an event.
     approvals: dict[int, Record] = field(default_factory=dict)
-    given: dict[int, Link] = field(default_factory=dict)  # The event of each approval.
+    signed: list[Link] = field(default_factory=list)  # Decisions that carry a signature.
     permit: Record = field(default_factory=dict)
     operation: Record = field(default_factory=dict)
     attempts: dict[int, Record] = field(default_factory=dict)
@@ -76,6 +76,8 @@ def compare(stream: str, record: Record, story: Story) -> None:
 
 def _heed_gateway(story: Story, link: Link) -> None:
     data = link.data
+    if link.type in ("approval_given", "declined") and data.get("signature") is not None:
+        story.signed.append(link)
     if link.type == "proposed":
         _once(link, story.plan or story.operation)
         story.plan = {name: data.get(name) for name in _PROPOSED}
@@ -83,16 +85,19 @@ def _heed_gateway(story: Story, link: Link) -> None:
         story.plan |= {"amended_by": amended_by, "created_at": link.at, "status": None}
     elif link.type in tuple(Status):
         _move_plan(story, link, link.type)
+        if "quorum" in data:  # A review's finding. One that no rule fits leaves the last rule.
+            story.plan |= {"quorum": data["quorum"], "group": data.get("group")}
+            story.plan["rule"] = data.get("rule", story.plan.get("rule"))
         ends = (story.expires_at, data.get("expires_at"))
         story.expires_at = min(filter(None, ends), default=None)
     elif link.type == "approval_given":
         _once(link, data["approval"] in story.approvals)
         if story.plan.get("status") != Status.AWAITING_APPROVAL:
             raise Wrong(str(link), "No plan was waiting for an approval then.")
-        story.given[data["approval"]] = link
         story.approvals[data["approval"]] = {
             **{name: data[name] for name in ("digest", "reason", "hold_until", "expires_at")},
             "person": link.actor,
+            "signature": data.get("signature"),
             "seat": data.get("on_behalf_of", link.actor),
             "created_at": link.at,
             "revoked_at": None,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from effects.errors import InvalidInput
+from effects.errors import CounterfoilError
 
 
 class Wrong(Exception):
@@ -22,7 +22,7 @@ def reading(record: str) -> Iterator[None]:
     """A record is untrusted JSON. One that is not of the shape that we expect is wrong."""
     try:
         yield
-    except InvalidInput as error:
+    except CounterfoilError as error:
         raise Wrong(record, str(error)) from error
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
         raise Wrong(record, "It is malformed.") from None
@@ -73,8 +73,14 @@ class Report:
                 "Each plan that was sent had the delegation, the permit and the approvals that the "
                 "policy of that moment required, for exactly its bytes."
             )
+        if self.counts["signed decision"]:
+            yield (
+                f"For {count('signed decision')}, the signature holds: for that operation and "
+                f"those bytes, by a passkey that {signer} had sealed as that person's."
+            )
         if self.counts["checkpoint"]:
-            yield f"{count('checkpoint')}, signed by {signer}, pin {count('pinned event')}."
+            pinned = f"{self.counts['pinned event']:,} of the events"
+            yield f"{count('checkpoint')} by {signer} found {pinned} as they are now."
         if self.kept:
             extent = "Nothing shown here" if self.scope else "Nothing"
             yield (
@@ -110,6 +116,8 @@ class Report:
                 f"That people gave the approvals without a passkey "
                 f"({self.counts['unsigned approval']:,}). They rest on the server's word."
             )
+        if self.counts["signed decision"]:
+            yield "What a signer's screen showed, or who held the passkey that was enrolled."
         if self.counts["approval"]:
             yield "That approvers held their roles and groups, and that caps were kept."
         if self.counts["operation without a plan"]:

@@ -1,9 +1,9 @@
 """Verifying history. A bundle and the live database give the same records to the same checks."""
 
-import io
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
+from typing import TextIO
 
 from approvals.audit import authority, bundles, chains, keys, records, replay
 from approvals.audit.grounds import Grounds
@@ -40,7 +40,7 @@ def of_database(
 
 
 def of_bundle(
-    file: io.BufferedReader,
+    file: TextIO,
     *,
     trusted: Collection[str] = (),
     kept: Sequence[Kept] = (),
@@ -65,7 +65,7 @@ class _Verifier:
         report.trusted = bool(trusted)
         self.report = report
         self.pins = Pins(report, trusted, kept)
-        self.grounds = Grounds()
+        self.grounds = Grounds(self.pins.admit_signer)
 
     def close(self) -> None:
         self.pins.close()
@@ -121,7 +121,10 @@ class _Verifier:
             {
                 "plan": bool(story.plan),
                 "approval": len(story.approvals),
-                "unsigned approval": len(story.approvals),
+                "unsigned approval": sum(
+                    not each["signature"] for each in story.approvals.values()
+                ),
+                "signed decision": len(story.signed),
                 "permit": bool(story.permit),
                 "operation": bool(story.operation),
                 "operation without a plan": bool(story.operation and not story.plan),

@@ -21,7 +21,7 @@ from effects.text import visible
 
 T = TypeVar("T")
 
-MAX_CHECKPOINT_BYTES = 64 * 1024
+MAX_CHECKPOINT_CHARACTERS = 64 * 1024
 
 
 class Command(base.Command):
@@ -109,7 +109,7 @@ class Command(base.Command):
             if bundle is None:
                 report = verification.of_database(trusted=trusted, kept=kept, watch=_progress)
             else:
-                with bundle.open("rb") as file:
+                with bundles.decoded(bundle.open("rb")) as file:
                     report = verification.of_bundle(
                         file, trusted=trusted, kept=kept, watch=_progress
                     )
@@ -182,9 +182,7 @@ def _day(text: str) -> date:
 def _key(given: str) -> str:
     text = given.strip()
     if not re.fullmatch(r"[0-9a-fA-F]{64}", text) and Path(given).is_file():
-        content = _small_file(Path(given))
-        wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
-        text = content.decode("utf-16" if wide else "utf-8-sig", errors="replace").strip()
+        text = _small_file(Path(given)).strip()
     if not re.fullmatch(r"[0-9a-fA-F]{64}", text):
         raise InvalidInput("must be 64 hex digits, or a file that holds them", "--key")
     return text.lower()
@@ -197,6 +195,6 @@ def _kept(path: Path) -> Kept:
         raise InvalidInput(error.message, str(path)) from None
 
 
-def _small_file(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(MAX_CHECKPOINT_BYTES)
+def _small_file(path: Path) -> str:
+    with bundles.decoded(path.open("rb")) as file:
+        return file.read(MAX_CHECKPOINT_CHARACTERS)

@@ -68,7 +68,7 @@ class History:
 
 
 def keep(checkpoint):
-    return Kept.read(json.dumps(checkpoint.signed).encode())
+    return Kept.read(json.dumps(checkpoint.signed))
 
 
 def export(**scope):
@@ -77,7 +77,9 @@ def export(**scope):
 
 def verify_bundle(content, **options):
     options.setdefault("trusted", [keys.public_key()])
-    return verification.of_bundle(io.BufferedReader(io.BytesIO(content)), **options)
+    return verification.of_bundle(
+        bundles.decoded(io.BufferedReader(io.BytesIO(content))), **options
+    )
 
 
 def records_of(content):
