@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import django
 
 from approvals.site import environment, home
+from approvals.site.company import configuration as company
 
 # Counterfoil
 
@@ -136,6 +137,8 @@ AUTHENTICATION_BACKENDS = [
     "axes.backends.AxesStandaloneBackend",
     "django.contrib.auth.backends.ModelBackend",
 ]
+if COUNTERFOIL_OIDC := company.read():
+    AUTHENTICATION_BACKENDS.append("approvals.site.company.backend.Backend")
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": f"django.contrib.auth.password_validation.{validator}"}
     for validator in [

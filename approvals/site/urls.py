@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
 
@@ -9,6 +10,8 @@ urlpatterns = [
     path("desk/", include("effects.urls")),
     path("", include("approvals.urls")),
 ]
+if settings.COUNTERFOIL_OIDC:
+    urlpatterns.insert(0, path("", include("approvals.site.company.urls")))
 
 handler400 = "effects.views.errors.bad_request"
 handler403 = "effects.views.errors.permission_denied"

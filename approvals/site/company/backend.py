@@ -1,0 +1,104 @@
+"""What mozilla-django-oidc leaves to its user: discovery, the token's claims, and identity."""
+
+from typing import TYPE_CHECKING, Any
+
+import requests
+from django.conf import settings
+from django.contrib.auth.backends import ModelBackend
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest
+from mozilla_django_oidc.auth import OIDCAuthenticationBackend
+
+from approvals.site.company import configuration, identities
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+# A provider that hangs should hold a web thread for a moment, not for ever.
+TIMEOUT_SECONDS = 10
+_ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
+
+
+def discover() -> dict[str, Any]:
+    """Asked at each sign-in, so that the site starts while the provider is down."""
+    issuer = settings.COUNTERFOIL_OIDC.issuer
+    response = requests.get(
+        f"{issuer.rstrip('/')}/.well-known/openid-configuration",
+        timeout=TIMEOUT_SECONDS,
+        allow_redirects=False,
+    )
+    response.raise_for_status()
+    found = dict(response.json())
+    if found["issuer"] != issuer:
+        raise SuspiciousOperation(f"The provider calls itself {found['issuer']}, not {issuer}.")
+    addresses = [*(found[name] for name in _ENDPOINTS), found.get("userinfo_endpoint", issuer)]
+    if not all(map(configuration.is_protected, addresses)):
+        raise SuspiciousOperation("The provider names an endpoint that is not https.")
+    return found
+
+
+def library_setting(name: str, *default: Any, found: dict[str, Any]) -> Any:
+    """The library's settings, given what discovery has found."""
+    provider = settings.COUNTERFOIL_OIDC
+    methods = found.get("token_endpoint_auth_methods_supported", ())
+    values = {
+        "OIDC_AUTHENTICATION_CALLBACK_URL": "company_callback",
+        "OIDC_OP_AUTHORIZATION_ENDPOINT": found.get("authorization_endpoint"),
+        "OIDC_OP_JWKS_ENDPOINT": found.get("jwks_uri"),
+        "OIDC_OP_TOKEN_ENDPOINT": found.get("token_endpoint"),
+        "OIDC_OP_USER_ENDPOINT": found.get("userinfo_endpoint"),
+        "OIDC_RP_CLIENT_ID": provider.client_id,
+        "OIDC_RP_CLIENT_SECRET": provider.client_secret,
+        "OIDC_RP_SCOPES": provider.scopes,
+        "OIDC_RP_SIGN_ALGO": "RS256",
+        "OIDC_TIMEOUT": TIMEOUT_SECONDS,
+        "OIDC_TOKEN_USE_BASIC_AUTH": "client_secret_post" not in methods,
+        "OIDC_USE_PKCE": True,
+    }
+    return values[name] if name in values else default[0]
+
+
+class Backend(ModelBackend):
+    """Django makes one for every request, so the provider is asked only in `authenticate`."""
+
+    def authenticate(  # type: ignore[override]
+        self, request: HttpRequest, *, nonce: str, code_verifier: str
+    ) -> "User | None":
+        person: User | None = _Exchange(discover()).authenticate(
+            request, nonce=nonce, code_verifier=code_verifier
+        )
+        return person
+
+
+class _Exchange(OIDCAuthenticationBackend):  # type: ignore[misc]
+    def __init__(self, found: dict[str, Any]) -> None:
+        self.found = found
+        super().__init__()
+
+    def get_settings(self, name: str, *default: Any) -> Any:
+        return library_setting(name, *default, found=self.found)
+
+    def verify_token(self, token: str, **options: Any) -> dict[str, Any]:
+        """The library checks the signature and the nonce, and an expiry only if there is one."""
+        claims: dict[str, Any] = super().verify_token(token, **options)
+        provider = settings.COUNTERFOIL_OIDC
+        if claims.get("iss") != provider.issuer:
+            raise SuspiciousOperation("The ID token is from another issuer.")
+        ours = claims.get("aud") in (provider.client_id, [provider.client_id])
+        if not ours or claims.get("azp", provider.client_id) != provider.client_id:
+            raise SuspiciousOperation("The ID token is for another audience.")
+        if not (claims.get("exp") and claims.get("sub")):
+            raise SuspiciousOperation("The ID token has no expiry, or no subject.")
+        return claims
+
+    def get_or_create_user(
+        self, access_token: str, id_token: str, claims: dict[str, Any]
+    ) -> "User":
+        provider = settings.COUNTERFOIL_OIDC
+        self.request.authenticated_at = claims.get("auth_time")
+        if provider.groups_claim not in claims and self.OIDC_OP_USER_ENDPOINT:
+            more = self.get_userinfo(access_token, id_token, claims)
+            if more["sub"] != claims["sub"]:
+                raise ValueError("The user information is about another subject.")
+            claims = more | claims
+        return identities.arrive(provider, claims)

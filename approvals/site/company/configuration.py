@@ -1,0 +1,96 @@
+"""Company sign-in as the environment describes it. The settings module reads this."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from django.core.exceptions import ImproperlyConfigured
+
+from approvals.site import environment
+from effects import canonical
+from effects.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from effects.roles import Role
+
+PREFIX = "COUNTERFOIL_OIDC_"
+MAX_IDENTIFIER_CHARACTERS = 255
+
+
+@dataclass(frozen=True)
+class Grant:
+    roles: frozenset["Role"]
+    groups: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Provider:
+    issuer: str
+    client_id: str
+    client_secret: str = field(repr=False)
+    scopes: str
+    groups_claim: str
+    grants: Mapping[str, Grant]  # By the provider's name for a group.
+
+
+def read() -> Provider | None:
+    if not any(environment.text(name) for name in os.environ if name.startswith(PREFIX)):
+        return None
+    issuer, client_id, secret, groups = map(
+        _required, ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS")
+    )
+    if not is_protected(issuer) or len(issuer) > MAX_IDENTIFIER_CHARACTERS:
+        raise ImproperlyConfigured(f"{PREFIX}ISSUER must be an https address.")
+    if not find_spec("mozilla_django_oidc"):
+        raise ImproperlyConfigured(f"{PREFIX}ISSUER needs Counterfoil's `oidc` extra.")
+    scopes = f"openid {environment.text(f'{PREFIX}SCOPES', 'profile email')}".split()
+    claim = environment.text(f"{PREFIX}GROUPS_CLAIM", "groups")
+    return Provider(
+        issuer, client_id, secret, " ".join(dict.fromkeys(scopes)), claim, _grants(groups)
+    )
+
+
+def is_protected(address: str) -> bool:
+    """Whether nobody on the way can read a secret that is sent there."""
+    try:
+        url = urlsplit(address)
+    except ValueError:
+        return False
+    local = url.scheme == "http" and url.hostname in ("localhost", "127.0.0.1", "::1")
+    return (local or url.scheme == "https") and bool(url.hostname) and url.username is None
+
+
+def _required(name: str) -> str:
+    if value := environment.text(PREFIX + name):
+        return value
+    raise ImproperlyConfigured(f"Company sign-in also needs {PREFIX}{name}.")
+
+
+def _grants(text: str) -> dict[str, Grant]:
+    try:
+        table = canonical.parse(os.fsencode(text))
+        if not (isinstance(table, dict) and table):
+            raise InvalidInput("It names no group.")
+        return {name: _grant(name, value) for name, value in table.items()}
+    except InvalidInput as error:
+        example = '{"Finance": {"roles": ["approver"], "groups": ["finance"]}}'
+        raise ImproperlyConfigured(f"{PREFIX}GROUPS must look like {example}. {error}") from None
+
+
+def _grant(name: str, value: Any) -> Grant:
+    from effects.roles import Role  # It brings much of Django, which most commands never need.
+
+    if not isinstance(value, dict) or value.keys() - {"roles", "groups"}:
+        raise InvalidInput(f"{name!r} may have only roles and groups.")
+    roles, groups = value.get("roles", []), value.get("groups", [])
+    for names in (roles, groups):
+        if not (isinstance(names, list) and all(isinstance(each, str) for each in names)):
+            raise InvalidInput(f"The roles and groups of {name!r} must be lists of names.")
+    if unknown := [role for role in roles if role not in tuple(Role)]:
+        raise InvalidInput(f"{unknown[0]!r} is not one of the roles {', '.join(Role)}.")
+    if bad := [each for each in groups if not each.strip() or set(each) & set(":,")]:
+        raise InvalidInput(f"The group {bad[0]!r} is empty, or has a colon or a comma.")
+    return Grant(frozenset(map(Role, roles)), frozenset(each.strip() for each in groups))

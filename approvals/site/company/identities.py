@@ -1,0 +1,74 @@
+"""From a provider's verified claims to a person. Only the issuer and the subject identify one."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from approvals.authority import locks
+from approvals.directory import changes, people
+from approvals.directory.changes import Actor
+from approvals.models import CompanyIdentity
+from approvals.site.company.configuration import Provider
+from effects import seam
+from effects.contracts import check_name
+from effects.errors import Refused
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+ACTOR = "company sign-in"
+
+
+def arrive(provider: Provider, claims: Mapping[str, Any]) -> "User":
+    """Find or add the person, and give them the roles and groups that the provider says."""
+    subject = check_name(claims["sub"], "sub")
+    held = claims.get(provider.groups_claim)
+    held = held if isinstance(held, list) else [held]
+    grants = [grant for name, grant in provider.grants.items() if name in held]
+    roles = {role for grant in grants for role in grant.roles}
+    groups = {group for grant in grants for group in grant.groups}
+    email = claims.get("email")
+    if not isinstance(email, str) or claims.get("email_verified") in (False, "false"):
+        email = None
+
+    with seam.commit("company_sign_in"):
+        locks.to_change_policy_or_people()
+        person = _known(provider.issuer, subject)
+        if person is None and grants:
+            person = _add(claims.get("preferred_username") or email or subject, subject)
+            link(person, provider.issuer, subject, actor=ACTOR)
+        if person:
+            people.set_membership(person, roles=roles, groups=groups, email=email, actor=ACTOR)
+    # After the commit, so that someone who has left every group has lost their roles.
+    if person is None or not grants:
+        raise Refused("no_group", "Your company account is in no group that has access here.")
+    if not person.is_active:
+        raise Refused("deactivated", "An admin has deactivated your account here.")
+    return person
+
+
+def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
+    """Let this identity, and no other, sign in as the person."""
+    check_name(subject, "subject")
+    with changes.to(person, actor) as change:
+        if (holder := _known(issuer, subject)) == person:
+            return
+        if holder:
+            raise Refused("identity_taken", f"That identity belongs to {holder.get_username()}.")
+        CompanyIdentity.objects.update_or_create(
+            person=person, defaults={"issuer": issuer, "subject": subject}
+        )
+        change.note("company_identity_linked", issuer=issuer, subject=subject)
+
+
+def _known(issuer: str, subject: str) -> "User | None":
+    identity = CompanyIdentity.objects.filter(issuer=issuer, subject=subject).first()
+    return identity.person if identity else None
+
+
+def _add(name: str, subject: str) -> "User":
+    try:
+        return people.add(name, actor=ACTOR)
+    except Refused as refusal:
+        # Not a second account under another name, which could approve the first one's plans.
+        advice = f"If that is you, ask an admin to link it to your company identity, {subject}."
+        raise Refused(refusal.code, f"{refusal} {advice}") from None

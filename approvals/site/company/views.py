@@ -1,0 +1,92 @@
+"""Going to the provider, and coming back."""
+
+import logging
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.core.exceptions import SuspiciousOperation
+from django.http import HttpRequest, HttpResponse
+from django.urls import get_script_prefix
+from django.views.decorators.cache import never_cache
+from jwt import PyJWTError
+from mozilla_django_oidc.views import (
+    OIDCAuthenticationCallbackView,
+    OIDCAuthenticationRequestView,
+)
+from requests import RequestException
+
+from approvals.passkeys import proofs
+from approvals.site.company import backend
+from effects import navigation
+from effects.errors import CounterfoilError
+from effects.roles import public
+from effects.text import visible
+from effects.views.errors import error_page
+
+logger = logging.getLogger(__name__)
+
+_FAILED = "You were not signed in"
+_UNSOUND = (AttributeError, LookupError, PyJWTError, SuspiciousOperation, TypeError, ValueError)
+
+
+class _Departure(OIDCAuthenticationRequestView):  # type: ignore[misc]
+    def __init__(self) -> None:
+        self.found = backend.discover()
+        super().__init__()
+
+    def get_settings(self, name: str, *default: Any) -> Any:
+        return backend.library_setting(name, *default, found=self.found)
+
+    def get_extra_params(self, request: HttpRequest) -> dict[str, str]:
+        return {"prompt": "login", "max_age": "0"} if "again" in request.GET else {}
+
+
+class _Return(OIDCAuthenticationCallbackView):  # type: ignore[misc]
+    def get(self, request: HttpRequest) -> HttpResponse:
+        # On an error the library signs the person out, which any other site could then bring about.
+        return self.login_failure() if "error" in request.GET else super().get(request)
+
+    @property
+    def success_url(self) -> str:
+        asked_for = self.request.session.pop("oidc_login_next", None)
+        if asked_for in (None, get_script_prefix()):
+            return navigation.home_url(self.user)
+        return str(asked_for)
+
+    def login_success(self) -> HttpResponse:
+        response: HttpResponse = super().login_success()
+        at = self.request.authenticated_at
+        self.request.session[proofs.AUTHENTICATED_AT] = at if type(at) in (int, float) else None
+        return response
+
+    def login_failure(self) -> HttpResponse:
+        advice = "It was cancelled, refused by your company's provider, or took too long."
+        return error_page(self.request, 403, _FAILED, advice)
+
+
+def _explained(view: Callable[[HttpRequest], HttpResponse]) -> Callable[..., Any]:
+    @public
+    @never_cache
+    @wraps(view)
+    def explained(request: HttpRequest) -> HttpResponse:
+        try:
+            return view(request)
+        except CounterfoilError as refusal:
+            return error_page(request, 403, _FAILED, visible(str(refusal)))
+        except RequestException as error:
+            # Not its text, in which the library quotes whatever the provider said.
+            status = getattr(error.response, "status_code", "no answer")
+            logger.warning("Company sign-in failed: %s (%s)", type(error).__name__, status)
+            advice = "Your company's provider did not answer as it should. Try again later."
+            return error_page(request, 502, _FAILED, advice)
+        except _UNSOUND as error:
+            logger.warning("Company sign-in refused: %s", visible(repr(error)))
+            advice = "The provider's answer could not be trusted. Try again, or tell an admin."
+            return error_page(request, 403, _FAILED, advice)
+
+    return explained
+
+
+depart = _explained(_Departure.as_view())
+come_back = _explained(_Return.as_view())
