@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from approvals import actions, decisions, exhibit, freshness, outlook, proposals, warnings
 from approvals.models import Plan
+from approvals.passkeys import trust
 from approvals.warnings import Concern
 from effects import seam
 from effects.errors import CounterfoilError
@@ -25,6 +26,7 @@ class Item:
     plan: Plan | None
     obstacle: str = ""  # Why it is left out. Untrusted text.
     concerns: Sequence[Concern] = ()
+    needs_passkey: bool = False
 
     @property
     def fields(self) -> list[exhibit.Row]:
@@ -50,11 +52,13 @@ def preview(digests: Mapping[str, str], person: "User") -> list[Item]:
     ]
 
 
-def approve(digests: Mapping[str, str], person: "User", *, reason: str = "") -> list[Item]:
+def approve(
+    digests: Mapping[str, str], person: "User", *, reason: str = "", assertion: str = ""
+) -> list[Item]:
     """One result for each plan. An item with no obstacle has been approved."""
     proposals.check_text(reason, "reason")
     return [
-        item if item.obstacle else _approve(item, person, reason)
+        item if item.obstacle else _approve(item, person, reason, assertion)
         for item in preview(digests, person)
     ]
 
@@ -68,13 +72,13 @@ def totals(items: Sequence[Item]) -> list[tuple[str, int]]:
     return sorted(sums.items())
 
 
-def _approve(item: Item, person: "User", reason: str) -> Item:
+def _approve(item: Item, person: "User", reason: str, assertion: str) -> Item:
     # Once more, because the approvals before it in this batch may have used up a cap.
     item = _examine(replace(item, plan=Plan.objects.get(id=item.plan_id)), person)
     if item.obstacle:
         return item
     try:
-        decisions.approve(item.plan_id, person, item.digest, reason=reason)
+        decisions.approve(item.plan_id, person, item.digest, reason=reason, assertion=assertion)
     except CounterfoilError as error:
         item = replace(item, obstacle=str(error))
     return replace(item, plan=Plan.objects.get(id=item.plan_id))
@@ -88,6 +92,10 @@ def _examine(item: Item, person: "User") -> Item:
         return replace(item, obstacle=f"{view.why_not} {view.verdict.detail}".strip())
     if item.digest != item.plan.digest:
         return replace(item, obstacle="It is not the plan that you were shown.")
+    if view.needs_passkey:
+        if not trust.usable(person):
+            return replace(item, obstacle="It must be signed with a passkey, and you have none.")
+        item = replace(item, needs_passkey=True)
     concerns = warnings.of_one(view)
     return _warned(item, concerns) if concerns else item
 

@@ -7,11 +7,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.fields.json import KT
 from django.db.models.functions import Left, StrIndex
 
 from approvals import warnings
 from approvals.errors import PlanAltered
-from approvals.models import Approval, Plan
+from approvals.models import Approval, Passkey, Plan
 from approvals.statuses import OPEN, Status
 from approvals.warnings import Concern
 from effects import canonical
@@ -121,6 +122,11 @@ def _uninvolved(key: Any, now: datetime, *, as_seat: bool = True) -> Q:
     """Plans that are not for this person, and that they have neither amended nor approved."""
     given = Approval.objects.filter(plan=OuterRef("id"), revoked_at=None, expires_at__gt=now)
     given = given.filter(Q(person=key) | Q(seat=key) if as_seat else Q(person=key))
+    # One that lacks a signature, or whose passkey has gone, must be given again.
+    passkeys = Passkey.objects.filter(removed_at=None).values("credential_id")
+    given = given.alias(credential=KT("signature__credential_id")).filter(
+        Q(signature__isnull=True, plan__passkey=False) | Q(credential__in=passkeys)
+    )
     amended = Plan.objects.filter(amended_by=key).values(lineage=_LINEAGE)
     return ~Q(subject=key) & ~Q(lineage__in=amended) & Q(~Exists(given))
 

@@ -53,6 +53,10 @@ class Outlook:
         return self.waiting and not self.refusal
 
     @property
+    def needs_passkey(self) -> bool:
+        return bool(self.verdict.rule and self.verdict.rule.passkey)
+
+    @property
     def own_approval(self) -> Approval | None:
         """The approval that this person could take back."""
         own = (a for a in self.verdict.approvals if self.person.pk in (a.person_id, a.seat_id))

@@ -44,12 +44,12 @@ def _proposed(data: Data, actor: str) -> Told:
 
 
 def _approval_given(data: Data, actor: str) -> Told:
-    return "good", f"{actor} approved it{_standing_in(data)}.", _quote(data.get("reason"))
+    return "good", f"{actor} approved it{_manner(data)}.", _quote(data.get("reason"))
 
 
 def _declined(data: Data, actor: str) -> Told:
     reason = data["detail"].removeprefix(f"Declined by {actor}: ")
-    return "stop", f"{actor} declined it{_standing_in(data)}.", _quote(reason)
+    return "stop", f"{actor} declined it{_manner(data)}.", _quote(reason)
 
 
 def _superseded(data: Data, actor: str) -> Told:
@@ -65,8 +65,9 @@ def _judged(tone: str, sentence: str) -> Callable[[Data, str], Told]:
     return lambda data, _: (tone, sentence, data.get("detail", ""))
 
 
-def _standing_in(data: Data) -> str:
-    return f", standing in for {data['on_behalf_of']}" if data.get("on_behalf_of") else ""
+def _manner(data: Data) -> str:
+    standing_in = f", standing in for {data['on_behalf_of']}" if data.get("on_behalf_of") else ""
+    return standing_in + (", and signed with a passkey" if data.get("signature") else "")
 
 
 def _quote(words: str | None) -> str:

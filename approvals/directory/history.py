@@ -27,6 +27,11 @@ _WORDS = {
     "password_set": ("info", "Password changed"),
     "person_deactivated": ("stop", "Deactivated"),
     "person_reactivated": ("good", "Reactivated"),
+    "passkey_enrolled": ("good", "Passkey added"),
+    "passkey_renamed": ("info", "Passkey renamed"),
+    "passkey_removed": ("stop", "Passkey removed"),
+    "passkeys_reset": ("stop", "Passkeys reset"),
+    "company_identity_linked": ("info", "Company identity linked"),
     "stand_in_named": ("info", "Stand-in named"),
     "stand_in_cancelled": ("stop", "Stand-in cancelled"),
 }
@@ -92,6 +97,10 @@ def _detail(event_type: str, data: Mapping[str, Any]) -> str:
         return f"Roles: {roles}. Groups: {groups}."
     if event_type == "email_changed":
         return str(data["email"] or "Removed")
+    if event_type.startswith("passkey"):
+        return str(data.get("name") or ", ".join(data["names"]))
+    if event_type == "company_identity_linked":
+        return f"{data['subject']} at {data['issuer']}"
     if event_type.startswith("stand_in_"):
         return f"{data['person']} for {data['absent']}"
     return ""

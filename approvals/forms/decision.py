@@ -29,6 +29,7 @@ class DecisionForm(forms.Form):
     reason = ReasonField(
         help_text="Optional to approve. A decline needs one, and the agent is told it."
     )
+    assertion = forms.CharField(required=False)
 
 
 class AmendmentNoteForm(forms.Form):
@@ -52,3 +53,4 @@ class SelectionField(forms.Field):
 class BatchForm(forms.Form):
     plan = SelectionField(error_messages={"required": "Select at least one plan first."})
     reason = ReasonField(help_text="Optional. It is recorded with each approval.")
+    assertion = forms.CharField(required=False)

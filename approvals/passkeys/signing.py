@@ -42,6 +42,10 @@ class Offer:
     def possible(self) -> bool:
         return self.enrolled and not self.obstacle
 
+    @property
+    def allows_approval(self) -> bool:
+        return self.possible or not self.required
+
 
 def offer(request: HttpRequest, person: "User", *, required: bool) -> Offer:
     return Offer(required, bool(trust.usable(person)), address.obstacle(request), address.origin())

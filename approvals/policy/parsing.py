@@ -185,8 +185,6 @@ def _rule(table: _Table) -> Rule:
     passkey = table.values.get("passkey", False)
     if not isinstance(passkey, bool):
         table.fail("passkey must be true or false, without quotes.")
-    if passkey:
-        table.fail("passkey is not supported.")
     up_to_minor = None
     if "up_to_minor" in table.values:
         if "currency" not in table.values:

@@ -21,6 +21,6 @@ urlpatterns = [
     path("people/<key>/", people.person, name="person"),
     *(
         path(f"people/<key>/{change}/", people.change, {"change": change}, name=f"person_{change}")
-        for change in ("password", "deactivate", "reactivate")
+        for change in ("password", "passkeys", "deactivate", "reactivate")
     ),
 ]

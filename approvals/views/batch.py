@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods
 from approvals import batch
 from approvals.authority import standing
 from approvals.forms.decision import BatchForm
+from approvals.passkeys import signing
 from effects import seam
 from effects.roles import role_required
 from effects.views.errors import error_page
@@ -37,7 +38,8 @@ def approve_several(request: HttpRequest) -> HttpResponse:
     digests = form.cleaned_data["plan"]
     decided = form.is_valid() and request.POST.get("decision") == "approve"
     if decided:
-        items = batch.approve(digests, person, reason=form.cleaned_data["reason"])
+        reason, assertion = form.cleaned_data["reason"], form.cleaned_data["assertion"]
+        items = batch.approve(digests, person, reason=reason, assertion=assertion)
     else:
         items = batch.preview(digests, person)
     included = [item for item in items if not item.obstacle]
@@ -47,6 +49,7 @@ def approve_several(request: HttpRequest) -> HttpResponse:
         "included": included,
         "left_out": [item for item in items if item.obstacle],
         "totals": batch.totals(included),
+        "signing": signing.offer(request, person, required=any(i.needs_passkey for i in included)),
     }
     status = 422 if form.errors else 200 if included else 409
     return render(request, "approvals/batch.html", context, status=status)

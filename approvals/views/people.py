@@ -13,6 +13,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from approvals.directory import agents, history, people, stand_ins
 from approvals.forms.directory import ChangeForm, NewPersonForm, PersonForm, StandInForm
 from approvals.models import Delegation, StandIn
+from approvals.passkeys import enrolments
 from approvals.policy import revisions, staffing
 from approvals.policy.parsing import PolicyError
 from approvals.views import changes
@@ -64,6 +65,8 @@ def person(request: HttpRequest, key: str) -> HttpResponse:
         is_self=found == request.user,
         may_change=_admin(request).is_superuser or not found.is_superuser,
         delegations=_delegations(found),
+        passkeys=enrolments.of(found),
+        has_enrolled=not enrolments.is_first(found),
         stand_ins=stand_ins.current(seam.now()).filter(Q(person=found) | Q(absent=found)),
         **changes.told(request, events),
     )
@@ -83,7 +86,7 @@ def add(request: HttpRequest) -> HttpResponse:
 
 @role_required(Role.ADMIN)
 def change(request: HttpRequest, key: str, change: str) -> HttpResponse:
-    """The changes that ask nothing but a yes: "password", "deactivate" and "reactivate"."""
+    """The changes that ask only for a yes: "password", "passkeys", "deactivate", "reactivate"."""
     found = _find(key)
     if change == "password" and found == request.user:
         # That page asks for the old one, which whoever finds an open session does not have.
@@ -97,6 +100,9 @@ def change(request: HttpRequest, key: str, change: str) -> HttpResponse:
             password = people.new_password()
             people.set_password(found, password, actor=actor, seen=seen)
             return _password(request, found, password)
+        if change == "passkeys":
+            enrolments.reset(found, actor=actor, seen=seen)
+            return _done(request, found, "Their passkeys are reset. They can now add a new one.")
         people.set_active(found, change == "reactivate", actor=actor, seen=seen)
         return _done(request, found, f"{visible(found.get_username())} is {change}d.")
 

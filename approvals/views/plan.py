@@ -17,6 +17,7 @@ from approvals.errors import PlanAltered
 from approvals.forms.decision import DecisionForm
 from approvals.models import Plan
 from approvals.outlook import Outlook
+from approvals.passkeys import signing
 from approvals.statuses import Status
 from effects import canonical, events, seam
 from effects.errors import InvalidInput, Refused
@@ -76,7 +77,7 @@ def live(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
     version = _version(plan)
     if request.GET.get("shown") == version:
         return HttpResponse(status=204)
-    context = _live_parts(plan, person, version)
+    context = _live_parts(request, plan, person, version)
     # The form is left alone, with its text and its focus, unless the choices in it have changed.
     context["choices_changed"] = request.GET.get("choices") != context["choices"]
     return render(request, "approvals/plan/_live.html", context | {"form": DecisionForm()})
@@ -109,7 +110,7 @@ def page(
 ) -> HttpResponse:
     if problem:  # Show what the refusal found, not what was read before it.
         plan = Plan.objects.get(id=plan.id)
-    context = _live_parts(plan, person, _version(plan))
+    context = _live_parts(request, plan, person, _version(plan))
     view: Outlook = context["view"]
     seats = standing.seats(person, view.now)
     context |= {
@@ -126,12 +127,14 @@ def page(
     return render(request, "approvals/plan.html", context, status=status)
 
 
-def _decide(plan: Plan, person: "User", decision: str, digest: str, reason: str) -> str:
+def _decide(
+    plan: Plan, person: "User", decision: str, digest: str, reason: str, assertion: str
+) -> str:
     if decision == "approve":
-        decisions.approve(plan.id, person, digest, reason=reason)
+        decisions.approve(plan.id, person, digest, reason=reason, assertion=assertion)
         return "Your approval is recorded."
     if decision == "decline":
-        decisions.decline(plan.id, person, digest, reason=reason)
+        decisions.decline(plan.id, person, digest, reason=reason, assertion=assertion)
         return "You declined this plan. It will not be sent."
     decisions.revoke(plan.id, person)
     return "Your approval is taken back."
@@ -145,17 +148,19 @@ def _version(plan: Plan) -> str:
     return canonical.digest(repr(state))[:16]
 
 
-def _live_parts(plan: Plan, person: "User", version: str) -> dict[str, Any]:
+def _live_parts(request: HttpRequest, plan: Plan, person: "User", version: str) -> dict[str, Any]:
     view = outlook.of(plan, person, seam.now())
     operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
     own = view.own_approval
-    choices = (view.status, view.may_approve, view.may_decline, own and own.id)
+    offer = signing.offer(request, person, required=view.needs_passkey)
+    choices = (view.status, view.may_approve, view.may_decline, own and own.id, offer)
     known = {} if view.altered else plan.document.arguments
     superseded = plan.status == Status.SUPERSEDED
     return {
         "plan": plan,
         "view": view,
         "version": version,
+        "signing": offer,
         "choices": canonical.digest(repr(choices))[:16],
         "operation": operation,
         "result": _recorded(operation.output, known) if operation else [],

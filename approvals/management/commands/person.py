@@ -3,15 +3,19 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
+from django.conf import settings
+
 from approvals.directory import people
-from effects.errors import InvalidInput
+from approvals.passkeys import enrolments
+from approvals.site.company import identities
+from effects.errors import InvalidInput, UsageError
 from effects.management import base, terminal
 from effects.roles import Role
 from effects.text import visible
 
 
 class Command(base.Command):
-    help = "Add and list people, and set their passwords."
+    help = "Add and list people, and manage how they sign in."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = self.add_subcommand(parser, "add", self.add, "Add a person.")
@@ -44,6 +48,15 @@ class Command(base.Command):
                 action="store_true",
                 help="Read the password from standard input. Otherwise one is made and printed.",
             )
+        reset = self.add_subcommand(
+            parser, "reset-passkeys", self.reset_passkeys, "Remove all of a person's passkeys."
+        )
+        reset.add_argument("name", metavar="NAME")
+        link = self.add_subcommand(
+            parser, "link", self.link, "Let a company identity sign in as this person."
+        )
+        link.add_argument("name", metavar="NAME")
+        link.add_argument("subject", metavar="SUBJECT", help="The `sub` of their ID token.")
 
     def add(
         self,
@@ -71,6 +84,16 @@ class Command(base.Command):
         password = _read_password() if password_stdin else people.new_password()
         people.set_password(person, password, actor=terminal.actor())
         self._report(f"Set the password of {name}.", None if password_stdin else password)
+
+    def reset_passkeys(self, *, name: str, **options: Any) -> None:
+        enrolments.reset(people.find(name), actor=terminal.actor())
+        self.stdout.write(visible(f"Reset the passkeys of {name}, who can now add a new one."))
+
+    def link(self, *, name: str, subject: str, **options: Any) -> None:
+        if not (provider := getattr(settings, "COUNTERFOIL_OIDC", None)):
+            raise UsageError("Company sign-in is not set up: COUNTERFOIL_OIDC_ISSUER is not set.")
+        identities.link(people.find(name), provider.issuer, subject, actor=terminal.actor())
+        self.stdout.write(visible(f"{subject} at {provider.issuer} now signs in as {name}."))
 
     def show(self, *, json: bool, **options: Any) -> None:
         rows = [

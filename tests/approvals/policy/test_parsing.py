@@ -52,7 +52,7 @@ def test_a_file_that_cannot_be_read_is_refused_with_the_cause(saved, words):
         ('then = "approve"', 'unknown value of then "approve"'),
         ('then = "allow"; quorum = 2', 'quorum has no effect unless then = "ask"'),
         ('then = "ask"; quorum = true', "quorum must be a whole number"),
-        ('then = "ask"; passkey = true', "passkey is not supported"),
+        ('then = "ask"; passkey = "yes"', "passkey must be true or false"),
         ('then = "ask"; hold_seconds = 86_400', "hold_seconds must be less than expires_seconds"),
         ('then = "allow"; up_to_minor = 5', "up_to_minor needs a currency"),
         ('then = "allow"; currency = "EURO"', '"EURO" is not an ISO 4217'),
