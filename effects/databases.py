@@ -6,16 +6,24 @@ from typing import Any, Literal
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
+from django.db import InterfaceError, InternalError, OperationalError
 
 POSTGRESQL = "django.db.backends.postgresql"
 SQLITE = "django.db.backends.sqlite3"
 
-# Writers take turns on SQLite, and giving up may mean failing to record a provider's answer.
+# Writers wait for each other's locks, and giving up may mean failing to record a provider's answer.
 BUSY_TIMEOUT_SECONDS = 60
 # Without a limit, libpq waits for a silent host as long as the kernel does.
 CONNECT_TIMEOUT_SECONDS = 10
 # Long enough that a busy thread rarely reconnects, short enough to follow a failover.
 CONNECTION_AGE_SECONDS = 600
+# A commit takes milliseconds. A process that is silent inside one for a default lease is frozen
+# or cut off, and the server ends its session to free its locks.
+IDLE_IN_TRANSACTION_SECONDS = 30
+
+#: The database's own failures, which may pass. The driver calls it an internal error when a
+#: server is read-only, or has ended a session that was idle in a transaction.
+OUTAGES = (OperationalError, InterfaceError, InternalError)
 
 
 def configuration(location: str | Path) -> dict[str, Any]:
@@ -38,7 +46,9 @@ def configuration(location: str | Path) -> dict[str, Any]:
         return _sqlite(entry["NAME"])
     if entry["ENGINE"] != POSTGRESQL:
         raise ImproperlyConfigured("The database URL must start with postgres:// or sqlite://.")
-    entry.setdefault("OPTIONS", {}).setdefault("connect_timeout", CONNECT_TIMEOUT_SECONDS)
+    options = entry.setdefault("OPTIONS", {})
+    options.setdefault("connect_timeout", CONNECT_TIMEOUT_SECONDS)
+    options["options"] = _session(options.get("options", ""))
     return entry
 
 
@@ -53,6 +63,15 @@ def journal_mode() -> Literal["WAL", "PERSIST"]:
         version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
     )
     return "WAL" if fixed else "PERSIST"
+
+
+def _session(from_url: str) -> str:
+    """The last value of a setting wins, so the URL can change any but the isolation level."""
+    return (
+        f"-c idle_in_transaction_session_timeout={IDLE_IN_TRANSACTION_SECONDS}s "
+        f"-c lock_timeout={BUSY_TIMEOUT_SECONDS}s -c synchronous_commit=on {from_url} "
+        r"-c default_transaction_isolation=read\ committed"
+    )
 
 
 def _sqlite(path: str | Path) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import connection
 
-from effects import calls, leases, processes, seam
+from effects import calls, databases, leases, processes, seam
 from effects.contracts import AttemptOutcome
 from effects.ledger import answers, claims, outcomes
 from effects.ledger.values import Claim, Errand, Outcome, Request, Step
@@ -78,7 +78,7 @@ class Dispatcher:
     def _send(self, claim: Claim) -> Outcome:
         try:
             allowed = claims.may_still_send(claim)
-        except (OperationalError, InterfaceError):
+        except databases.OUTAGES:
             allowed = False
         if not allowed:
             return WITHHELD
@@ -94,7 +94,7 @@ class Dispatcher:
         while True:
             try:
                 operations = outcomes.record(self.registration.contract, sends)
-            except (OperationalError, InterfaceError):
+            except databases.OUTAGES:
                 if (seconds := next(waits, None)) is None:
                     raise
                 connection.close()

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 
+from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from effects import processes
@@ -75,7 +76,17 @@ def lock(names: Iterable[str], *, shared: bool = False) -> None:
     if keys := sorted({_lock_key(name) for name in names}):
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
         with connection.cursor() as cursor:
-            cursor.execute(f"SELECT {function}(key) FROM unnest(%s::bigint[]) AS key", [keys])
+            cursor.execute(
+                f"SELECT current_setting('transaction_isolation'), {function}(key) "
+                "FROM unnest(%s::bigint[]) AS key",
+                [keys],
+            )
+            isolation = cursor.fetchone()[0]
+        if isolation != "read committed":
+            raise ImproperlyConfigured(
+                f"At {isolation}, a commit misses what was changed while it waited for a lock. "
+                'Set "isolation_level" to READ_COMMITTED in the OPTIONS of the default database.'
+            )
 
 
 def _lock_key(name: str) -> int:

@@ -6,9 +6,9 @@ import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
-from django.db import Error, InterfaceError, OperationalError, connections
+from django.db import Error, connections
 
-from effects import bell, due, redaction, seam
+from effects import bell, databases, due, redaction, seam
 from effects.due import Job
 from effects.executor import DEFAULT_LEASE_SECONDS
 
@@ -101,7 +101,7 @@ class Worker:
             return []
         try:
             return list(due.jobs(search, [finder]))
-        except (OperationalError, InterfaceError):
+        except databases.OUTAGES:
             raise
         except Exception as error:
             logger.error("A search for work failed: %s", redaction.trace(error))

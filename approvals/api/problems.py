@@ -4,13 +4,12 @@ import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja.errors import AuthenticationError, ValidationError
 
 from approvals.api.access import RateLimited
 from approvals.api.schemas import Problem
-from effects import redaction
+from effects import databases, redaction
 from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.text import visible
 
@@ -81,7 +80,7 @@ def for_error(request: HttpRequest, error: Exception) -> HttpResponse:
             return problem(error.code, str(error))
         case Refused():
             return problem("conflict", str(error))
-        case OperationalError() | InterfaceError():
+        case _ if isinstance(error, databases.OUTAGES):
             logger.error("The database cannot be used: %s", redaction.describe(error))
             return problem("database_unavailable", f"The database did not answer. {_REPEAT}")
     logger.error("%s failed:\n%s", visible(request.path), redaction.trace(error))

@@ -34,6 +34,10 @@ def for_writing(after_migrating: Callable[[], object] | None = None) -> None:
     make_home()
     # Outlives a crash, so that the steps after the last migration are not skipped next time.
     unfinished = settings.COUNTERFOIL_HOME / "migrating"
+    # First without the locks, so that a process frozen while it holds one stops nobody's start.
+    if not (unfinished.exists() or any(_is_behind(alias) for alias in connections)):
+        connections.close_all()
+        return
     with home.locked(settings.COUNTERFOIL_HOME), _other_hosts_kept_out():
         due = [alias for alias in connections if unfinished.exists() or _is_behind(alias)]
         if not due:
@@ -85,6 +89,7 @@ def _other_hosts_kept_out() -> Iterator[None]:
     try:
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
+                cursor.execute("SET lock_timeout = 0")  # Another host's migration may be long.
                 cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         yield
     finally:

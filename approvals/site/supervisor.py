@@ -16,6 +16,8 @@ POLL_SECONDS = 0.1
 FIRST_DELAY_SECONDS = 0.5
 # A child that keeps failing is still tried twice a minute: its database may come back.
 LONGEST_DELAY_SECONDS = 30.0
+# A stopped process keeps SQLite's write lock until it dies. Others wait twice this long for it.
+FROZEN_SECONDS = 30.0
 
 
 @dataclass
@@ -32,9 +34,10 @@ class Child:
     process: subprocess.Popen[bytes] | None = field(default=None, init=False)
     starts_at: float = field(default=0.0, init=False)
     delay_seconds: float = field(default=0.0, init=False)
+    frozen_at: float | None = field(default=None, init=False)
 
     def start(self) -> None:
-        self.starts_at = time.monotonic()
+        self.starts_at, self.frozen_at = time.monotonic(), None
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", tether.__name__, self.module, *self.arguments],
             stdin=subprocess.PIPE,
@@ -42,6 +45,21 @@ class Child:
             # The child imports what this process would, wherever that was found.
             env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "PYTHONUNBUFFERED": "1"},
         )
+
+    def kill_if_frozen(self) -> bool:
+        if self.process is None or self.process.returncode is not None:
+            return False
+        # Ctrl-Z stops this process too, so by the time it asks, the child is running again.
+        changed, status = os.waitpid(self.process.pid, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+        if changed:
+            self.frozen_at = time.monotonic() if os.WIFSTOPPED(status) else None
+            if os.WIFEXITED(status) or os.WIFSIGNALED(status):
+                self.process.returncode = os.waitstatus_to_exitcode(status)  # It is told only once.
+        if self.frozen_at is None or time.monotonic() - self.frozen_at < FROZEN_SECONDS:
+            return False
+        self.process.kill()
+        self.process.wait()
+        return True
 
     def reap(self) -> str | None:
         """If the process has ended, say how, and set the time of its next start."""
@@ -89,6 +107,8 @@ class Supervisor:
         self.stop_requests += 1
 
     def _tend(self, child: Child, *, has_served: bool) -> None:
+        if child.kill_if_frozen():
+            self.report(f"The {child.name} has been stopped for {FROZEN_SECONDS:g} s.")
         ending = child.reap()
         if self.stop_requests:
             return  # Ctrl-C reaches the children too, so this is no failure.

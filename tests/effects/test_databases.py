@@ -52,4 +52,4 @@ def test_postgresql_connections_last_and_are_checked_and_keep_the_urls_options()
     entry = databases.configuration("postgres://gate@localhost/ledger?connect_timeout=3")
 
     assert (entry["CONN_MAX_AGE"], entry["CONN_HEALTH_CHECKS"]) == (600, True)
-    assert entry["OPTIONS"] == {"connect_timeout": 3}
+    assert entry["OPTIONS"]["connect_timeout"] == 3

@@ -1,5 +1,5 @@
 import pytest
-from django.db import OperationalError, connection
+from django.db import InternalError, OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
 from approvals import proposals
@@ -167,7 +167,11 @@ def test_a_destination_that_cannot_be_read_records_nothing(api, gateway):
 
 @pytest.mark.parametrize(
     ("error", "expected"),
-    [(OperationalError, (503, "database_unavailable")), (KeyError, (500, "internal_error"))],
+    [
+        (OperationalError, (503, "database_unavailable")),
+        (InternalError, (503, "database_unavailable")),  # As from a read-only PostgreSQL.
+        (KeyError, (500, "internal_error")),
+    ],
 )
 def test_a_fault_of_the_gateway_is_logged_and_not_shown(api, monkeypatch, caplog, error, expected):
     def fail(*arguments):
