@@ -1,4 +1,4 @@
-"""The ledger's tables. Only `effects.ledger` and `effects.events` write to them."""
+"""The ledger's tables. Heartbeats aside, only `effects.ledger` and `effects.events` write them."""
 
 import json
 from datetime import datetime
@@ -186,3 +186,13 @@ class Pause(models.Model):
 
     def __str__(self) -> str:
         return self.contract_name or "every action"
+
+
+class Heartbeat(models.Model):
+    """When a running worker last looked for work. It is overwritten, and is not history."""
+
+    worker = models.TextField(primary_key=True)
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.worker

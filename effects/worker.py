@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from django.db import Error, connections
 
-from effects import bell, databases, due, redaction, seam
+from effects import bell, databases, due, heartbeats, logs, redaction, registry, seam
 from effects.due import Job
 from effects.executor import DEFAULT_LEASE_SECONDS
 
@@ -52,6 +52,7 @@ class Worker:
         self._resting: dict[str, float] = {}
         self._wake = threading.Event()
         self._stopping = False
+        self._pulse = heartbeats.Pulse()
 
     def run(self, *, once: bool = False) -> None:
         """Work until `stop`, or with `once` until nothing is due."""
@@ -92,6 +93,8 @@ class Worker:
                 if job.key not in self._in_hand and len(lane.waiting) < limit:
                     self._hand_over(job, lane)
             self._changed.notify_all()
+        if not once:
+            self._pulse.beat()
         return len(jobs)
 
     def _find(self, finder: due.Finder, search: due.Search) -> list[Job]:
@@ -124,7 +127,8 @@ class Worker:
 
     def _serve(self, lane: _Lane) -> None:
         while job := self._next(lane):
-            failed = not self._attempt(job)
+            with logs.about(_operation_of(job)):
+                failed = not self._attempt(job)
             with self._changed:
                 lane.running -= 1
                 self._in_hand.discard(job.key)
@@ -159,3 +163,9 @@ class Worker:
         deadline = time.monotonic() + SHUTDOWN_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
+        self._pulse.stop()
+
+
+def _operation_of(job: Job) -> str | None:
+    """In a contract's lane, the key is an operation's ID. Other lanes have keys of their own."""
+    return job.key if any(name == job.lane for name, _ in registry.registrations) else None

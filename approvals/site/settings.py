@@ -3,13 +3,15 @@
 Importing this module creates nothing: `preparation` makes the home folder when a command needs it.
 """
 
+import re
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import django
+from django.core.exceptions import ImproperlyConfigured
 
-from approvals.site import environment, home
+from approvals.site import environment, home, logs
 from approvals.site.company import configuration as company
 
 # Counterfoil
@@ -45,10 +47,9 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TIME_ZONE = "UTC"
 USE_TZ = True
 
+_apps = [*environment.apps("COUNTERFOIL_APPS"), "approvals", "effects"]
 INSTALLED_APPS = [
-    *environment.apps("COUNTERFOIL_APPS"),
-    "approvals",
-    "effects",
+    *_apps,
     "approvals.site.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -61,6 +62,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "approvals.site.logs.requests",
     "django.middleware.security.SecurityMiddleware",
     "approvals.site.security.content_security_policy",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -98,17 +100,18 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [_root / "static"] if _in_checkout else []
 WHITENOISE_USE_FINDERS = True  # Serves the files where they lie, with no collectstatic step.
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {
-        "django": {"handlers": [], "level": "WARNING"},
-        "django.request": {"level": "ERROR"},  # A 4xx is an answer, not a fault of the server.
-    },
-}
+# Logs and metrics
+
+COUNTERFOIL_LOG_LEVEL = logs.choice("COUNTERFOIL_LOG_LEVEL", logs.LEVELS, "warning")
+COUNTERFOIL_LOG_FORMAT = logs.choice("COUNTERFOIL_LOG_FORMAT", logs.FORMATTERS, "text")
+LOGGING = logs.configuration(COUNTERFOIL_LOG_LEVEL, COUNTERFOIL_LOG_FORMAT, _apps)
+
+COUNTERFOIL_METRICS_TOKEN = environment.text("COUNTERFOIL_METRICS_TOKEN")
+if not re.fullmatch(r"([!-~]{16,})?", COUNTERFOIL_METRICS_TOKEN):
+    raise ImproperlyConfigured(
+        "COUNTERFOIL_METRICS_TOKEN must be 16 or more ASCII characters with no space, "
+        "such as `openssl rand -hex 32` prints."
+    )
 
 # The public address
 
@@ -120,7 +123,7 @@ ALLOWED_HOSTS = [f"[{_host}]" if ":" in _host else _host, *_loopback]
 CSRF_TRUSTED_ORIGINS = [COUNTERFOIL_URL]
 CSRF_FAILURE_VIEW = "effects.views.errors.csrf_failure"
 CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
-SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+SECURE_REDIRECT_EXEMPT = [r"^healthz(/worker)?$"]
 # `serve` listens on loopback only, so any other address means that a proxy stands in front.
 COUNTERFOIL_BEHIND_PROXY = _https or ALLOWED_HOSTS[0] not in _loopback
 if _https:

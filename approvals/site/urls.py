@@ -6,6 +6,8 @@ from approvals.site import views
 
 urlpatterns = [
     path("healthz", views.health, name="health"),
+    path("healthz/worker", views.health, {"needs_worker": True}, name="worker_health"),
+    path("metrics", views.metrics, name="metrics"),
     path("admin/", admin.site.urls),
     path("desk/", include("effects.urls")),
     path("", include("approvals.urls")),

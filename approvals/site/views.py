@@ -1,21 +1,55 @@
+"""What load balancers and monitors ask."""
+
 import logging
 
-from django.db import Error, connection
-from django.http import HttpRequest, JsonResponse
+from django.conf import settings
+from django.db import Error
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.utils.crypto import constant_time_compare
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
+from prometheus_client.exposition import choose_encoder
+
+from approvals.site.metrics import Gateway
+from effects import heartbeats, redaction, seam
 
 logger = logging.getLogger(__name__)
 
 
 @never_cache
 @require_safe
-def health(request: HttpRequest) -> JsonResponse:
+def health(request: HttpRequest, *, needs_worker: bool = False) -> JsonResponse:
+    """Without a worker it is still 200: people must be able to decide, and to see the warning."""
     try:
-        with connection.cursor() as cursor:
-            # A real table, since SQLite answers SELECT 1 without looking at its file.
-            cursor.execute("SELECT 1 FROM django_migrations LIMIT 1")
+        workers = heartbeats.workers(seam.now())
     except Error as error:
-        logger.error("The database cannot be reached: %s", error)
-        return JsonResponse({"status": "database_unreachable"}, status=503)
-    return JsonResponse({"status": "ok"})
+        return _database_unreachable(error)
+    if workers:
+        return JsonResponse({"status": "ok"})
+    return JsonResponse({"status": "no_worker"}, status=503 if needs_worker else 200)
+
+
+@never_cache
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    if not settings.COUNTERFOIL_METRICS_TOKEN:
+        raise Http404
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    is_right = constant_time_compare(token.strip(), settings.COUNTERFOIL_METRICS_TOKEN)
+    if not (is_right and scheme.lower() == "bearer"):
+        return HttpResponse(
+            "Send COUNTERFOIL_METRICS_TOKEN as a bearer token.\n",
+            content_type="text/plain",
+            status=401,
+            headers={"WWW-Authenticate": "Bearer"},
+        )
+    encode, content_type = choose_encoder("text/plain")  # Which every scraper reads.
+    try:
+        return HttpResponse(encode(Gateway()), content_type=content_type)
+    except Error as error:
+        return _database_unreachable(error)
+
+
+def _database_unreachable(error: Error) -> JsonResponse:
+    logger.error("The database cannot be reached: %s", redaction.describe(error))
+    return JsonResponse({"status": "database_unreachable"}, status=503)

@@ -4,6 +4,9 @@ import os
 import resource
 
 from django.conf import settings
+from gunicorn import glogging
+
+from approvals.site import logs
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "approvals.site.settings")
 
@@ -19,7 +22,19 @@ graceful_timeout = 3
 # Django decides whether to believe a proxy's X-Forwarded-Proto.
 secure_scheme_headers: dict[str, str] = {}
 control_socket_disable = True  # Its default path is shared by every gunicorn of this user.
-loglevel = "warning"
+loglevel = settings.COUNTERFOIL_LOG_LEVEL
+
+
+class Logger(glogging.Logger):  # type: ignore[misc]
+    """Gunicorn's own lines, in the site's format. `logconfig_dict` would log every request too."""
+
+    def setup(self, cfg: object) -> None:
+        super().setup(cfg)
+        for handler in self.error_log.handlers:
+            handler.setFormatter(logs.FORMATTERS[settings.COUNTERFOIL_LOG_FORMAT]())
+
+
+logger_class = Logger
 
 
 def on_starting(server: object) -> None:

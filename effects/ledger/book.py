@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
-from effects import canonical, events, recovery, registry, rows, seam
+from effects import canonical, events, logs, recovery, registry, rows, seam
 from effects.contracts import UNCERTAIN, AttemptOutcome, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.errors import NotFound
@@ -228,6 +228,12 @@ class Book:
         rows.insert(Attempt, [each for each in attempts if each.id is None])
         rows.update(Attempt, _ATTEMPT_STATE, ["id"], [(a, [a.id]) for a in attempts if a.id])
         events.append_all([draft for entry in entries for draft in entry.drafts])
+        logs.status_changes(
+            (entry.operation.id, draft.type)
+            for entry in entries
+            for draft in entry.drafts
+            if draft.type in MOVES
+        )
         for entry in entries:
             guard = registry.guards.get(entry.operation.guard or "")
             if guard and entry.drafts:

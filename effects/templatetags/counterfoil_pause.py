@@ -1,8 +1,9 @@
-"""The pauses in force, for the banner on every page."""
+"""Why nothing is being sent, for the banners on every page."""
 
 from django import template
 from django.template import Context
 
+from effects import heartbeats, seam
 from effects.ledger import pauses
 from effects.models import Pause
 from effects.roles import Role, has_role
@@ -13,10 +14,19 @@ register = template.Library()
 @register.simple_tag(takes_context=True)
 def pauses_in_force(context: Context) -> list[Pause]:
     """Who paused what, and why, is for people who have signed in."""
-    request = getattr(context, "request", None)
-    return pauses.in_force() if request and request.user.is_authenticated else []
+    return pauses.in_force() if _is_signed_in(context) else []
+
+
+@register.simple_tag(takes_context=True)
+def no_worker_runs(context: Context) -> bool:
+    return _is_signed_in(context) and not heartbeats.workers(seam.now())
 
 
 @register.simple_tag(takes_context=True)
 def may_resume(context: Context) -> bool:
     return has_role(context.request.user, Role.OPERATOR)  # type: ignore[attr-defined]
+
+
+def _is_signed_in(context: Context) -> bool:
+    request = getattr(context, "request", None)
+    return bool(request and request.user.is_authenticated)

@@ -12,6 +12,7 @@ from effects.worker import DEFAULT_CONCURRENCY, Worker
 
 class Command(base.Command):
     help = "Admit, send and recover whatever is due."
+    requires_system_checks = "__all__"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--once", action="store_true", help="Do what is due, then exit.")

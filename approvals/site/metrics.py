@@ -1,0 +1,142 @@
+"""Prometheus metrics, read from the database at each scrape.
+
+No process counts anything, so every host gives the same answer and a restart loses nothing. Each
+query reads open work or the latest sends, never all history.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Min, Q
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from approvals import inbox
+from approvals.models import Channel, Message, Plan
+from approvals.statuses import Status
+from effects import desk, heartbeats, seam
+from effects.contracts import AttemptOutcome, EffectStatus
+from effects.ledger import pauses
+from effects.models import Attempt, Operation, Pause
+
+LATENCY_WINDOW = timedelta(minutes=10)
+# Enough for a steady 99th percentile, and few enough to sort in passing.
+MOST_SENDS = 1000
+QUANTILES = (0.5, 0.9, 0.99)
+# Any other attempt may have been closed by a recovery or an operator, long after its send.
+ANSWERED = {
+    AttemptOutcome.SUCCEEDED,
+    AttemptOutcome.REFUSED,
+    AttemptOutcome.PENDING,
+    AttemptOutcome.FLAWED,
+}
+
+
+class Gateway(Collector):
+    def collect(self) -> Iterator[Metric]:
+        now = seam.now()
+        paused = [pause.contract_name for pause in pauses.in_force()]
+        yield from _plans(now)
+        yield from _doubts(now)
+        yield _gauge("workers", "Workers that are running.", len(heartbeats.workers(now)))
+        yield _gauge(
+            "worker_lag_seconds",
+            "How long the oldest work that is due has waited for a worker.",
+            _age(_oldest_due(now, paused), now),
+        )
+        yield _gauge("paused", "1 while all sending is paused.", Pause.EVERYTHING in paused)
+        yield _gauge("actions_paused", "Actions paused by name.", len(list(filter(None, paused))))
+        yield _send_latency(now)
+        yield from _notifications(now)
+
+
+def _plans(now: datetime) -> Iterator[Metric]:
+    found = inbox.waiting(now).aggregate(count=Count("*"), since=Min("created_at"))
+    yield _gauge("plans_waiting", "Plans that wait for approval.", found["count"])
+    yield _gauge(
+        "oldest_waiting_seconds", "Age of the oldest waiting plan.", _age(found["since"], now)
+    )
+
+
+def _doubts(now: datetime) -> Iterator[Metric]:
+    quarantined = Q(status=EffectStatus.QUARANTINED)
+    found = desk.in_doubt(now).aggregate(
+        unknown=Count("id", filter=~quarantined),
+        oldest=Min("since", filter=~quarantined),
+        quarantined=Count("id", filter=quarantined),
+    )
+    yield _gauge("operations_unknown", "Unknown outcomes still in recovery.", found["unknown"])
+    yield _gauge(
+        "oldest_unknown_seconds",
+        "How long the oldest outcome in recovery has been unknown.",
+        _age(found["oldest"], now),
+    )
+    yield _gauge(
+        "operations_quarantined", "Operations that wait for an operator.", found["quarantined"]
+    )
+    yield _gauge("incidents_open", "Incidents not acknowledged.", desk.open_incidents().count())
+
+
+def _oldest_due(now: datetime, paused: list[str]) -> datetime | None:
+    """What a pause holds back, or what no worker could run, is not the workers' lag."""
+    approved, unsent = Q(status=Status.APPROVED), Q(status=EffectStatus.PREPARED)
+    if Pause.EVERYTHING not in paused:
+        approved &= Q(action__in=paused)
+        unsent &= Q(contract_name__in=paused)
+    plans = Plan.objects.filter(status__in=[Status.AWAITING_APPROVAL, Status.APPROVED])
+    operations = Operation.objects.filter(arguments__isnull=False).exclude(
+        unsent | Q(status=EffectStatus.QUARANTINED)
+    )
+    times = [
+        work.filter(due_at__lte=now).aggregate(since=Min("due_at"))["since"]
+        for work in (plans.exclude(approved), operations)
+    ]
+    return min(filter(None, times), default=None)
+
+
+def _send_latency(now: datetime) -> Metric:
+    latest = Attempt.objects.order_by("-id").values_list(
+        "operation__contract_name", "outcome", "started_at", "stopped_at"
+    )
+    durations = defaultdict(list)
+    for action, outcome, started_at, stopped_at in latest[:MOST_SENDS]:
+        if outcome in ANSWERED and stopped_at and stopped_at > now - LATENCY_WINDOW:
+            durations[action].append((stopped_at - started_at).total_seconds())
+    metric = Metric(
+        "counterfoil_send_latency_seconds",
+        "From the claim of a recent send to the provider's answer.",
+        "summary",
+    )
+    for action, seconds in sorted(durations.items()):
+        seconds.sort()
+        for quantile in QUANTILES:
+            value = seconds[math.ceil(len(seconds) * quantile) - 1]
+            metric.add_sample(metric.name, {"action": action, "quantile": str(quantile)}, value)
+    return metric
+
+
+def _notifications(now: datetime) -> Iterator[Metric]:
+    waiting = GaugeMetricFamily(
+        "counterfoil_notifications_waiting", "Messages not yet delivered.", labels=["channel"]
+    )
+    oldest = GaugeMetricFamily(
+        "counterfoil_oldest_notification_seconds",
+        "Age of the oldest message not yet delivered.",
+        labels=["channel"],
+    )
+    for channel in Channel.values:
+        messages = Message.objects.filter(channel=channel)
+        found = messages.aggregate(count=Count("*"), since=Min("created_at"))
+        waiting.add_metric([channel], found["count"])
+        oldest.add_metric([channel], _age(found["since"], now))
+    yield from (waiting, oldest)
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"counterfoil_{name}", meaning, value=value)
+
+
+def _age(since: datetime | None, now: datetime) -> float:
+    return max(0, (now - since).total_seconds()) if since else 0
