@@ -7,8 +7,9 @@ from approvals.passkeys.enrolments import MAX_NAME_CHARACTERS
 
 class NameForm(forms.Form):
     name = forms.CharField(
+        label="Name for the passkey",
         max_length=MAX_NAME_CHARACTERS,
-        help_text="To tell it from your others, such as “Work laptop”.",
+        help_text="Such as “Work laptop”.",
         widget=forms.TextInput(attrs={"autocomplete": "off"}),
     )
 

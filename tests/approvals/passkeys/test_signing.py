@@ -1,5 +1,7 @@
 import json
+import re
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 from django.utils import timezone
@@ -29,11 +31,15 @@ def told(plan, event_type="approval_given"):
     return events.history(plan.stream).get(type=event_type).data
 
 
-def test_a_signed_approval_is_sent(gateway, device):
+def test_a_signed_approval_is_sent_under_the_manuals_rule(gateway, device):
+    manual = (Path(__file__).parents[3] / "docs/passkeys.md").read_text()
+    rule = re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1]
+    gateway.activate(rule.replace("purchase_order", "transfer"))
     plan = gateway.propose()
     device.approve(plan)
     gateway.work()
     assert (gateway.status(plan), len(gateway.transfer.effects)) == ("applied", 1)
+    assert plan.passkey
     assert not Nonce.objects.exists()
 
 
@@ -201,3 +207,22 @@ def test_a_lost_reply_is_resent_under_the_same_signature(fake_clock, gateway, de
         gateway.work()
         fake_clock.advance(60)
     assert (gateway.transfer.sends, len(gateway.transfer.effects)) == (2, 1)
+
+
+def test_the_history_of_all_this_passes_the_audit(gateway, device, run_command):
+    sent, waiting, declined = (gateway.propose(name) for name in ("sent", "waiting", "declined"))
+    assertion = device.sign(sent, waiting)
+    gateway.approve(sent, assertion=assertion)
+    gateway.work()
+    gateway.approve(waiting, assertion=assertion)
+    spare = enrol(gateway.approver, "Spare", voucher=device)
+    enrolments.rename(gateway.approver, spare.passkey, "Phone")
+    spare.remove(device.passkey)
+    spare.approve(waiting)
+    signed = {"reason": "No", "assertion": spare.sign(declined, verb="decline")}
+    decisions.decline(declined.id, gateway.approver, declined.digest, **signed)
+    gateway.work()
+    enrolments.reset(gateway.approver, actor="test")
+
+    assert len(gateway.transfer.effects) == 2
+    assert "by a passkey" in " ".join(run_command("audit", "verify")[0].split())

@@ -1,5 +1,8 @@
 import html
 import logging
+import re
+import shlex
+from pathlib import Path
 
 import httpx
 import pytest
@@ -202,3 +205,11 @@ def test_a_bad_variable_is_named(provider, monkeypatch, name, value):
     monkeypatch.setenv(f"COUNTERFOIL_OIDC_{name}", value)
     with pytest.raises(ImproperlyConfigured, match=f"COUNTERFOIL_OIDC_{name}"):
         configuration.read()
+
+
+def test_the_manuals_variables_are_read(monkeypatch):
+    manual = (Path(__file__).parents[3] / "docs/company-sign-in.md").read_text()
+    for word in shlex.split(re.search(r"```sh\n(.*?)```", manual, re.DOTALL)[1]):
+        if word != "export":
+            monkeypatch.setenv(*word.split("=", 1))
+    assert configuration.read().grants["Platform"].roles == {Role.ADMIN, Role.OPERATOR}
