@@ -46,10 +46,13 @@ def admit(
     It weighs the plan's own approvals, or else those whose IDs are `presented`.
     """
     calls.refuse_open_transaction()
-    with cases.opened("admit", cases.find(plan_id)) as case:
+    plan = cases.find(plan_id)
+    if not plan.open:  # No plan opens again, so a worker that comes second needs no lock.
+        return _too_late(plan)
+    with cases.opened("admit", plan) as case:
         plan = case.plan
         if not plan.open:
-            return Admission("replayed" if plan.admitted else plan.reason or plan.status)
+            return _too_late(plan)
         approvals = None if presented is None else list(Approval.objects.filter(id__in=presented))
         verdict = review.judge(case, approvals)
         if presented is None or verdict.status is not Status.AWAITING_APPROVAL:
@@ -99,6 +102,10 @@ def due_plans(search: Search) -> Iterator[Job]:
             yield Job(action, plan_id, partial(_send, plan_id, search.lease_seconds))
     for plan in due.filter(to_review).defer("canonical", "note")[: search.limit]:
         yield Job(REVIEW_LANE, plan.id, partial(review_now, plan))
+
+
+def _too_late(plan: Plan) -> Admission:
+    return Admission("replayed" if plan.admitted else plan.reason or plan.status)
 
 
 def _send(plan_id: str, lease_seconds: float) -> None:

@@ -12,7 +12,7 @@ from approvals.authority.cases import Case
 from approvals.errors import Duplicate, PlanAltered, TooManyWaiting
 from approvals.models import Agent, Plan
 from approvals.statuses import LIVE, Status
-from effects import canonical, redaction, seam
+from effects import canonical, redaction, rows, seam
 from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
@@ -31,7 +31,7 @@ def propose(
         )
     check_text(note, "note")
     plan_id = f"{agent.name}/{operation_id}"
-    if recorded := Plan.objects.filter(id=plan_id).first():
+    if recorded := rows.find(Plan, "id", plan_id):
         return _replay(recorded, action, arguments), True
 
     delegation = agent.delegations.select_related("subject").latest("id")
@@ -118,7 +118,8 @@ def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
 def _refuse_duplicate(plan: Plan) -> None:
     if plan.business_key is None:
         return
-    if holder := Plan.objects.filter(business_key=plan.business_key, status__in=LIVE).first():
+    live = Plan.objects.filter(business_key=plan.business_key, status__in=LIVE)
+    for holder in live.only("agent", "status"):  # There is at most one.
         own = holder.agent_id == plan.agent_id
         which = f"Operation {holder.operation_id}" if own else "Another agent's operation"
         key = ", ".join(actions.named(plan.action).business_key)

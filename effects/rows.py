@@ -20,11 +20,9 @@ KEYS_PER_QUERY = 500
 
 def query(sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
     connection = connections[DEFAULT_DB_ALIAS]
-    if _is_plain_sqlite(connection):
-        with connection.wrap_database_errors:
-            return list(connection.connection.execute(_with_question_marks(sql), parameters))
-    with connection.cursor() as cursor:
-        cursor.execute(sql, parameters)  # type: ignore[arg-type]
+    with connection.wrap_database_errors:
+        cursor, sql = _cursor(connection, sql)
+        cursor.execute(sql, parameters)
         return list(cursor.fetchall())
 
 
@@ -44,6 +42,11 @@ def load(model: type[M], column: str, keys: Sequence[str]) -> list[M]:
         model.from_db(DEFAULT_DB_ALIAS, names, [aware(value) for value in row])
         for row in query_in(sql, keys)
     ]
+
+
+def find(model: type[M], column: str, key: str) -> M | None:
+    """The row that has this value in a unique column."""
+    return next(iter(load(model, column, [key])), None)
 
 
 def insert(model: type[M], instances: Sequence[M]) -> None:
@@ -89,10 +92,8 @@ def _write(sql: str, rows: list[list[Any]]) -> int:
     connection = connections[DEFAULT_DB_ALIAS]
     adapt = connection.ops.adapt_datetimefield_value
     rows = [[adapt(value) if type(value) is datetime else value for value in row] for row in rows]
-    if _is_plain_sqlite(connection):
-        with connection.wrap_database_errors:
-            return int(connection.connection.executemany(_with_question_marks(sql), rows).rowcount)
-    with connection.cursor() as cursor:
+    with connection.wrap_database_errors:
+        cursor, sql = _cursor(connection, sql)
         if len(rows) == 1:
             cursor.execute(sql, rows[0])
         else:
@@ -100,10 +101,17 @@ def _write(sql: str, rows: list[list[Any]]) -> int:
         return int(cursor.rowcount)
 
 
-def _is_plain_sqlite(connection: BaseDatabaseWrapper) -> bool:
-    """Whether Django's cursor, which costs more than SQLite's work, has nothing to add."""
+def _cursor(connection: BaseDatabaseWrapper, sql: str) -> tuple[Any, str]:
+    """The driver's own cursor, with the SQL as it takes it, unless Django's has something to add.
+
+    Django's costs more than SQLite's work, and quotes PostgreSQL's parameters in Python.
+    """
     watched = connection.execute_wrappers or connection.queries_logged or connection.needs_rollback
-    return connection.vendor == "sqlite" and connection.connection is not None and not watched
+    if watched or connection.connection is None:
+        return connection.cursor(), sql
+    if connection.vendor == "sqlite":
+        return connection.connection.cursor(), _with_question_marks(sql)
+    return connection.Database.Cursor(connection.connection), sql  # type: ignore[attr-defined]
 
 
 @lru_cache(maxsize=256)

@@ -4,14 +4,16 @@ A fake clock or a simulator replaces the `World` and so drives the real code.
 """
 
 import hashlib
+import os
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import UTC, datetime
 
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
 
-from effects import processes
+from effects import databases, processes, rows
 
 
 class World:
@@ -23,13 +25,15 @@ class World:
         if connection.vendor != "postgresql":
             return datetime.now(UTC)
         # One clock for every host. Unlike now(), this one also moves while a lock is awaited.
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT clock_timestamp()")
-            moment: datetime = cursor.fetchone()[0]
+        moment: datetime = rows.query("SELECT clock_timestamp()")[0][0]
         return moment
 
     def commit(self, name: str) -> AbstractContextManager[object]:
-        return transaction.atomic()
+        connection = connections[DEFAULT_DB_ALIAS]
+        if connection.vendor != "sqlite" or connection.in_atomic_block:
+            return transaction.atomic()
+        options = connection.settings_dict["OPTIONS"]
+        return _writers.commit(options.get("timeout", databases.BUSY_TIMEOUT_SECONDS))
 
     def process(self) -> str:
         return processes.own_name()
@@ -38,6 +42,31 @@ class World:
         return processes.is_dead(process)
 
 
+class _Writers:
+    """The threads of this process queue here for SQLite's one write lock.
+
+    SQLite's own waiters sleep and try again, ever more rarely, so newcomers overtake them.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.turn = threading.Lock()
+
+    @contextmanager
+    def commit(self, timeout_seconds: float) -> Iterator[None]:
+        with ExitStack() as held:
+            if not self.turn.acquire(timeout=timeout_seconds):
+                raise OperationalError("database is locked")
+            held.callback(self.turn.release)
+            with transaction.atomic():
+                transaction.on_commit(held.close)  # Before other callbacks, which may commit too.
+                yield
+
+
+_writers = _Writers()
+os.register_at_fork(after_in_child=_writers.reset)
 world = World()
 
 
@@ -61,8 +90,8 @@ def commit(name: str) -> AbstractContextManager[object]:
     return world.commit(name)
 
 
-def lock(names: Iterable[str], *, shared: bool = False) -> None:
-    """Hold the named locks until the commit ends.
+def lock(*groups: Iterable[str], shared: bool = False) -> None:
+    """Hold the named locks until the commit ends. One group is taken after another.
 
     Take them in this order: the policy, the agent's delegation, cap scopes, and last the stream
     of the plan and its operation. A name can be locked before any row of it exists, which a row
@@ -73,15 +102,13 @@ def lock(names: Iterable[str], *, shared: bool = False) -> None:
         return
     if not connection.in_atomic_block:
         raise RuntimeError("A lock outside a commit would be released at once.")
-    if keys := sorted({_lock_key(name) for name in names}):
+    if keys := [str(key) for names in groups for key in sorted(set(map(_lock_key, names)))]:
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        with connection.cursor() as cursor:
-            cursor.execute(
-                f"SELECT current_setting('transaction_isolation'), {function}(key) "
-                "FROM unnest(%s::bigint[]) AS key",
-                [keys],
-            )
-            isolation = cursor.fetchone()[0]
+        [(isolation, _), *_] = rows.query(
+            f"SELECT current_setting('transaction_isolation'), {function}(key) "
+            "FROM unnest(%s::bigint[]) AS key",
+            ["{" + ",".join(keys) + "}"],  # The driver is slow to write a list.
+        )
         if isolation != "read committed":
             raise ImproperlyConfigured(
                 f"At {isolation}, a commit misses what was changed while it waited for a lock. "

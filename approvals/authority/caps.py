@@ -7,6 +7,7 @@ from django.db.models import BigIntegerField, F, QuerySet, Sum, Value
 
 from approvals.models import Plan, Reservation
 from approvals.policy.rules import Cap, Per, Policy, plain_spelling
+from effects import rows
 
 # SQLite cannot sum past 64 bits, so the halves of each amount are summed apart.
 _HALF = 2**32
@@ -35,7 +36,7 @@ def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
     """How much of each cap would be used with this plan."""
     if not (covering := _covering(policy, plan)):
         return []
-    own = Reservation.objects.filter(plan_id=plan.id).first()
+    own = rows.find(Reservation, "plan_id", plan.id)
     found = []
     for cap in covering:
         earlier = within(cap, own.at if own else now).filter(**_scope(cap, plan))
@@ -52,11 +53,11 @@ def within(cap: Cap, end: datetime) -> QuerySet[Reservation]:
     return reservations.filter(action__in=cap.actions) if cap.actions else reservations
 
 
-def total(rows: QuerySet[Reservation] | QuerySet[Plan]) -> int:
+def total(priced: QuerySet[Reservation] | QuerySet[Plan]) -> int:
     """The exact sum of `amount_minor`, however large."""
     half = Value(_HALF, output_field=BigIntegerField())
     amount = F("amount_minor")
-    sums = rows.aggregate(high=Sum(amount / half), low=Sum(amount.bitand(_HALF - 1)))
+    sums = priced.aggregate(high=Sum(amount / half), low=Sum(amount.bitand(_HALF - 1)))
     return int(sums["high"] or 0) * _HALF + int(sums["low"] or 0)
 
 

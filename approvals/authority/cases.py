@@ -11,7 +11,7 @@ from approvals.policy import revisions
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from approvals.statuses import Status
-from effects import canonical, events, seam
+from effects import canonical, events, rows, seam
 from effects.errors import NotFound
 
 
@@ -35,7 +35,7 @@ class Case:
 
 
 def find(plan_id: str) -> Plan:
-    if plan := Plan.objects.filter(id=canonical.storable(plan_id)).first():
+    if plan := rows.find(Plan, "id", canonical.storable(plan_id)):
         return plan
     raise NotFound(f"There is no operation {plan_id.partition('/')[2] or plan_id}.")
 
@@ -56,9 +56,8 @@ def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Cas
             policy, policy_error = Policy(), str(error)
         # The columns that name these locks never change, so they could be read beforehand.
         keys = [f"business_key:{each.business_key}" for each in plans if each.business_key]
-        seam.lock([*caps.lock_names(policy, plan), *keys])
-        seam.lock(each.stream for each in plans)
+        seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
         now = seam.now()
-        plan = Plan.objects.filter(id=plan.id).first() or plan
+        plan = rows.find(Plan, "id", plan.id) or plan
         delegation = Delegation.objects.select_related("subject").get(id=plan.delegation_id)
         yield Case(plan, now, delegation, revision, policy, policy_error)

@@ -11,8 +11,7 @@ _POLICY = "authority:policy"
 
 
 def to_rely_on_authority(agent_name: str) -> None:
-    seam.lock([_POLICY], shared=True)
-    seam.lock([f"authority:delegation:{agent_name}"], shared=True)
+    seam.lock([_POLICY], [f"authority:delegation:{agent_name}"], shared=True)
 
 
 def to_change_delegation(agent_name: str) -> None:
