@@ -21,7 +21,7 @@ FAILED_JOB_REST_SECONDS = 5
 IDLE_THREAD_SECONDS = 30
 # Inside the 30 seconds that systemd and Kubernetes are commonly given before SIGKILL.
 SHUTDOWN_SECONDS = 20
-JOBS_FOUND_PER_THREAD = 4
+JOBS_FOUND_PER_THREAD = 8
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ class _Lane:
     waiting: deque[Job] = field(default_factory=deque)
     threads: int = 0
     running: int = 0
+    has_backlog: bool = False  # The latest look found more than its threads could start.
 
 
 class Worker:
@@ -92,6 +93,8 @@ class Worker:
                 lane = self._lanes[job.lane]
                 if job.key not in self._in_hand and len(lane.waiting) < limit:
                     self._hand_over(job, lane)
+            for lane in self._lanes.values():
+                lane.has_backlog = lane.running + len(lane.waiting) > self.concurrency
             self._changed.notify_all()
         if not once:
             self._pulse.beat()
@@ -134,7 +137,9 @@ class Worker:
                 self._in_hand.discard(job.key)
                 if failed:
                     self._rest(job.key)
-                if len(lane.waiting) < self.concurrency:
+                # A look costs as much as a job, so it is not made after each one.
+                if not self._in_hand or (lane.has_backlog and len(lane.waiting) < self.concurrency):
+                    lane.has_backlog = False
                     self._wake.set()
         connections.close_all()
 
