@@ -83,7 +83,7 @@ class Plan(models.Model):
     expires_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # When a worker next looks at an open plan.
     decided_at = models.DateTimeField(null=True)  # When people approved, declined or amended it.
-    ended_at = models.DateTimeField(null=True, db_index=True)
+    ended_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [
@@ -93,6 +93,13 @@ class Plan(models.Model):
             models.Index(name="plan_likeness", fields=["likeness", "status"]),
             models.Index(name="plan_payee", fields=["payee", "status", "created_at"]),
             models.Index(name="plan_business_key", fields=["business_key"]),
+            # The overview counts from these two without reading the plans themselves.
+            models.Index(name="plan_ended", fields=["ended_at", "status"]),
+            models.Index(
+                name="plan_decided",
+                fields=["created_at", "decided_at"],
+                condition=Q(decided_at__isnull=False),
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -182,7 +189,9 @@ class Approval(models.Model):
 
     plan = models.ForeignKey(Plan, on_delete=models.PROTECT, related_name="approvals")
     digest = models.CharField(max_length=64)
-    person = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
+    person = models.ForeignKey(
+        settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+", db_index=False
+    )
     # Whose authority is used: the person's own, or that of someone they stand in for.
     seat = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
     reason = models.TextField(blank=True)
@@ -194,6 +203,8 @@ class Approval(models.Model):
     signature = models.JSONField(null=True)  # As `passkeys.signatures` describes it.
 
     class Meta:
+        # Given an index of the person alone, SQLite reads all their approvals to find one plan's.
+        indexes = [models.Index(name="approval_of_person", fields=["person", "plan"])]
         constraints = [
             models.UniqueConstraint(
                 name="approval_one_live_per_person",
@@ -231,7 +242,12 @@ class Reservation(models.Model):
     at = models.DateTimeField()
 
     class Meta:
-        indexes = [models.Index(name="reservation_window", fields=["currency", "at"])]
+        indexes = [
+            models.Index(name="reservation_window", fields=["currency", "at"]),
+            models.Index(name="reservation_of_agent", fields=["agent_name", "currency", "at"]),
+            models.Index(name="reservation_of_subject", fields=["subject_key", "currency", "at"]),
+            models.Index(name="reservation_of_payee", fields=["payee", "currency", "at"]),
+        ]
 
     def __str__(self) -> str:
         return f"Reservation for {self.plan_id}"
