@@ -1,0 +1,138 @@
+"""A year of finished work, made by copying the rows of a few real plans with bulk SQL.
+
+Each copy has its own IDs, keys, supplier, agent and times. Its digests and its events' bodies are
+the original's, so it has the right size but would fail an audit.
+"""
+
+from contextlib import contextmanager
+
+from django.db import connection, models, transaction
+
+from approvals import decisions
+from approvals.models import Approval, Permit, Plan, Reservation
+from effects import rows, triggers
+from effects.models import Attempt, Event, Operation
+from tests.benchmarks.payments import stage, terms
+
+YEAR_SECONDS = 365 * 86_400
+# The column by which each table's rows belong to a plan.
+OWNERS = {
+    Plan: "id",
+    Approval: "plan_id",
+    Permit: "plan_id",
+    Reservation: "plan_id",
+    Operation: "id",
+    Attempt: "operation_id",
+    Event: "stream",
+}
+# Of every 20 plans, policy allows 17, a person approves 2 and declines 1.
+MIX = ["allowed"] * 17 + ["approved"] * 2 + ["declined"]
+
+
+def original_operations():
+    return len(MIX) - MIX.count("declined")
+
+
+def load(operations):
+    """Returns how many operations the ledger then has."""
+    originals = [_original(kind) for kind in MIX]
+    stage.drain()
+    plans = -(-operations * len(MIX) // original_operations())
+    with connection.cursor() as cursor, _unguarded(cursor):
+        for model, owner in OWNERS.items():
+            with _without_indexes(cursor, model._meta.db_table):
+                _copy(cursor, model, owner, originals, plans)
+    if connection.vendor == "postgresql":  # As autovacuum would have. Nothing does on SQLite.
+        with connection.cursor() as cursor:
+            cursor.execute("VACUUM (ANALYZE)")
+    return Operation.objects.count()
+
+
+def _original(kind):
+    plan = stage.propose(large=kind != "allowed")
+    if kind == "approved":
+        stage.approve(plan.id)
+    elif kind == "declined":
+        decisions.decline(plan.id, stage.approver(), plan.digest, reason="It was paid by hand.")
+    return plan.id
+
+
+def _copy(cursor, model, owner, originals, plans):
+    """Copy number `n` is of the original in place `n` modulo 20, and the oldest comes first."""
+    table, prefix = model._meta.db_table, "operation:" if model is Event else ""
+    places = " ".join(f"WHEN '{prefix}{key}' THEN {place}" for place, key in enumerate(originals))
+    cursor.execute(
+        f"CREATE TEMPORARY TABLE original AS SELECT CASE {owner} {places} END AS place, * "
+        f"FROM {table}"
+    )
+    cursor.execute("CREATE INDEX original_place ON original (place)")
+    agent = f"'agent-' || substr(CAST(100 + n % {len(terms.AGENTS)} AS text), 2)"
+    ago = f"({plans} - n) * {YEAR_SECONDS / plans}"
+    if connection.vendor == "sqlite":
+        numbers = f"(WITH RECURSIVE c(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM c LIMIT {plans})"
+        source = f"{numbers} SELECT n FROM c) CROSS JOIN original WHERE place = n % {len(MIX)}"
+        random = "lower(hex(randomblob(32)))"
+        earlier = f"datetime({{}}, (-{ago}) || ' seconds') || '.123456'"
+    else:
+        source = f"generate_series(0, {plans - 1}) n JOIN original ON place = n % {len(MIX)}"
+        random = "encode(sha256(int4send(n)), 'hex')"
+        earlier = f"{{}} - {ago} * interval '1 second'"
+    changed = {
+        owner: f"'{prefix}' || {agent} || '/OLD-' || (10000000 + n)",
+        **dict.fromkeys(["agent_id", "agent_name"], agent),
+        **dict.fromkeys(["business_key", "likeness"], random),
+        "payee": f"'SUP-' || (n / {len(MIX)} + n) % {terms.SUPPLIERS}",
+    }
+    values = {}
+    for field in model._meta.concrete_fields:
+        name = f'"{field.column}"'
+        if isinstance(field, models.DateTimeField):
+            values[name] = earlier.format(name)
+        elif not isinstance(field, models.AutoField):
+            values[name] = changed.get(field.column, name)
+    cursor.execute(
+        f"INSERT INTO {table} ({', '.join(values)}) "
+        f"SELECT {', '.join(values.values())} FROM {source}"
+    )
+    cursor.execute("DROP TABLE original")
+
+
+@contextmanager
+def _unguarded(cursor):
+    """Without triggers, foreign keys or a journal, for as long as this connection lasts."""
+    if connection.vendor == "sqlite":
+        settings = ["journal_mode=OFF", "synchronous=OFF", "foreign_keys=OFF", "cache_size=-500000"]
+        statements = [f"PRAGMA {each}" for each in settings]
+    else:
+        settings = ["session_replication_role=replica", "maintenance_work_mem='500MB'"]
+        statements = [f"SET {each}" for each in settings]
+    with triggers.lifted():
+        for statement in statements:
+            cursor.execute(statement)
+        yield
+
+
+@contextmanager
+def _without_indexes(cursor, table):
+    """Building an index afterwards is much quicker than keeping it up."""
+    if connection.vendor == "sqlite":
+        found = rows.query(
+            "SELECT 'DROP INDEX ' || name, sql FROM sqlite_master "
+            "WHERE type = 'index' AND tbl_name = %s AND sql IS NOT NULL",
+            [table],
+        )
+    else:
+        found = rows.query(
+            "SELECT COALESCE('ALTER TABLE ' || tablename || ' DROP CONSTRAINT ' || conname, "
+            "'DROP INDEX ' || indexname), COALESCE('ALTER TABLE ' || tablename || "
+            "' ADD CONSTRAINT ' || conname || ' ' || pg_get_constraintdef(c.oid), indexdef) "
+            "FROM pg_indexes LEFT JOIN pg_constraint c ON conname = indexname "
+            "WHERE tablename = %s AND contype IS DISTINCT FROM 'p'",
+            [table],
+        )
+    with transaction.atomic():
+        for drop, _ in found:
+            cursor.execute(drop)
+        yield
+        for _, create in found:
+            cursor.execute(create)

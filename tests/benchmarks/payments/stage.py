@@ -1,0 +1,101 @@
+"""What a benchmark does inside an installation. All of it goes through the product's own code."""
+
+import itertools
+import os
+import time
+
+from django.contrib.auth.models import User
+from django.db import connection, transaction
+from django.test import Client
+
+import effects
+from approvals import decisions, proposals
+from approvals.directory import agents, people
+from approvals.models import Agent, Plan
+from approvals.policy import revisions
+from effects import registry, rows
+from effects.ledger import claims
+from effects.ledger.values import Request
+from effects.models import Operation
+from effects.roles import Role
+from effects.worker import Worker
+from tests.benchmarks.payments import provider, terms
+
+BARE = effects.EffectContract(
+    name="bare_payment",
+    operation_id=lambda arguments: arguments["invoice"],
+    provider_idempotency_key=lambda arguments: arguments["invoice"],
+    provider_idempotency_guaranteed=True,
+)
+effects.register(BARE, lambda arguments, idempotency_key: provider.pay(idempotency_key))
+
+invoices = (f"INV-{os.getpid()}-{number}" for number in itertools.count())
+turns = itertools.cycle(terms.AGENTS)
+
+
+def cast():
+    """Returns the agents' tokens, and the session cookie of a person who holds every role."""
+    buyer = people.add("buyer", actor="benchmark")
+    people.add("approver", roles=list(Role), actor="benchmark")
+    revisions.activate(terms.POLICY, author="benchmark")
+    tokens = {name: agents.add(name, buyer, actor="benchmark") for name in terms.AGENTS}
+    return tokens, browser().cookies["sessionid"].value
+
+
+def browser():
+    client = Client(SERVER_NAME="localhost")
+    client.force_login(approver(), "django.contrib.auth.backends.ModelBackend")
+    return client
+
+
+def approver():
+    return User.objects.get(username="approver")
+
+
+def propose(invoice=None, *, large=False):
+    invoice, agent = invoice or next(invoices), Agent(name=next(turns))
+    return proposals.propose(agent, invoice, "pay", terms.arguments(invoice, large=large))[0]
+
+
+def approve(plan_id):
+    """Returns the moment of the commit."""
+    person, digest, committed = approver(), Plan.objects.get(id=plan_id).digest, []
+    with transaction.atomic():
+        transaction.on_commit(lambda: committed.append(time.monotonic()))
+        decisions.approve(plan_id, person, digest)
+    return committed[0]
+
+
+def queue(kind, count):
+    """Leave work for a worker: bare operations, plans that policy allows, or approved ones."""
+    if kind == "operations":
+        requests = [Request.of(BARE, terms.arguments(next(invoices))) for _ in range(count)]
+        for start in range(0, count, 100):
+            claims.prepare(registry.find(BARE.name, BARE.version), requests[start : start + 100])
+        return
+    for _ in range(count):
+        plan = propose(large=kind == "approved plans")
+        if kind == "approved plans":
+            approve(plan.id)
+
+
+def drain(concurrency=8):
+    """Run a worker until nothing is due. Returns the moment at which it had recorded everything."""
+    worker = Worker(concurrency=concurrency)
+    worker.run(once=True)
+    if worker.failures:
+        raise RuntimeError(f"{worker.failures} jobs failed.")
+    return time.monotonic()
+
+
+def confirmed():
+    return Operation.objects.filter(status="confirmed").count()
+
+
+def bytes_used():
+    """Tables and indexes as they lie, with the room that updates have left in them."""
+    if connection.vendor == "sqlite":
+        sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+    else:
+        sql = "SELECT pg_database_size(current_database())"
+    return rows.query(sql)[0][0]
