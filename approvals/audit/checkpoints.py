@@ -98,7 +98,7 @@ def _sign(
         statement=statement,
         signature=keys.sign(PURPOSE, statement),
     )
-    rows.insert(Head, [Head(None, number, *head) for head in heads])
+    rows.insert(Head, [Head(None, number, name, place, digest) for name, place, digest in heads])
     outbox.announce("audit.checkpoint", checkpoint.signed)
     return checkpoint
 

@@ -5,10 +5,12 @@ from typing import Any
 
 from approvals.audit import chains
 from approvals.audit.chains import Link
-from approvals.audit.records import AGENTS, POLICY, SHARED, Record
+from approvals.audit.records import SHARED, Record
 from approvals.audit.report import Wrong, reading
+from approvals.directory.history import AGENTS
 from approvals.passkeys.signatures import Enrolment
 from approvals.policy import parsing
+from approvals.policy.revisions import STREAM as POLICY
 from approvals.policy.rules import Policy
 from effects import canonical
 

@@ -229,7 +229,7 @@ def _place(sequence: object) -> int:
     return sequence if isinstance(sequence, int) else 0
 
 
-def _plain(found: "QuerySet[Any, Record]") -> list[Record]:
+def _plain(found: "QuerySet[Any, Any]") -> list[Record]:
     """Rows as JSON values, with people by name, as events have them."""
     model, people = found.model, get_user_model()
     try:

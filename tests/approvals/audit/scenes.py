@@ -129,3 +129,18 @@ def rewrite(stream, change):
             body=text,
             digest=previous,
         )
+
+
+def first_problem(**options):
+    found = problems(verification.of_database(**options))
+    assert problems(verify_bundle(export(), **options)) == found
+    return found[0] if found else None
+
+
+def setting(event_type, **data):
+    def change(bodies):
+        for body in bodies:
+            if body["type"] == event_type:
+                body["data"].update(data)
+
+    return change

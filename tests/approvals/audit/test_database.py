@@ -12,19 +12,20 @@ from approvals.directory import agents, people
 from approvals.models import Approval, Checkpoint, Head, Permit, Plan, PolicyRevision
 from effects import canonical, events, seam, triggers
 from effects.models import Event
-from tests.approvals.audit.scenes import export, problems, rewrite, sql, tampering, verify_bundle
+from tests.approvals.audit.scenes import (
+    first_problem,
+    problems,
+    rewrite,
+    setting,
+    sql,
+    tampering,
+)
 from tests.fixtures.gateway import POLICY
 from tests.servers import ON_POSTGRESQL
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 LARGE, SMALL = "operation:bot/large", "operation:bot/small"
-
-
-def first_problem(**options):
-    found = problems(verification.of_database(**options))
-    assert problems(verify_bundle(export(), **options)) == found
-    return found[0] if found else None
 
 
 def copy(table, where, **changes):
@@ -190,15 +191,6 @@ def test_a_checkpoint_kept_elsewhere_finds_what_even_the_keys_holder_has_covered
 def without(event_type):
     def change(bodies):
         bodies[:] = [each for each in bodies if each["type"] != event_type]
-
-    return change
-
-
-def setting(event_type, **data):
-    def change(bodies):
-        for body in bodies:
-            if body["type"] == event_type:
-                body["data"].update(data)
 
     return change
 
