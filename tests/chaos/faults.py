@@ -6,6 +6,7 @@ import signal
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from tests.chaos.fleet import LEASE_SECONDS
 from tests.servers import wait_until
@@ -52,6 +53,16 @@ class Saboteur:
             return [*faults, self.crash_postgresql, self.make_database_read_only]
         return [*faults, self.fill_disk] if hasattr(resource, "prlimit") else faults
 
+    def rolling_restart(self):
+        def restart(process):
+            if process in self.fleet.webs:
+                self._aim(lambda: [process] * (process.url in self.crowd.waiting), [process])
+            else:
+                self._busy_worker()
+            self._restart("Rolling restart", process)
+
+        return [partial(restart, process) for process in self.fleet.processes]
+
     def arm_erp(self, count):
         sql = "INSERT INTO erp_mock_armedfault (name, remaining, hold) VALUES (?, 1, 0)"
         self.fleet.at_erp(sql, *[[name] for name in self.dice.sample(AT_THE_ERP, count)])
@@ -78,10 +89,6 @@ class Saboteur:
 
     def terminate_worker(self):
         self._restart("SIGTERM a worker", self._busy_worker())
-
-    def restart_everything_in_turn(self):
-        for process in self.fleet.processes:
-            self._restart("Rolling restart", process)
 
     def crash_postgresql(self):
         self._busy_worker()
