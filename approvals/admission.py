@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 
 from django.conf import settings
@@ -71,7 +72,8 @@ def admit(
 
         permits.issue(case, verdict)
         dispatcher = Dispatcher(registration, lease_seconds)
-        request = Request(plan.id, registration.contract, plan.canonical, provider_key(plan.id))
+        key = provider_key(plan.id)
+        request = Request(plan.id, registration.contract, plan.canonical, key, _asked_at(plan))
         return Admission("admitted", dispatcher, dispatcher.begin([request])[0])
 
 
@@ -87,6 +89,11 @@ def provider_key(plan_id: str) -> str:
     """The same after a restore, different for each agent, and within every provider's length."""
     source = f"{settings.COUNTERFOIL_INSTALLATION_ID}/{plan_id}"
     return f"cf-{hashlib.sha256(source.encode()).hexdigest()[:40]}"
+
+
+def _asked_at(plan: Plan) -> datetime:
+    """When the agent proposed it, however often it has been amended since."""
+    return _asked_at(plan.predecessor) if plan.predecessor else plan.created_at
 
 
 def due_plans(search: Search) -> Iterator[Job]:

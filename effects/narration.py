@@ -23,6 +23,7 @@ REASONS = {
     "bytes_changed": "Its stored arguments no longer match their fingerprint.",
     "contract_not_registered": "No worker has this version of its contract.",
     "imported": "It was already in doubt in the ledger that it was imported from.",
+    "restored": "The ledger was restored from a backup, and it may have been sent since.",
 }
 
 OUTCOMES = {
@@ -210,6 +211,11 @@ _TELLERS: Mapping[str, Callable[[Data, str], Told]] = {
     "incident_acknowledged": lambda data, actor: (
         "neutral",
         f"{actor} acknowledged the incident ({_words(data['kind'])}).",
+    ),
+    "may_have_been_sent": lambda data, _: (
+        "warn",
+        f"A restore lost the history after {data['since']}. Attempt {data['attempt']} stands for "
+        "whatever may have been sent since.",
     ),
     "arguments_supplied": lambda data, _: ("neutral", "A caller brought matching arguments."),
     "imported_event": lambda data, _: ("neutral", f"In the old ledger: {_words(data['type'])}."),

@@ -73,6 +73,8 @@ class Situation:
     paused: bool = False
     fenced: bool = False  # The fence has had its turn.
     send_seconds: float = 0  # The longest that a resend may take.
+    # After a restore, the time to settle runs from when the doubt arose, not from the backup.
+    doubted_at: datetime | None = None
 
     @property
     def in_doubt(self) -> tuple[PastAttempt, ...]:
@@ -87,7 +89,8 @@ class Situation:
     def deadline(self) -> datetime | None:
         if not self.in_doubt:
             return None
-        return self.in_doubt[0].started_at + timedelta(seconds=self.contract.settle_within_seconds)
+        start = self.doubted_at or self.in_doubt[0].started_at
+        return start + timedelta(seconds=self.contract.settle_within_seconds)
 
     def key_lives(self, for_seconds: float = 0) -> bool:
         """Whether the provider will still remember the key, counted from the first send."""

@@ -10,7 +10,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from effects import events, recovery, redaction, registry, rows, seam
 from effects.contracts import AttemptOutcome
 from effects.contracts import EffectStatus as Status
-from effects.ledger import incidents, pauses
+from effects.ledger import forgotten, incidents, pauses
 from effects.ledger.book import Entry, opened
 from effects.ledger.values import Claim, Errand, Report, Request, Step, is_intact
 from effects.models import Attempt, Operation
@@ -25,6 +25,7 @@ def prepare(registration: Registration, requests: Sequence[Request]) -> list[str
     """Record the requests and claim nothing. Returns the IDs of those that were new."""
     with opened("prepare", dict.fromkeys(each.operation_id for each in requests)) as book:
         entries = [book.record(request, registration.guard) for request in requests]
+        forgotten.doubt_new(entries, requests)
         return [entry.operation.id for entry in entries if entry.is_new]
 
 
@@ -35,6 +36,7 @@ def claim(
     with opened("claim", {each.operation_id: registration.guard for each in requests}) as book:
         paused = pauses.covers(registration.contract.name)
         entries = [book.record(request, registration.guard) for request in requests]
+        forgotten.doubt_new(entries, requests)
         return [_take_up(entry, registration, lease_seconds, paused) for entry in entries]
 
 
@@ -151,8 +153,9 @@ def proceed(
     counted = [
         attempt
         for attempt in entry.attempts[operation.attempts_forgiven :]
-        if attempt.outcome != AttemptOutcome.WITHHELD
+        if attempt.outcome != AttemptOutcome.WITHHELD and attempt.sender != forgotten.SENDER
     ]
+    restored = entry.in_doubt and entry.in_doubt[0].sender == forgotten.SENDER
     had_last_fence = contract.fence is not None and operation.reason == Row.DEADLINE_PASSED
     situation = recovery.Situation(
         contract=contract,
@@ -165,6 +168,7 @@ def proceed(
         paused=paused,
         fenced=fenced or had_last_fence,
         send_seconds=registration.handler_timeout_seconds or lease_seconds,
+        doubted_at=operation.uncertain_since if restored else None,
     )
     decision, refusal = recovery.decide(situation), None
     if decision.next is Next.SEND and (refusal := guard_refusal(entry)):

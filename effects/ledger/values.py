@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
@@ -26,6 +27,7 @@ class Request:
     contract: EffectContract
     arguments: str  # Canonical text.
     provider_key: str | None
+    asked_at: datetime | None = None  # Where that was earlier than it is recorded.
 
     @classmethod
     def of(cls, contract: EffectContract, arguments: Arguments) -> "Request":

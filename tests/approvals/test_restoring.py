@@ -1,0 +1,84 @@
+from datetime import timedelta
+
+import pytest
+
+from approvals import admission, restoring
+from approvals.models import Plan
+from effects import desk
+from effects.errors import Refused
+from effects.ledger import pauses
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+HOUR = 3600
+SMALL = 100
+
+
+@pytest.fixture
+def restore(fake_clock):
+    def restore():
+        taken_at = fake_clock.now() - timedelta(seconds=1)
+        restoring.take_up(taken_at, senders_stopped=True, doubt_seconds=HOUR, actor="operator")
+        pauses.resume(actor="operator")
+
+    return restore
+
+
+def send_unrecorded(gateway, operation_id):
+    gateway.transfer.send(None, admission.provider_key(f"bot/{operation_id}"))
+
+
+def test_a_plan_that_was_cleared_in_the_backup_waits_for_a_person_again(restore, gateway):
+    allowed, approved = gateway.propose("allowed", SMALL), gateway.propose("approved")
+    gateway.approve(approved)
+
+    restore()
+    gateway.work()
+
+    assert gateway.transfer.sends == 0
+    assert set(Plan.objects.values_list("status", "escalation")) == {
+        ("awaiting_approval", "restored")
+    }
+    assert {each.operation_id for each in desk.open_incidents()} == {allowed.id, approved.id}
+
+
+def test_a_plan_approved_again_long_after_is_looked_up_and_not_sent(restore, gateway, fake_clock):
+    plan = gateway.propose()
+    send_unrecorded(gateway, "one")
+    restore()
+    fake_clock.advance(2 * HOUR)
+
+    gateway.approve(plan)
+    gateway.work()
+
+    assert (gateway.status(plan), gateway.transfer.sends) == ("applied", 1)
+
+
+def test_a_plan_that_has_expired_since_the_backup_is_put_on_the_desk(restore, gateway, fake_clock):
+    plan = gateway.propose()
+    fake_clock.advance(48 * HOUR)
+
+    restore()
+
+    assert gateway.status(plan) == "expired"
+    assert admission.provider_key(plan.id) in desk.open_incidents().get().detail
+
+
+def test_a_forgotten_operation_that_is_proposed_again_is_not_sent_again(restore, gateway):
+    send_unrecorded(gateway, "forgotten")
+    restore()
+
+    plans = [gateway.propose("forgotten", SMALL), gateway.propose("new", SMALL + 1)]
+    gateway.work()
+
+    assert [gateway.status(plan) for plan in plans] == ["applied", "applied"]
+    assert gateway.transfer.sends == len(gateway.transfer.effects) == 2
+
+
+def test_another_installation_id_is_refused(restore, gateway, settings):
+    gateway.propose("one", SMALL)
+    gateway.work()
+    settings.COUNTERFOIL_INSTALLATION_ID = "another"
+
+    with pytest.raises(Refused, match="installation ID"):
+        restore()
