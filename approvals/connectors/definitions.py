@@ -6,11 +6,12 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from approvals.policy import parsing
+from approvals import textfiles
 from effects import canonical
 from effects.contracts import MAX_SECONDS, EffectContract
 from effects.errors import InvalidInput
 
+MAX_BYTES = 256 * 1024
 # As for an action in Python: longer than most providers take to answer.
 DEFAULT_TIMEOUT_SECONDS = 30
 # A send holds one of the worker's few threads for as long as it waits.
@@ -121,10 +122,9 @@ class Definitions(Table):
 
 def parse(source: bytes) -> Definitions:
     """Errors name the key and never repeat its value, which could be a pasted secret."""
+    text = textfiles.read(source, "The file", MAX_BYTES)
     try:
-        document = tomllib.loads(parsing.normalise(source))
-    except parsing.PolicyError as error:
-        raise InvalidInput(str(error).replace("The policy", "The file")) from None
+        document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"This is not valid TOML: {error}") from None
     canonical.encode(document)  # TOML also has dates, infinities and NULs.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from enum import StrEnum
 from typing import Any, NoReturn, TypeVar
 
+from approvals import textfiles
 from approvals.actions import MAX_AMOUNT_MINOR, Action
 from approvals.policy.rules import DEFAULT_EXPIRES_SECONDS, Cap, Per, Policy, Rule, Then
 from effects.canonical import MAX_INTEGER_BITS, storable
@@ -19,7 +20,7 @@ E = TypeVar("E", bound=StrEnum)
 T = TypeVar("T", Rule, Cap)
 
 MAX_POLICY_BYTES = 256 * 1024
-MAX_FILE_BYTES = 4 * MAX_POLICY_BYTES + 2  # The same text in UTF-16, with CRLF and a BOM.
+MAX_FILE_BYTES = textfiles.longest_file(MAX_POLICY_BYTES)
 MAX_QUORUM = 100
 _ASKING_KEYS = ("group", "quorum", "passkey", "hold_seconds")
 _MATCHING_KEYS = ("action", "agent", "arguments", "currency", "up_to_minor")
@@ -33,23 +34,10 @@ class PolicyError(InvalidInput):
 
 def normalise(source: str | bytes) -> str:
     """The text as it is stored: the same whichever editor saved it."""
-    too_long = PolicyError(f"The policy is longer than {MAX_POLICY_BYTES:,} bytes.")
-    if len(source) > MAX_FILE_BYTES:
-        raise too_long
-    if isinstance(source, bytes):
-        encoding = "utf-16" if source[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
-        try:
-            source = source.decode(encoding)
-        except UnicodeDecodeError as error:
-            line = error.object.count(b"\n", 0, error.start) + 1
-            raise PolicyError(f"Line {line} is not UTF-8. Save the file as UTF-8.") from None
-    if storable(source) != source:
-        raise PolicyError("The policy holds a NUL or a broken character. Save it as UTF-8.")
-    text = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    text = text.rstrip("\n") + "\n"
-    if len(text.encode()) > MAX_POLICY_BYTES:
-        raise too_long
-    return text
+    try:
+        return textfiles.read(source, "The policy", MAX_POLICY_BYTES)
+    except InvalidInput as error:
+        raise PolicyError(error.message) from None
 
 
 def parse(text: str, actions: Mapping[str, Action] | None = None) -> Policy:
