@@ -4,14 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.apps import apps
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning
-from django.db import DEFAULT_DB_ALIAS, router
 from django.urls import NoReverseMatch, reverse
 from django.utils.module_loading import import_string
 
 from approvals.connectors import catalogue
+from effects.checks import is_routed_elsewhere
 
 MIDDLEWARE = (
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -63,9 +62,7 @@ def _identity() -> Iterator[CheckMessage]:
 
 
 def _database() -> Iterator[CheckMessage]:
-    models = apps.get_app_config("approvals").get_models()
-    routes = (router.db_for_read, router.db_for_write)
-    if any(route(model) != DEFAULT_DB_ALIAS for model in models for route in routes):
+    if is_routed_elsewhere("approvals"):
         yield Error(
             "Plans and approvals must be in the ledger's database, to share its commits.",
             hint='Have DATABASE_ROUTERS answer "default" for the app "approvals".',

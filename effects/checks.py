@@ -37,6 +37,13 @@ def desk(**kwargs: Any) -> list[CheckMessage]:
     return list(_files())
 
 
+def is_routed_elsewhere(app_label: str) -> bool:
+    """Whether a router takes any model of the app away from the default database."""
+    models = apps.get_app_config(app_label).get_models()
+    routes = (router.db_for_read, router.db_for_write)
+    return any(route(model) != DEFAULT_DB_ALIAS for model in models for route in routes)
+
+
 def _time() -> Iterator[CheckMessage]:
     if not settings.USE_TZ:
         yield Error(
@@ -79,9 +86,7 @@ def _database() -> Iterator[CheckMessage]:
                 hint=advice,
                 id="effects.W001",
             )
-    models = apps.get_app_config("effects").get_models()
-    routes = (router.db_for_read, router.db_for_write)
-    if any(route(model) != DEFAULT_DB_ALIAS for model in models for route in routes):
+    if is_routed_elsewhere("effects"):
         yield Error(
             "The ledger must be read and written in the default database.",
             hint='Have DATABASE_ROUTERS answer "default" for the app "effects".',
