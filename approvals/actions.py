@@ -1,5 +1,6 @@
 """Actions: the kinds of write that agents may propose."""
 
+import inspect
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -18,7 +19,16 @@ from effects.text import visible
 MAX_AMOUNT_MINOR = 2**63 - 1
 MAX_PAYEE_CHARACTERS = 255
 PERMIT_GUARD = "permit"
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+NAME_RULE = "up to 64 ASCII letters, digits and _.- and start with a letter"
+#: What each method is given. Only the key is given by name.
+_PARAMETERS = {
+    **dict.fromkeys(("send", "probe", "fence"), ("plan", "idempotency_key")),
+    "postcondition": ("plan", "output"),
+    "describe": ("plan",),
+    "read": ("arguments",),
+    "query": ("arguments",),
+}
 
 #: Money in minor units.
 Amount = Annotated[int, pydantic.Field(ge=1, le=MAX_AMOUNT_MINOR)]
@@ -114,8 +124,7 @@ class Action:
     @property
     def settles_itself(self) -> bool:
         """Whether a lost reply can be settled without a person."""
-        asks = hasattr(self, "probe") or hasattr(self, "fence")
-        return self.local or self.provider_idempotency_guaranteed or asks
+        return self.local or bool(self._means_of_recovery())
 
     @property
     def recovery(self) -> str:
@@ -126,14 +135,17 @@ class Action:
             return (
                 "If the reply is lost, it is not sent again. An operator finds out what happened."
             )
-        means = {
-            "looks it up at the provider": hasattr(self, "probe"),
-            "can safely resend it under the same key": self.provider_idempotency_guaranteed,
-            "can have the provider refuse it for good": hasattr(self, "fence"),
-        }
-        *first, last = [words for words, available in means.items() if available]
+        *first, last = self._means_of_recovery()
         steps = f"{', '.join(first)} and {last}" if first else last
         return f"If the reply is lost, Counterfoil {steps}. Failing that, an operator decides."
+
+    def _means_of_recovery(self) -> list[str]:
+        means = {
+            "looks it up at the provider": getattr(self, "probe", None),
+            "can safely resend it under the same key": self.provider_idempotency_guaranteed,
+            "can have the provider refuse it for good": getattr(self, "fence", None),
+        }
+        return [words for words, available in means.items() if available]
 
     @property
     def label(self) -> str:
@@ -226,18 +238,17 @@ def summary(plan: PlanDocument) -> str:
 
 def _check_definition(action: Action) -> None:
     name = getattr(action, "name", None)
-    if not (isinstance(name, str) and _NAME.fullmatch(name)):
-        raise UsageError(
-            f"{type(action).__name__}.name must be up to 64 ASCII letters, digits and _.- "
-            "and start with a letter."
-        )
+    if not (isinstance(name, str) and NAME.fullmatch(name)):
+        raise UsageError(f"{type(action).__name__}.name must be {NAME_RULE}.")
     if find(name, action.version):
         raise UsageError(f"Version {action.version} of action {name} is registered twice.")
     method = "query" if action.read_only else "send"
     if getattr(type(action), method) is getattr(Action, method):
         raise UsageError(f"Action {name} has no {method} method.")
-    if type(action).schema is Action.schema and not hasattr(action, "Arguments"):
-        raise UsageError(f"Action {name} has no Arguments model.")
+    _check_methods(action)
+    model = getattr(action, "Arguments", None)
+    if type(action).schema is Action.schema and not hasattr(model, "model_json_schema"):
+        raise UsageError(f"Action {name} has no Arguments model. Subclass approvals.Arguments.")
     if isinstance(action.business_key, str):
         raise UsageError(f"The business_key of action {name} must be a tuple of argument names.")
     if action.money is not None and len(action.money) != 2:
@@ -246,6 +257,23 @@ def _check_definition(action: Action) -> None:
     for argument in (*(action.money or ()), *action.business_key, action.payee):
         if argument is not None and argument not in declared:
             raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
+
+
+def _check_methods(action: Action) -> None:
+    """Found at the call, a wrong signature would look like a send whose outcome is unknown."""
+    for name, parameters in _PARAMETERS.items():
+        if (method := getattr(action, name, None)) is None:
+            continue
+        what = f"The {name} method of action {action.name}"
+        keyed = {"idempotency_key": None} if "idempotency_key" in parameters else {}
+        try:
+            signature = inspect.signature(method, follow_wrapped=False)
+            signature.bind(*(each for each in parameters if each not in keyed), **keyed)
+        except TypeError:
+            raise UsageError(f"{what} must take (self, {', '.join(parameters)}).") from None
+        in_the_commit = name == "send" and action.local
+        if inspect.iscoroutinefunction(method) and (in_the_commit or name in ("describe", "query")):
+            raise UsageError(f"{what} cannot be async.")
 
 
 def _given_a_plan(method: Callable[..., Any] | None) -> Callable[..., Any] | None:

@@ -9,7 +9,7 @@ from approvals.actions import Action, Reading
 from approvals.authority import delegations
 from approvals.errors import DestinationUnavailable
 from approvals.models import Delegation, Plan
-from effects import canonical, redaction, seam
+from effects import canonical, loops, redaction, seam
 from effects.errors import InvalidInput
 
 logger = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ def draft(
 def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
     """What the destination says now."""
     try:
-        reading = action.read(arguments)
+        reading: Reading = loops.call(action.read, arguments)
     except InvalidInput:
         raise
     except Exception as error:

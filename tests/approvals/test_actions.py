@@ -6,8 +6,8 @@ from typing import Literal
 import pytest
 
 import approvals
-from approvals import actions
-from effects import InvalidInput, UsageError
+from approvals import actions, proposals
+from effects import InvalidInput, OutcomeProbeResult, ProbeStatus, UsageError
 
 
 class Booking(approvals.Action):
@@ -22,6 +22,10 @@ class Booking(approvals.Action):
 
     def send(self, plan, idempotency_key):
         return None
+
+
+async def later(self, value, idempotency_key=None):
+    return None
 
 
 def test_defaults_are_applied_and_dates_come_as_text():
@@ -71,6 +75,15 @@ def test_a_currency_is_one_currency_however_it_is_spelled():
         ({"payee": "guest"}, "guest, which is not among its arguments"),
         ({"business_key": "day"}, "tuple of argument names"),
         ({"send": approvals.Action.send}, "no send method"),
+        ({"Arguments": type("Arguments", (), {})}, "Subclass approvals.Arguments"),
+        ({"send": lambda self, plan: None}, r"send .* must take \(self, plan, idempotency_key\)"),
+        ({"probe": lambda self, plan, key: None}, "probe .* must take"),
+        ({"fence": True}, "fence .* must take"),
+        ({"postcondition": lambda self, output: True}, r"must take \(self, plan, output\)"),
+        ({"read": lambda self: None}, r"must take \(self, arguments\)"),
+        ({"send": later, "local": True}, "send .* cannot be async"),
+        ({"query": later, "read_only": True}, "query .* cannot be async"),
+        ({"describe": later}, "describe .* cannot be async"),
     ],
 )
 def test_a_mistake_in_an_action_is_named_when_it_is_registered(change, message):
@@ -88,6 +101,36 @@ def test_new_proposals_use_the_version_registered_last():
 def test_an_action_without_key_or_probe_says_that_it_needs_an_operator():
     assert not Booking().settles_itself
     assert "not sent again" in Booking().recovery
+
+
+def test_a_probe_that_is_switched_off_settles_nothing():
+    assert not type("Unprobed", (Booking,), {"probe": None})().settles_itself
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_action_may_read_send_and_probe_asynchronously(gateway, fake_clock):
+    booked = []
+
+    @approvals.register
+    class Awaited(Booking):
+        async def read(self, arguments):
+            return approvals.Reading(facts={"free_rooms": 3})
+
+        async def send(self, plan, idempotency_key):
+            booked.append(plan.facts)
+            raise ConnectionResetError
+
+        async def probe(self, plan, idempotency_key):
+            return OutcomeProbeResult(ProbeStatus.COMMITTED, booked[0])
+
+    gateway.activate('[[rule]]\nname = "All"\nthen = "allow"\n')
+    plan, _ = proposals.propose(gateway.agent, "one", "booking", {"amount_minor": 1})
+    gateway.work()
+    fake_clock.advance(60)
+    gateway.work()
+
+    plan.refresh_from_db()
+    assert (plan.status, booked) == ("applied", [{"free_rooms": 3}])
 
 
 def test_importing_approvals_needs_no_settings():
