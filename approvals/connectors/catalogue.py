@@ -1,6 +1,7 @@
 """Registering what actions.toml defines. Loading starts nothing, and needs no secret."""
 
-import re
+import logging
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +18,18 @@ if TYPE_CHECKING:
     from approvals.connectors.upstreams import Upstream
 
 FILE = "actions.toml"
-_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
+
+#: Commands that need no action, and that somebody on call must be able to run whatever is in the
+#: file. Any other process stops at a mistake: with actions missing, it would skip their probes.
+INDEPENDENT_COMMANDS = {
+    *("agent list", "agent revoke", "audit", "backup", "person", "policy history", "policy show"),
+    *("ledger acknowledge", "ledger confirm", "ledger events", "ledger incidents", "ledger list"),
+    *("ledger pause", "ledger resume"),
+}
+#: Commands that ask the provider first, and would take an unmade probe for one that found nothing.
+PROBING_COMMANDS = {"ledger authorize-retry", "ledger check", "ledger reject"}
+
+logger = logging.getLogger(__name__)
 
 
 class DefinitionError(UsageError):
@@ -30,7 +42,7 @@ class Catalogue:
     upstreams: list["Upstream"] = field(default_factory=list)
     #: What keeps this process from sending: a variable that is not set, or a missing extra.
     lacks: list[str] = field(default_factory=list)
-    #: What keeps a tool from being offered. The cause may lie with its server.
+    #: What keeps an action from being offered. For a tool, the cause may lie with its server.
     gaps: list[str] = field(default_factory=list)
 
 
@@ -42,17 +54,18 @@ def load() -> None:
     unload()
     if not (folder := getattr(settings, "COUNTERFOIL_HOME", None)):
         return
-    path = Path(folder) / FILE
     try:
-        source = path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
-        return
-    except OSError as error:
-        raise DefinitionError(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        _register(source, path.parent)
-    except InvalidInput as error:
-        raise DefinitionError(_sentence(f"{path}: {error}")) from None
+        _read(Path(folder) / FILE)
+    except DefinitionError as error:
+        unload()
+        if not _running(INDEPENDENT_COMMANDS):
+            raise
+        logger.warning("%s This command does not need the file, and goes on.", error)
+    if _running(PROBING_COMMANDS):
+        for action in loaded.defined:
+            if hasattr(action, "probe") and (faults := action.variables.faults):
+                advice = "Without it there is no probe. Set it as for `serve`, or use the desk."
+                raise DefinitionError(f"{FILE}: {_sentence(faults[0])} {advice}")
 
 
 def unload() -> None:
@@ -91,6 +104,23 @@ def prepare() -> list[str]:
     if loaded.lacks:
         raise DefinitionError(f"{FILE}: {loaded.lacks[0]}")
     return refresh() + loaded.gaps
+
+
+def _running(commands: set[str]) -> bool:
+    """From the command line, because apps are loaded before Django has chosen a command."""
+    return any(" ".join(sys.argv[1:end]) in commands for end in (2, 3))
+
+
+def _read(path: Path) -> None:
+    try:
+        _register(path.read_bytes(), path.parent)
+    except (FileNotFoundError, NotADirectoryError):
+        if Path(FILE).is_file():
+            loaded.gaps.append(_sentence(f"./{FILE} is not read. Move it to {path}"))
+    except OSError as error:
+        raise DefinitionError(f"Cannot read {path}: {error.strerror}.") from None
+    except InvalidInput as error:
+        raise DefinitionError(_sentence(f"{path}: {error}")) from None
 
 
 def _register(source: bytes, folder: Path) -> None:
@@ -140,9 +170,8 @@ def _add(action: "DefinedAction", where: str) -> None:
 
 
 def _check_name(name: str, where: str) -> None:
-    if not _NAME.fullmatch(name):
-        message = "needs a name of up to 64 ASCII letters, digits and _.- that starts with a letter"
-        raise InvalidInput(message, where)
+    if not actions.NAME.fullmatch(name):
+        raise InvalidInput(f"needs another name. It must be {actions.NAME_RULE}", where)
 
 
 def _sentence(text: str) -> str:

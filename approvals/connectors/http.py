@@ -56,6 +56,13 @@ class HttpAction(DefinedAction):
         if send.body is not None:
             self.body = Structure(send.body, f"{where}.send.body", self.variables)
             self.check_placeholders(self.body.templates, may_be_absent=True)
+            sent = [*self.url.templates, *self.headers.templates, *self.body.templates]
+            if self.money and not any(self.money[0] in each.arguments for each in sent):
+                raise InvalidInput(
+                    f"leaves out {{{self.money[0]}}}, so the amount that is approved would not "
+                    "be sent",
+                    f"{where}.send.body",
+                )
 
         if idempotency := definition.idempotency:
             check_header_name(idempotency.header, f"{where}.idempotency.header")

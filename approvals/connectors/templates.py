@@ -154,6 +154,8 @@ class Headers:
                 raise InvalidInput("is given twice", here)
             if not _fits_a_header(text):
                 raise InvalidInput("must be printable ASCII, with no space at either end", here)
+            if re.search(r"(?:^|\s)\$[A-Z_][A-Z0-9_]*$", text):
+                raise InvalidInput("needs braces round its variable, as in ${NAME}", here)
             template = self.by_name[name.lower()] = Template(text, here, variables)
             for variable in template.named("variable"):
                 if not _fits_a_header(variables.values[variable]):

@@ -85,8 +85,10 @@ def hide_credentials(address: str) -> None:
 def _hide(secret: str) -> None:
     secret = os.fsencode(secret).decode(errors="replace")
     # Of "Bearer TOKEN", a provider may repeat the token alone.
-    for form in (secret, secret.rpartition(" ")[2], json.dumps(secret)[1:-1]):
-        redaction.hide(form)
+    for part in (secret, secret.rpartition(" ")[2]):
+        in_json = json.dumps(part)[1:-1]
+        for form in (part, in_json, in_json.replace("/", "\\/")):  # The last, as PHP writes it.
+            redaction.hide(form)
     for name in CLIENT_LOGGERS:
         logging.getLogger(name).addFilter(_without_secrets)
 

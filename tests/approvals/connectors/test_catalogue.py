@@ -58,6 +58,11 @@ def test_an_address_in_a_variable_is_part_of_the_version_and_a_secret_is_not(
     assert (version(text, X=first) == version(text, X=second)) is same
 
 
+def test_a_secret_is_hidden_when_a_provider_escapes_its_slashes(version):
+    version()
+    assert redaction.masked(TOKEN.replace("/", "\\/")) == "[secret]"
+
+
 def test_a_webhooks_token_is_hidden_and_its_host_is_not(version):
     version(PAY_URL="https://hooks.example.com/T0123456789abcdefgh", PAY_TOKEN="Token inner-word")
     seen = "https://hooks.example.com/T0123456789abcdefgh inner-word"
@@ -101,6 +106,12 @@ def test_a_bad_variable_stops_serving_but_not_loading(version, changes, lack):
         ('/refunds"', '/{refund}"', "send.url: refund is not among"),
         ('/refunds"', '/{details}"', "send.url: details must be required"),
         ("${PAY_TOKEN}", "${PAY TOKEN}", "send.headers.Authorization: has a brace"),
+        ("${PAY_TOKEN}", "$PAY_TOKEN", "send.headers.Authorization: needs braces"),
+        (
+            "rejected_on",
+            'body = { id = "{refund_id}" }\nrejected_on',
+            "send.body: leaves out {amount_minor}",
+        ),
         ("Authorization", "Host", "send.headers.Host: is not a header"),
         ("Idempotency-Key", "Authorization", "idempotency.header: is also in send.headers"),
         ('amount = "amount_minor"', 'amount = "sum"', "money: sum is not among"),
@@ -126,14 +137,15 @@ def test_a_mistake_stops_the_start_with_its_action_and_key(version, old, new, me
     [
         ("[actions.refund", "not valid TOML"),
         (b'title = "\xe9"', "Line 1 is not UTF-8"),
+        ("\0", "The file holds a NUL"),
         ("[action.refund]", "action: is not a known key. Did you mean actions?"),
         ("[[actions]]", "actions: must be a table"),
-        (REFUND.replace("actions.refund", 'actions."a b"'), "actions.a b: needs a name"),
+        (REFUND.replace("actions.refund", 'actions."a b"'), "actions.a b: needs another name"),
         (REFUND.replace("actions.refund", "actions.transfer"), "already named transfer"),
         ("[upstreams.files]", "upstreams.files: needs either a command or a url"),
         ('[upstreams.files]\ncommand = "npx x"', "upstreams.files.command: must be a list"),
         ('[upstreams.files]\ncommand = ["x", "{path}"]', "command: cannot take an argument"),
-        ('[upstreams."../x"]\ncommand = ["x"]', "upstreams.../x: needs a name"),
+        ('[upstreams."../x"]\ncommand = ["x"]', "upstreams.../x: needs another name"),
     ],
 )
 def test_a_file_that_cannot_be_understood_says_why(define, gateway, text, message):
@@ -142,8 +154,35 @@ def test_a_file_that_cannot_be_understood_says_why(define, gateway, text, messag
     assert message in str(raised.value)
 
 
+@pytest.mark.parametrize("command", ["ledger pause refund", "ledger list", "audit verify"])
+def test_a_command_that_needs_no_action_is_only_warned_of_a_mistake(
+    define, monkeypatch, caplog, command
+):
+    monkeypatch.setattr("sys.argv", ["counterfoil", *command.split()])
+    assert "refund" not in define(FILE + "[upstreams.files]", **VARIABLES)
+    assert "upstreams.files: needs either" in caplog.text
+
+
+@pytest.mark.parametrize("command", ["ledger check", "ledger reject", "ledger authorize-retry"])
+def test_an_operators_shell_that_cannot_probe_settles_nothing(version, monkeypatch, command):
+    monkeypatch.setattr("sys.argv", ["counterfoil", *command.split()])
+    assert version() and version(REFUND, PAY_TOKEN="")  # Without a probe, none is skipped.
+    with pytest.raises(catalogue.DefinitionError, match=r"PAY_TOKEN is not set.* no probe"):
+        version(PAY_TOKEN="")
+    with pytest.raises(catalogue.DefinitionError, match="not valid TOML"):
+        version("[actions")
+
+
+def test_a_file_left_in_the_working_folder_is_pointed_out(define, settings, monkeypatch, tmp_path):
+    define(FILE, **VARIABLES)
+    monkeypatch.chdir(tmp_path)
+    settings.COUNTERFOIL_HOME = home = tmp_path / ".counterfoil"
+    assert catalogue.prepare() == [f"./actions.toml is not read. Move it to {home}/actions.toml."]
+
+
 def test_the_guides_files_load(define):
     guide = (EXAMPLES.parent / "actions.md").read_text()
-    loaded = define("".join(re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)))
+    _policy, *files = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
+    loaded = define("".join(files))
     assert loaded["refund"].settles_itself
     assert [upstream.name for upstream in catalogue.loaded.upstreams] == ["files", "tickets"]

@@ -43,12 +43,15 @@ def test_an_operator_can_pause_without_secrets_and_starts_no_upstream(install):
     assert not (site.home / "starts").exists()
 
 
-def test_a_mistake_stops_serve_with_one_line(install):
+def test_a_mistake_stops_serve_and_the_worker_with_one_line_but_not_a_pause(install):
     site = install(PRODUCTION)
     (site.home / "actions.toml").write_text(REFUND.replace("402", "500"))
-    result = site.run("serve", f"--port={site.port}", check=False, **VARIABLES)
-    [line] = result.stderr.splitlines()
-    assert result.returncode == 1 and "actions.refund.send.rejected_on: 500" in line
+    for command in (["serve", f"--port={site.port}"], ["worker", "--once"]):
+        result = site.run(*command, check=False, **VARIABLES)
+        [line] = result.stderr.splitlines()
+        assert result.returncode == 1 and "actions.refund.send.rejected_on: 500" in line
+    assert "rejected_on: 500" in site.run("ledger", "pause", "--actor=operator").stderr
+    assert "Sending is paused" in site.run("ledger", "list").stderr
 
 
 def test_serve_needs_every_variable_and_asks_upstreams_for_their_tools(install):
