@@ -120,7 +120,7 @@ class Exchanges:
                 if outcome.is_success and (parsed := _parsed(outcome, shape)):
                     return parsed
                 failure, least = _failure(outcome), _retry_after(outcome)
-                if _is_settled(failure, outcome):
+                if _is_settled(failure, outcome, in_doubt=bool(doubt)):
                     raise failure
                 if failure.code not in _PASSING:
                     doubt = f"HTTP {outcome.status_code}"
@@ -166,9 +166,9 @@ def _failure(response: httpx.Response) -> GatewayError:
     return GatewayError("unexpected_response", detail, status)
 
 
-def _is_settled(failure: GatewayError, response: httpx.Response) -> bool:
-    if failure.code == "unexpected_response" and response.status_code in (408, 429):
-        return False  # From a proxy.
+def _is_settled(failure: GatewayError, response: httpx.Response, *, in_doubt: bool) -> bool:
+    if failure.code == "unexpected_response" and (in_doubt or response.status_code in (408, 429)):
+        return False  # From a proxy, which cannot say what became of an earlier try.
     return 300 <= response.status_code < 500 and failure.code not in _PASSING
 
 

@@ -19,7 +19,7 @@ from approvals.agents.client import Client
 from approvals.api.schemas import Answer
 from approvals.statuses import Status
 from effects import canonical
-from effects.errors import CounterfoilError, UsageError
+from effects.errors import CounterfoilError, NotFound, UsageError
 
 __all__ = ["gateway_tools"]
 
@@ -107,8 +107,8 @@ class _Gateway:
             answer = self.client.propose(operation_id, tool.action.name, arguments, note=note)
         except CounterfoilError as error:
             # A model that hears of a failure calls again, and its new call is a new operation.
-            # A conflict means that the call was edited after it had been proposed.
-            if tools.is_certain(error) and error.code != "conflict":
+            # So it hears of none if this call was proposed before, and has been edited since.
+            if tools.is_certain(error) and self._is_unused(operation_id):
                 raise _refusal(error) from None
             _pause({"operation_id": operation_id, "error": tools.described(error)})
         return self._outcome(answer)
@@ -120,6 +120,13 @@ class _Gateway:
         except CounterfoilError as error:
             raise _refusal(error) from None
         return self._outcome(answer)
+
+    def _is_unused(self, operation_id: str) -> bool:
+        try:
+            self.client.get(operation_id)
+        except CounterfoilError as error:
+            return error.code == NotFound.code
+        return False
 
     def _outcome(self, answer: Answer) -> object:
         if not answer.at_rest and answer.status is not Status.AWAITING_APPROVAL:

@@ -19,7 +19,7 @@ STATUS_TOOL = "counterfoil_status"
 NOTE: Schema = {"type": "string", "description": "Why this is needed. The approver reads it."}
 KNOWN_ID: Schema = {"type": "string", "description": "The `operation_id` of an earlier answer."}
 
-#: The gateway looks for a replay before it refuses with one of these, so they leave no doubt.
+#: The gateway would have replayed the same proposal, so these say that it was never recorded.
 _CERTAIN = frozenset(
     {"invalid", "too_large", "conflict", "duplicate", "too_many_waiting", "destination_unavailable"}
 )

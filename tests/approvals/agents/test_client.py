@@ -101,6 +101,14 @@ def test_a_page_that_is_not_the_gateways_is_never_taken_for_an_answer(status, er
         exchange.send(httpx.Response(status, text="<html>"))
 
 
+def test_a_proxys_404_does_not_pass_for_a_refusal_of_a_lost_call():
+    exchange = Exchanges(retry_seconds=60).propose("one", "transfer", ORDER, "")
+    request = next(exchange)
+    for outcome in (httpx.ReadError("Lost."), httpx.Response(404, text="No such backend")):
+        exchange.send(outcome)
+        assert next(exchange) == request
+
+
 def test_a_gateway_with_no_room_for_waiters_is_not_asked_in_a_tight_loop(agent, proxy, settings):
     settings.COUNTERFOIL_MAX_WAITERS = 0
     agent.propose("one", "transfer", ORDER)

@@ -114,6 +114,10 @@ def test_editing_the_state_of_a_paused_graph_proposes_nothing_new(client):
     message.tool_calls[0]["args"] = ORDER | {"amount_minor": 1}
     graph.update_state(THREAD, {"messages": [message]}, as_node=START)
     assert paused(graph.invoke(None, THREAD))["error"]["code"] == "conflict"
+
+    message.tool_calls[0]["args"] = ORDER | {"amount_minor": "1"}
+    graph.update_state(THREAD, {"messages": [message]}, as_node=START)
+    assert paused(graph.invoke(None, THREAD))["error"]["code"] == "invalid"
     assert Plan.objects.count() == 1
 
 
