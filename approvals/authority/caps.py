@@ -64,8 +64,8 @@ def total(priced: QuerySet[Reservation] | QuerySet[Plan]) -> int:
 def reserve(plan: Plan, now: datetime) -> None:
     """Every plan with money reserves, so that a cap added later counts it too."""
     if plan.amount_minor and plan.currency:
-        Reservation.objects.create(
-            plan=plan,
+        reservation = Reservation(
+            plan_id=plan.id,
             action=plan.action,
             agent_name=plan.agent_id,
             subject_key=str(plan.subject_id),
@@ -74,6 +74,7 @@ def reserve(plan: Plan, now: datetime) -> None:
             amount_minor=plan.amount_minor,
             at=now,
         )
+        rows.insert(Reservation, [reservation])
 
 
 def release(plan: Plan) -> None:

@@ -3,7 +3,7 @@
     uv run python -m tests.benchmarks.crowd [--wal-sqlite PATH/libsqlite3.so]
 
 A real `serve` answers, with its default settings but for the rate limit. Policy allows the clients'
-plans, so the worker sends meanwhile. The waiting agents' plans are approved at the end.
+plans, so the worker sends meanwhile. The waiting agents' plans are withdrawn at the end.
 """
 
 import itertools
@@ -18,7 +18,6 @@ from http.client import HTTPException
 
 from tqdm import trange
 
-from tests import servers
 from tests.benchmarks import rig
 from tests.benchmarks.payments import terms
 
@@ -34,6 +33,7 @@ class Result:
     woken: list = field(default_factory=list)
     seconds: float = 0
     sent_meanwhile: int = 0
+    plans: int = 0
     effects: int = 0
     locked: int = 0
 
@@ -66,7 +66,7 @@ class Crowd:
     def wait(self, number):
         with closing(rig.Caller(self.site, agent_of(number))) as caller:
             while answer := self.call(caller, 200, caller.wait_for, f"WAIT-{number}", 25):
-                if json.loads(answer[0])["status"] == "applied":
+                if json.loads(answer[0])["status"] == "withdrawn":
                     self.result.woken.append(number)
                     return
 
@@ -98,12 +98,14 @@ class Crowd:
             list(proposing), reading.result()
             result.seconds = time.monotonic() - started
             result.sent_meanwhile = site.ask("stage.confirmed")
+            # The worker may be far behind. Paused, it records its last sends and takes no more.
+            site.ask("stage.pause")
             for number in range(waiters):
-                site.ask("stage.approve", f"{agent_of(number)}/WAIT-{number}")
-            expected = len(result.puts) + waiters
-            servers.wait_until(lambda: site.ask("stage.confirmed") >= expected or time.sleep(0.5))
+                site.ask("stage.withdraw", agent_of(number), f"WAIT-{number}")
             list(waiting)
+            site.installation.stop()
         result.effects = len(site.take_calls(site.ask("stage.confirmed")))
+        result.plans = site.ask("stage.plans")
         result.locked = site.installation.output.count("database is locked")
         return result
 
@@ -137,8 +139,9 @@ def main():
             f"  p50 / p99 / worst, in ms: PUT {milliseconds(result.puts)}; "
             f"pages {milliseconds(result.pages)}\n"
             f"  failed requests: {dict(Counter(result.failures)) or 0}; "
-            f'"database is locked": {result.locked}; effects, each once: {result.effects:,}; '
-            f"agents woken: {len(result.woken)}",
+            f'"database is locked": {result.locked}; agents woken: {len(result.woken)}\n'
+            f"  plans recorded: {result.plans:,} of {len(result.puts) + options.waiters:,}; "
+            f"effects, each once: {result.effects:,}",
             flush=True,
         )
 

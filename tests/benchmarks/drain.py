@@ -17,27 +17,33 @@ from tests.benchmarks import rig
 MODULES = {"DBOS": "dbos_queue", "operations": "stage", "plans": "stage"}
 
 
-def measure(count, rounds, subjects=tuple(MODULES)):
+def measure(operations, plans, rounds):
     """The operations a second of each subject, in each round."""
+    counts = {"DBOS": operations, "operations": operations, "plans": plans}
+
+    def queue(subject):
+        sites[subject].ask(f"{MODULES[subject]}.queue", subject, counts[subject])
+
     with ExitStack() as stack:
-        sites = {subject: rig.Site(stack, "postgresql") for subject in subjects}
+        sites = {subject: rig.Site(stack, "postgresql") for subject in MODULES}
         rig.at_once(rig.Site.set_up, sites.values())
         rates = {subject: [] for subject in sites}
         for _ in rig.rounds(rounds):
-            rig.at_once(lambda name: sites[name].ask(f"{MODULES[name]}.queue", name, count), sites)
-            for subject, site in sites.items():
-                rates[subject].append(count / site.drain_seconds(count, MODULES[subject]))
+            rig.at_once(queue, sites)
+            for subject, count in counts.items():
+                rates[subject].append(count / sites[subject].drain_seconds(count, MODULES[subject]))
         return rates
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--operations", type=int, default=2000)
+    parser.add_argument("--plans", type=int, default=500)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     if not servers.ON_POSTGRESQL:
         sys.exit("Set DATABASE_URL to a PostgreSQL server on which it may make databases.")
-    rates = measure(options.operations, options.rounds)
+    rates = measure(options.operations, options.plans, options.rounds)
     print(f"{'subject':12}{'a second':>9}{'x DBOS':>8}")
     for subject, each in rates.items():
         print(f"{subject:12}{statistics.median(each):9,.0f}{rig.ratio(each, rates['DBOS']):8.2f}")

@@ -27,7 +27,7 @@ def test_a_missing_repeated_or_extra_effect_fails_a_benchmark(tmp_path, monkeypa
 @pytest.mark.postgresql
 def test_every_subject_drains_its_backlog_in_every_round():
     require(find_spec("dbos"), "Needs `--group peers`.")
-    rates = drain.measure(count=10, rounds=2)
+    rates = drain.measure(operations=10, plans=5, rounds=2)
     assert {name: len(each) for name, each in rates.items()} == dict.fromkeys(drain.MODULES, 2)
 
 
@@ -45,7 +45,7 @@ def test_each_approval_is_sent_and_its_agent_is_told():
 def test_a_small_crowd_is_answered_and_every_waiter_is_woken():
     result = crowd.measure(DATABASE, None, clients=3, waiters=4, seconds=1)
     assert (result.failures, result.locked, sorted(result.woken)) == ([], 0, [0, 1, 2, 3])
-    assert result.effects == len(result.puts) + 4
+    assert result.effects <= len(result.puts) == result.plans - 4
 
 
 @pytest.mark.slow

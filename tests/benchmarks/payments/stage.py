@@ -14,7 +14,7 @@ from approvals.directory import agents, people
 from approvals.models import Agent, Plan
 from approvals.policy import revisions
 from effects import registry, rows
-from effects.ledger import claims
+from effects.ledger import claims, pauses
 from effects.ledger.values import Request
 from effects.models import Operation
 from effects.roles import Role
@@ -86,6 +86,18 @@ def drain(concurrency=8):
     if worker.failures:
         raise RuntimeError(f"{worker.failures} jobs failed.")
     return time.monotonic()
+
+
+def withdraw(agent_name, invoice):
+    proposals.withdraw(Agent(name=agent_name), invoice)
+
+
+def pause():
+    pauses.pause(actor="benchmark")
+
+
+def plans():
+    return Plan.objects.count()
 
 
 def confirmed():
