@@ -3,12 +3,10 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from django.conf import settings
-
 from approvals.directory import people
 from approvals.passkeys import enrolments
-from approvals.site.company import identities
-from effects.errors import InvalidInput, UsageError
+from approvals.site.company import configuration, identities
+from effects.errors import InvalidInput
 from effects.management import base, terminal
 from effects.roles import Role
 from effects.text import visible
@@ -90,8 +88,7 @@ class Command(base.Command):
         self.stdout.write(visible(f"Reset the passkeys of {name}, who can now add a new one."))
 
     def link(self, *, name: str, subject: str, **options: Any) -> None:
-        if not (provider := getattr(settings, "COUNTERFOIL_OIDC", None)):
-            raise UsageError("Company sign-in is not set up: COUNTERFOIL_OIDC_ISSUER is not set.")
+        provider = configuration.current()
         identities.link(people.find(name), provider.issuer, subject, actor=terminal.actor())
         self.stdout.write(visible(f"{subject} at {provider.issuer} now signs in as {name}."))
 

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import requests
-from django.conf import settings
 from django.contrib.auth.backends import ModelBackend
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest
@@ -21,7 +20,7 @@ _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 
 def discover() -> dict[str, Any]:
     """Asked at each sign-in, so that the site starts while the provider is down."""
-    issuer = settings.COUNTERFOIL_OIDC.issuer
+    issuer = configuration.current().issuer
     response = requests.get(
         f"{issuer.rstrip('/')}/.well-known/openid-configuration",
         timeout=TIMEOUT_SECONDS,
@@ -39,7 +38,7 @@ def discover() -> dict[str, Any]:
 
 def library_setting(name: str, *default: Any, found: dict[str, Any]) -> Any:
     """The library's settings, given what discovery has found."""
-    provider = settings.COUNTERFOIL_OIDC
+    provider = configuration.current()
     methods = found.get("token_endpoint_auth_methods_supported", ())
     values = {
         "OIDC_AUTHENTICATION_CALLBACK_URL": "company_callback",
@@ -81,7 +80,7 @@ class _Exchange(OIDCAuthenticationBackend):  # type: ignore[misc]
     def verify_token(self, token: str, **options: Any) -> dict[str, Any]:
         """The library checks the signature and the nonce, and an expiry only if there is one."""
         claims: dict[str, Any] = super().verify_token(token, **options)
-        provider = settings.COUNTERFOIL_OIDC
+        provider = configuration.current()
         if claims.get("iss") != provider.issuer:
             raise SuspiciousOperation("The ID token is from another issuer.")
         ours = claims.get("aud") in (provider.client_id, [provider.client_id])
@@ -94,7 +93,7 @@ class _Exchange(OIDCAuthenticationBackend):  # type: ignore[misc]
     def get_or_create_user(
         self, access_token: str, id_token: str, claims: dict[str, Any]
     ) -> "User":
-        provider = settings.COUNTERFOIL_OIDC
+        provider = configuration.current()
         self.request.authenticated_at = claims.get("auth_time")
         if provider.groups_claim not in claims and self.OIDC_OP_USER_ENDPOINT:
             more = self.get_userinfo(access_token, id_token, claims)

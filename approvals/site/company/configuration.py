@@ -7,11 +7,12 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 from approvals.site import environment
 from effects import canonical
-from effects.errors import InvalidInput
+from effects.errors import InvalidInput, UsageError
 
 if TYPE_CHECKING:
     from effects.roles import Role
@@ -51,6 +52,13 @@ def read() -> Provider | None:
     return Provider(
         issuer, client_id, secret, " ".join(dict.fromkeys(scopes)), claim, _grants(groups)
     )
+
+
+def current() -> Provider:
+    provider: Provider | None = getattr(settings, "COUNTERFOIL_OIDC", None)
+    if provider is None:
+        raise UsageError(f"Company sign-in is not set up: {PREFIX}ISSUER is not set.")
+    return provider
 
 
 def is_protected(address: str) -> bool:
