@@ -9,6 +9,7 @@ from approvals.actions import Action, Reading
 from approvals.authority import delegations
 from approvals.errors import DestinationUnavailable
 from approvals.models import Delegation, Plan
+from approvals.policy.rules import plain_spelling
 from effects import canonical, loops, redaction, seam
 from effects.errors import InvalidInput
 
@@ -18,7 +19,10 @@ logger = logging.getLogger(__name__)
 def draft(
     plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
 ) -> Plan:
-    """Validate, read the destination and freeze. No transaction is open, and nothing is saved."""
+    """Validate, read the destination and freeze. No transaction is open, and nothing is saved.
+
+    A draft with a `reason` was made without authority, and is fit only to be denied.
+    """
     if action.read_only:
         raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
     checked = action.validate(arguments)
@@ -26,8 +30,8 @@ def draft(
     payee = action.payee_of(checked)
     # The plan goes back to the agent, so one without authority learns nothing of the destination,
     # nor of other agents' business keys.
-    trusted = not delegations.refusal_of_action(delegation, action.name, seam.now())
-    reading = read(action, checked) if trusted else Reading()
+    refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
+    reading = Reading() if refusal else read(action, checked)
     version = reading.version or action.version
     text = plans.freeze(
         plans.PlanDocument(
@@ -35,6 +39,8 @@ def draft(
         )
     )
     key = [checked.get(name) for name in action.business_key]
+    # A provider may take `sup-42` for `SUP-42`, so another spelling looks alike.
+    looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
     return Plan(
         id=plan_id,
         agent_id=delegation.agent_id,
@@ -49,10 +55,9 @@ def draft(
         amount_minor=amount_minor,
         currency=currency,
         payee=payee,
-        business_key=fingerprint(action.name, key) if key and trusted else None,
-        likeness=fingerprint(
-            action.name, [payee, amount_minor, currency] if payee and amount_minor else checked
-        ),
+        business_key=fingerprint(action.name, key) if key and not refusal else None,
+        likeness=fingerprint(action.name, looks),
+        reason=refusal.code if refusal else None,
     )
 
 

@@ -9,7 +9,7 @@ from django.conf import settings
 from approvals import actions, drafting
 from approvals.authority import cases, delegations, review
 from approvals.authority.cases import Case
-from approvals.errors import Duplicate, PlanAltered, TooManyWaiting
+from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
 from approvals.models import Agent, Plan
 from approvals.statuses import LIVE, Status
 from effects import canonical, redaction, rows, seam
@@ -48,6 +48,12 @@ def propose(
 def record(case: Case, actor: str) -> None:
     """Store a drafted plan with its first review."""
     plan = case.plan
+    if plan.reason and not delegations.refusal_of_action(case.delegation, plan.action, case.now):
+        # It has no expected revisions, no facts and no business key, so it must never run.
+        raise DestinationUnavailable(
+            "The agent's authority came back before the destination was read. Nothing was "
+            "recorded, so repeat the same call."
+        )
     _refuse_duplicate(plan)
     plan.created_at = plan.expires_at = case.now
     case.note(

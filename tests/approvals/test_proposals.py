@@ -3,8 +3,8 @@ import hashlib
 import pytest
 
 import approvals
-from approvals import admission, proposals
-from approvals.directory import agents
+from approvals import admission, drafting, proposals
+from approvals.directory import agents, people
 from approvals.errors import DestinationUnavailable, Duplicate, TooLarge, TooManyWaiting
 from approvals.models import Agent, Plan
 from effects.errors import InvalidInput, OperationConflictError, Refused
@@ -152,3 +152,26 @@ def test_a_read_needs_a_delegation_and_cannot_be_mixed_up_with_a_write(gateway):
         proposals.query(gateway.agent, "transfer", {"payee": "SUP-42", "amount_minor": 1})
     with pytest.raises(InvalidInput, match="only reads"):
         proposals.propose(gateway.agent, "one", "balance", {})
+
+
+def test_another_spelling_of_the_payee_is_a_look_alike_all_the_same(gateway):
+    gateway.transfer.faults = ["lose the reply"]
+    gateway.propose(amount_minor=100)
+    admission.admit("bot/one").send()
+    again = gateway.propose("again", amount_minor=100, payee="sup-42 ")
+    assert (again.status, again.reason) == ("awaiting_approval", "look_alike_unknown")
+
+
+def test_a_plan_drafted_without_authority_never_runs_on_authority_regained(gateway, monkeypatch):
+    draft = drafting.draft
+
+    def while_the_subject_is_away(*arguments):
+        plan = draft(*arguments)
+        people.set_active(gateway.subject, True, actor="test")
+        return plan
+
+    people.set_active(gateway.subject, False, actor="test")
+    monkeypatch.setattr(drafting, "draft", while_the_subject_is_away)
+    with pytest.raises(DestinationUnavailable, match="repeat"):
+        gateway.propose(amount_minor=100)
+    assert gateway.propose(amount_minor=100).document.expected == {"payee": 1}
