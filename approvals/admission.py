@@ -106,9 +106,10 @@ def due_plans(search: Search) -> Iterator[Job]:
             to_review |= these & Q(expires_at__lte=search.now)
             continue
         for (plan_id,) in due.filter(these).order_by("due_at").values_list("id")[: search.limit]:
-            yield Job(action, plan_id, partial(_send, plan_id, search.lease_seconds))
+            send = partial(_send, plan_id, search.lease_seconds)
+            yield Job(action, plan_id, send, is_operation=True)
     for plan in due.filter(to_review).defer("canonical", "note")[: search.limit]:
-        yield Job(REVIEW_LANE, plan.id, partial(review_now, plan))
+        yield Job(REVIEW_LANE, plan.id, partial(review_now, plan), is_operation=True)
 
 
 def _too_late(plan: Plan) -> Admission:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 
 from django.db import Error
@@ -46,6 +46,14 @@ def stakes(guard_names: Mapping[str, str | None]) -> dict[str, Stake]:
             except Exception as error:  # The desk is needed most when something else is broken.
                 logger.error("The guard %s gave no stakes: %s", name, redaction.describe(error))
     return found
+
+
+def pages_elsewhere(operation_ids: Collection[str]) -> dict[str, str]:
+    """Where to read of operations that the ledger has yet to record, such as plans."""
+    found: dict[str, Stake] = {}
+    for name in registry.guards:
+        found |= stakes(dict.fromkeys(operation_ids, name))
+    return {operation_id: stake.url for operation_id, stake in found.items() if stake.url}
 
 
 def totals(at_stake: Iterable[Stake]) -> list[tuple[str, int]]:

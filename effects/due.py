@@ -19,6 +19,7 @@ class Job:
     lane: str  # Jobs of one lane share its threads, and hold up no other lane.
     key: str
     run: Callable[[], object]
+    is_operation: bool = False  # The key is an operation's ID, so a failure can be its incident.
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def _job(operation: Operation, search: Search) -> Job:
     run: Callable[[], object] = partial(claims.quarantine_if_overdue, operation.id)
     if registration := registry.find(operation.contract_name, operation.contract_version):
         run = partial(Dispatcher(registration, search.lease_seconds).recover, operation)
-    return Job(operation.contract_name, operation.id, run)
+    return Job(operation.contract_name, operation.id, run, is_operation=True)
 
 
 #: Other apps add their own when they are ready.

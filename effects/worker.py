@@ -8,15 +8,19 @@ from dataclasses import dataclass, field
 
 from django.db import Error, connections
 
-from effects import bell, databases, due, heartbeats, logs, redaction, registry, seam
+from effects import bell, databases, due, heartbeats, logs, redaction, seam
 from effects.due import Job
 from effects.executor import DEFAULT_LEASE_SECONDS
+from effects.ledger import incidents
 
 DEFAULT_CONCURRENCY = 8
 # New work rings the bell. This is for what falls due by the clock, and for a lost ring.
 LOOK_SECONDS = 0.5
-# A job that raises is left alone this long, so that it cannot spin or fill the log.
-FAILED_JOB_REST_SECONDS = 5
+# A job that raises is left alone, twice as long each time, so that it cannot spin or fill the log.
+FIRST_REST_SECONDS = 5
+LONGEST_REST_SECONDS = 300
+# A busy or restarting database passes. Its third failure of one job running is an incident too.
+OUTAGE_REST_SECONDS = 4 * FIRST_REST_SECONDS
 # A thread keeps its database connection for the next job, but not all night.
 IDLE_THREAD_SECONDS = 30
 # Inside the 30 seconds that systemd and Kubernetes are commonly given before SIGKILL.
@@ -32,6 +36,12 @@ class _Lane:
     threads: int = 0
     running: int = 0
     has_backlog: bool = False  # The latest look found more than its threads could start.
+
+
+@dataclass(frozen=True)
+class _Rest:
+    seconds: float
+    until: float
 
 
 class Worker:
@@ -50,7 +60,7 @@ class Worker:
         self._lanes: dict[str, _Lane] = defaultdict(_Lane)
         self._threads: list[threading.Thread] = []
         self._in_hand: set[str] = set()
-        self._resting: dict[str, float] = {}
+        self._resting: dict[str, _Rest] = {}
         self._wake = threading.Event()
         self._stopping = False
         self._pulse = heartbeats.Pulse()
@@ -74,10 +84,7 @@ class Worker:
 
     def _look(self, once: bool) -> int:
         with self._changed:
-            if not once:
-                now = time.monotonic()
-                self._resting = {key: end for key, end in self._resting.items() if now < end}
-            skip = {*self._in_hand, *self._resting}
+            skip = self._in_hand | self._at_rest(once)
         limit = self.concurrency * JOBS_FOUND_PER_THREAD
         try:
             search = due.Search(seam.now(), self.lease_seconds, limit, skip)
@@ -111,13 +118,26 @@ class Worker:
             raise
         except Exception as error:
             logger.error("A search for work failed: %s", redaction.trace(error))
-            with self._changed:
-                self._rest(key)
+            self._rest(key)
             return []
 
-    def _rest(self, key: str) -> None:
-        self.failures += 1
-        self._resting[key] = time.monotonic() + FAILED_JOB_REST_SECONDS
+    def _rest(self, key: str) -> float:
+        """Leave a failed job or finder alone. Returns for how many seconds."""
+        with self._changed:
+            self.failures += 1
+            last = self._resting.get(key)
+            seconds = min(2 * last.seconds, LONGEST_REST_SECONDS) if last else FIRST_REST_SECONDS
+            self._resting[key] = _Rest(seconds, time.monotonic() + seconds)
+        return seconds
+
+    def _at_rest(self, once: bool) -> set[str]:
+        if once:
+            return set(self._resting)
+        now = time.monotonic()
+        # A rest is remembered for a while after its end, so that the next can be longer.
+        forget = now - LONGEST_REST_SECONDS
+        self._resting = {key: rest for key, rest in self._resting.items() if forget < rest.until}
+        return {key for key, rest in self._resting.items() if now < rest.until}
 
     def _hand_over(self, job: Job, lane: _Lane) -> None:
         self._in_hand.add(job.key)
@@ -130,13 +150,11 @@ class Worker:
 
     def _serve(self, lane: _Lane) -> None:
         while job := self._next(lane):
-            with logs.about(_operation_of(job)):
-                failed = not self._attempt(job)
+            with logs.about(job.key if job.is_operation else None):
+                self._attempt(job)
             with self._changed:
                 lane.running -= 1
                 self._in_hand.discard(job.key)
-                if failed:
-                    self._rest(job.key)
                 # A look costs as much as a job, so it is not made after each one.
                 if not self._in_hand or (lane.has_backlog and len(lane.waiting) < self.concurrency):
                     lane.has_backlog = False
@@ -152,14 +170,15 @@ class Worker:
             lane.running += 1
             return lane.waiting.popleft()
 
-    def _attempt(self, job: Job) -> bool:
+    def _attempt(self, job: Job) -> None:
         try:
             job.run()
         except BaseException as error:  # A thread that died would keep its place in the lane.
             logger.error("Work on %s failed: %s", job.key, redaction.trace(error))
             connections.close_all()
-            return False
-        return True
+            passing = self._rest(job.key) < OUTAGE_REST_SECONDS
+            if job.is_operation and not (passing and isinstance(error, databases.OUTAGES)):
+                _tell_the_desk(job.key, error)
 
     def _wind_down(self) -> None:
         with self._changed:
@@ -171,6 +190,11 @@ class Worker:
         self._pulse.stop()
 
 
-def _operation_of(job: Job) -> str | None:
-    """In a contract's lane, the key is an operation's ID. Other lanes have keys of their own."""
-    return job.key if any(name == job.lane for name, _ in registry.registrations) else None
+def _tell_the_desk(operation_id: str, error: BaseException) -> None:
+    """The failed commit was rolled back, and with it every trace that a person could see."""
+    detail = f"A worker failed on it, and will keep trying: {redaction.describe(error)}"
+    try:
+        incidents.raise_for(operation_id, "work_failed", detail)
+    except Exception as trouble:  # The job's next failure tries again.
+        logger.error("No incident could be raised: %s", redaction.describe(trouble))
+        connections.close_all()

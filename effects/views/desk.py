@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from effects import desk as waiting
@@ -31,7 +32,7 @@ def desk(request: HttpRequest) -> HttpResponse:
     incident_page = Paginator(waiting.open_incidents(), INCIDENTS_PER_PAGE).get_page(
         request.GET.get("incidents")
     )
-    recorded = Operation.objects.filter(id__in=[each.operation_id for each in incident_page])
+    pages = _pages({each.operation_id for each in incident_page})
     in_force = pauses.in_force()
     names = pauses.registered_names() | {each.contract_name for each in page}
     context = {
@@ -43,7 +44,7 @@ def desk(request: HttpRequest) -> HttpResponse:
         "totals": waiting.totals(stakes.values()),
         "priced": sum(stake.amount_minor is not None for stake in stakes.values()),
         "incidents": incident_page,
-        "recorded": set(recorded.values_list("id", flat=True)),
+        "incident_rows": [(each, pages.get(each.operation_id)) for each in incident_page],
         "pauses": in_force,
         "all_paused": bool(in_force) and not in_force[0].contract_name,
         "actions": sorted(names - {each.contract_name for each in in_force}),
@@ -51,6 +52,12 @@ def desk(request: HttpRequest) -> HttpResponse:
         "max_characters": remarks.MAX_CHARACTERS,
     }
     return render(request, "effects/desk.html", context)
+
+
+def _pages(operation_ids: set[str]) -> dict[str, str]:
+    recorded = Operation.objects.filter(id__in=operation_ids).values_list("id", flat=True)
+    own = {each: reverse("effects:operation", args=[each]) for each in recorded}
+    return own | waiting.pages_elsewhere(operation_ids - own.keys())
 
 
 @role_required(Role.OPERATOR)

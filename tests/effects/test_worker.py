@@ -3,12 +3,13 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
+from django.db import OperationalError
 
 import effects
-from effects import ProbeStatus, bell, due, worker
+from effects import ProbeStatus, bell, due, seam, worker
 from effects.ledger import claims
 from effects.ledger.values import Request
-from effects.models import Operation
+from effects.models import Incident, Operation
 from effects.registry import Registration
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
@@ -142,6 +143,22 @@ def test_a_job_that_blows_up_costs_its_lane_nothing(error):
     each = Worker(concurrency=1)
     each.run(once=True)
     assert (each.failures, provider.count()) == (1, 2)
+
+
+def test_a_job_that_keeps_failing_backs_off_and_a_busy_database_is_no_incident_at_first():
+    def handler(arguments, idempotency_key):
+        raise OperationalError("locked, token=abcdef123456")
+
+    contract = effects.EffectContract("fake", lambda each: each["id"], local=True)
+    effects.register(contract, handler)
+    queue(contract, handler, ["one"])
+    each, seen = Worker(), []
+    for _ in range(8):
+        [job] = due.jobs(due.Search(seam.now(), 30, 1), [due.operations])
+        each._attempt(job)
+        seen.append((each._resting["one"].seconds, Incident.objects.count()))
+    assert seen == [(5, 0), (10, 0), (20, 1), (40, 1), (80, 1), (160, 1), (300, 1), (300, 1)]
+    assert "abcdef123456" not in Incident.objects.get(kind="work_failed").detail
 
 
 def test_a_finder_that_fails_is_logged_once_and_the_others_go_on(monkeypatch, caplog):
