@@ -1,5 +1,6 @@
 """Actions: the kinds of write that agents may propose."""
 
+import difflib
 import inspect
 import json
 import re
@@ -245,6 +246,7 @@ def _check_definition(action: Action) -> None:
     method = "query" if action.read_only else "send"
     if getattr(type(action), method) is getattr(Action, method):
         raise UsageError(f"Action {name} has no {method} method.")
+    _check_spelling(action)
     _check_methods(action)
     model = getattr(action, "Arguments", None)
     if type(action).schema is Action.schema and not hasattr(model, "model_json_schema"):
@@ -257,6 +259,16 @@ def _check_definition(action: Action) -> None:
     for argument in (*(action.money or ()), *action.business_key, action.payee):
         if argument is not None and argument not in declared:
             raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
+
+
+def _check_spelling(action: Action) -> None:
+    """A misspelt `business_key` or `postcondition` would silently drop its protection."""
+    known = {*vars(Action), *_PARAMETERS}
+    for name in sorted(vars(type(action)).keys() - known):
+        if close := difflib.get_close_matches(name, known, n=1, cutoff=0.88):
+            meant = close[0]
+            if not name.startswith("_") and meant not in vars(type(action)):
+                raise UsageError(f"Action {action.name} has {name}. Did you mean {meant}?")
 
 
 def _check_methods(action: Action) -> None:
@@ -272,7 +284,7 @@ def _check_methods(action: Action) -> None:
         except TypeError:
             raise UsageError(f"{what} must take (self, {', '.join(parameters)}).") from None
         in_the_commit = name == "send" and action.local
-        if inspect.iscoroutinefunction(method) and (in_the_commit or name in ("describe", "query")):
+        if inspect.iscoroutinefunction(method) and (in_the_commit or name == "describe"):
             raise UsageError(f"{what} cannot be async.")
 
 

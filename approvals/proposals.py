@@ -12,7 +12,7 @@ from approvals.authority.cases import Case
 from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
 from approvals.models import Agent, Plan
 from approvals.statuses import LIVE, Status
-from effects import canonical, redaction, rows, seam
+from effects import canonical, loops, redaction, rows, seam
 from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
@@ -91,7 +91,7 @@ def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
         raise refusal
     checked = definition.validate(arguments)
     try:
-        return redaction.masked(definition.query(checked))
+        return redaction.masked(loops.call(definition.query, checked))
     except CounterfoilError:
         raise
     except Exception as error:

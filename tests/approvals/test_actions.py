@@ -82,7 +82,7 @@ def test_a_currency_is_one_currency_however_it_is_spelled():
         ({"postcondition": lambda self, output: True}, r"must take \(self, plan, output\)"),
         ({"read": lambda self: None}, r"must take \(self, arguments\)"),
         ({"send": later, "local": True}, "send .* cannot be async"),
-        ({"query": later, "read_only": True}, "query .* cannot be async"),
+        ({"buisness_key": ("day",)}, "Did you mean business_key"),
         ({"describe": later}, "describe .* cannot be async"),
     ],
 )

@@ -142,7 +142,7 @@ def test_a_read_needs_a_delegation_and_cannot_be_mixed_up_with_a_write(gateway):
         read_only = True
         Arguments = approvals.Arguments
 
-        def query(self, arguments):
+        async def query(self, arguments):
             return {"balance": 7}
 
     assert proposals.query(gateway.agent, "balance", {}) == {"balance": 7}
