@@ -69,11 +69,7 @@ def approve(
     with _deciding("approve", cases.find(plan_id), digest) as (case, verdict, rule):
         plan, now = case.plan, case.now
         seats = standing.seats_for(person, plan, rule.group, now)
-        if any(each.person_id == person.pk for each in verdict.approvals):
-            raise Refused("already_approved", "You have approved this plan already.")
-        taken = {key for each in verdict.approvals for key in (each.seat_id, each.person_id)}
-        if (seat := next((key for key in seats if key not in taken), None)) is None:
-            raise Refused("already_approved", "Your approval has been given by or for a stand-in.")
+        seat = standing.free_seat(person, seats, verdict.approvals)
         expires_at = plan.expires_at
         if valid_seconds is not None and not assertion:
             expires_at = min(expires_at, now + timedelta(seconds=valid_seconds))

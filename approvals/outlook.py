@@ -4,19 +4,15 @@ A worker writes an expiry or a change of policy down only when it next looks. So
 plan afresh, without locks and without writing. It only informs: a decision is judged again.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
 from approvals import actions
 from approvals.actions import Action
-from approvals.authority import caps, review, standing
-from approvals.authority.cases import Case
+from approvals.authority import caps, cases, review, standing
 from approvals.errors import PlanAltered
 from approvals.models import Approval, Plan
-from approvals.policy import revisions
-from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from approvals.statuses import Status
 from effects.errors import Refused
@@ -94,7 +90,7 @@ def of(plan: Plan, person: "User", now: datetime) -> Outlook:
     if not plan.open:
         verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
         return Outlook(plan, person, now, verdict, Policy(), altered)
-    case = _unlocked(plan, now)
+    case = cases.unlocked(plan, now)
     verdict = review.judge(case)
     refusal, may_decline = "", False
     if verdict.rule and verdict.status is Status.AWAITING_APPROVAL:
@@ -102,7 +98,7 @@ def of(plan: Plan, person: "User", now: datetime) -> Outlook:
             standing.seats_for(person, plan, verdict.rule.group, now, approving=False)
             may_decline = True
             seats = standing.seats_for(person, plan, verdict.rule.group, now)
-            refusal = _already_given(person, seats, verdict.approvals)
+            standing.free_seat(person, seats, verdict.approvals)
         except Refused as error:
             refusal = error.message
     return Outlook(plan, person, now, verdict, case.policy, altered, refusal, may_decline)
@@ -115,18 +111,3 @@ def alteration(plan: Plan) -> str:
     except PlanAltered as error:
         return str(error)
     return ""
-
-
-def _unlocked(plan: Plan, now: datetime) -> Case:
-    revision = revisions.active()
-    try:
-        return Case(plan, now, plan.delegation, revision, revisions.policy_of(revision))
-    except PolicyError as error:
-        return Case(plan, now, plan.delegation, revision, Policy(), str(error))
-
-
-def _already_given(person: "User", seats: Sequence[object], approvals: Sequence[Approval]) -> str:
-    if any(each.person_id == person.pk for each in approvals):
-        return "You have approved this plan already."
-    taken = {key for each in approvals for key in (each.seat_id, each.person_id)}
-    return "Your approval has been given by or for a stand-in." if taken.issuperset(seats) else ""

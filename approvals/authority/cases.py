@@ -49,11 +49,7 @@ def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Cas
     plans = [plan, successor] if successor else [plan]
     with seam.commit(name):
         locks.to_rely_on_authority(plan.agent_id)
-        revision, policy_error = revisions.active(), None
-        try:
-            policy = revisions.policy_of(revision)
-        except PolicyError as error:
-            policy, policy_error = Policy(), str(error)
+        revision, policy, policy_error = _active_policy()
         # The columns that name these locks never change, so they could be read beforehand.
         keys = [f"business_key:{each.business_key}" for each in plans if each.business_key]
         seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
@@ -61,3 +57,17 @@ def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Cas
         plan = rows.find(Plan, "id", plan.id) or plan
         delegation = Delegation.objects.select_related("subject").get(id=plan.delegation_id)
         yield Case(plan, now, delegation, revision, policy, policy_error)
+
+
+def unlocked(plan: Plan, now: datetime) -> Case:
+    """A case to be judged for a page. Nothing may be written on the strength of it."""
+    return Case(plan, now, plan.delegation, *_active_policy())
+
+
+def _active_policy() -> tuple[PolicyRevision | None, Policy, str | None]:
+    """A revision that cannot be read gives a policy that allows nothing, and the reason."""
+    revision = revisions.active()
+    try:
+        return revision, revisions.policy_of(revision), None
+    except PolicyError as error:
+        return revision, Policy(), str(error)

@@ -1,5 +1,6 @@
 """Who may decide a plan, and whether an approval still counts."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +67,16 @@ def seats_for(
     if not (free := [key for key in fitting if key not in barred]):
         raise Refused("own_plan", "The person that you stand in for may not decide this plan.")
     return free
+
+
+def free_seat(person: "User", held: Sequence[Any], given: Sequence[Approval]) -> Any:
+    """The first of these seats that has not approved. Raises `Refused` if there is none."""
+    if any(each.person_id == person.pk for each in given):
+        raise Refused("already_approved", "You have approved this plan already.")
+    taken = {key for each in given for key in (each.seat_id, each.person_id)}
+    if not (free := [key for key in held if key not in taken]):
+        raise Refused("already_approved", "Your approval has been given by or for a stand-in.")
+    return free[0]
 
 
 def defect(approval: Approval, plan: Plan, rule: Rule, now: datetime) -> Refused | None:
