@@ -119,7 +119,7 @@ def decline(plan_id: str, person: "User", digest: str, *, reason: str, assertion
             raise InvalidInput("is required, so that the agent can be told why", "reason")
         name = person.get_username()
         absent = None if seat == person.pk else type(person)._default_manager.get(pk=seat)
-        case.plan.decided_at = case.now
+        case.plan.decided_at, case.plan.declined_by = case.now, person
         case.end(
             Status.DECLINED,
             name,

@@ -70,11 +70,8 @@ def waiting_for(person: "User", seats: Seats, now: datetime) -> QuerySet[Plan]:
 def decided_by(person: "User") -> QuerySet[Plan]:
     approved = Approval.objects.filter(person=person).values("plan_id")
     amended = Plan.objects.filter(amended_by=person).values("predecessor_id")
-    opening = _declined_by(person)
-    declined = Plan.objects.alias(opening=Left("detail", len(opening))).filter(
-        status=Status.DECLINED, opening=opening
-    )
-    decided = Plan.objects.filter(id__in=approved.union(amended, declined.values("id")))
+    declined = Plan.objects.filter(declined_by=person).values("id")
+    decided = Plan.objects.filter(id__in=approved.union(amended, declined))
     return decided.order_by("-created_at", "id")
 
 
@@ -140,12 +137,4 @@ def _decisions(plans: Sequence[Plan], person: "User") -> dict[str, str]:
     }
     amended = Plan.objects.filter(predecessor__in=ids, amended_by=person)
     found |= dict.fromkeys(amended.values_list("predecessor_id", flat=True), "You amended")
-    for plan in plans:
-        if plan.status == Status.DECLINED and plan.detail.startswith(_declined_by(person)):
-            found[plan.id] = "You declined"
-    return found
-
-
-def _declined_by(person: "User") -> str:
-    """How `decisions.decline` opens a plan's detail, the only column that names who declined."""
-    return f"Declined by {person.get_username()}: "
+    return found | {plan.id: "You declined" for plan in plans if plan.declined_by_id == person.pk}

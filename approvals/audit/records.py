@@ -64,7 +64,7 @@ OF_AN_OPERATION = {
         Plan,
         "id",
         "canonical digest agent subject delegation note predecessor amended_by created_at action "
-        "version amount_minor currency payee status rule group quorum expires_at",
+        "version amount_minor currency payee status declined_by rule group quorum expires_at",
     ),
     "approvals": Table(
         Approval,

@@ -82,9 +82,12 @@ def _heed_gateway(story: Story, link: Link) -> None:
         _once(link, story.plan or story.operation)
         story.plan = {name: data.get(name) for name in _PROPOSED}
         amended_by = link.actor if data.get("predecessor") else None
-        story.plan |= {"amended_by": amended_by, "created_at": link.at, "status": None}
+        story.plan |= {"amended_by": amended_by, "created_at": link.at}
+        story.plan |= {"status": None, "declined_by": None}
     elif link.type in tuple(Status) and link.type not in statuses.ADMITTED:
         _move_plan(story, link, link.type)
+        if link.type == Status.DECLINED:
+            story.plan["declined_by"] = link.actor
         if "quorum" in data:  # A review's finding. One that no rule fits leaves the last rule.
             story.plan |= {"quorum": data["quorum"], "group": data.get("group")}
             story.plan["rule"] = data.get("rule", story.plan.get("rule"))

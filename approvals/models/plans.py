@@ -33,6 +33,7 @@ class Plan(models.Model):
         "expires_at",
         "due_at",
         "decided_at",
+        "declined_by",
         "ended_at",
     )
 
@@ -83,6 +84,9 @@ class Plan(models.Model):
     expires_at = models.DateTimeField()
     due_at = models.DateTimeField(null=True)  # When a worker next looks at an open plan.
     decided_at = models.DateTimeField(null=True)  # When people approved, declined or amended it.
+    declined_by = models.ForeignKey(
+        settings.AUTH_USER_MODEL, null=True, on_delete=models.PROTECT, related_name="+"
+    )
     ended_at = models.DateTimeField(null=True)
 
     class Meta:
