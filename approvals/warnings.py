@@ -43,11 +43,24 @@ class Concern:
     tone: str = "warn"
     other: Plan | None = None  # The plan to compare it with.
 
+    @property
+    def mark(self) -> str:
+        """Stands for it in a form. A look-alike that goes from sent to applied is no news."""
+        if self.other is None:
+            return self.code
+        sent = self.code.startswith("look_alike") and self.other.admitted
+        return f"{'look_alike_sent' if sent else self.code}:{self.other.id}"
+
 
 def of_one(view: Outlook) -> list[Concern]:
     """The warnings of a plan that has just been judged afresh."""
-    plan = view.plan
-    return _gather([plan], view.now, {plan.id: view.verdict.escalation})[plan.id]
+    plan, escalation = view.plan, view.verdict.escalation
+    concerns = _gather([plan], view.now, {plan.id: escalation})[plan.id]
+    # A plan keeps only its first reason for needing a person, which may not have been a cap.
+    if escalation and escalation[0] != "cap_exceeded":
+        over = [use.excess for use in view.cap_uses if use.exceeded]
+        concerns += [Concern("cap_exceeded", _ESCALATIONS["cap_exceeded"], each) for each in over]
+    return concerns
 
 
 def of_each(plans: Sequence[Plan], now: datetime) -> dict[str, list[Concern]]:

@@ -8,6 +8,7 @@ from django.db.models import BigIntegerField, F, QuerySet, Sum, Value
 from approvals.models import Plan, Reservation
 from approvals.policy.rules import Cap, Per, Policy, plain_spelling
 from effects import rows
+from effects.money import format_money
 
 # SQLite cannot sum past 64 bits, so the halves of each amount are summed apart.
 _HALF = 2**32
@@ -26,6 +27,12 @@ class Use:
     @property
     def exceeded(self) -> bool:
         return self.total_minor > self.cap.total_minor
+
+    @property
+    def excess(self) -> str:
+        """What to say if it is exceeded."""
+        total = format_money(self.cap.total_minor, self.cap.currency)
+        return f'It would exceed the cap "{self.cap.name}" of {total}.'
 
 
 def lock_names(policy: Policy, plan: Plan) -> list[str]:

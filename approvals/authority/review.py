@@ -14,7 +14,6 @@ from approvals.statuses import IN_DOUBT, OPEN, Status
 from effects.errors import InvalidInput
 from effects.ledger import incidents
 from effects.models import Operation
-from effects.money import format_money
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def judge(case: Case, presented: Sequence[Approval] | None = None) -> Verdict:
     exceeded = [use for use in caps.uses(case.policy, plan, case.now) if use.exceeded]
     for use in exceeded:
         if use.cap.then is Then.DENY:
-            return Verdict(Status.DENIED, "cap_exceeded", _over(use), rule)
+            return Verdict(Status.DENIED, "cap_exceeded", use.excess, rule)
     escalation = _escalation(plan, exceeded, case.now)
     if escalation and rule.then is Then.ALLOW:
         rule = case.policy.asking_rule_for(matter, rule)
@@ -160,7 +159,7 @@ def _escalation(plan: Plan, exceeded: list[caps.Use], now: datetime) -> tuple[st
     if plan.business_key is None and _has_look_alike_in_doubt(plan, now):
         return "look_alike_unknown", "The outcome of an operation just like it is still unknown."
     if exceeded:
-        return "cap_exceeded", _over(exceeded[0])
+        return "cap_exceeded", exceeded[0].excess
     return None
 
 
@@ -173,11 +172,6 @@ def _has_look_alike_in_doubt(plan: Plan, now: datetime) -> bool:
     return (
         bool(statuses) and Operation.objects.filter(id__in=statuses, lease_until__lte=now).exists()
     )
-
-
-def _over(use: caps.Use) -> str:
-    total = format_money(use.cap.total_minor, use.cap.currency)
-    return f'It would exceed the cap "{use.cap.name}" of {total}.'
 
 
 def _expired(plan: Plan) -> Verdict:

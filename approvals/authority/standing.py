@@ -37,8 +37,9 @@ def seats(person: "User", now: datetime) -> dict[Any, set[str]]:
     return {key: names for key, names in groups.items() if Role.APPROVER.group_name in names}
 
 
-def may_read(person: "User", plan: Plan, now: datetime) -> bool:
-    return bool(roles_of(person) or person.pk == plan.subject_id or seats(person, now))
+def may_read(person: "User", plan: Plan | None, now: datetime) -> bool:
+    """With no plan, whether they may read every plan."""
+    return bool(roles_of(person) or (plan and person.pk == plan.subject_id) or seats(person, now))
 
 
 def amenders(plan: Plan) -> set[Any]:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, cast
 
+from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -26,6 +27,8 @@ PAGE_SIZE = 25
 def inbox(request: HttpRequest) -> HttpResponse:
     person, now, polled = cast("User", request.user), seam.now(), bool(HtmxDetails(request))
     if not (seats := standing.seats(person, now)):
+        if polled:  # The inbox was open, so it must not just vanish.
+            messages.warning(request, "You are no longer an approver, nor standing in for one.")
         home = navigation.home_url(person)
         return HttpResponseClientRedirect(home) if polled else redirect(home)
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from django.contrib import messages
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import decisions, exhibit, freshness, inbox, outlook, timeline, warnings
@@ -18,7 +19,7 @@ from approvals.forms.decision import DecisionForm
 from approvals.models import Plan
 from approvals.outlook import Outlook
 from approvals.passkeys import signing
-from approvals.statuses import Status
+from approvals.statuses import ADMITTED, Status
 from effects import canonical, events, seam
 from effects.errors import InvalidInput, Refused
 from effects.ledger import incidents
@@ -43,10 +44,12 @@ def about_a_plan(view: PlanView) -> Callable[..., HttpResponse]:
     def found(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         person = cast("User", request.user)
         plans = Plan.objects.select_related("subject", "delegation__subject")
-        plan = get_object_or_404(plans, id=canonical.storable(f"{agent}/{operation_id}"))
+        plan = plans.filter(id=canonical.storable(f"{agent}/{operation_id}")).first()
+        # Before the 404, so that a stranger cannot learn which IDs exist.
         if not standing.may_read(person, plan, seam.now()):
-            advice = "You hold no role and stand in for nobody today. Nothing was changed."
-            return error_page(request, 403, "You do not have access to this plan", advice)
+            return _no_access(request)
+        if plan is None:
+            raise Http404
         return view(request, plan, person)
 
     return found
@@ -59,13 +62,21 @@ def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
         return page(request, plan, person)
     form = DecisionForm(request.POST)
     if form.is_valid():
+        decision = form.cleaned_data["decision"]
         try:
+            if decision == "approve" and "warned" in request.POST:
+                _refuse_unseen_warnings(plan, person, request.POST["warned"].split())
             messages.success(request, _decide(plan, person, **form.cleaned_data))
             return redirect(plan)
         except Refused as refusal:
+            if _is_repeat(plan, person, decision, refusal):
+                messages.info(request, f"You had {decision}d this plan already.")
+                return redirect(plan)
             return page(request, plan, person, form, str(refusal), status=409)
         except InvalidInput as error:
             form.add_error("reason", f"A reason {error.message}.")
+    if form.has_error("reason"):  # On a phone the form is several screens down.
+        form.fields["reason"].widget.attrs["autofocus"] = True
     problem = " ".join(str(error) for errors in form.errors.values() for error in errors)
     return page(request, plan, person, form, problem, status=422)
 
@@ -136,15 +147,51 @@ def _decide(
     if decision == "decline":
         decisions.decline(plan.id, person, digest, reason=reason, assertion=assertion)
         return "You declined this plan. It will not be sent."
-    decisions.revoke(plan.id, person)
+    plan = decisions.revoke(plan.id, person)
+    if plan.approvals.filter(Q(person=person) | Q(seat=person), revoked_at=None).exists():
+        return "The plan had ended without being sent, so there was nothing to take back."
     return "Your approval is taken back."
+
+
+def _refuse_unseen_warnings(plan: Plan, person: "User", shown: list[str]) -> None:
+    """A page may have been open for hours, and its warnings are those of when it was opened."""
+    view = outlook.of(plan, person, seam.now())
+    concerns = warnings.of_one(view) if view.may_approve else []
+    if titles := [f"{each.title}." for each in concerns if each.mark not in shown]:
+        news = " ".join(titles)
+        raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
+
+
+def _is_repeat(plan: Plan, person: "User", decision: str, refusal: Refused) -> bool:
+    """Whether a second click was refused only because the first had gone through."""
+    if decision == "decline":
+        return Plan.objects.filter(id=plan.id, declined_by=person).exists()
+    went_ahead = refusal.code in ("already_approved", Status.APPROVED, *ADMITTED)
+    given = plan.approvals.filter(person=person, revoked_at=None)
+    return decision == "approve" and went_ahead and given.exists()
+
+
+def _no_access(request: HttpRequest) -> HttpResponse:
+    deciding = request.method == "POST"
+    title = "That was not recorded" if deciding else "You do not have access to this plan"
+    advice = (
+        "You hold no role now, and stand in for nobody today. If you could decide plans a moment "
+        "ago, your role was taken away or your time as a stand-in has ended. Ask an admin."
+    )
+    return error_page(request, 403, title, advice)
 
 
 def _version(plan: Plan) -> str:
     """Changes whenever the live parts might, also where only time has passed."""
     now = seam.now()
     passed = [plan.open and time and now >= time for time in (plan.due_at, plan.expires_at)]
-    state = (events.history(plan.stream).count(), plan.status, plan.due_at, passed)
+    state = (
+        events.history(plan.stream).count(),
+        plan.status,
+        plan.revision_id,
+        plan.due_at,
+        passed,
+    )
     return canonical.digest(repr(state))[:16]
 
 
@@ -153,7 +200,9 @@ def _live_parts(request: HttpRequest, plan: Plan, person: "User", version: str) 
     operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
     own = view.own_approval
     offer = signing.offer(request, person, required=view.needs_passkey)
-    choices = (view.status, view.may_approve, view.may_decline, own and own.id, offer)
+    rule = view.verdict.rule
+    terms = rule and (rule.quorum, rule.hold_seconds)  # The form promises these.
+    choices = (view.status, view.may_approve, view.may_decline, own and own.id, offer, terms)
     known = {} if view.altered else plan.document.arguments
     superseded = plan.status == Status.SUPERSEDED
     return {

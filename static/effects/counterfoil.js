@@ -91,6 +91,14 @@
     writeFailed = false;
   });
 
+  // The second click of a double click would send the form again, losing the answer to the first
+  // with its token or password, or else land on whichever button the next page has in that place.
+
+  document.addEventListener("click", (event) => {
+    const button = event.target.closest("button");
+    if (event.detail > 1 && button?.form?.method === "post") event.preventDefault();
+  });
+
   // The account menu closes as menus do.
 
   const menu = document.querySelector("details.menu");

@@ -145,3 +145,23 @@ def test_deciding_needs_no_javascript(gateway, paid, new_page, visit):
     press(page, "Decline")
     expect(page.locator("#standing")).to_contain_text("Declined")
     assert (gateway.status(first), gateway.status(second)) == ("approved", "declined")
+
+
+def test_a_warning_that_arises_behind_an_open_page_stops_the_first_click(
+    gateway, page, visit, console_errors
+):
+    visit((plan := gateway.propose()).get_absolute_url())
+    gateway.propose("twin")
+    press(page, "Approve EUR 12,500.00")
+    expect(page.locator("#problem")).to_contain_text("A look-alike is waiting")
+    assert all("409" in each for each in console_errors)
+    console_errors.clear()
+    approve = page.get_by_role("button", name="Approve EUR 12,500.00")
+    page.wait_for_load_state()
+    assert approve.evaluate(
+        "it => !it.dispatchEvent("
+        "new MouseEvent('click', {detail: 2, bubbles: true, cancelable: true}))"
+    ), "The second click of a double click does nothing"
+    approve.click()
+    expect(page.locator("#standing")).to_contain_text("Approved")
+    assert gateway.status(plan) == "approved"

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from approvals import decisions, inbox, outlook
 from approvals.authority import standing
+from approvals.directory import people
 from approvals.models import Plan, StandIn
 from effects.roles import Role
 from tests.approvals.pages.reading import words
@@ -120,3 +121,9 @@ def test_a_poll_is_answered_only_when_the_list_has_changed(gateway, approver):
     assert approver.get("/", headers=headers).status_code == 204
     gateway.propose("c")
     assert listed(approver.get("/", headers=headers)) == ["a", "b", "c"]
+
+
+def test_an_open_inbox_says_why_it_closes(gateway, approver):
+    people.set_membership(gateway.approver, roles=[], groups=[], actor="test")
+    home = approver.get("/", headers={"HX-Request": "true"})["HX-Redirect"]
+    assert "You are no longer an approver" in words(approver.get(home))

@@ -163,15 +163,18 @@ def test_an_approver_who_loses_the_role_after_loading_is_refused(gateway, approv
     plan = gateway.propose()
     assert can_approve(approver.get(plan.get_absolute_url()))
     people.set_membership(gateway.approver, roles=roles, groups=[], actor="test")
-    assert decide(approver, plan).status_code == status
-    assert gateway.status(plan) == "awaiting_approval"
+    response = decide(approver, plan)
+    assert (response.status_code, gateway.status(plan)) == (status, "awaiting_approval")
+    assert "That was not recorded" in words(response)
+    assert ("You are not an approver" if roles else "role was taken away") in words(response)
 
 
-def test_a_stranger_can_read_no_part_of_a_plan(gateway, client_of):
+def test_a_stranger_learns_nothing_of_a_plan_nor_whether_it_exists(gateway, approver, client_of):
     url, stranger = gateway.propose().get_absolute_url(), client_of(gateway.person("stranger"))
     for tail in ("", "live/", "facts/", "amend/", "plan.json"):
         assert stranger.get(url + tail).status_code == 403
-    assert stranger.get("/plans/bot/no%00ne/").status_code == 404
+    assert stranger.get("/plans/bot/no%00ne/").status_code == 403
+    assert approver.get("/plans/bot/no%00ne/").status_code == 404
 
 
 def test_of_two_open_pages_one_expires_with_no_worker_and_one_is_withdrawn(gateway, approver):
@@ -195,6 +198,36 @@ def test_the_loser_of_a_race_sees_who_decided_what(gateway, approver):
     response = decide(approver, plan)
     assert response.status_code == 409
     assert "Declined by other: No." in words(response)
+
+
+@pytest.mark.parametrize("quorum", [1, 2])
+@pytest.mark.parametrize("decision", ["approve", "decline"])
+def test_a_second_click_is_not_called_a_failure(gateway, approver, decision, quorum):
+    gateway.activate(f"{POLICY}quorum = {quorum}")
+    plan = gateway.propose()
+    for _ in range(2):
+        assert decide(approver, plan, decision, reason="As agreed.").status_code == 302
+    assert f"You had {decision}d this plan already" in words(approver.get(plan.get_absolute_url()))
+    assert Approval.objects.count() == (decision == "approve")
+
+
+def test_approving_again_a_plan_that_has_since_ended_is_refused(gateway, approver):
+    gateway.activate(f"{POLICY}quorum = 2")
+    gateway.approve(plan := gateway.propose())
+    proposals.withdraw(gateway.agent, "one")
+    assert decide(approver, plan).status_code == 409
+    decide(approver, plan, "take_back")
+    assert "nothing to take back" in words(approver.get(plan.get_absolute_url()))
+
+
+@with_a_worker
+def test_an_open_page_stops_promising_a_hold_that_the_policy_has_dropped(gateway, approver):
+    gateway.activate(f"{POLICY}hold_seconds = 60")
+    page = approver.get(gateway.propose().get_absolute_url())
+    assert "to take it back" in words(page)
+    gateway.activate(POLICY)
+    gateway.work()
+    assert "It is then sent at once" in words(poll(approver, page))
 
 
 def test_a_stand_in_with_no_role_decides_inside_the_dates_only(gateway, client_of):

@@ -1,3 +1,4 @@
+import re
 import threading
 from datetime import timedelta
 
@@ -7,7 +8,7 @@ from django.utils import timezone
 from approvals import decisions, freshness
 from approvals.models import Plan
 from effects.errors import InvalidInput
-from tests.approvals.pages.reading import can_approve, warnings, words
+from tests.approvals.pages.reading import can_approve, decide, warnings, words
 from tests.fixtures.gateway import POLICY
 
 
@@ -115,6 +116,38 @@ def test_the_share_of_a_cap_is_shown_and_going_over_it_is_a_warning(gateway, pai
     page = page_of(gateway.propose("over", 480_000))
     assert warnings(page) == ["cap_exceeded"]
     assert "with this plan, EUR 9,700.00 of EUR 8,000.00" in words(page)
+
+
+def test_an_amended_plan_is_also_warned_of_a_cap(gateway, paid, page_of):
+    cap = 'name = "Daily"\nper = "all"\ncurrency = "EUR"\ntotal_minor = 800_000\n'
+    gateway.activate(f'{POLICY}[[cap]]\n{cap}window_seconds = 86400\nthen = "ask"')
+    paid()
+    old = gateway.propose(amount_minor=600_000)
+    arguments = {"payee": "SUP-42", "amount_minor": 900_000}
+    new = decisions.amend(old.id, gateway.approver, old.digest, arguments)
+    assert warnings(page_of(new)) == ["amended", "cap_exceeded"]
+
+
+@pytest.mark.parametrize("payee", ["sup-42", "SUP-42 ", "SUP-\u200b42"])
+def test_respelling_the_payee_hides_no_look_alike(gateway, page_of, payee):
+    Plan.objects.filter(id=gateway.propose("first", 1000).id).update(status="unknown")
+    again = gateway.propose("again", 1000, payee=payee)
+    assert again.status == "awaiting_approval"
+    assert "look_alike_unknown" in warnings(page_of(again))
+
+
+def test_a_warning_that_arose_while_the_page_was_open_must_be_seen(gateway, approver, page_of):
+    def approve_from(page):
+        return decide(approver, plan, warned=re.search(r'"warned".*?value="(.*?)"', page.text)[1])
+
+    page = page_of(plan := gateway.propose())
+    twin = Plan.objects.filter(id=gateway.propose("twin").id)
+    twin.update(status="in_progress")
+    refused = approve_from(page)
+    assert (refused.status_code, gateway.status(plan)) == (409, "awaiting_approval")
+    assert "New since you opened the page: A look-alike is being sent." in words(refused)
+    twin.update(status="applied")
+    assert (approve_from(refused).status_code, gateway.status(plan)) == (302, "approved")
 
 
 def test_a_fact_that_has_gone_stale_is_named_with_both_values(gateway, page_of):
