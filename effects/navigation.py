@@ -30,6 +30,7 @@ class _Entry:
     area: Area
     staff_only: bool
     also: Callable[[Any], bool] | None
+    guests: tuple[Role, ...]
 
 
 _entries: dict[str, _Entry] = {}
@@ -44,20 +45,25 @@ def register(
     area: Area = "main",
     staff_only: bool = False,
     also: Callable[[Any], bool] | None = None,
+    guests: Iterable[Role] = (),
 ) -> None:
     """Show a link to people who hold one of the roles or, with none named, to anyone signed in.
 
     This only shows the link; `role_required` guards the view. A name that does not reverse is
     skipped, and registering a name again replaces its link. `also` is asked about a person who
-    holds none of the roles.
+    holds none of the roles. `guests` are roles that see the link but never start on its page.
     """
-    _entries[url_name] = _Entry(label, tuple(roles), order, area, staff_only, also)
+    _entries[url_name] = _Entry(label, tuple(roles), order, area, staff_only, also, tuple(guests))
 
 
-def links(user: AbstractBaseUser | AnonymousUser, area: Area = "main") -> list[Link]:
+def links(
+    user: AbstractBaseUser | AnonymousUser, area: Area = "main", *, as_guest: bool = True
+) -> list[Link]:
     found = []
     for url_name, entry in sorted(_entries.items(), key=lambda item: item[1].order):
-        if entry.area == area and _is_for(user, entry):
+        if entry.area == area and (
+            _is_for(user, entry) or (as_guest and has_role(user, *entry.guests))
+        ):
             try:
                 found.append(Link(entry.label, reverse(url_name)))
             except NoReverseMatch:
@@ -67,7 +73,7 @@ def links(user: AbstractBaseUser | AnonymousUser, area: Area = "main") -> list[L
 
 def home_url(user: AbstractBaseUser | AnonymousUser) -> str:
     """The first page that this person may open."""
-    pages = links(user) or links(user, "account")
+    pages = links(user, as_guest=False) or links(user, "account")
     return pages[0].url if pages else get_script_prefix()
 
 
@@ -77,5 +83,5 @@ def _is_for(user: AbstractBaseUser | AnonymousUser, entry: _Entry) -> bool:
     return not entry.roles or has_role(user, *entry.roles) or bool(entry.also and entry.also(user))
 
 
-register("Desk", "effects:desk", [Role.OPERATOR], 20)
+register("Desk", "effects:desk", [Role.OPERATOR], 20, guests=[Role.AUDITOR])
 register("Django admin", "admin:index", order=90, area="account", staff_only=True)

@@ -27,11 +27,11 @@ navigation.register(
     10,
     also=lambda person: bool(standing.seats(person, seam.now())),
 )
+navigation.register("Audit", "approvals:audit", [Role.AUDITOR], 25)
 navigation.register("Overview", "approvals:overview", Role, 30)
 navigation.register("Policy", "approvals:policy", [Role.ADMIN], 40)
 navigation.register("Agents", "approvals:agents", [Role.ADMIN], 50)
 navigation.register("People", "approvals:people", [Role.ADMIN], 60)
-navigation.register("Audit", "approvals:audit", [Role.AUDITOR], 70)
 navigation.register("Passkeys", "approvals:passkeys", order=10, area="account")
 navigation.register("Change password", "approvals:password_change", order=20, area="account")
 navigation.register("Sign out", "approvals:logout", area="sign_out")

@@ -72,3 +72,11 @@ def test_only_the_open_page_is_marked_as_current(client):
     assert 'aria-current="page">Audit' in client.get("/audit/").text
     assert 'aria-current="page">Inbox' in client.get("/").text
     assert "aria-current" not in client.get("/sample/").text
+
+
+@pytest.mark.urls("approvals.site.urls")
+def test_an_auditor_has_a_link_to_the_desk_and_starts_on_the_audit():
+    auditor = person("auditor")
+    assert navigation.Link("Desk", "/desk/") in navigation.links(auditor)
+    assert navigation.home_url(auditor) == "/audit/"
+    assert navigation.home_url(person("auditor", "operator")) == "/desk/"
