@@ -124,6 +124,6 @@ def test_a_poll_is_answered_only_when_the_list_has_changed(gateway, approver):
 
 
 def test_an_open_inbox_says_why_it_closes(gateway, approver):
-    people.set_membership(gateway.approver, roles=[], groups=[], actor="test")
+    people.set_membership(gateway.approver, roles=[Role.ADMIN], groups=[], actor="test")
     home = approver.get("/", headers={"HX-Request": "true"})["HX-Redirect"]
     assert "You are no longer an approver" in words(approver.get(home))
