@@ -126,6 +126,8 @@ def _heed_ledger(story: Story, link: Link) -> None:
         _begin(story, link)
     elif link.type == "arguments_supplied":
         story.operation["guard"] = data.get("guard")
+    elif link.type == "may_have_been_sent":  # In the history that a restore from backup lost.
+        _add_attempt(story, link, data["since"], AttemptOutcome.UNKNOWN)
     elif link.type in tuple(EffectStatus):
         _move_operation(story, link, EffectStatus(link.type))
 
@@ -164,10 +166,7 @@ def _move_operation(story: Story, link: Link, status: EffectStatus) -> None:
         raise Wrong(str(link), f"An operation that is {before or 'unrecorded'} cannot become that.")
     operation["status"] = status.value
     if status is EffectStatus.DISPATCHED:
-        operation["attempt_count"] += 1
-        chains.agree(str(link), data, {"attempt": operation["attempt_count"]})
-        sending = {"sender": data["sender"], "started_at": link.at, "outcome": "sending"}
-        story.attempts[data["attempt"]] = sending
+        _add_attempt(story, link, link.at, AttemptOutcome.SENDING)
         story.sends.append(link)
     elif status in FINAL:
         operation |= {name: data.get(name) for name in _RECEIPT}
@@ -175,6 +174,13 @@ def _move_operation(story: Story, link: Link, status: EffectStatus) -> None:
         # A resend does not end the doubt about the first send.
         sent = Status.UNKNOWN if before in UNCERTAIN else Status.IN_PROGRESS
         story.plan["status"] = _PLAN_FOLLOWS.get(status, sent).value
+
+
+def _add_attempt(story: Story, link: Link, started_at: str, outcome: AttemptOutcome) -> None:
+    story.operation["attempt_count"] += 1
+    chains.agree(str(link), link.data, {"attempt": story.operation["attempt_count"]})
+    told = {"sender": link.data["sender"], "started_at": started_at, "outcome": outcome.value}
+    story.attempts[link.data["attempt"]] = told
 
 
 def _outcome(link: Link) -> str | None:

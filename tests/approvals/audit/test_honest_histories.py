@@ -7,6 +7,7 @@ from effects import resolving
 from tests.approvals.audit.scenes import problems
 from tests.effects.desk.scenes import FOUND, Scene, ledger
 from tests.effects.desk.test_importing import old  # noqa: F401 - a fixture
+from tests.effects.ledger.test_restores import restore, resume
 from tests.simulator.test_simulator import python, told
 
 SIMULATE = """
@@ -41,3 +42,17 @@ def test_imported_operations_verify_before_and_after_they_move_on(old, fake_cloc
     resolving.confirm("quarantined", FOUND)
     report = verification.of_database()
     assert (problems(report), report.counts["operation without a plan"]) == ([], 5)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_plan_that_a_restore_put_in_doubt_verifies(gateway, fake_clock):
+    gateway.approve(gateway.propose())
+    fake_clock.advance(60)
+    restore(fake_clock, age_seconds=60)
+    resume()
+    for _ in range(3):
+        gateway.work()
+        fake_clock.advance(5)
+
+    report = verification.of_database()
+    assert (problems(report), report.counts["attempt"], gateway.transfer.sends) == ([], 2, 1)
