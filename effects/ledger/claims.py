@@ -121,12 +121,13 @@ def quarantine(entry: Entry, reason: str, error: str | None = None) -> None:
     entry.release(None)
 
 
-def guard_refusal(entry: Entry) -> str | None:
+def guard_refusal(entry: Entry, registered: str | None = None) -> str | None:
+    """The guard that the code has `registered` comes first, because a row can be forged."""
     operation = entry.operation
-    if operation.guard is None:
+    if (name := registered or operation.guard) is None:
         return None
-    if (guard := registry.guards.get(operation.guard)) is None:
-        return f"The guard {operation.guard} is not registered in this process."
+    if (guard := registry.guards.get(name)) is None:
+        return f"The guard {name} is not registered in this process."
     try:
         with transaction.atomic():
             return guard.refusal(operation, entry.now)
@@ -171,7 +172,7 @@ def proceed(
         doubted_at=operation.uncertain_since if restored else None,
     )
     decision, refusal = recovery.decide(situation), None
-    if decision.next is Next.SEND and (refusal := guard_refusal(entry)):
+    if decision.next is Next.SEND and (refusal := guard_refusal(entry, registration.guard)):
         entry.note("authority_refused", error=refusal)
         decision = recovery.decide(replace(situation, authorised=False))
 

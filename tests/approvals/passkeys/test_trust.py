@@ -11,6 +11,7 @@ from approvals.passkeys import enrolments, signing
 from effects import events, registry, seam
 from effects.ledger import claims
 from effects.ledger.values import Request
+from effects.models import Operation
 from effects.roles import Role
 from tests.fixtures.passkeys import SIGNED_POLICY, Authenticator, enrol
 
@@ -150,3 +151,10 @@ def test_a_forged_permit_sends_only_what_a_quorum_really_signed(gateway, signed,
     forge_operation(plan, approvals)
     gateway.work()
     assert gateway.transfer.sends == sends
+
+
+def test_a_forged_operation_cannot_shed_its_guard(gateway, device):
+    forge_operation(gateway.propose(), [])
+    Operation.objects.update(guard=None)
+    gateway.work()
+    assert gateway.transfer.sends == 0
