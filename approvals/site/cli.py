@@ -83,7 +83,7 @@ def _overview(script: str) -> str:
     """Say what each of our commands does. Django would list names only, among dozens of its own."""
     lines = [f"Usage: {script} COMMAND [--help]", ""]
     for name, app in sorted(management.get_commands().items()):
-        if app.partition(".")[0] not in {"axes", "django"}:
+        if app.partition(".")[0] not in {"axes", "django"} and name != "flush":
             summary = management.load_command_class(app, name).help.partition("\n")[0]
             lines.append(f"  {name:<10} {summary}")
     return "\n".join([*lines, "", f"`{script} help --commands` lists Django's commands as well."])
