@@ -18,7 +18,7 @@ from approvals.site.security import View
 from effects import logs, redaction
 from effects.text import visible
 
-LEVELS = ("debug", "info", "warning", "error")
+LEVELS: tuple[str, ...] = ("debug", "info", "warning", "error")
 SECRET_SETTINGS = (
     "SECRET_KEY",
     "COUNTERFOIL_METRICS_TOKEN",
@@ -48,7 +48,7 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(_fields(record))
 
 
-FORMATTERS = {"text": TextFormatter, "json": JsonFormatter}
+FORMATTERS: dict[str, type[logging.Formatter]] = {"text": TextFormatter, "json": JsonFormatter}
 
 
 def choice(name: str, choices: Iterable[str], default: str) -> str:

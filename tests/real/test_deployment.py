@@ -118,6 +118,7 @@ def gateways(install, webhook, tmp_path_factory):
     return first, second
 
 
+@pytest.mark.timeout(900)  # A dozen processes start, and one poll runs its full length.
 def test_an_order_is_approved_over_https_through_nginx_and_two_gateways(
     gateways, webhook, tmp_path
 ):
