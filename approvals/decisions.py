@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
@@ -118,7 +119,7 @@ def decline(plan_id: str, person: "User", digest: str, *, reason: str, assertion
         if not reason.strip():
             raise InvalidInput("is required, so that the agent can be told why", "reason")
         name = person.get_username()
-        absent = None if seat == person.pk else type(person)._default_manager.get(pk=seat)
+        absent = None if seat == person.pk else get_user_model()._default_manager.get(pk=seat)
         case.plan.decided_at, case.plan.declined_by = case.now, person
         case.end(
             Status.DECLINED,

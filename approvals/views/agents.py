@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
 
 from approvals.directory import agents, history
 from approvals.forms.directory import AgentForm, ChangeForm, DelegationForm
@@ -13,6 +14,7 @@ from effects.roles import Role, role_required
 
 
 @role_required(Role.ADMIN)
+@require_safe
 def listing(request: HttpRequest) -> HttpResponse:
     page = Paginator(agents.everyone(), changes.PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"page": page, "entries": agents.entries(page)}
@@ -20,6 +22,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 
 
 @role_required(Role.ADMIN)
+@require_safe
 def agent(request: HttpRequest, name: str) -> HttpResponse:
     context = _about(_entry(name)) | changes.told(request, history.of_agent(name))
     return render(request, "approvals/directory/agent.html", context)

@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.forms import Form
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_safe
 
 from approvals.directory import agents, history, people, stand_ins
 from approvals.forms.directory import ChangeForm, NewPersonForm, PersonForm, StandInForm
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 
 @role_required(Role.ADMIN)
+@require_safe
 def listing(request: HttpRequest) -> HttpResponse:
     page = Paginator(people.everyone(), changes.PAGE_SIZE).get_page(request.GET.get("page"))
     try:

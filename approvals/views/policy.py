@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_safe
 
 from approvals import actions
 from approvals.directory import people
@@ -24,6 +25,7 @@ then = "ask"
 
 
 @role_required(Role.ADMIN)
+@require_safe
 def policy(request: HttpRequest) -> HttpResponse:
     active = revisions.active()
     context = _stored(active, warn=True) if active else {}
@@ -31,6 +33,7 @@ def policy(request: HttpRequest) -> HttpResponse:
 
 
 @role_required(Role.ADMIN)
+@require_safe
 def history(request: HttpRequest) -> HttpResponse:
     listed = PolicyRevision.objects.order_by("-number").defer("text")
     page = Paginator(listed, 50).get_page(request.GET.get("page"))
@@ -38,6 +41,7 @@ def history(request: HttpRequest) -> HttpResponse:
 
 
 @role_required(Role.ADMIN)
+@require_safe
 def revision(request: HttpRequest, number: int) -> HttpResponse:
     shown = get_object_or_404(PolicyRevision, number=number)
     previous = PolicyRevision.objects.filter(number=number - 1).first()

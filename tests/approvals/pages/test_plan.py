@@ -192,6 +192,37 @@ def test_of_two_open_pages_one_expires_with_no_worker_and_one_is_withdrawn(gatew
         assert not can_approve(response)
 
 
+def test_an_approved_plan_is_edited_by_no_route_and_its_copy_inherits_nothing(
+    gateway, approver, admin_client
+):
+    def propose(operation_id, amount_minor):
+        body = {
+            "action": "transfer",
+            "arguments": {"payee": "SUP-42", "amount_minor": amount_minor},
+        }
+        url, headers = (
+            f"/api/v1/operations/{operation_id}",
+            {"Authorization": f"Bearer {gateway.token}"},
+        )
+        return approver.put(url, body, "application/json", headers=headers)
+
+    gateway.approve(plan := gateway.propose("one", 600_000))
+    edit = {"digest": plan.digest, "argument-amount_minor": "60000", "step": "confirm"}
+    assert propose("one", 6_000_000).status_code == 409
+    assert approver.post(f"{plan.get_absolute_url()}amend/", edit).status_code == 409
+    assert (
+        admin_client.post(
+            "/admin/approvals/plan/bot_2Fone/change/", {"amount_minor": 1}
+        ).status_code
+        == 403
+    )
+    assert Plan.objects.values_list("canonical", "status").get() == (plan.canonical, "approved")
+
+    assert propose("copy", 600_000).json()["status"] == "awaiting_approval"
+    assert Plan.objects.get(id="bot/copy").digest == plan.digest
+    assert Approval.objects.get().plan_id == plan.id
+
+
 def test_the_loser_of_a_race_sees_who_decided_what(gateway, approver):
     plan = gateway.propose()
     decisions.decline(plan.id, gateway.person("other", Role.APPROVER), plan.digest, reason="No.")
@@ -228,6 +259,16 @@ def test_an_open_page_stops_promising_a_hold_that_the_policy_has_dropped(gateway
     gateway.activate(POLICY)
     gateway.work()
     assert "It is then sent at once" in words(poll(approver, page))
+
+
+def test_a_stand_in_declines_under_their_own_name(gateway, client_of):
+    deputy, now = gateway.person("deputy"), timezone.now()
+    dates = {"starts_at": now, "ends_at": now + timedelta(days=1)}
+    StandIn.objects.create(person=deputy, absent=gateway.approver, **dates)
+    decide(client_of(deputy), plan := gateway.propose(), "decline", reason="No.")
+    declined = events.history(plan.stream).get(type="declined")
+    assert (declined.actor, declined.data["on_behalf_of"]) == ("deputy", "approver")
+    assert Plan.objects.get().declined_by == deputy
 
 
 def test_a_stand_in_with_no_role_decides_inside_the_dates_only(gateway, client_of):
