@@ -8,7 +8,7 @@ import pytest
 
 from approvals.site.supervisor import next_delay
 from effects import databases
-from tests.servers import DEADLINE_SECONDS, DEMO, ON_POSTGRESQL, PRODUCTION, wait_until
+from tests.servers import DEADLINE_SECONDS, DEMO, ON_POSTGRESQL, PRODUCTION, free_port, wait_until
 
 
 def get(url, headers=None):
@@ -87,6 +87,15 @@ def test_a_port_in_use_is_one_line(install, offset, purpose):
         f"CommandError: Port {site.port + offset}{purpose} is in use. Choose another with --port."
     ]
     assert not (site.home / "server.url").exists()
+
+
+def test_a_second_demo_on_another_port_leaves_the_first_its_erp(demo_server):
+    result = demo_server.run("serve", "--port", free_port(), check=False)
+
+    [line] = result.stderr.splitlines()
+    assert result.returncode == 1
+    assert f"is already running, at {demo_server.url}." in line
+    assert (demo_server.home / "erp.url").read_text().endswith(f":{demo_server.port + 1}")
 
 
 @pytest.mark.postgresql

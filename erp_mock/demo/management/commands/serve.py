@@ -1,4 +1,8 @@
+import fcntl
+import os
+
 from django.conf import settings
+from django.core.management import CommandError
 
 from approvals.management.commands import serve
 from approvals.site.supervisor import Child
@@ -9,6 +13,7 @@ class Command(serve.Command):
     help = "Run the web server, the worker and, on the next port, the mock ERP."
 
     def services(self, port: int) -> list[Child]:
+        _take_the_home_folder()
         self.listen(port + 1, purpose=", which the mock ERP needs,").close()
         # The ERP writes this file once it listens, so one from an earlier run must go.
         address = settings.COUNTERFOIL_HOME / "erp.url"
@@ -17,3 +22,17 @@ class Command(serve.Command):
 
     def welcome(self) -> str:
         return welcome.text(settings.COUNTERFOIL_URL, seed.seed())
+
+
+def _take_the_home_folder() -> None:
+    """It holds the address of one ERP, so a second demo would cut the first off from its own."""
+    folder = settings.COUNTERFOIL_HOME
+    # Never closed: the lock ends with this process, however that ends.
+    descriptor = os.open(folder / "serve.lock", os.O_CREAT | os.O_WRONLY, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise CommandError(
+            f"The demo in {folder} is already running, at {settings.COUNTERFOIL_URL}. "
+            "Stop it, or give this one another COUNTERFOIL_HOME."
+        ) from None
