@@ -10,7 +10,7 @@ from django.db import connection
 
 from effects import canonical, desk, events, importing, lookup, narration, outlook, resolving, seam
 from effects.contracts import UNCERTAIN, EffectStatus, check_name
-from effects.errors import InvalidInput, Refused
+from effects.errors import InvalidInput, NotFound, Refused
 from effects.ledger import incidents, pauses
 from effects.ledger.resolutions import Statement
 from effects.management import base, script_ledger, terminal
@@ -116,7 +116,7 @@ class Command(base.Command):
             for each in found.defer("arguments", "output", "evidence")
         )
         columns = ["operation_id", "contract_name", "status", "attempts", "reason", "created_at"]
-        empty = "No operation matches." if status or in_doubt else "There are no operations yet."
+        empty = _doubt_about_the_ledger() or "No operation matches."
         self.write_listing(rows, json=json, empty=empty, columns=columns)
         for pause in pauses.in_force():
             self.stderr.write(visible(f"Sending is paused for {pause}, by {pause.actor}."))
@@ -148,7 +148,7 @@ class Command(base.Command):
         except InvalidInput as error:
             raise CommandError(visible(f"--output-json: {error}")) from error
         operation = resolving.confirm(
-            lookup.full_id(name),
+            _recorded(name),
             _statement(options),
             output=output,
             provider_operation_id=provider_operation_id,
@@ -165,15 +165,15 @@ class Command(base.Command):
     def pause(self, *, action: str | None, actor: str, reason: str, **options: Any) -> None:
         name = _contract_name(action)
         self._say(narration.paused(name, pauses.pause(name, actor=actor, reason=reason)))
-        if not Operation.objects.exists():
-            # From the wrong folder, this command starts a new ledger and pauses that.
-            database = connection.settings_dict["NAME"]
-            self._say(f"Check that this is the right ledger: {database} has no operations.")
+        if doubt := _doubt_about_the_ledger():
+            self._say(doubt)
 
     def resume(self, *, action: str | None, actor: str, **options: Any) -> None:
         name = _contract_name(action)
         changed = pauses.resume(name, actor=actor)
         self._say(narration.resumed(name, changed, pauses.in_force()))
+        if doubt := _doubt_about_the_ledger():
+            self._say(doubt)
 
     def list_incidents(self, *, json: bool, **options: Any) -> None:
         found = Incident.objects.order_by("id") if options["all"] else desk.open_incidents()
@@ -200,7 +200,7 @@ class Command(base.Command):
 
     def _ask(self, name: str, move: Callable[[str], Operation]) -> None:
         """Make a move that asks the provider first, and print both its answers and the result."""
-        operation_id = lookup.full_id(name)
+        operation_id = _recorded(name)
         seen = events.history(events.stream_of(operation_id)).count()
         try:
             operation = move(operation_id)
@@ -214,6 +214,28 @@ class Command(base.Command):
 
     def _say(self, text: str) -> None:
         self.stdout.write(visible(text))
+
+
+def _doubt_about_the_ledger() -> str:
+    """From the wrong folder, a command that writes starts a new ledger and acts on that."""
+    if Operation.objects.exists():
+        return ""
+    database = visible(str(connection.settings_dict["NAME"]))
+    return f"There are no operations yet. Check that this is the right ledger: {database}"
+
+
+def _recorded(name: str) -> str:
+    """The ID of an operation that can be checked or settled."""
+    try:
+        operation_id = lookup.full_id(name)
+    except NotFound as error:
+        raise NotFound(f"{error} {_doubt_about_the_ledger()}".strip()) from error
+    if not Operation.objects.filter(id=operation_id).exists():
+        raise Refused(
+            "not_in_doubt",
+            f"{operation_id} has not been admitted, so nothing was sent. `ledger events` says why.",
+        )
+    return operation_id
 
 
 def _statement(options: dict[str, Any]) -> Statement:

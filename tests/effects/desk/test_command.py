@@ -23,7 +23,7 @@ STATEMENT = ["--actor", "operator", "--reason", "Seen.", "--evidence-reference",
 
 def test_the_list_filters_by_status():
     scene = Scene()
-    assert ledger("list") == "There are no operations yet.\n"
+    assert ledger("list").startswith("There are no operations yet.")
     scene.execute("done")
     scene.lose("lost", committed=True)
     for option in (["--status", "quarantined"], ["--in-doubt"]):
@@ -113,6 +113,22 @@ def test_a_resume_says_what_is_still_paused():
     assert "no pause of its own, but all sending is still paused" in ledger("resume", "pay")
     ledger("pause", "pay")
     assert "Still paused by name: pay." in ledger("resume")
+
+
+def test_a_ledger_started_in_the_wrong_folder_gives_no_all_clear():
+    for arguments in (["resume"], ["list", "--in-doubt"]):
+        assert "Check that this is the right ledger" in ledger(*arguments)
+    with pytest.raises(CommandError, match="Check that this is the right ledger"):
+        ledger("confirm", "one", *STATEMENT)
+    Scene().execute()
+    assert ledger("list", "--in-doubt") == "No operation matches.\n"
+
+
+def test_what_has_a_history_but_was_never_admitted_is_not_said_to_be_missing():
+    incidents.raise_for("buyer/waiting", "work_failed", "It failed.")
+    for arguments in (["check", "waiting"], ["confirm", "waiting", *STATEMENT]):
+        with pytest.raises(CommandError, match="buyer/waiting has not been admitted"):
+            ledger(*arguments)
 
 
 def test_an_incident_is_listed_until_it_is_acknowledged():
