@@ -129,6 +129,7 @@ def test_requests_name_the_operation_as_the_ledger_does(log, gateway, client, mo
     ]
 
 
+@pytest.mark.slow
 def test_every_process_of_a_server_logs_json_and_a_lost_worker_shows(install, webhook):
     variables = {"COUNTERFOIL_LOG_FORMAT": "JSON", "COUNTERFOIL_LOG_LEVEL": "info"}
     site = install(PRODUCTION, COUNTERFOIL_APPS="helpdesk", CREDITS_URL=webhook.url, **variables)
