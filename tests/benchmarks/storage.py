@@ -40,7 +40,7 @@ def measure(databases, count):
 
 def main():
     parser = rig.parser(__doc__)
-    parser.add_argument("--operations", type=int, default=500)
+    parser.add_argument("--operations", type=int, default=150)
     options = parser.parse_args()
     sizes = measure(rig.databases(options), options.operations)
     print(f"{'database':12}{'ledger alone':>14}{'by policy':>14}{'by a person':>14}")
