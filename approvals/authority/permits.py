@@ -11,7 +11,7 @@ from approvals.models import Approval, Permit, Plan
 from approvals.policy import revisions
 from approvals.policy.rules import Policy, Then
 from approvals.statuses import Status
-from effects import canonical
+from effects import canonical, rows
 from effects.contracts import EffectStatus
 from effects.ledger import incidents
 from effects.models import Operation
@@ -73,9 +73,11 @@ class PermitGuard(Guard):
         locks.to_rely_on_authority(operation_id.partition("/")[0])
 
     def refusal(self, operation: Operation, now: datetime) -> str | None:
-        permits = Permit.objects.select_related("plan", "delegation__subject")
-        if (permit := permits.filter(plan_id=operation.id).first()) is None:
+        permits = Permit.objects.select_related("delegation__subject").filter(plan_id=operation.id)
+        permit, plan = next(iter(permits), None), rows.find(Plan, "id", operation.id)
+        if permit is None or plan is None:
             return "It has no permit."
+        permit.plan = plan
         if not permit.digest == operation.fingerprint == canonical.digest(permit.plan.canonical):
             detail = "The plan's bytes are not those that its permit names."
             incidents.raise_for(operation.id, PlanAltered.code, detail)
@@ -94,8 +96,8 @@ class PermitGuard(Guard):
         status = _FOLLOWS[operation.status]
         if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
             status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
-        plan = Plan.objects.filter(id=operation.id).exclude(status=status).first()
-        if plan is None or plan.final:
+        plan = rows.find(Plan, "id", operation.id)
+        if plan is None or plan.final or plan.status == status:
             return
         reason, detail = None, _DETAILS[status]
         if status in (Status.NOT_APPLIED, Status.QUARANTINED):

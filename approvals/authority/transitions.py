@@ -8,7 +8,9 @@ from approvals.authority import caps
 from approvals.models import Plan
 from approvals.notifications import notices
 from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
-from effects import bell
+from effects import bell, rows
+
+_STATE = [field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE]
 
 
 def move(
@@ -26,8 +28,8 @@ def move(
     is_news = status != before or notices.changes_hands(plan)
     if not before:
         plan.save(force_insert=True)
-    elif not Plan.objects.filter(id=plan.id, status=before).update(**_state(plan)):
-        raise RuntimeError(f"Plan {plan.id} changed while it was locked.")
+    else:
+        rows.update(Plan, _STATE, ("id", "status"), [(plan, (plan.id, before))])
     if is_news:
         notices.moved(plan, before, now)
     if status == before:
@@ -47,7 +49,3 @@ def review_soon(plans: QuerySet[Plan], now: datetime) -> None:
     """Have a worker judge the open ones again, because their authority has changed."""
     plans.filter(status__in=OPEN).update(due_at=now)
     bell.ring(bell.WORK)
-
-
-def _state(plan: Plan) -> dict[str, object]:
-    return {name: plan.serializable_value(name) for name in Plan.STATE}
