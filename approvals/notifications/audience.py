@@ -7,7 +7,9 @@ from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 
 from approvals.authority import standing
-from approvals.models import Plan
+from approvals.models import Approval, Plan
+from approvals.passkeys import trust
+from approvals.passkeys.signatures import BadSignature
 from approvals.statuses import Status
 from effects.roles import Role
 
@@ -28,16 +30,27 @@ def of(plan: Plan, now: datetime) -> "QuerySet[User]":
 
 
 def _deciders(plan: Plan, now: datetime) -> set[Any]:
-    """Everyone whom `standing.seats_for` would accept and who has not approved yet."""
-    approved = plan.approvals.filter(revoked_at=None, expires_at__gt=now)
+    """Everyone whom `standing.seats_for` would accept and whose approval is still wanted."""
+    given = plan.approvals.filter(revoked_at=None, expires_at__gt=now)
+    approved = [each for each in given if _is_signed_as_needed(each, plan)]
     left_out = {plan.subject_id, *standing.amenders(plan)}
-    left_out.update(approved.values_list("person", flat=True))
+    left_out.update(each.person_id for each in approved)
     approvers = _active().filter(groups__name=Role.APPROVER.group_name)
     if plan.group is not None:
         approvers = approvers.filter(groups__name=plan.group)
     seats = set(approvers.values_list("pk", flat=True)) - left_out
+    seats -= {each.seat_id for each in approved}
     stand_ins = standing.stand_ins(now).filter(absent__in=seats).values_list("person", flat=True)
     return (seats | set(stand_ins)) - left_out
+
+
+def _is_signed_as_needed(approval: Approval, plan: Plan) -> bool:
+    if plan.passkey or approval.signature is not None:
+        try:
+            trust.verify_approval(approval, plan)
+        except BadSignature:
+            return False
+    return True
 
 
 def _active() -> "QuerySet[User]":

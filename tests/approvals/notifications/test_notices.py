@@ -16,6 +16,7 @@ from effects.errors import Refused
 from effects.models import Event
 from effects.roles import Role
 from tests.approvals.racing import race
+from tests.fixtures.passkeys import enrol
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -52,6 +53,33 @@ def test_a_plan_is_told_on_every_channel_as_it_waits_and_ends(gateway, mail_serv
     assert types(webhook) == ["plan.waiting", "plan.ended"]
     assert webhook.events()[1]["data"]["status"] == "applied"
     assert not Message.objects.exists()
+
+
+def test_someone_whose_approval_no_longer_counts_is_asked_again(gateway):
+    plan = gateway.propose()
+
+    def asked():
+        plan.refresh_from_db()
+        return gateway.approver in audience.of(plan, seam.now())
+
+    gateway.activate(ASK + "quorum = 2")
+    gateway.approve(plan)
+    assert not asked()
+    gateway.activate(ASK + "quorum = 2\npasskey = true")
+    gateway.work()
+    assert asked()
+    device = enrol(gateway.approver)
+    device.approve(plan)
+    assert not asked()
+    device.remove()
+    assert asked()
+
+
+def test_someone_whose_stand_in_has_approved_is_not_asked(gateway):
+    gateway.activate(ASK + "quorum = 2")
+    second, plan = person("second", Role.APPROVER), gateway.propose()
+    gateway.approve(plan, stand_in("deputy", gateway.approver))
+    assert list(audience.of(plan, seam.now())) == [second]
 
 
 def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
