@@ -16,13 +16,11 @@ from django.db.models import Max
 from approvals.audit import keys
 from approvals.models import Checkpoint, Head
 from approvals.notifications import outbox
-from approvals.site import environment
 from effects import canonical, events, rows, seam
 from effects.due import Job, Search
 from effects.models import Event
 
 PURPOSE = "checkpoint"
-SETTING = "COUNTERFOIL_CHECKPOINT_SECONDS"
 # How long history may stay unsigned, against how many checkpoints there are to keep and check.
 DEFAULT_SECONDS = 900
 # Keeps the commit short on SQLite, where it holds the write lock.
@@ -104,9 +102,7 @@ def _sign(
 
 
 def _is_due(now: datetime) -> bool:
-    seconds = getattr(settings, SETTING, None)
-    if seconds is None:
-        seconds = environment.number(SETTING, DEFAULT_SECONDS, minimum=0)
+    seconds = getattr(settings, "COUNTERFOIL_CHECKPOINT_SECONDS", DEFAULT_SECONDS)
     if not (seconds and keys.available()):
         return False
     long_ago, last = now - timedelta(seconds=seconds), latest()
