@@ -12,7 +12,6 @@ from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 
 from approvals.models import Approval, Plan
-from approvals.statuses import Status
 from effects import canonical, events
 from effects.models import Operation
 from effects.money import format_money
@@ -97,7 +96,7 @@ def _involving(name: str) -> Q:
     return (
         Q(subject__in=people)
         | Q(id__in=approved.values("plan"))
-        | Q(status=Status.DECLINED, detail__istartswith=f"Declined by {name}: ")
+        | Q(declined_by__in=people)
         | Q(amended_by__in=people)
         | Q(successor__amended_by__in=people)
         | Q(id__in=settled.values("id"))

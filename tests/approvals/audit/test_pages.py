@@ -70,6 +70,11 @@ def test_plans_are_found_by_person_agent_payee_amount_and_date(history, auditor)
     assert found(auditor, since=today, until="9999-12-31", status="applied") == {"large"}
 
 
+def test_a_plan_is_found_by_who_declined_it_however_that_is_worded(history, auditor):
+    Plan.objects.filter(id="bot/declined").update(detail="Declined by approver: Too dear.")
+    assert "declined" in found(auditor, person="second") - found(auditor, person="approver")
+
+
 def test_a_plan_is_found_by_the_operator_who_settled_it(gateway, auditor):
     gateway.transfer.faults = [TimeoutError()]
     plan = gateway.propose(amount_minor=100)
