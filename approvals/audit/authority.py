@@ -1,5 +1,7 @@
 """Whether what was sent had the authority that its permit claims. Pure."""
 
+from datetime import datetime, timedelta
+
 from approvals import plans
 from approvals.actions import PERMIT_GUARD
 from approvals.audit import chains
@@ -9,7 +11,7 @@ from approvals.audit.replay import Story
 from approvals.audit.report import Wrong, reading
 from approvals.passkeys import signatures
 from approvals.policy.rules import Matter, Rule, Then
-from effects.events import OPERATION_PREFIX
+from effects.events import OPERATION_PREFIX, timestamp
 
 
 def check(stream: str, record: Record, story: Story, grounds: Grounds) -> None:
@@ -102,8 +104,13 @@ def _check_approvals(stream: str, story: Story, rule: Rule, grounds: Grounds) ->
         name = f"{stream}, approval {key}"
         person, seat = approval["person"], approval["seat"]
         chains.agree(name, approval, {"digest": plan["digest"]}, "the plan's is")
-        if approval["revoked_at"] or not approval["hold_until"] <= at < approval["expires_at"]:
+        held = datetime.fromisoformat(approval["created_at"]) + timedelta(seconds=rule.hold_seconds)
+        hold_until = max(approval["hold_until"], timestamp(held))
+        if approval["revoked_at"] or not hold_until <= at < approval["expires_at"]:
             raise Wrong(name, "It was revoked, on hold or expired when it was used.")
+        # Sends are held against the permit's expiry, but it is the approval's that was signed.
+        if story.permit["expires_at"] > approval["expires_at"]:
+            raise Wrong(name, "The permit outlives it.")
         if {person, seat} & {plan["subject"], plan["amended_by"]}:
             raise Wrong(name, "It comes from the plan's subject, or from whoever amended it.")
         signature = approval["signature"]

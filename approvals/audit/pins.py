@@ -51,6 +51,8 @@ class Pins:
         self.unseen = list(kept)
         self.number = 0
         self.previous: str | None = None
+        self.run_start = 1  # Since this checkpoint, each has been seen to follow the one before.
+        self.vouched: list[range] = []  # The checkpoints that kept ones lead back to.
         # There is a head for every operation there ever was. This spills them to a scratch file.
         self.heads = sqlite3.connect("")
         self.heads.executescript(
@@ -97,7 +99,11 @@ class Pins:
             if number == last + 1 and said["previous"] != previous:
                 raise Wrong(name, f"It does not follow checkpoint {last}. One was replaced.")
         self.report.counts["checkpoint"] += 1
-        self.report.kept += [each.number for each in kept]
+        if number != last + 1:
+            self.run_start = number
+        if kept:
+            self.report.kept.append(number)
+            self.vouched.append(range(self.run_start, number + 1))
 
     def admit_signer(self, name: str, key: str) -> None:
         if self.trusted and key not in self.trusted:
@@ -131,6 +137,8 @@ class Pins:
                     f"It, or one before it, was rewritten after checkpoint {number}.",
                 )
         self.report.counts["pinned event"] += heads[-1][0] if heads else 0
+        vouched = (at for at, _, number in heads if any(number in run for run in self.vouched))
+        self.report.counts["kept event"] += max(vouched, default=0)
 
     def left_over(self) -> Iterator[Wrong]:
         for kept in self.unseen:

@@ -124,7 +124,7 @@ def read(scope: Scope) -> Iterator[Record]:
         yield from _checkpoints(_keys(Checkpoint, "number"))
         streams = _every_stream()
     else:
-        streams = _chosen(scope)
+        streams = _with_earlier_amendments(_chosen(scope))
         yield from _checkpoints_over(streams)
     reached: dict[str, int] = {}
     with _snapshot():
@@ -158,6 +158,24 @@ def _chosen(scope: Scope) -> list[str]:
         firsts = Event.objects.filter(stream__in=names, sequence=1).order_by("stream")
         chosen += [name for name, at in firsts.values_list("stream", "at") if scope.holds(at)]
     return chosen
+
+
+def _with_earlier_amendments(streams: list[str]) -> list[str]:
+    """They tell who else may not approve an amended plan."""
+    found = dict.fromkeys(streams)
+    new = list(filter(is_amendment, streams))
+    while new:
+        plans = Plan.objects.filter(id=new.pop().removeprefix(OPERATION_PREFIX))
+        for predecessor in plans.values_list("predecessor", flat=True):
+            if is_amendment(name := events.stream_of(str(predecessor))) and name not in found:
+                found[name] = None
+                new.append(name)
+    return list(found)
+
+
+def is_amendment(stream: str) -> bool:
+    """No agent can choose an ID with a tilde."""
+    return "~" in stream
 
 
 def _checkpoints_over(streams: list[str]) -> Iterator[Record]:

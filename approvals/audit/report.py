@@ -81,10 +81,13 @@ class Report:
         if self.counts["checkpoint"]:
             pinned = f"{self.counts['pinned event']:,} of the events"
             yield f"{count('checkpoint')} by {signer} found {pinned} as they are now."
-        if self.kept:
-            extent = "Nothing shown here" if self.scope else "Nothing"
+        if self.kept and self.scope:
+            # A withheld head could be that of a stream that is shown, so only a count is certain.
+            kept = self.counts["kept event"]
+            yield f"{kept:,} of the events are as a checkpoint that was kept elsewhere pinned them."
+        elif self.kept:
             yield (
-                f"{extent} that checkpoint {max(self.kept)}, kept elsewhere, pinned has been "
+                f"Nothing that checkpoint {max(self.kept)}, kept elsewhere, pinned has been "
                 "deleted, cut or rewritten since."
             )
 
@@ -100,6 +103,11 @@ class Report:
                 "That this is complete. Part of a history cannot show that no operation and no "
                 "later event was left out. A bundle of everything can."
             )
+            if unkept := self.counts["event"] - self.counts["kept event"]:
+                yield (
+                    f"That the events under no kept checkpoint ({unkept:,}) were not rewritten by "
+                    "someone who holds the key."
+                )
         elif not self.kept:
             yield (
                 "That history was not cut back along with its latest checkpoints, or rewritten by "

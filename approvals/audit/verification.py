@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TextIO
 
 from approvals.audit import authority, bundles, chains, keys, records, replay
+from approvals.audit.amendments import Amendments
 from approvals.audit.grounds import Grounds
 from approvals.audit.pins import Kept, Pins
 from approvals.audit.records import SHARED, Record, Scope
@@ -66,6 +67,7 @@ class _Verifier:
         self.report = report
         self.pins = Pins(report, trusted, kept)
         self.grounds = Grounds(self.pins.admit_signer)
+        self.amendments = Amendments()
 
     def close(self) -> None:
         self.pins.close()
@@ -92,6 +94,8 @@ class _Verifier:
         if promised is not None and self.pins.is_first_sight(stream_of(promised)):
             problems.append(Wrong(stream_of(promised), "The whole stream is missing."))
         problems += islice(self.pins.left_over(), MAX_PROBLEMS)
+        problems += islice(self.amendments.problems(), MAX_PROBLEMS)
+        del problems[MAX_PROBLEMS:]
         self.report.counts["policy revision"] = len(self.grounds.revisions)
         self.report.counts["delegation"] = len(self.grounds.delegations)
 
@@ -111,6 +115,7 @@ class _Verifier:
         self.report.counts.update({"event": len(links), "stream": 1})
         if name.startswith(OPERATION_PREFIX):
             story = replay.tell(links)
+            self.amendments.add(name, story)
             replay.compare(name, record, story)
             authority.check(name, record, story, self.grounds)
             self._count(story)

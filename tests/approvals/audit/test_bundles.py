@@ -193,6 +193,28 @@ def test_one_operations_bundle_discloses_no_other_and_says_what_it_cannot_prove(
     assert "The whole stream is missing" in problems(verify_bundle(signed_again(records)))[0]
 
 
+def test_a_kept_checkpoint_does_not_vouch_for_a_stream_whose_head_is_withheld(history):
+    records = records_of(export(operation="bot/large"))
+    honest = verify_bundle(signed_again(records), kept=[history.kept])
+    assert not any("holds the key" in line for line in honest.not_proved)
+
+    # Whoever holds the key could now rewrite the stream, and the checkpoint would still hold.
+    pinning = next(each for each in records if each.get("number") == history.kept.number)
+    (head,) = (each for each in pinning["heads"] if each["stream"] == LARGE)
+    pinning["heads"].remove(head)
+    pinning["withheld"].append(checkpoints.leaf(**head))
+    report = verify_bundle(signed_again(records), kept=[history.kept])
+
+    others = report.counts["event"] - head["sequence"]
+    assert report.proved[-1].startswith(f"{others} of the events are as")
+    assert f"no kept checkpoint ({head['sequence']})" in report.not_proved[1]
+
+
+def test_a_part_that_is_held_against_no_kept_checkpoint_says_so(history):
+    report = verify_bundle(export(operation="bot/large"))
+    assert "rewritten by someone who holds the key" in report.not_proved[1]
+
+
 def test_a_part_cannot_be_held_against_a_checkpoint_that_it_lacks(history):
     history.gateway.propose("later")
     kept = keep(checkpoints.make()[0])

@@ -6,19 +6,23 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
+from approvals import decisions
 from approvals.audit import checkpoints, records, verification
 from approvals.audit.records import Scope
 from approvals.directory import agents, people
 from approvals.models import Approval, Checkpoint, Head, Permit, Plan, PolicyRevision
 from effects import canonical, events, seam, triggers
 from effects.models import Event
+from effects.roles import Role
 from tests.approvals.audit.scenes import (
+    export,
     first_problem,
     problems,
     rewrite,
     setting,
     sql,
     tampering,
+    verify_bundle,
 )
 from tests.fixtures.gateway import POLICY
 from tests.servers import ON_POSTGRESQL
@@ -248,6 +252,21 @@ class TestAForgeryWhoseRowsAndEventsAgree:
             given.update(person=buyer, seat=buyer)
         assert "comes from the plan's subject" in first_problem()
 
+    def test_is_found_if_the_permit_outlives_an_approval(self):
+        later = seam.now() + timedelta(days=30)
+        with tampering():
+            rewrite(LARGE, setting("admitted", expires_at=events.timestamp(later)))
+            Permit.objects.filter(plan="bot/large").update(expires_at=later)
+        assert "The permit outlives it" in first_problem()
+
+    def test_is_found_if_it_skipped_the_hold_that_the_policy_sets(self):
+        text = PolicyRevision.objects.get(number=2).text + "hold_seconds = 3600\n"
+        digest = canonical.digest(text)
+        with tampering():
+            rewrite("policy", lambda bodies: bodies[1]["data"].update(digest=digest))
+            PolicyRevision.objects.filter(number=2).update(text=text, digest=digest)
+        assert "on hold" in first_problem()
+
     def test_is_found_if_nobody_named_the_stand_in(self):
         with tampering():
             rewrite("people", without("stand_in_named"))
@@ -271,6 +290,31 @@ class TestAForgeryWhoseRowsAndEventsAgree:
         with seam.commit("forge"):
             events.append(SMALL, "rejected", seam.now() + timedelta(seconds=1))
         assert "An operation that is confirmed cannot become that" in first_problem()
+
+
+@pytest.mark.parametrize("amendments", [2, 10])  # The tenth is read before the second.
+def test_an_approval_by_whoever_amended_a_predecessor_is_found(gateway, fake_clock, amendments):
+    first, other = (gateway.person(name, Role.APPROVER) for name in ("first", "other"))
+    plan = gateway.propose()
+    for number in range(1, amendments + 1):
+        person = first if number == amendments - 1 else other
+        arguments = {"payee": "SUP-42", "amount_minor": number}
+        plan = decisions.amend(plan.id, person, plan.digest, arguments)
+    gateway.approve(plan)
+    gateway.work()
+    assert first_problem() is None
+    assert problems(verify_bundle(export(operation=plan.id))) == []
+
+    def change(bodies):
+        for body in bodies:
+            if body["actor"] == "approver":
+                body["actor"] = "first"
+
+    with tampering():
+        rewrite(plan.stream, change)
+        plan.approvals.update(person=first, seat=first)
+    assert "who amended a predecessor" in first_problem()
+    assert problems(verify_bundle(export(operation=plan.id))) == [first_problem()]
 
 
 def test_a_missing_trigger_fails_the_verification(history):
