@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from approvals import admission, restoring
+from approvals.audit import verification
 from approvals.models import Plan
 from effects import desk
 from effects.errors import Refused
@@ -73,6 +74,24 @@ def test_a_forgotten_operation_that_is_proposed_again_is_not_sent_again(restore,
 
     assert [gateway.status(plan) for plan in plans] == ["applied", "applied"]
     assert gateway.transfer.sends == len(gateway.transfer.effects) == 2
+
+
+def test_history_verifies_after_two_restores(restore, gateway, fake_clock):
+    gateway.transfer.faults = [TimeoutError()]
+    gateway.propose("in-doubt", SMALL)
+    gateway.work()
+    allowed, approved = gateway.propose("allowed", 1, payee="A"), gateway.propose("approved")
+    gateway.approve(approved)
+
+    restore()
+    restore()
+    gateway.approve(allowed)
+    gateway.approve(approved)
+    gateway.propose("new", 2, payee="B")
+    gateway.work()
+
+    assert len(gateway.transfer.effects) == 4
+    assert verification.of_database().problems == []
 
 
 def test_another_installation_id_is_refused(restore, gateway, settings):
