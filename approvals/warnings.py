@@ -30,7 +30,11 @@ _LOOK_ALIKES = {
     "waiting": ("A look-alike is waiting", "warn"),
     "applied": ("A look-alike was applied", "warn"),
 }
-_ESCALATIONS = {"amended": "Amended by a person", "cap_exceeded": "Over a cap"}
+_ESCALATIONS = {
+    "amended": "Amended by a person",
+    "cap_exceeded": "Over a cap",
+    "restored": "Open in a restored backup",
+}
 
 
 @dataclass(frozen=True)

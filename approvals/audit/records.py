@@ -294,6 +294,8 @@ def _snapshot() -> Iterator[None]:
     with connection.cursor() as cursor:
         cursor.execute(f"BEGIN{isolation}")
         try:
+            if connection.vendor == "postgresql":  # It holds up no commit, and may be read slowly.
+                cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield
         finally:
             cursor.execute("ROLLBACK")
