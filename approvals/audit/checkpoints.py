@@ -96,7 +96,11 @@ def _sign(
         statement=statement,
         signature=keys.sign(PURPOSE, statement),
     )
-    rows.insert(Head, [Head(None, number, name, place, digest) for name, place, digest in heads])
+    pinned = [
+        Head(checkpoint_id=number, stream=stream, sequence=sequence, digest=digest)
+        for stream, sequence, digest in heads
+    ]
+    rows.insert(Head, pinned)
     outbox.announce("audit.checkpoint", checkpoint.signed)
     return checkpoint
 
