@@ -53,7 +53,8 @@ class Command(base.Command):
         with self.listen(options["port"]) as listener:
             children = [*self.services(options["port"]), web_server(listener)]
             if not options["no_worker"]:
-                children.append(Child("worker", "django", ["worker"]))
+                # The checks have just run, and their warnings should be printed once.
+                children.append(Child("worker", "django", ["worker", "--skip-checks"]))
             publish_address(options["port"])
             if connection.vendor == "sqlite" and databases.journal_mode() != "WAL":
                 self.stderr.write(
