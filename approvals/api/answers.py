@@ -20,8 +20,8 @@ _NEXT: Mapping[str, str] = {
         "it again or report it as done."
     ),
     Status.IN_PROGRESS: (
-        "It is being sent: check this operation again shortly, and do not propose it again or "
-        "report it as done."
+        "It is being sent, or waiting to be: check this operation again shortly, and do not "
+        "propose it again or report it as done."
     ),
     Status.UNKNOWN: (
         "It may already have been applied, and Counterfoil is finding out: do not propose it "

@@ -27,7 +27,8 @@ _FOLLOWS: Mapping[str, Status] = {
     EffectStatus.REJECTED: Status.NOT_APPLIED,
 }
 _DETAILS = {
-    Status.IN_PROGRESS: "It is being sent.",
+    # A pause or a back-off may hold it, so this must not claim that anything has left.
+    Status.IN_PROGRESS: "It is cleared for sending, and has no outcome yet.",
     Status.UNKNOWN: "It was sent, and whether it was applied is not yet known.",
     Status.QUARANTINED: "Whether it was applied is not known. An operator must find out.",
     Status.APPLIED: "It was applied.",
