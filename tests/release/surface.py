@@ -40,6 +40,7 @@ PAGES = {
     "effects:operation": ["ID"],
     "admin:index": [],
     "health": [],
+    "worker_health": [],
 }
 
 
