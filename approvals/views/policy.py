@@ -17,6 +17,7 @@ from effects import canonical
 from effects.errors import Refused
 from effects.roles import Role, role_required
 
+REVISIONS_PER_PAGE = 50
 FIRST_POLICY = """\
 [[rule]]
 name = "A person decides everything"
@@ -36,7 +37,7 @@ def policy(request: HttpRequest) -> HttpResponse:
 @require_safe
 def history(request: HttpRequest) -> HttpResponse:
     listed = PolicyRevision.objects.order_by("-number").defer("text")
-    page = Paginator(listed, 50).get_page(request.GET.get("page"))
+    page = Paginator(listed, REVISIONS_PER_PAGE).get_page(request.GET.get("page"))
     return render(request, "approvals/policy/history.html", {"page": page})
 
 
