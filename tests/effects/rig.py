@@ -7,7 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from django.db import connections, transaction
+from django.db import transaction
 
 import effects
 from effects import OutcomeProbeResult, events
@@ -17,6 +17,7 @@ from effects.models import Incident, Operation
 from effects.registry import Registration
 from effects.testing.clock import FakeClock
 from effects.worker import Worker
+from tests.approvals.racing import closing_connections
 from tests.servers import DEADLINE_SECONDS
 
 LEASE_SECONDS = 30
@@ -117,24 +118,6 @@ class Gate:
             finally:
                 self.opened.set()
             future.result()
-
-
-def closing_connections(action):
-    try:
-        return action()
-    finally:
-        connections.close_all()
-
-
-def together(count, action):
-    barrier = threading.Barrier(count)
-
-    def run(_):
-        barrier.wait(DEADLINE_SECONDS)
-        return closing_connections(action)
-
-    with ThreadPoolExecutor(count) as pool:
-        return list(pool.map(run, range(count)))
 
 
 class Crash(BaseException):

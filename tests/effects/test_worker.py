@@ -13,6 +13,7 @@ from effects.models import Incident, Operation
 from effects.registry import Registration
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
+from tests.approvals.racing import closing_connections, together
 from tests.effects import rig
 from tests.effects.rig import Crash, Gate
 from tests.servers import DEADLINE_SECONDS, wait_until
@@ -32,7 +33,7 @@ def tally(name="fake"):
 @contextmanager
 def running(**options):
     each = Worker(**options)
-    thread = threading.Thread(target=rig.closing_connections, args=[each.run])
+    thread = threading.Thread(target=closing_connections, args=[each.run])
     thread.start()
     try:
         yield each
@@ -78,7 +79,7 @@ def test_workers_that_share_a_queue_send_each_operation_once():
     provider = FakeProvider(keys=False)
     effects.register(provider.contract(), provider.send)
     queue(provider.contract(), provider.send, range(30))
-    rig.together(3, rig.work)
+    together(*[rig.work] * 3)
     assert (tally(), len(provider.requests)) == ({"confirmed": 30}, 30)
 
 

@@ -1,11 +1,10 @@
-import time
-
 import httpx
 import pytest
 
 from erp_mock import deliveries, faults, payments
 from erp_mock.models import Capture, Delivery, PurchaseOrder
 from tests.erp_mock.client import uses_erp
+from tests.servers import wait_until
 
 pytestmark = uses_erp
 
@@ -97,9 +96,7 @@ def test_a_late_commit_lands_by_itself_unless_it_is_held(erp_client, advance_erp
     lose(erp_client.order, key="late")
     assert deliveries.release_due() == 0
     advance_erp_clock(5)
-    deadline = time.monotonic() + 60
-    while erp_client.look_up("orders", "late").status_code == 404:
-        assert time.monotonic() < deadline
+    wait_until(lambda: erp_client.look_up("orders", "late").status_code != 404)
     assert PurchaseOrder.objects.get().key == "late"
 
 

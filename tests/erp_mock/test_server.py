@@ -1,7 +1,5 @@
 import subprocess
 import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
@@ -14,6 +12,7 @@ from erp_mock.errors import ErpError
 from erp_mock.models import Delivery, PurchaseOrder
 from erp_mock.seed import seed
 from erp_mock.server import running
+from tests.approvals.racing import together
 from tests.erp_mock.client import ErpClient, uses_erp
 
 pytestmark = uses_erp
@@ -65,14 +64,8 @@ def test_the_process_survives_a_kill_and_stops_cleanly_on_sigterm(tmp_path):
 
 
 def test_sixteen_senders_of_one_key_make_one_order(erp_client):
-    barrier = threading.Barrier(16)
-
-    def send(_):
-        barrier.wait(timeout=60)
-        return erp_client.order().status_code
-
-    with ThreadPoolExecutor(16) as pool:
-        assert sorted(pool.map(send, range(16))) == [200] * 15 + [201]
+    responses = together(*[erp_client.order] * 16)
+    assert sorted(each.status_code for each in responses) == [200] * 15 + [201]
     assert (Delivery.objects.count(), PurchaseOrder.objects.count()) == (16, 1)
 
 

@@ -1,10 +1,8 @@
 """Operations brought into doubt by the real executor, against a provider that counts."""
 
 import io
-import threading
 
 from django.core.management import call_command
-from django.db import connections
 
 import effects
 from effects import events, registry
@@ -63,24 +61,3 @@ def ledger(*arguments):
     output = io.StringIO()
     call_command("ledger", *map(str, arguments), stdout=output, stderr=output)
     return output.getvalue()
-
-
-def at_once(*moves):
-    """Run each move in a thread of its own, and return what each returned or was refused with."""
-    barrier, results = threading.Barrier(len(moves)), []
-
-    def run(move):
-        try:
-            barrier.wait()
-            results.append(move())
-        except effects.CounterfoilError as refusal:
-            results.append(refusal)
-        finally:
-            connections.close_all()
-
-    threads = [threading.Thread(target=run, args=[move]) for move in moves]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    return results

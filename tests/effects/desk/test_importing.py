@@ -13,7 +13,8 @@ import effects
 from effects import OutcomeProbeResult, ProbeStatus, resolving, seam
 from effects.errors import Refused
 from effects.models import Event, Operation
-from tests.effects.desk.scenes import FOUND, STOPPED, Scene, at_once, history, ledger, status, work
+from tests.approvals.racing import race
+from tests.effects.desk.scenes import FOUND, STOPPED, Scene, history, ledger, status, work
 from tests.requirements import require
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
@@ -146,7 +147,7 @@ def test_a_second_import_changes_nothing_even_after_the_operation_has_moved_on(o
     old.add("one", "quarantined")
     old.database.close()
     before = contents(tmp_path)
-    said = at_once(*[lambda: ledger("import", old.path)] * 2)
+    said = race(*[lambda: ledger("import", old.path)] * 2)
     assert sorted(text[:8] for text in said) == ["Imported", "Nothing "]
     resolving.confirm("one", FOUND)
     count = Event.objects.count()

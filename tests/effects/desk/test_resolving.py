@@ -11,7 +11,8 @@ from effects.ledger import claims, incidents, outcomes
 from effects.ledger.resolutions import Statement
 from effects.ledger.values import Outcome
 from effects.models import Incident, Operation
-from tests.effects.desk.scenes import FOUND, STOPPED, Scene, at_once, history, status, work
+from tests.approvals.racing import race
+from tests.effects.desk.scenes import FOUND, STOPPED, Scene, history, status, work
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
 
@@ -223,7 +224,7 @@ def test_a_slow_probe_does_not_settle_a_later_attempt():
 
 def test_operators_at_once_give_one_outcome():
     Scene().lose(committed=True)
-    results = at_once(*(lambda move=move: move("one", FOUND) for move in MOVES * 2))
+    results = race(*(lambda move=move: move("one", FOUND) for move in MOVES * 2))
     assert sorted(type(each).__name__ for each in results) == ["Operation"] + ["Refused"] * 5
     types = [event.type for event in history()]
     assert sum(map(types.count, ["confirmed", "rejected", "retry_authorised"])) == 1
@@ -258,7 +259,7 @@ def test_a_success_after_a_rejection_is_an_incident_until_someone_acknowledges_i
     incident = Incident.objects.get()
     assert (status(), incident.kind) == ("rejected", "contradicting_evidence")
 
-    results = at_once(*[lambda: incidents.acknowledge(incident.id, actor="operator")] * 2)
+    results = race(*[lambda: incidents.acknowledge(incident.id, actor="operator")] * 2)
     assert sorted(type(each).__name__ for each in results) == ["Incident", "Refused"]
     assert [event.type for event in history()].count("incident_acknowledged") == 1
     with pytest.raises(NotFound):

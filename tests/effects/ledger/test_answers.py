@@ -5,6 +5,7 @@ import pytest
 import effects
 from effects import EffectRejected, OutcomeProbeResult, ProbeStatus, UnknownOutcomePolicy
 from effects.testing.provider import FakeProvider, ProviderError
+from tests.approvals.racing import together
 from tests.effects import rig
 from tests.effects.rig import Gate, answering, execute, raising
 
@@ -96,7 +97,7 @@ def test_recoverers_that_start_together_resend_once(fake_clock):
     provider = FakeProvider(keys=False)
     lose_a_send(provider, provider.contract(outcome_probe=answering(ProbeStatus.NOT_COMMITTED)))
     fake_clock.advance(10)
-    rig.together(4, rig.work)
+    together(*[rig.work] * 4)
     assert (rig.operation().attempt_count, provider.count()) == (2, 1)
 
 

@@ -6,6 +6,7 @@ import effects
 from effects import NotSent, ProbeStatus, registry
 from effects.ledger import pauses
 from effects.testing.provider import FakeProvider
+from tests.approvals.racing import together
 from tests.effects import rig
 from tests.effects.rig import Gate, answering, execute, raising
 
@@ -32,7 +33,7 @@ def test_a_rival_is_told_in_progress():
 
 def test_threads_that_start_together_make_one_call():
     provider = FakeProvider(keys=False)
-    results = rig.together(8, lambda: execute(provider.contract(), provider.send))
+    results = together(*[lambda: execute(provider.contract(), provider.send)] * 8)
     assert sorted(result.duplicate_suppressed for result in results) == [False] + [True] * 7
     assert rig.calls(provider) == ["send"]
 

@@ -8,6 +8,7 @@ import effects
 from effects import EffectRejected, ProbeStatus
 from effects.ledger import outcomes, pauses
 from effects.models import Operation
+from tests.approvals.racing import together
 from tests.effects import rig
 from tests.effects.rig import Crash, execute
 
@@ -35,7 +36,7 @@ def make_then(error):
 
 
 def test_rivals_wait_for_the_commit_and_replay_it():
-    results = rig.together(8, lambda: execute(local(), make))
+    results = together(*[lambda: execute(local(), make)] * 8)
     assert ({result.output for result in results}, made()) == ({"made 0"}, 1)
 
 
