@@ -25,17 +25,17 @@ def set_up(installation, example):
     return installation.run("agent", "add", "bot", "--for", "buyer").stdout.strip()
 
 
+def submit(browser, page, **fields):
+    fields["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
+    return browser.post(page.url, data=fields).raise_for_status()
+
+
 def approve(answer):
     """Follow the plan's link, sign in and approve, as a browser without JavaScript would."""
     with httpx.Client(follow_redirects=True, timeout=DEADLINE_SECONDS, trust_env=False) as browser:
-
-        def submit(page, **fields):
-            fields["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
-            return browser.post(page.url, data=fields).raise_for_status()
-
-        page = submit(browser.get(answer.url), username="approver", password=PASSWORD)
+        page = submit(browser, browser.get(answer.url), username="approver", password=PASSWORD)
         assert answer.digest in page.text
-        submit(page, digest=answer.digest, decision="approve")
+        submit(browser, page, digest=answer.digest, decision="approve")
 
 
 def carry_out(agent: Client, operation_id, action, **arguments):

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.examples import EXAMPLES, PASSWORD, set_up
+from tests.examples import EXAMPLES, PASSWORD, set_up, submit
 from tests.requirements import require
 from tests.servers import DEADLINE_SECONDS, PRODUCTION, SCRIPTS, Installation, free_port, wait_until
 
@@ -138,10 +138,6 @@ def test_an_order_is_approved_over_https_through_nginx_and_two_gateways(
         ThreadPoolExecutor(1) as pool,
     ):
 
-        def submit(page, **fields):
-            fields["csrfmiddlewaretoken"] = browser.cookies["csrftoken"]
-            return browser.post(page.url, data=fields).raise_for_status()
-
         def status(seconds):
             return agent.get(f"/api/v1/operations/one?wait={seconds}").json()["status"]
 
@@ -154,8 +150,9 @@ def test_an_order_is_approved_over_https_through_nginx_and_two_gateways(
         assert status(25) == "awaiting_approval"  # The proxy outwaits the longest poll.
 
         waiter = pool.submit(wait_until, lambda: status(25) == "applied")
-        page = submit(browser.get(proposed.json()["url"]), username="approver", password=PASSWORD)
-        submit(page, digest=proposed.json()["digest"], decision="approve")
+        page = browser.get(proposed.json()["url"])
+        page = submit(browser, page, username="approver", password=PASSWORD)
+        submit(browser, page, digest=proposed.json()["digest"], decision="approve")
         assert waiter.result()
         assert len(webhook.taken) == 1
         assert all(cookie.secure for cookie in browser.cookies.jar)
