@@ -24,6 +24,7 @@ _PLAN_FOLLOWS = {
     EffectStatus.REJECTED: Status.NOT_APPLIED,
 }
 _PROPOSED = ("action", "version", "digest", "agent", "subject", "delegation", "note", "predecessor")
+_COPIED = ("amount_minor", "currency", "payee")  # Out of the plan's arguments.
 _ADMITTED = ("digest", "subject", "delegation", "revision", "rule", "expires_at")
 _RECEIPT = ("output", "evidence", "provider_operation_id")
 
@@ -80,7 +81,7 @@ def _heed_gateway(story: Story, link: Link) -> None:
         story.signed.append(link)
     if link.type == "proposed":
         _once(link, story.plan or story.operation)
-        story.plan = {name: data.get(name) for name in _PROPOSED}
+        story.plan = {name: data.get(name) for name in (*_PROPOSED, *_COPIED)}
         amended_by = link.actor if data.get("predecessor") else None
         story.plan |= {"amended_by": amended_by, "created_at": link.at}
         story.plan |= {"status": None, "declined_by": None}
@@ -223,7 +224,7 @@ def _check_plan(name: str, row: Record, story: Story) -> None:
     # Which arguments these were copied from is the action's knowledge, which a bundle lacks.
     values = {str(value) for value in document.arguments.values()}
     values |= {value.upper() for value in values if len(value) == 3}
-    for column in ("amount_minor", "currency", "payee"):
+    for column in _COPIED:
         if row[column] is not None and str(row[column]) not in values:
             raise Wrong(name, f"Its {column} is not in its bytes.")
     if story.expires_at and row["expires_at"] > story.expires_at:

@@ -91,7 +91,7 @@ def tamperings():
         (copy(event, third, id="99999", stream="'ledger'", sequence="2"), "ledger, event 2"),
         *edit(plan, large, f"{LARGE}, plan", "canonical = replace(canonical, 'SUP-42', 'SUP-66')",
               "amount_minor = 7", "payee = 'SUP-66'", "status = 'declined'", "note = ''",
-              "declined_by_id = subject_id",
+              "declined_by_id = subject_id", "amount_minor = NULL", "payee = NULL", "payee = 'EUR'",
               "quorum = 1", "rule = 'Other'",
               f"expires_at = {later}"),
         (f"DELETE FROM {plan} WHERE {large}", f"{LARGE}, plan"),
