@@ -64,11 +64,6 @@ class Outlook:
         return ready_at if ready_at and ready_at > self.now else None
 
     @property
-    def approvals_missing(self) -> int:
-        rule = self.verdict.rule
-        return rule.quorum - len(self.verdict.approvals) if rule and self.waiting else 0
-
-    @property
     def action(self) -> Action | None:
         """The version that would send the plan, if it is registered."""
         return actions.find(self.plan.action, self.plan.version)

@@ -17,7 +17,7 @@ REASON = "restored"
 WARNING = (
     "It was open in a backup that has been restored. Since that backup it may have been sent, "
     "withdrawn, declined or amended, or an approval may have been taken back. Find out before you "
-    "approve. Do not amend it, as that would give it a new key."
+    "approve."
 )
 
 

@@ -74,11 +74,19 @@ def doubt_new(entries: Sequence[Entry], requests: Sequence[Request]) -> None:
     ]
     periods = _periods() if new else []
     for entry, request in new:
-        asked_at = request.asked_at or entry.now
-        gaps = [gap for gap, end in periods if end is None or asked_at < end]
+        gaps = _gaps(periods, request.asked_at or entry.now)
         if gaps and not entry.attempts:
             widest = Gap(min(gap.since for gap in gaps), all(gap.senders_stopped for gap in gaps))
             doubt(entry, widest, request.contract)
+
+
+def may_be_a_repeat(asked_at: datetime) -> bool:
+    """Whether a request of this time may have been sent already, in history that was lost."""
+    return bool(_gaps(_periods(), asked_at))
+
+
+def _gaps(periods: Sequence[tuple[Gap, datetime | None]], asked_at: datetime) -> list[Gap]:
+    return [gap for gap, end in periods if end is None or asked_at < end]
 
 
 def _periods() -> list[tuple[Gap, datetime | None]]:

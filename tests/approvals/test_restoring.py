@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from approvals import admission, restoring
+from approvals import admission, decisions, restoring
 from approvals.audit import verification
 from approvals.models import Plan
 from effects import desk
@@ -53,6 +53,23 @@ def test_a_plan_approved_again_long_after_is_looked_up_and_not_sent(restore, gat
     gateway.work()
 
     assert (gateway.status(plan), gateway.transfer.sends) == ("applied", 1)
+
+
+def test_a_plan_that_may_have_been_sent_cannot_be_given_a_new_key(restore, gateway, fake_clock):
+    def amend(plan):
+        return decisions.amend(
+            plan.id, gateway.approver, plan.digest, {"payee": "S", "amount_minor": 9}
+        )
+
+    in_the_backup = gateway.propose("old")
+    restore()
+    repeated = gateway.propose("repeated")
+    fake_clock.advance(HOUR)
+
+    for plan in (in_the_backup, repeated):
+        with pytest.raises(Refused, match="may have been sent already"):
+            amend(plan)
+    assert amend(gateway.propose("later")).status == "awaiting_approval"
 
 
 def test_a_plan_that_has_expired_since_the_backup_is_put_on_the_desk(restore, gateway, fake_clock):
