@@ -12,12 +12,13 @@ from django.db.models import Q
 from approvals.authority import cases, permits, review
 from approvals.models import Approval, Plan
 from approvals.statuses import Status
-from effects import calls, registry
-from effects.dispatch import Dispatcher
-from effects.due import Job, Search
+from effects import registry
 from effects.executor import DEFAULT_LEASE_SECONDS
 from effects.ledger import pauses
 from effects.ledger.values import Request, Step
+from effects.running import calls
+from effects.running.dispatch import Dispatcher
+from effects.running.due import Job, Search
 
 # No action can have this name, so no slow provider can hold up an expiry.
 REVIEW_LANE = "(review)"

@@ -14,7 +14,8 @@ class ApprovalsConfig(AppConfig):
         from approvals.connectors import catalogue
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
         from approvals.notifications import configuration, delivery, notices
-        from effects import due, registry, triggers
+        from effects import registry, triggers
+        from effects.running import due
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         due.finders.append(admission.due_plans)

@@ -10,8 +10,9 @@ from approvals.authority import delegations
 from approvals.errors import DestinationUnavailable
 from approvals.models import Delegation, Plan
 from approvals.policy.rules import plain_spelling
-from effects import canonical, loops, redaction, seam
+from effects import canonical, redaction, seam
 from effects.errors import InvalidInput
+from effects.running import loops
 
 logger = logging.getLogger(__name__)
 

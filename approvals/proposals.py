@@ -12,8 +12,9 @@ from approvals.authority.cases import Case
 from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
 from approvals.models import Agent, Plan
 from approvals.statuses import LIVE, Status
-from effects import canonical, loops, redaction, rows, seam
+from effects import canonical, redaction, rows, seam
 from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
+from effects.running import loops
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000

@@ -9,8 +9,8 @@ from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
 
 from effects.models import Attempt, Event, Incident, Operation
-from effects.roles import Role, has_role
 from effects.text import visible
+from effects.web.roles import Role, has_role
 
 
 class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]

@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from effects import loops, registry, standalone
+from effects import registry, standalone
 from effects.contracts import Arguments, EffectContract, EffectResult, Handler, check_seconds
 from effects.registry import Registration
+from effects.running import loops
 
 if TYPE_CHECKING:
-    from effects.dispatch import Dispatcher
+    from effects.running.dispatch import Dispatcher
 
 # A sender renews its lease, so this is only how long a crash on another host goes unnoticed.
 DEFAULT_LEASE_SECONDS = 30
@@ -48,7 +49,7 @@ class EffectExecutor:
         """Like `execute` for each, in order, sharing commits. A conflict stops it before a send."""
         standalone.require_ledger()
         # These modules use the models, which cannot be imported before Django is set up.
-        from effects import batches
+        from effects.running import batches
 
         dispatcher = self._dispatcher(contract, handler, handler_timeout_seconds)
         items: Sequence[Arguments] = list(arguments)
@@ -75,7 +76,7 @@ class EffectExecutor:
     def _dispatcher(
         self, contract: EffectContract, handler: Handler, timeout_seconds: float | None
     ) -> "Dispatcher":
-        from effects.dispatch import Dispatcher
+        from effects.running.dispatch import Dispatcher
 
         guard = None
         if known := registry.find(contract.name, contract.version):

@@ -13,7 +13,8 @@ from datetime import UTC, datetime
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
 
-from effects import databases, processes, rows
+from effects import databases, rows
+from effects.running import processes
 
 
 class World:

@@ -16,8 +16,9 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, Error, connection, connections
 
-from effects import databases, loops, processes, redaction
+from effects import databases, redaction
 from effects.errors import UsageError
+from effects.running import loops, processes
 
 # The key of the PostgreSQL advisory lock under which tables are created, on every host.
 MIGRATION_LOCK = 0x636F756E746572

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 from django.db import Error, connections
 
-from effects import bell, databases, due, heartbeats, logs, redaction, seam
-from effects.due import Job
+from effects import databases, redaction, seam
 from effects.executor import DEFAULT_LEASE_SECONDS
 from effects.ledger import incidents
+from effects.running import bell, due, heartbeats, logs
+from effects.running.due import Job
 
 DEFAULT_CONCURRENCY = 8
 # New work rings the bell. This is for what falls due by the clock, and for a lost ring.

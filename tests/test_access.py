@@ -26,9 +26,9 @@ from approvals.audit import checkpoints
 from approvals.directory import agents, people, stand_ins
 from approvals.models import Plan
 from approvals.site.company import configuration
-from effects import calls
 from effects.ledger import incidents
-from effects.roles import Role
+from effects.running import calls
+from effects.web.roles import Role
 from erp_mock import seed
 from erp_mock.demo import urls
 from erp_mock.models import Capture, Invoice, PurchaseOrder, Receipt, Supplier

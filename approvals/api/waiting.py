@@ -11,7 +11,7 @@ from django.db import connection
 from approvals.api import answers
 from approvals.api.schemas import MAX_WAIT_SECONDS, Answer
 from approvals.models import Agent
-from effects import bell
+from effects.running import bell
 
 DEFAULT_MAX_WAITERS = 200
 # A ring can be lost, and nothing rings for an expiry while no worker runs.

@@ -17,8 +17,8 @@ from approvals.audit import keys
 from approvals.models import Checkpoint, Head
 from approvals.notifications import outbox
 from effects import canonical, events, rows, seam
-from effects.due import Job, Search
 from effects.models import Event
+from effects.running.due import Job, Search
 
 PURPOSE = "checkpoint"
 # How long history may stay unsigned, against how many checkpoints there are to keep and check.

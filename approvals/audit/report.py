@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from effects.errors import CounterfoilError
+from effects.text import counted
 
 
 class Wrong(Exception):
@@ -136,4 +137,4 @@ class Report:
     def _count(self, noun: str) -> str:
         number = self.counts[noun]
         head, gap, tail = noun.partition(" without")
-        return f"{number:,} {head}{'' if number == 1 else 's'}{gap}{tail}"
+        return f"{counted(number, head)}{gap}{tail}"

@@ -14,6 +14,7 @@ from approvals.statuses import IN_DOUBT, OPEN, Status
 from effects.errors import InvalidInput
 from effects.ledger import incidents
 from effects.models import Operation
+from effects.text import counted
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ def _count(case: Case, verdict: Verdict, rule: Rule, approvals: Sequence[Approva
         reason, cause = defect.code, defect.message
     missing = rule.quorum - len(good)
     detail = (
-        f"{cause} It needs {missing}{' more' if good else ''} approval{'s' if missing > 1 else ''}"
+        f"{cause} It needs {counted(missing, 'more approval' if good else 'approval')}"
         f'{f" from the group {rule.group}" if rule.group else ""} under the rule "{rule.name}".'
     )
     status = Status.AWAITING_APPROVAL

@@ -12,7 +12,7 @@ from approvals.passkeys import trust
 from approvals.passkeys.signatures import BadSignature
 from approvals.policy.rules import Rule
 from effects.errors import Refused
-from effects.roles import Role, roles_of
+from effects.web.roles import Role, roles_of
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

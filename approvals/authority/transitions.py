@@ -8,7 +8,8 @@ from approvals.authority import caps
 from approvals.models import Plan
 from approvals.notifications import notices
 from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
-from effects import bell, rows
+from effects import rows
+from effects.running import bell
 
 _STATE = [field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE]
 

@@ -15,7 +15,7 @@ from approvals.models import Approval, Plan
 from effects import events, seam
 from effects.contracts import check_name
 from effects.errors import Refused
-from effects.roles import Role, has_role
+from effects.web.roles import Role, has_role
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

@@ -17,7 +17,7 @@ from approvals.directory.changes import Actor, Change
 from effects import canonical
 from effects.contracts import check_name
 from effects.errors import InvalidInput, NotFound, Refused
-from effects.roles import Role
+from effects.web.roles import Role
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

@@ -9,7 +9,7 @@ from approvals.directory import changes
 from approvals.directory.changes import Actor, Change
 from approvals.models import StandIn
 from effects.errors import InvalidInput, Refused
-from effects.roles import Role
+from effects.web.roles import Role
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

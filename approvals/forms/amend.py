@@ -14,7 +14,7 @@ from django import forms
 from django.utils.html import escape
 
 from approvals.actions import Action
-from approvals.exhibit import ABSENT, changes
+from approvals.pages.exhibit import ABSENT, changes
 from effects import canonical
 from effects.errors import InvalidInput
 from effects.money import format_money, parse_money

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from approvals import batch
+from approvals.pages import batch
 from approvals.proposals import MAX_NOTE_CHARACTERS
 from effects import canonical
 

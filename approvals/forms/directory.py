@@ -19,8 +19,8 @@ from approvals.policy import revisions
 from approvals.policy.parsing import PolicyError
 from effects.errors import InvalidInput
 from effects.money import format_money, is_currency, parse_money
-from effects.roles import Role
 from effects.text import visible
+from effects.web.roles import Role
 
 EVERY_ACTION = "*"
 ROLES = {

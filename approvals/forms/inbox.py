@@ -6,8 +6,9 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet
 
-from approvals import actions, inbox
+from approvals import actions
 from approvals.models import Agent, Plan
+from approvals.pages import inbox
 from approvals.statuses import Status
 
 

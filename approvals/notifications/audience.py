@@ -11,7 +11,7 @@ from approvals.models import Approval, Plan
 from approvals.passkeys import trust
 from approvals.passkeys.signatures import BadSignature
 from approvals.statuses import Status
-from effects.roles import Role
+from effects.web.roles import Role
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

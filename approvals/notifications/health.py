@@ -9,7 +9,7 @@ from django.db.models import Count, Min
 
 from approvals.models import Channel, Message, Outage
 from approvals.notifications import configuration, outbox
-from effects.roles import Role
+from effects.web.roles import Role
 
 # A running worker tries a new message within a second.
 OVERDUE = timedelta(minutes=5)

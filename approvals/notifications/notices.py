@@ -11,7 +11,7 @@ from approvals.notifications import audience, configuration, outbox, wording
 from approvals.notifications.wording import Event
 from approvals.statuses import Status
 from effects import seam
-from effects.due import Job, Search
+from effects.running.due import Job, Search
 
 # Long enough to come out of a meeting. A shorter life is reminded of when half of it is left.
 REMINDER_LEAD = timedelta(hours=1)

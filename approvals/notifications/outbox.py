@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from approvals.models import Channel, Message
 from approvals.notifications import configuration
-from effects import bell, canonical, seam
+from effects import canonical, seam
+from effects.running import bell
 from effects.text import visible
 
 if TYPE_CHECKING:

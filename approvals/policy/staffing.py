@@ -10,7 +10,7 @@ from approvals.models import Agent, Delegation
 from approvals.policy.lint import title
 from approvals.policy.rules import Policy, Rule, Then
 from approvals.policy.wording import count
-from effects.roles import Role
+from effects.web.roles import Role
 
 
 def warnings(policy: Policy) -> list[str]:

@@ -8,6 +8,7 @@ from django.utils.text import capfirst, get_text_list
 from approvals.actions import Action
 from approvals.policy.rules import DEFAULT_EXPIRES_SECONDS, Cap, Per, Policy, Rule, Then
 from effects.money import format_money
+from effects.text import counted
 
 _SCOPES = {
     Per.AGENT: "for each agent",
@@ -45,7 +46,7 @@ def approvers(rule: Rule) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}" if number else f"no {noun}s"
+    return counted(number, noun) if number else f"no {noun}s"
 
 
 def period(seconds: int) -> str:

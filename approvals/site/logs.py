@@ -15,7 +15,8 @@ from django.http.response import HttpResponseBase
 
 from approvals.site import environment
 from approvals.site.security import View
-from effects import logs, redaction
+from effects import redaction
+from effects.running import logs
 from effects.text import visible
 
 LEVELS: tuple[str, ...] = ("debug", "info", "warning", "error")

@@ -13,13 +13,15 @@ from django.db.models import Count, Min, Q
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from approvals import inbox
 from approvals.models import Channel, Message, Plan
+from approvals.pages import inbox
 from approvals.statuses import Status
-from effects import desk, heartbeats, seam
+from effects import seam
 from effects.contracts import AttemptOutcome, EffectStatus
+from effects.desk import backlog
 from effects.ledger import pauses
 from effects.models import Attempt, Operation, Pause
+from effects.running import heartbeats
 
 LATENCY_WINDOW = timedelta(minutes=10)
 # Enough for a steady 99th percentile, and few enough to sort in passing.
@@ -62,7 +64,7 @@ def _plans(now: datetime) -> Iterator[Metric]:
 
 def _doubts(now: datetime) -> Iterator[Metric]:
     quarantined = Q(status=EffectStatus.QUARANTINED)
-    found = desk.in_doubt(now).aggregate(
+    found = backlog.in_doubt(now).aggregate(
         unknown=Count("id", filter=~quarantined),
         oldest=Min("since", filter=~quarantined),
         quarantined=Count("id", filter=quarantined),
@@ -76,7 +78,7 @@ def _doubts(now: datetime) -> Iterator[Metric]:
     yield _gauge(
         "operations_quarantined", "Operations that wait for an operator.", found["quarantined"]
     )
-    yield _gauge("incidents_open", "Incidents not acknowledged.", desk.open_incidents().count())
+    yield _gauge("incidents_open", "Incidents not acknowledged.", backlog.open_incidents().count())
 
 
 def _oldest_due(now: datetime, paused: list[str]) -> datetime | None:

@@ -76,7 +76,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "effects.middleware.SignInRedirectMiddleware",
+    "effects.web.middleware.SignInRedirectMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 

@@ -11,7 +11,8 @@ from django.views.decorators.http import require_safe
 from prometheus_client.exposition import choose_encoder
 
 from approvals.site.metrics import Gateway
-from effects import heartbeats, redaction, seam
+from effects import redaction, seam
+from effects.running import heartbeats
 
 logger = logging.getLogger(__name__)
 

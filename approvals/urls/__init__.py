@@ -4,8 +4,9 @@ from django.urls import URLPattern, URLResolver
 
 from approvals.authority import standing
 from approvals.urls import accounts, api, audit, directory, overview, passkeys, plans, policy
-from effects import navigation, seam
-from effects.roles import Role
+from effects import seam
+from effects.web import navigation
+from effects.web.roles import Role
 
 app_name = "approvals"
 

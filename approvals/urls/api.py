@@ -11,7 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 
 from approvals.api.problems import problem
 from approvals.api.routes import api
-from effects.roles import public
+from effects.web.roles import public
 
 View = Callable[..., HttpResponse]
 

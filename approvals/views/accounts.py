@@ -9,8 +9,8 @@ from django.shortcuts import redirect
 from django.urls import get_script_prefix
 
 from approvals.directory import people
-from effects import navigation
-from effects.roles import public, role_required
+from effects.web import navigation
+from effects.web.roles import public, role_required
 
 
 class SignInForm(AuthenticationForm):

@@ -10,7 +10,7 @@ from approvals.directory import agents, history
 from approvals.forms.directory import AgentForm, ChangeForm, DelegationForm
 from approvals.views import changes
 from effects.errors import NotFound
-from effects.roles import Role, role_required
+from effects.web.roles import Role, role_required
 
 
 @role_required(Role.ADMIN)

@@ -7,10 +7,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals import actions, decisions, exhibit, outlook
+from approvals import actions, decisions
 from approvals.forms.amend import AmendForm
 from approvals.forms.decision import AmendmentNoteForm
 from approvals.models import Plan
+from approvals.pages import exhibit, outlook
 from approvals.views.plan import about_a_plan, page
 from effects import seam
 from effects.errors import CounterfoilError, InvalidInput

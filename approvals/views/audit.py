@@ -13,16 +13,17 @@ from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
-from approvals import exhibit, timeline
 from approvals.audit import bundles, checkpoints, keys, search, verification
 from approvals.audit.records import Scope
 from approvals.errors import PlanAltered
 from approvals.forms.audit import PeriodForm, SearchForm
 from approvals.models import Checkpoint, Head, Permit, Plan
-from effects import canonical, events, narration, seam
+from approvals.pages import exhibit, timeline
+from effects import canonical, events, seam
+from effects.desk import narration
 from effects.models import Attempt, Operation
-from effects.roles import Role, role_required
 from effects.views.errors import error_page
+from effects.web.roles import Role, role_required
 
 PLANS_PER_PAGE = 50
 # Counting and skipping cost more with each row. The CSV has no such limit.

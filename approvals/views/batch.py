@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals import batch
 from approvals.authority import standing
 from approvals.forms.decision import BatchForm
+from approvals.pages import batch
 from approvals.passkeys import signing
 from effects import seam
-from effects.roles import role_required
 from effects.views.errors import error_page
+from effects.web.roles import role_required
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

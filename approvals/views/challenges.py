@@ -14,8 +14,8 @@ from approvals.forms.decision import BatchForm
 from approvals.passkeys import enrolments
 from approvals.passkeys.signing import Options
 from effects.errors import CounterfoilError, InvalidInput
-from effects.roles import role_required
 from effects.text import visible
+from effects.web.roles import role_required
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

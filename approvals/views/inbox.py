@@ -10,11 +10,12 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from approvals import inbox as lists
 from approvals.authority import standing
 from approvals.forms.inbox import FilterForm
-from effects import canonical, navigation, seam
-from effects.roles import role_required
+from approvals.pages import inbox as lists
+from effects import canonical, seam
+from effects.web import navigation
+from effects.web.roles import role_required
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

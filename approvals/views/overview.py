@@ -4,15 +4,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from approvals import actions, chart
-from approvals import overview as figures
+from approvals import actions
 from approvals.models import Plan
 from approvals.notifications import health
+from approvals.pages import chart
+from approvals.pages import overview as figures
 from approvals.policy import revisions, wording
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from effects import seam
-from effects.roles import Role, has_role, role_required
+from effects.web.roles import Role, has_role, role_required
 
 
 @role_required(*Role)

@@ -14,7 +14,7 @@ from approvals.forms.passkeys import FirstPasskeyForm, NameForm
 from approvals.passkeys import enrolments, proofs, signing, trust
 from approvals.views import changes
 from effects.errors import Refused
-from effects.roles import role_required
+from effects.web.roles import role_required
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

@@ -18,9 +18,10 @@ from approvals.passkeys import enrolments
 from approvals.policy import revisions, staffing
 from approvals.policy.parsing import PolicyError
 from approvals.views import changes
-from effects import canonical, navigation, seam
-from effects.roles import Role, has_role, role_required
+from effects import canonical, seam
 from effects.text import visible
+from effects.web import navigation
+from effects.web.roles import Role, has_role, role_required
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

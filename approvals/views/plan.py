@@ -12,21 +12,22 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import decisions, exhibit, freshness, inbox, outlook, timeline, warnings
+from approvals import decisions
 from approvals.authority import standing
 from approvals.errors import PlanAltered
 from approvals.forms.decision import DecisionForm
 from approvals.models import Plan
-from approvals.outlook import Outlook
+from approvals.pages import exhibit, freshness, inbox, outlook, timeline, warnings
+from approvals.pages.outlook import Outlook
 from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
 from effects import canonical, events, seam
 from effects.errors import InvalidInput, Refused
 from effects.ledger import incidents
 from effects.models import Operation
-from effects.roles import Role, has_role, role_required
 from effects.text import visible
 from effects.views.errors import error_page
+from effects.web.roles import Role, has_role, role_required
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User

@@ -15,7 +15,7 @@ from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from effects import canonical
 from effects.errors import Refused
-from effects.roles import Role, role_required
+from effects.web.roles import Role, role_required
 
 REVISIONS_PER_PAGE = 50
 FIRST_POLICY = """\

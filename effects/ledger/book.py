@@ -7,12 +7,13 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
-from effects import canonical, events, logs, recovery, registry, rows, seam
+from effects import canonical, events, recovery, registry, rows, seam
 from effects.contracts import UNCERTAIN, AttemptOutcome, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.errors import NotFound
 from effects.ledger.values import Claim, Errand, Report, Request
 from effects.models import Attempt, Operation
+from effects.running import logs
 
 _ENDS = {Status.CONFIRMED, Status.REJECTED}
 MOVES: Mapping[str, set[Status]] = {

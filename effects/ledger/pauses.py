@@ -1,10 +1,11 @@
 """Stopping all sends, or those of one contract. Probes and fences go on."""
 
-from effects import bell, events, registry, rows, seam
+from effects import events, registry, rows, seam
 from effects.contracts import check_name
 from effects.errors import NotFound
 from effects.ledger import remarks
 from effects.models import Operation, Pause
+from effects.running import bell
 
 STREAM = "ledger"
 

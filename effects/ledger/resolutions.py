@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from enum import StrEnum
 
-from effects import bell, canonical, registry
+from effects import canonical, registry
 from effects.contracts import UNCERTAIN, EffectContract, ProbeStatus, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import InvalidInput, Refused
@@ -14,6 +14,7 @@ from effects.ledger.book import Entry, opened
 from effects.ledger.values import Answer, Claim, Errand, Report
 from effects.models import Operation
 from effects.recovery import Row
+from effects.running import bell
 
 
 class Verdict(StrEnum):

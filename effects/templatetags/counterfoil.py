@@ -13,8 +13,9 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from effects import navigation, text
+from effects import text
 from effects.money import format_money
+from effects.web import navigation
 
 register = template.Library()
 

@@ -3,10 +3,11 @@
 from django import template
 from django.template import Context
 
-from effects import heartbeats, seam
+from effects import seam
 from effects.ledger import pauses
 from effects.models import Pause
-from effects.roles import Role, has_role
+from effects.running import heartbeats
+from effects.web.roles import Role, has_role
 
 register = template.Library()
 

@@ -7,7 +7,7 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from effects import canonical, loops, redaction, standalone
+from effects import canonical, redaction, standalone
 from effects.contracts import FINAL, Arguments, EffectStatus, check_name
 from effects.errors import (
     EffectRejected,
@@ -18,6 +18,7 @@ from effects.errors import (
     UsageError,
 )
 from effects.executor import EffectExecutor
+from effects.running import loops
 from effects.tools.definitions import ToolDefinition
 from effects.tools.states import (
     ActionKind,
@@ -74,7 +75,7 @@ class AgentRuntime:
 
     def _run(self, run_id: str, objective: str | None) -> AgentState:
         # These modules use the models, which cannot be imported before Django is set up.
-        from effects import calls
+        from effects.running import calls
         from effects.tools.journal import Journal
 
         calls.refuse_open_transaction()

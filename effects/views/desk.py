@@ -8,13 +8,14 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from effects import desk as waiting
-from effects import narration, outlook, seam
+from effects import seam
 from effects.contracts import EffectStatus
+from effects.desk import narration, outlook
 from effects.errors import CounterfoilError
 from effects.ledger import incidents, pauses, remarks
 from effects.models import Operation
-from effects.roles import Role, has_role, role_required
 from effects.text import visible
+from effects.web.roles import Role, has_role, role_required
 
 OPERATIONS_PER_PAGE = 50
 INCIDENTS_PER_PAGE = 10

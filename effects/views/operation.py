@@ -9,15 +9,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_http_methods
 
-from effects import canonical, desk, events, narration, outlook, resolving, seam
+from effects import canonical, events, seam
+from effects.desk import backlog, narration, outlook, resolving
+from effects.desk.forms import SettleForm
 from effects.errors import InvalidInput, Refused
-from effects.forms import SettleForm
 from effects.ledger import pauses, remarks
 from effects.ledger.resolutions import Statement, Verdict
 from effects.models import Event, Operation
-from effects.roles import Role, has_role, role_required
 from effects.views.desk import say
 from effects.views.errors import wrong_role
+from effects.web.roles import Role, has_role, role_required
 
 # An operation that is probed every hour for months has a long history. The admin has all of it.
 EARLIEST_EVENTS_SHOWN = 40
@@ -122,13 +123,13 @@ def _page(
         "version": version,
         "now": now,
         "outlook": standing,
-        "stake": desk.stakes({operation.id: operation.guard}).get(operation.id),
+        "stake": backlog.stakes({operation.id: operation.guard}).get(operation.id),
         "contract": outlook.contract_of(operation),
         "no_probe": resolving.why_no_probe(operation),
         "attempts": [(each, narration.OUTCOMES[each.outcome]) for each in attempts],
         "lines": [line for line in map(narration.tell, shown) if not line.routine],
         "left_out": len(left_out),
-        "incidents": desk.open_incidents().filter(operation_id=operation.id),
+        "incidents": backlog.open_incidents().filter(operation_id=operation.id),
         "may_act": has_role(request.user, Role.OPERATOR),
         "max_characters": remarks.MAX_CHARACTERS,
         "form": form or SettleForm(initial={"attempts_seen": operation.attempt_count}),

@@ -13,7 +13,7 @@ from approvals.directory import agents, people
 from approvals.models import Agent
 from approvals.policy import revisions
 from effects.errors import CounterfoilError, Refused
-from effects.roles import Role
+from effects.web.roles import Role
 from erp_mock import seed as erp
 from erp_mock.demo.models import Resource, Seeding
 

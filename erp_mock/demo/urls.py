@@ -3,7 +3,7 @@
 from django.urls import include, path
 
 from approvals.site import urls as site
-from effects import navigation
+from effects.web import navigation
 from erp_mock.demo.playground import views
 
 playground = [

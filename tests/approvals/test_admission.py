@@ -7,9 +7,9 @@ from effects import canonical, events, registry, triggers
 from effects.errors import NotSent, Refused
 from effects.ledger import pauses
 from effects.models import Incident, Operation
-from effects.roles import Role
-from tests.approvals.racing import race
+from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
+from tests.racing import race
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -7,7 +7,7 @@ from django.test import Client
 
 from approvals.models import Plan
 from effects.worker import Worker
-from tests.approvals.racing import race
+from tests.racing import race
 from tests.servers import wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)

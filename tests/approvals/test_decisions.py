@@ -7,8 +7,8 @@ from approvals.directory import people
 from approvals.errors import Duplicate
 from approvals.models import Approval, Plan, StandIn
 from effects.errors import InvalidInput, Refused
-from effects.roles import Role
-from tests.approvals.racing import race, refusals
+from effects.web.roles import Role
+from tests.racing import race, refusals
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

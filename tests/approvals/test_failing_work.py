@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 
 import approvals
-from effects.roles import Role
+from effects.web.roles import Role
 from effects.worker import Worker
 from tests.fixtures.gateway import Transfer
 

@@ -5,10 +5,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from approvals import chart, decisions, overview, proposals
+from approvals import decisions, proposals
+from approvals.pages import chart, overview
 from approvals.policy import revisions
 from effects import EffectRejected
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -9,7 +9,7 @@ from approvals.errors import DestinationUnavailable, Duplicate, TooLarge, TooMan
 from approvals.models import Agent, Plan
 from effects.errors import InvalidInput, OperationConflictError, Refused
 from effects.models import Event
-from tests.approvals.racing import race, refusals
+from tests.racing import race, refusals
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -5,7 +5,7 @@ import pytest
 from approvals import admission, decisions, restoring
 from approvals.audit import verification
 from approvals.models import Plan
-from effects import desk
+from effects.desk import backlog
 from effects.errors import Refused
 from effects.ledger import pauses
 
@@ -40,7 +40,7 @@ def test_a_plan_that_was_cleared_in_the_backup_waits_for_a_person_again(restore,
     assert set(Plan.objects.values_list("status", "escalation")) == {
         ("awaiting_approval", "restored")
     }
-    assert {each.operation_id for each in desk.open_incidents()} == {allowed.id, approved.id}
+    assert {each.operation_id for each in backlog.open_incidents()} == {allowed.id, approved.id}
 
 
 def test_a_plan_approved_again_long_after_is_looked_up_and_not_sent(restore, gateway, fake_clock):
@@ -79,7 +79,7 @@ def test_a_plan_that_has_expired_since_the_backup_is_put_on_the_desk(restore, ga
     restore()
 
     assert gateway.status(plan) == "expired"
-    assert admission.provider_key(plan.id) in desk.open_incidents().get().detail
+    assert admission.provider_key(plan.id) in backlog.open_incidents().get().detail
 
 
 def test_a_forgotten_operation_that_is_proposed_again_is_not_sent_again(restore, gateway):

@@ -7,7 +7,7 @@ from approvals.directory import agents, people, stand_ins
 from approvals.models import StandIn
 from approvals.policy import revisions
 from effects import seam
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -3,7 +3,7 @@ from playwright.sync_api import expect
 
 from approvals import proposals
 from approvals.models import Approval, Plan
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("patient")]

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.approvals.audit.scenes import History, problems, verify_bundle
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from effects import resolving
+from effects.desk import resolving
 from effects.ledger import incidents
 from tests.effects.desk.scenes import FOUND, Scene, status, work
 from tests.effects.pages.people import person

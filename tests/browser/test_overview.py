@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.approvals.test_overview import CAP, LARGEST
 from tests.fixtures.gateway import POLICY
 

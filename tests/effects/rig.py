@@ -11,13 +11,13 @@ from django.db import transaction
 
 import effects
 from effects import OutcomeProbeResult, events
-from effects.dispatch import Dispatcher
 from effects.ledger.values import Request
 from effects.models import Incident, Operation
 from effects.registry import Registration
+from effects.running.dispatch import Dispatcher
 from effects.testing.clock import FakeClock
 from effects.worker import Worker
-from tests.approvals.racing import closing_connections
+from tests.racing import closing_connections
 from tests.servers import DEADLINE_SECONDS
 
 LEASE_SECONDS = 30

@@ -1,8 +1,8 @@
 import pytest
 
 import effects
-from effects import batches
 from effects.models import Operation
+from effects.running import batches
 from effects.testing.provider import FakeProvider
 from tests.effects import rig
 from tests.effects.rig import Crash, execute_many

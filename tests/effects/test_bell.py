@@ -4,7 +4,7 @@ from contextlib import contextmanager, suppress
 import pytest
 from django.db import connection, transaction
 
-from effects import bell, processes
+from effects.running import bell, processes
 from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL
 
 pytestmark = pytest.mark.django_db(transaction=True)

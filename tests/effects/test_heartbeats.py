@@ -3,8 +3,9 @@ import threading
 import pytest
 from django.db import OperationalError, connection
 
-from effects import due, heartbeats, seam
+from effects import seam
 from effects.models import Event, Heartbeat
+from effects.running import due, heartbeats
 from tests.effects import rig
 from tests.effects.test_worker import running
 from tests.servers import DEADLINE_SECONDS, wait_until

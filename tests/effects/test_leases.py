@@ -3,8 +3,8 @@ import threading
 import pytest
 
 import effects
-from effects import leases
 from effects.ledger import claims
+from effects.running import leases
 from effects.testing.provider import FakeProvider
 from tests.effects import rig
 from tests.effects.rig import Gate

@@ -6,16 +6,17 @@ import pytest
 from django.db import OperationalError
 
 import effects
-from effects import ProbeStatus, bell, due, seam, worker
+from effects import ProbeStatus, seam, worker
 from effects.ledger import claims
 from effects.ledger.values import Request
 from effects.models import Incident, Operation
 from effects.registry import Registration
+from effects.running import bell, due
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
-from tests.approvals.racing import closing_connections, together
 from tests.effects import rig
 from tests.effects.rig import Crash, Gate
+from tests.racing import closing_connections, together
 from tests.servers import DEADLINE_SECONDS, wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)

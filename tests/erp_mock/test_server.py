@@ -12,8 +12,8 @@ from erp_mock.errors import ErpError
 from erp_mock.models import Delivery, PurchaseOrder
 from erp_mock.seed import seed
 from erp_mock.server import running
-from tests.approvals.racing import together
 from tests.erp_mock.client import ErpClient, uses_erp
+from tests.racing import together
 
 pytestmark = uses_erp
 

@@ -6,6 +6,7 @@ import enum
 import importlib
 import inspect
 import os
+import pkgutil
 from pathlib import Path
 
 import django
@@ -22,6 +23,7 @@ PACKAGES = [
     "approvals.agents",
     "approvals.agents.langgraph",
 ]
+ALSO = ["effects.databases.configuration", "effects.redaction.hide", "effects.triggers.lifted"]
 OURS = ("effects", "approvals", "erp_mock")
 
 # Members of public classes that only Counterfoil itself calls.
@@ -48,6 +50,8 @@ def python():
     for package in PACKAGES:
         for name, value in exports(package).items():
             yield from _describe(f"{package}.{name}", value)
+    for name in ALSO:
+        yield from _describe(name, pkgutil.resolve_name(name))
 
 
 def exports(package):

@@ -1,6 +1,6 @@
 """Operators, who look into the provider's books and report what they saw, or sometimes guess."""
 
-from effects import resolving
+from effects.desk import resolving
 from effects.ledger.resolutions import Statement
 from effects.models import Operation
 from tests.simulator.observer import reference

@@ -10,7 +10,7 @@ from approvals.models import Agent, Plan
 from approvals.policy import revisions
 from effects.errors import CounterfoilError
 from effects.ledger import pauses
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.simulator.mix import SETBACK_SECONDS
 from tests.simulator.observer import reference
 from tests.simulator.scheduler import Process

@@ -4,7 +4,8 @@ from contextlib import suppress
 from functools import partial
 
 from approvals import admission
-from effects import EffectExecutor, due
+from effects import EffectExecutor
+from effects.running import due
 from tests.simulator.mix import LEASE_SECONDS
 from tests.simulator.network import encoded
 from tests.simulator.scheduler import Process

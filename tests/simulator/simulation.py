@@ -11,7 +11,8 @@ from django.core.management import call_command
 from django.db import connection
 
 from approvals import actions
-from effects import desk, recovery, registry
+from effects import recovery, registry
+from effects.desk import backlog
 from tests.simulator import mix, network, people
 from tests.simulator.observer import Observer, reference
 from tests.simulator.operators import Operators
@@ -80,7 +81,7 @@ def _direct(world, observer, cast):
         if "pause" in world.mix.changes and _paused(world):
             crowd.resume()
         world.sleep(5)
-    for operation in desk.in_doubt(world.now()):
+    for operation in backlog.in_doubt(world.now()):
         terms = providers[operation.contract_name.removesuffix("_script")].terms
         name = reference(operation.id)
         world.note("is on the desk", name, actor="desk", may_stay_unknown=terms.keeps_unknown)

@@ -7,8 +7,9 @@ from unittest.mock import patch
 
 from django.db import OperationalError, connection, transaction
 
-from effects import calls, dispatch, leases, seam
+from effects import seam
 from effects.ledger import claims
+from effects.running import calls, dispatch, leases
 from tests.simulator.mix import LEASE_SECONDS, STALL_SECONDS
 from tests.simulator.scheduler import Process, Scheduler
 

@@ -14,7 +14,7 @@ from approvals.audit import bundles, checkpoints, keys, verification
 from approvals.audit.pins import Kept
 from approvals.audit.records import Scope
 from approvals.audit.report import Report
-from effects import lookup
+from effects.desk import lookup
 from effects.errors import InvalidInput, NotFound
 from effects.management import base
 from effects.text import visible

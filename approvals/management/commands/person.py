@@ -8,8 +8,8 @@ from approvals.passkeys import enrolments
 from approvals.site.company import configuration, identities
 from effects.errors import InvalidInput
 from effects.management import base, terminal
-from effects.roles import Role
 from effects.text import visible
+from effects.web.roles import Role
 
 
 class Command(base.Command):

@@ -15,7 +15,7 @@ from effects import canonical
 from effects.errors import InvalidInput, UsageError
 
 if TYPE_CHECKING:
-    from effects.roles import Role
+    from effects.web.roles import Role
 
 PREFIX = "COUNTERFOIL_OIDC_"
 MAX_IDENTIFIER_CHARACTERS = 255
@@ -89,7 +89,7 @@ def _grants(text: str) -> dict[str, Grant]:
 
 
 def _grant(name: str, value: Any) -> Grant:
-    from effects.roles import Role  # It brings much of Django, which most commands never need.
+    from effects.web.roles import Role  # It brings much of Django, which most commands never need.
 
     if not isinstance(value, dict) or value.keys() - {"roles", "groups"}:
         raise InvalidInput(f"{name!r} may have only roles and groups.")

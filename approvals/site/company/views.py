@@ -18,11 +18,11 @@ from requests import RequestException
 
 from approvals.passkeys import proofs
 from approvals.site.company import backend
-from effects import navigation
 from effects.errors import CounterfoilError
-from effects.roles import public
 from effects.text import visible
 from effects.views.errors import error_page
+from effects.web import navigation
+from effects.web.roles import public
 
 logger = logging.getLogger(__name__)
 

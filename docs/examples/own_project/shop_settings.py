@@ -41,7 +41,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     # Counterfoil
     "django_htmx.middleware.HtmxMiddleware",
-    "effects.middleware.SignInRedirectMiddleware",
+    "effects.web.middleware.SignInRedirectMiddleware",
 ]
 
 TEMPLATES = [

@@ -8,8 +8,9 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import connection
 
-from effects import canonical, desk, events, importing, lookup, narration, outlook, resolving, seam
+from effects import canonical, events, seam
 from effects.contracts import UNCERTAIN, EffectStatus, check_name
+from effects.desk import backlog, importing, lookup, narration, outlook, resolving
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.ledger import incidents, pauses
 from effects.ledger.resolutions import Statement
@@ -99,7 +100,7 @@ class Command(base.Command):
         self, *, status: list[str] | None, in_doubt: bool, json: bool, **options: Any
     ) -> None:
         found = (
-            desk.in_doubt(seam.now())
+            backlog.in_doubt(seam.now())
             if in_doubt
             else Operation.objects.order_by("created_at", "id")
         )
@@ -176,7 +177,7 @@ class Command(base.Command):
             self._say(doubt)
 
     def list_incidents(self, *, json: bool, **options: Any) -> None:
-        found = Incident.objects.order_by("id") if options["all"] else desk.open_incidents()
+        found = Incident.objects.order_by("id") if options["all"] else backlog.open_incidents()
         columns = ["id", "operation_id", "kind", "raised_at", "acknowledged_by", "detail"]
         self.write_listing(found.values(), json=json, empty="No incidents.", columns=columns)
 

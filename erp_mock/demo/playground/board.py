@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 from approvals.admission import provider_key
 from approvals.models import Plan
-from effects import events, narration
-from effects.narration import Line
+from effects import events
+from effects.desk import narration
+from effects.desk.narration import Line
 from erp_mock import documents
 from erp_mock.demo import seed
 from erp_mock.demo.playground import moves

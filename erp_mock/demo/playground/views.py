@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from effects import canonical
 from effects.errors import CounterfoilError, InvalidInput
-from effects.roles import Role, has_role, role_required
+from effects.web.roles import Role, has_role, role_required
 from erp_mock import faults, payments, suppliers
 from erp_mock.demo.playground import board, moves
 from erp_mock.demo.playground.forms import FaultForm, OrderForm, StepForm, SupplierForm

@@ -11,8 +11,8 @@ from approvals.models import Agent, Approval, Plan
 from approvals.policy import revisions
 from effects import events
 from effects.models import Operation
-from effects.roles import Role
 from effects.testing.clock import FakeClock
+from effects.web.roles import Role
 from effects.worker import Worker
 from erp_mock import seed as erp
 from erp_mock.demo import seed

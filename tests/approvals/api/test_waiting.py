@@ -8,7 +8,7 @@ from django.db import connection
 
 from approvals.api import waiting
 from approvals.models import Plan
-from effects import bell
+from effects.running import bell
 from tests.approvals.api.conftest import Api
 from tests.servers import DEADLINE_SECONDS
 

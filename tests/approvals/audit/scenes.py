@@ -12,11 +12,12 @@ from approvals.audit import bundles, checkpoints, keys, verification
 from approvals.audit.pins import Kept
 from approvals.audit.records import Scope
 from approvals.directory import agents, stand_ins
-from effects import EffectContract, EffectExecutor, canonical, due, seam, triggers
+from effects import EffectContract, EffectExecutor, canonical, seam, triggers
 from effects.errors import EffectRejected, NotSent
 from effects.ledger import pauses
 from effects.models import Event
-from effects.roles import Role
+from effects.running import due
+from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
 
 TWO_APPROVERS = POLICY + "quorum = 2\n"

@@ -11,7 +11,7 @@ from effects import events, seam
 from effects.errors import InvalidInput
 from effects.models import Event
 from tests.approvals.audit.scenes import problems
-from tests.approvals.racing import race
+from tests.racing import race
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -13,7 +13,7 @@ from approvals.directory import agents, people
 from approvals.models import Approval, Checkpoint, Head, Permit, Plan, PolicyRevision
 from effects import canonical, events, seam, triggers
 from effects.models import Event
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.approvals.audit.scenes import (
     export,
     first_problem,

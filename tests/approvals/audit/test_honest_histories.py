@@ -3,7 +3,7 @@
 import pytest
 
 from approvals.audit import verification
-from effects import resolving
+from effects.desk import resolving
 from tests.approvals.audit.scenes import problems
 from tests.effects.desk.scenes import FOUND, Scene, ledger
 from tests.effects.desk.test_importing import old  # noqa: F401 - a fixture

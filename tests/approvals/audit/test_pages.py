@@ -11,8 +11,9 @@ from approvals.audit import keys, search
 from approvals.audit.pins import Kept
 from approvals.models import Plan
 from approvals.urls.audit import urlpatterns
-from effects import resolving, seam
-from effects.roles import Role
+from effects import seam
+from effects.desk import resolving
+from effects.web.roles import Role
 from tests.approvals.audit.scenes import problems, sql, tampering, verify_bundle
 from tests.effects.desk.scenes import FOUND
 

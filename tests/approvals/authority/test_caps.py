@@ -4,8 +4,8 @@ from approvals import proposals
 from approvals.directory import agents
 from approvals.models import Agent, Plan
 from effects import EffectRejected
-from tests.approvals.racing import race
 from tests.fixtures.gateway import POLICY
+from tests.racing import race
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -14,9 +14,10 @@ from approvals import proposals
 from approvals.connectors.exchange import MAX_REPLY_BYTES, NoAnswer
 from approvals.errors import DestinationUnavailable
 from approvals.plans import PlanDocument
-from effects import EffectPending, EffectRejected, NotSent, ProbeStatus, events, loops
+from effects import EffectPending, EffectRejected, NotSent, ProbeStatus, events
 from effects.errors import InvalidInput
 from effects.models import Operation
+from effects.running import loops
 from effects.testing.loopback import Reply, Silence
 from tests.approvals.connectors.samples import ARGUMENTS, KEYED, PROBE, REFUND, TOKEN
 

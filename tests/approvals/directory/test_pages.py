@@ -11,7 +11,7 @@ from approvals.directory import agents, history, people
 from approvals.models import Agent, Delegation, StandIn
 from effects import seam
 from effects.models import Event
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.effects.pages.people import PASSWORD
 
 pytestmark = pytest.mark.usefixtures("signed_in_admin")

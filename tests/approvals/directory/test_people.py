@@ -7,10 +7,10 @@ from django.contrib.auth.models import Group, Permission, User
 from approvals.directory import history, people, stand_ins
 from effects import events, seam
 from effects.errors import InvalidInput, Refused
-from effects.roles import Role
-from tests.approvals.racing import race, refusals
+from effects.web.roles import Role
 from tests.effects.pages.people import PASSWORD
 from tests.fixtures.gateway import POLICY
+from tests.racing import race, refusals
 
 pytestmark = pytest.mark.django_db
 

@@ -14,8 +14,8 @@ from effects import seam
 from effects.testing.loopback import Reply, Silence
 from effects.worker import Worker
 from tests.approvals.notifications.test_notices import person
-from tests.approvals.racing import race
 from tests.fixtures.receivers import SECRET, TOKEN
+from tests.racing import race
 from tests.servers import free_port, wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -11,12 +11,13 @@ from approvals.directory import people, stand_ins
 from approvals.models import Message, Plan
 from approvals.notifications import audience, notices, outbox
 from approvals.statuses import Status
-from effects import EffectRejected, due, seam
+from effects import EffectRejected, seam
 from effects.errors import Refused
 from effects.models import Event
-from effects.roles import Role
-from tests.approvals.racing import race
+from effects.running import due
+from effects.web.roles import Role
 from tests.fixtures.passkeys import enrol
+from tests.racing import race
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -6,11 +6,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from approvals import decisions, inbox, outlook
+from approvals import decisions
 from approvals.authority import standing
 from approvals.directory import people
 from approvals.models import Plan, StandIn
-from effects.roles import Role
+from approvals.pages import inbox, outlook
+from effects.web.roles import Role
 from tests.approvals.pages.reading import words
 from tests.fixtures.gateway import POLICY
 

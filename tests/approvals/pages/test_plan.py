@@ -6,12 +6,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from approvals import actions, decisions, proposals, timeline
+from approvals import actions, decisions, proposals
 from approvals.directory import people
 from approvals.models import Approval, Plan, StandIn
+from approvals.pages import timeline
 from effects import EffectRejected, events, triggers
 from effects.models import Event, Incident
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.approvals.pages.reading import can_approve, decide, warnings, words
 from tests.fixtures.gateway import POLICY
 

@@ -5,8 +5,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from approvals import decisions, freshness
+from approvals import decisions
 from approvals.models import Plan
+from approvals.pages import freshness
 from effects.errors import InvalidInput
 from tests.approvals.pages.reading import can_approve, decide, warnings, words
 from tests.fixtures.gateway import POLICY

@@ -4,7 +4,7 @@ from approvals.models import Passkey
 from approvals.passkeys import address, enrolments, trust
 from approvals.passkeys.signatures import BadSignature
 from effects.errors import InvalidInput, Refused
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.fixtures.passkeys import Authenticator, enrol
 
 pytestmark = pytest.mark.django_db

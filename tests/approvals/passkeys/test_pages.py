@@ -8,7 +8,7 @@ from django.urls import reverse
 from approvals.directory import history, people
 from approvals.models import Approval, Nonce
 from approvals.passkeys import enrolments
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.fixtures.passkeys import Authenticator, enrol
 
 pytestmark = pytest.mark.django_db(transaction=True)

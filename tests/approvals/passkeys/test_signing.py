@@ -6,18 +6,19 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from approvals import decisions, inbox
+from approvals import decisions
 from approvals.authority import standing
 from approvals.directory import stand_ins
 from approvals.models import Approval, Nonce
+from approvals.pages import inbox
 from approvals.passkeys import enrolments, signatures, signing, trust
 from approvals.passkeys.signatures import BadSignature, Enrolment
 from effects import events, seam
 from effects.errors import Refused
-from effects.roles import Role
-from tests.approvals.racing import race, refusals
+from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
 from tests.fixtures.passkeys import SIGNED_POLICY, enrol
+from tests.racing import race, refusals
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

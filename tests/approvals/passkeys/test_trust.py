@@ -12,7 +12,7 @@ from effects import events, registry, seam
 from effects.ledger import claims
 from effects.ledger.values import Request
 from effects.models import Operation
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.fixtures.passkeys import SIGNED_POLICY, Authenticator, enrol
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -7,9 +7,9 @@ from django.utils.html import escape
 from approvals.models import PolicyRevision
 from approvals.policy import revisions
 from effects import canonical, events
-from effects.roles import Role
-from tests.approvals.racing import race, refusals
+from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
+from tests.racing import race, refusals
 
 pytestmark = pytest.mark.usefixtures("signed_in_admin")
 

@@ -2,7 +2,7 @@ import pytest
 
 from approvals.directory import agents, people
 from approvals.policy import lint, staffing
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.approvals.policy.writing import ACTIONS, CAP, policy
 
 UP_TO = 'action = "order"; currency = "EUR"; up_to_minor = '

@@ -15,7 +15,7 @@ from approvals.directory import history, people
 from approvals.models import Nonce
 from approvals.site import urls
 from approvals.site.company import configuration
-from effects.roles import Role
+from effects.web.roles import Role
 from tests.fixtures.company import SECRET, new_key
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls(__name__)]

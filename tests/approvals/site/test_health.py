@@ -1,7 +1,7 @@
 import pytest
 from django.db import OperationalError, connection
 
-from effects import heartbeats
+from effects.running import heartbeats
 from tests.servers import PRODUCTION
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -10,7 +10,7 @@ from django.db import transaction
 
 from approvals.agents import Client
 from approvals.site import logs
-from effects import logs as ledger_logs
+from effects.running import logs as ledger_logs
 from tests.approvals.api.conftest import Api
 from tests.examples import set_up
 from tests.servers import DEADLINE_SECONDS, PRODUCTION, wait_until
@@ -26,6 +26,9 @@ def log(caplog):
     """`log(style)` starts a log. What it returns gives the lines so far."""
 
     def start(style="json"):
+        # pytest's own report could not carry a lone surrogate from one process to another.
+        for each in [each for each in logging.root.handlers if type(each) is type(caplog.handler)]:
+            logging.root.removeHandler(each)
         stream = io.StringIO()
         handler.setStream(stream)
         handler.setFormatter(logs.FORMATTERS[style]())

@@ -6,9 +6,9 @@ from django.db import OperationalError, connection
 from prometheus_client.parser import text_string_to_metric_families
 
 from approvals.models import Plan
-from effects import heartbeats
 from effects.ledger import incidents, pauses
 from effects.models import Attempt, Operation
+from effects.running import heartbeats
 from tests.effects.desk.scenes import Scene
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -11,7 +11,8 @@ from django.urls import reverse
 from approvals.authority import caps
 from approvals.models import Plan
 from approvals.policy import revisions
-from effects import due, seam
+from effects import seam
+from effects.running import due
 from tests.benchmarks.payments import stage
 
 WAITING, IN_DOUBT = 100, 20

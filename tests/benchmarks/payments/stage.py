@@ -17,7 +17,7 @@ from effects import registry, rows
 from effects.ledger import claims, pauses
 from effects.ledger.values import Request
 from effects.models import Operation
-from effects.roles import Role
+from effects.web.roles import Role
 from effects.worker import Worker
 from tests.benchmarks.payments import provider, terms
 

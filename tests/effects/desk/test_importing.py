@@ -10,11 +10,12 @@ import pytest
 from django.core.management import CommandError
 
 import effects
-from effects import OutcomeProbeResult, ProbeStatus, resolving, seam
+from effects import OutcomeProbeResult, ProbeStatus, seam
+from effects.desk import resolving
 from effects.errors import Refused
 from effects.models import Event, Operation
-from tests.approvals.racing import race
 from tests.effects.desk.scenes import FOUND, STOPPED, Scene, history, ledger, status, work
+from tests.racing import race
 from tests.requirements import require
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]

@@ -1,6 +1,6 @@
 import pytest
 
-from effects import narration, resolving
+from effects.desk import narration, resolving
 from effects.models import Event
 from tests.effects.desk.scenes import STOPPED, Scene, history, work
 

@@ -6,7 +6,8 @@ from django.db import connection, connections
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from effects import events, registry, resolving, seam
+from effects import events, registry, seam
+from effects.desk import resolving
 from effects.ledger import incidents, pauses
 from effects.models import Incident, Operation, Pause
 from effects.registry import Guard, Registration, Stake

@@ -4,15 +4,16 @@ import pytest
 from django.db import connection, transaction
 
 import effects
-from effects import OutcomeProbeResult, ProbeStatus, registry, resolving
+from effects import OutcomeProbeResult, ProbeStatus, registry
 from effects.contracts import AttemptOutcome
+from effects.desk import resolving
 from effects.errors import NotFound, Refused
 from effects.ledger import claims, incidents, outcomes
 from effects.ledger.resolutions import Statement
 from effects.ledger.values import Outcome
 from effects.models import Incident, Operation
-from tests.approvals.racing import race
 from tests.effects.desk.scenes import FOUND, STOPPED, Scene, history, status, work
+from tests.racing import race
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
 

@@ -5,9 +5,9 @@ import pytest
 import effects
 from effects import EffectRejected, OutcomeProbeResult, ProbeStatus, UnknownOutcomePolicy
 from effects.testing.provider import FakeProvider, ProviderError
-from tests.approvals.racing import together
 from tests.effects import rig
 from tests.effects.rig import Gate, answering, execute, raising
+from tests.racing import together
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -6,9 +6,9 @@ import effects
 from effects import NotSent, ProbeStatus, registry
 from effects.ledger import pauses
 from effects.testing.provider import FakeProvider
-from tests.approvals.racing import together
 from tests.effects import rig
 from tests.effects.rig import Gate, answering, execute, raising
+from tests.racing import together
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -8,9 +8,9 @@ import effects
 from effects import EffectRejected, ProbeStatus
 from effects.ledger import outcomes, pauses
 from effects.models import Operation
-from tests.approvals.racing import together
 from tests.effects import rig
 from tests.effects.rig import Crash, execute
+from tests.racing import together
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

@@ -6,9 +6,11 @@ import pytest
 from django.db import OperationalError
 
 import effects
-from effects import EffectPending, EffectRejected, NotSent, ProbeStatus, dispatch, resolving
+from effects import EffectPending, EffectRejected, NotSent, ProbeStatus
+from effects.desk import resolving
 from effects.ledger import outcomes
 from effects.ledger.resolutions import Statement
+from effects.running import dispatch
 from effects.testing.provider import FakeProvider
 from tests.effects import rig
 from tests.effects.rig import Gate, answering, execute, raising

@@ -2,8 +2,8 @@ import pytest
 from django.contrib.auth.models import AnonymousUser
 from django.urls import resolve
 
-from effects import navigation
-from effects.roles import Role, has_role, roles_of
+from effects.web import navigation
+from effects.web.roles import Role, has_role, roles_of
 from tests.effects.pages.people import person
 
 pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.effects.pages.urls")]

@@ -10,8 +10,8 @@ from django.urls import include, path
 from django.utils import timezone
 
 from approvals.urls import accounts
-from effects.roles import Role, public, role_required
 from effects.templatetags.counterfoil import STATUS_TONES
+from effects.web.roles import Role, public, role_required
 
 SAMPLE = """{% extends "effects/base.html" %}{% load counterfoil %}
 {% block title %}Sample{% endblock %}

@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 import effects
-from effects import ActionKind, AgentAction, RunStatus, ToolDefinition, resolving
+from effects import ActionKind, AgentAction, RunStatus, ToolDefinition
+from effects.desk import resolving
 from effects.errors import NotFound, Refused
 from effects.ledger.resolutions import Statement
 from effects.models import Event, Operation

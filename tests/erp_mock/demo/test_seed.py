@@ -11,7 +11,7 @@ from approvals.directory import agents, people
 from approvals.models import Agent, Plan, PolicyRevision
 from approvals.policy import revisions
 from effects.models import Event
-from effects.roles import roles_of
+from effects.web.roles import roles_of
 from erp_mock import faults
 from erp_mock.demo import seed, welcome
 from erp_mock.demo.scenarios.stage import work

@@ -11,11 +11,12 @@ from typing import TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
-from effects import canonical, loops, redaction
+from effects import canonical, redaction
 from effects.contracts import AttemptOutcome, EffectContract, OutcomeProbeResult, ProbeStatus
 from effects.errors import EffectPending, EffectRejected, InvalidInput, NotSent, UsageError
 from effects.ledger.values import Answer, Claim, Errand, Outcome
 from effects.registry import Registration
+from effects.running import loops
 
 T = TypeVar("T")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from effects import canonical
 from effects.money import format_money, is_currency
+from effects.text import counted
 
 ABSENT: Any = object()
 # Any more would leave a phone no room for the value. Deeper rows state their level in words.
@@ -83,10 +84,10 @@ def _members(
 
 def _rows(name: str | int, value: Any, depth: int, money: str = "") -> Iterator[Row]:
     if isinstance(value, dict):
-        yield Row(name, depth, remark=_count(len(value), "field") if value else "empty object")
+        yield Row(name, depth, remark=counted(len(value), "field") if value else "empty object")
         yield from _members(value, depth + 1)
     elif isinstance(value, list):
-        yield Row(name, depth, remark=_count(len(value), "item") if value else "empty list")
+        yield Row(name, depth, remark=counted(len(value), "item") if value else "empty list")
         for place, item in enumerate(value, 1):
             yield from _rows(place, item, depth + 1)
     elif isinstance(value, str):
@@ -115,19 +116,15 @@ def _remarks(text: str) -> Iterator[str]:
     if _LIKE_ANOTHER_TYPE.fullmatch(text):
         yield "text"
     if leading := len(text) - len(text.lstrip(" ")):
-        yield f"{'only' if leading == len(text) else 'starts with'} {_count(leading, 'space')}"
+        yield f"{'only' if leading == len(text) else 'starts with'} {counted(leading, 'space')}"
     if 0 < (trailing := len(text) - len(text.rstrip(" "))) < len(text):
-        yield f"ends with {_count(trailing, 'space')}"
+        yield f"ends with {counted(trailing, 'space')}"
     if tabs := text.count("\t"):
-        yield _count(tabs, "tab")
+        yield counted(tabs, "tab")
     if windows := text.count("\r\n"):
-        yield _count(windows, "CRLF line end")
+        yield counted(windows, "CRLF line end")
     if plain := text.count("\n") - windows:
-        yield _count(plain, "line end")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+        yield counted(plain, "line end")
 
 
 def _quoted(value: Any) -> str:

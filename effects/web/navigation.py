@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from django.urls import NoReverseMatch, get_script_prefix, reverse
 
-from effects.roles import Role, has_role
+from effects.web.roles import Role, has_role
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import AbstractBaseUser, AnonymousUser

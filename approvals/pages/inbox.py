@@ -10,11 +10,11 @@ from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.fields.json import KT
 from django.db.models.functions import Left, StrIndex
 
-from approvals import warnings
 from approvals.errors import PlanAltered
 from approvals.models import Approval, Passkey, Plan
+from approvals.pages import warnings
+from approvals.pages.warnings import Concern
 from approvals.statuses import OPEN, Status
-from approvals.warnings import Concern
 from effects import canonical
 
 if TYPE_CHECKING:

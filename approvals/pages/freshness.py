@@ -7,12 +7,13 @@ from functools import cache
 
 from django.db import connections
 
-from approvals import actions, drafting, exhibit
+from approvals import actions, drafting
 from approvals.actions import Action
 from approvals.errors import DestinationUnavailable
 from approvals.models import Plan
+from approvals.pages import exhibit
+from approvals.pages.warnings import Concern
 from approvals.plans import PlanDocument
-from approvals.warnings import Concern
 from effects.errors import InvalidInput
 
 # Long enough for a healthy destination, and short enough that a page does not feel held up.

@@ -6,12 +6,14 @@ another since, the move is refused.
 
 from dataclasses import replace
 
-from effects import calls, canonical, events, narration, redaction, registry
+from effects import canonical, events, redaction, registry
 from effects.contracts import EffectContract, ProbeStatus, check_name
+from effects.desk import narration
 from effects.ledger import resolutions
 from effects.ledger.resolutions import Statement, Verdict
 from effects.ledger.values import Answer, Claim, Errand, Report, is_intact
 from effects.models import Operation
+from effects.running import calls
 
 # A person is waiting, and a web worker with them.
 QUESTION_TIMEOUT_SECONDS = 20

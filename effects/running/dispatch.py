@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 
 from django.db import connection
 
-from effects import calls, databases, leases, processes, seam
+from effects import databases, seam
 from effects.contracts import AttemptOutcome
 from effects.ledger import answers, claims, outcomes
 from effects.ledger.values import Claim, Errand, Outcome, Request, Step
 from effects.models import Operation
 from effects.registry import Registration
+from effects.running import calls, leases, processes
 
 # An outcome exists only in this process until it is committed, so it is worth outwaiting a
 # database restart. After that the lease runs out and recovery takes over.

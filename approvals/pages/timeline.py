@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from approvals.models import Plan
-from effects import events, narration
+from effects import events
+from effects.desk import narration
+from effects.desk.narration import Data, Line
 from effects.models import Event
-from effects.narration import Data, Line
 
 # An operation that is probed for months has a long middle. The admin has all of it.
 SHOWN_AT_EACH_END = 40

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from django.db import connection
 
-from effects import calls, rows
+from effects import rows
 from effects.contracts import Arguments, EffectResult, EffectStatus, check_call
-from effects.dispatch import Dispatcher
 from effects.errors import OperationConflictError
 from effects.ledger import claims
 from effects.ledger.values import Errand, Request, Step
 from effects.models import Operation
+from effects.running import calls
+from effects.running.dispatch import Dispatcher
 
 # Large enough to spread the cost of a commit, small enough not to hold up other writers.
 ITEMS_PER_COMMIT = 100

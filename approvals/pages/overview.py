@@ -8,10 +8,10 @@ from django.contrib.auth import get_user_model
 from django.db.models import Count, FloatField, Min, Q, QuerySet, Sum
 from django.db.models.functions import Cast
 
-from approvals import inbox
 from approvals.authority import caps
 from approvals.models import Plan
 from approvals.notifications.notices import REMINDER_LEAD
+from approvals.pages import inbox
 from approvals.policy.rules import Cap, Per
 from approvals.statuses import IN_DOUBT, Status
 

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from approvals import actions, decisions, exhibit, freshness, outlook, proposals, warnings
+from approvals import actions, decisions, proposals
 from approvals.models import Plan
+from approvals.pages import exhibit, freshness, outlook, warnings
+from approvals.pages.warnings import Concern
 from approvals.passkeys import trust
-from approvals.warnings import Concern
 from effects import seam
 from effects.errors import CounterfoilError
 

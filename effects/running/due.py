@@ -7,9 +7,9 @@ from functools import partial
 
 from effects import registry, seam
 from effects.contracts import EffectStatus
-from effects.dispatch import Dispatcher
 from effects.ledger import claims, pauses
 from effects.models import Operation
+from effects.running.dispatch import Dispatcher
 
 
 @dataclass(frozen=True)

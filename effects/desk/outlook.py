@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from effects import narration, registry, seam
+from effects import registry, seam
 from effects.contracts import UNCERTAIN, EffectContract
 from effects.contracts import EffectStatus as Status
+from effects.desk import narration
 from effects.models import Attempt, Operation
 from effects.recovery import Row
 

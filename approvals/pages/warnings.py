@@ -8,13 +8,14 @@ from typing import Any
 
 from django.db.models import OuterRef, Subquery
 
-from approvals import actions, exhibit, outlook
+from approvals import actions
 from approvals.errors import PlanAltered
 from approvals.models import Plan
-from approvals.outlook import Outlook
+from approvals.pages import exhibit, outlook
+from approvals.pages.outlook import Outlook
 from approvals.statuses import IN_DOUBT, OPEN, Status
 from effects.money import format_money
-from effects.text import visible
+from effects.text import counted, visible
 
 CHANGED_AT = "_changed_at"
 RECENT = timedelta(days=30)
@@ -193,7 +194,7 @@ def _if_recent(value: Any, now: datetime) -> str:
         return ""
     if passed.days < 1:
         return "It changed within the last day."
-    return f"It changed {passed.days} day{'s' if passed.days > 1 else ''} ago."
+    return f"It changed {counted(passed.days, 'day')} ago."
 
 
 def _about_payee(plan: Plan, last: Plan | None, amounts: Sequence[int]) -> Iterator[Concern]:

@@ -12,8 +12,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.utils.decorators import decorator_from_middleware
 from django.views.decorators.cache import never_cache
 
-from effects.middleware import SignInRedirectMiddleware
 from effects.views.errors import wrong_role
+from effects.web.middleware import SignInRedirectMiddleware
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import AbstractBaseUser, AnonymousUser

@@ -16,7 +16,8 @@ from pathlib import Path
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 
-from effects import processes, redaction
+from effects import redaction
+from effects.running import processes
 
 WORK = "work"
 CHANNEL = "counterfoil"

@@ -1,0 +1,1 @@
+"""What the inbox, the plan page and the overview show. The views only fetch and render it."""

@@ -1,0 +1,1 @@
+"""What every page stands on: roles, navigation, and a sign-in that expires."""
