@@ -26,6 +26,7 @@ class Migration(migrations.Migration):
                             ("after-commit-before-ack", "After Commit Before Ack"),
                             ("late-commit", "Late Commit"),
                             ("500-after-commit", "500 After Commit"),
+                            ("timeout-after-commit", "Timeout After Commit"),
                             ("duplicate-delivery", "Duplicate Delivery"),
                             ("rate-limit", "Rate Limit"),
                             ("outage", "Outage"),
@@ -71,6 +72,7 @@ class Migration(migrations.Migration):
                             ("after-commit-before-ack", "After Commit Before Ack"),
                             ("late-commit", "Late Commit"),
                             ("500-after-commit", "500 After Commit"),
+                            ("timeout-after-commit", "Timeout After Commit"),
                             ("duplicate-delivery", "Duplicate Delivery"),
                             ("rate-limit", "Rate Limit"),
                             ("outage", "Outage"),
@@ -211,6 +213,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("key_lifetime_seconds", models.PositiveIntegerField(default=60)),
+                (
+                    "revision",
+                    models.PositiveBigIntegerField(default=1, help_text="Rises on every change."),
+                ),
             ],
             options={
                 "constraints": [
