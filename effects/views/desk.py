@@ -7,10 +7,9 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from effects import desk as waiting
 from effects import seam
 from effects.contracts import EffectStatus
-from effects.desk import narration, outlook
+from effects.desk import backlog, narration, outlook
 from effects.errors import CounterfoilError
 from effects.ledger import incidents, pauses, remarks
 from effects.models import Operation
@@ -25,12 +24,12 @@ INCIDENTS_PER_PAGE = 10
 @require_safe
 def desk(request: HttpRequest) -> HttpResponse:
     now = seam.now()
-    in_doubt = waiting.in_doubt(now)
+    in_doubt = backlog.in_doubt(now)
     listed = in_doubt.defer("output", "evidence")
     page = Paginator(listed, OPERATIONS_PER_PAGE).get_page(request.GET.get("page"))
-    stakes = waiting.stakes({each.id: each.guard for each in page})
+    stakes = backlog.stakes({each.id: each.guard for each in page})
     quarantined = in_doubt.filter(status=EffectStatus.QUARANTINED).count()
-    incident_page = Paginator(waiting.open_incidents(), INCIDENTS_PER_PAGE).get_page(
+    incident_page = Paginator(backlog.open_incidents(), INCIDENTS_PER_PAGE).get_page(
         request.GET.get("incidents")
     )
     pages = _pages({each.operation_id for each in incident_page})
@@ -42,7 +41,7 @@ def desk(request: HttpRequest) -> HttpResponse:
         "rows": [(each, stakes.get(each.id), outlook.why_held(each, now)) for each in page],
         "quarantined": quarantined,
         "unknown": page.paginator.count - quarantined,
-        "totals": waiting.totals(stakes.values()),
+        "totals": backlog.totals(stakes.values()),
         "priced": sum(stake.amount_minor is not None for stake in stakes.values()),
         "incidents": incident_page,
         "incident_rows": [(each, pages.get(each.operation_id)) for each in incident_page],
@@ -58,7 +57,7 @@ def desk(request: HttpRequest) -> HttpResponse:
 def _pages(operation_ids: set[str]) -> dict[str, str]:
     recorded = Operation.objects.filter(id__in=operation_ids).values_list("id", flat=True)
     own = {each: reverse("effects:operation", args=[each]) for each in recorded}
-    return own | waiting.pages_elsewhere(operation_ids - own.keys())
+    return own | backlog.pages_elsewhere(operation_ids - own.keys())
 
 
 @role_required(Role.OPERATOR)

@@ -26,11 +26,11 @@ SETTINGS = {
 def write(clock, transfer):
     from django.core.management import call_command
     from django.db import connection
-    from effects.roles import Role
 
     from approvals.audit import checkpoints, keys
     from approvals.directory import agents, people
     from approvals.models import Agent, Plan
+    from effects.web.roles import Role
     from tests.approvals.audit import scenes
     from tests.fixtures.gateway import POLICY, Gateway
     from tests.fixtures.passkeys import SIGNED_POLICY, enrol
