@@ -14,6 +14,8 @@ for _name in [name for name in os.environ if name.startswith("COUNTERFOIL_")]:
     if not _name.startswith("COUNTERFOIL_TEST_"):
         del os.environ[_name]
 os.environ["COUNTERFOIL_HOME"] = _home
+# Hundreds of processes start in a run. Each would otherwise compile all of Django afresh.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 from erp_mock.demo.settings import *  # noqa: E402, F403
 from erp_mock.demo.settings import DATABASES  # noqa: E402
