@@ -335,7 +335,7 @@ def test_each_caller_gets_in_where_the_table_says_and_nowhere_else(gateway, reco
         with undone() as writes:
             answer, expected = send(client, row, records), row.expected(caller)
         if answer == 409:  # A refused decision still keeps what the review of its plan found.
-            writes = [sql for sql in writes if not sql.startswith('UPDATE "approvals_plan"')]
+            writes = [sql for sql in writes if not sql.startswith("UPDATE approvals_plan ")]
         if answer != expected:
             wrong.append(f"{row.method} {row.url} answered {answer}, not {expected}")
         elif writes and (row.method == "GET" or answer not in (200, 201, 302)):

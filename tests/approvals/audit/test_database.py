@@ -88,7 +88,7 @@ def tamperings():
         (f"DELETE FROM {event} WHERE stream = '{LARGE}'", LARGE),
         (f"DELETE FROM {event} WHERE stream = 'people' AND sequence = 1", "people, event 1"),
         (swap(event, "sequence", 3, 4, f"stream = '{LARGE}'"), f"{LARGE}, event 3"),
-        (copy(event, third, id="99999", stream="'ledger'", sequence="2"), "ledger, event 2"),
+        (copy(event, third, id="99999", stream="'ledger'", sequence="3"), "ledger, event 3"),
         *edit(plan, large, f"{LARGE}, plan", "canonical = replace(canonical, 'SUP-42', 'SUP-66')",
               "amount_minor = 7", "payee = 'SUP-66'", "status = 'declined'", "note = ''",
               "declined_by_id = subject_id", "amount_minor = NULL", "payee = NULL", "payee = 'EUR'",

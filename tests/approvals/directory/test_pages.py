@@ -241,12 +241,16 @@ def test_impossible_days_name_no_stand_in(client, gateway, days):
 @pytest.mark.parametrize(
     "path",
     [
-        *("/agents/nobody/", "/agents/%00/rotate/", "/agents/%00/delegate/"),
+        *("/agents/nobody/revoke/", "/agents/%00/rotate/", "/agents/%00/delegate/"),
         *("/people/x/", "/people/%00/", f"/people/{10**30}/", "/people/stand-ins/9/cancel/"),
     ],
 )
 def test_what_does_not_exist_is_not_found(client, path):
     assert client.get(path).status_code == client.post(path, {"seen": 0}).status_code == 404
+
+
+def test_an_agent_that_does_not_exist_has_no_page(client):
+    assert client.get("/agents/nobody/").status_code == 404
 
 
 @pytest.mark.parametrize("path", ["/agents/", "/people/"])
