@@ -35,6 +35,7 @@ def test_the_guide_shows_the_first_action_whole_in_under_thirty_lines():
     assert len(source.splitlines()) < 30
 
 
+@pytest.mark.slow
 def test_the_first_action_survives_a_lost_reply_under_serve(install, provider):
     url = f"{provider.proxy.url}/effects"
     site = install(PRODUCTION, COUNTERFOIL_APPS="helpdesk", CREDITS_URL=url)

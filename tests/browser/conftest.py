@@ -33,6 +33,9 @@ SERIOUS_FINDINGS = """async (options) => {
 
 def pytest_itemcollected(item):
     item.add_marker(pytest.mark.browser)
+    # The everyday run has time for the README's walk alone.
+    if item.path.name != "test_walk.py":
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.newcomer import Newcomer
@@ -29,6 +30,7 @@ def test_a_lost_reply_shows_as_unknown_and_then_as_applied(install, page):
     newcomer.sees_the_one_order()
 
 
+@pytest.mark.slow
 def test_a_kill_between_approval_and_send_costs_no_second_approval(install, page):
     server = install().start("--no-worker")
     newcomer = Newcomer(server, page)
@@ -44,6 +46,7 @@ def test_a_kill_between_approval_and_send_costs_no_second_approval(install, page
     newcomer.sees_the_one_order()
 
 
+@pytest.mark.slow
 def test_an_operator_confirms_a_quarantined_capture_and_the_agent_hears(demo_server, page):
     newcomer = Newcomer(demo_server, page)
     demo_server.run("erp", "payments", "--keys", "ignored", "--lookup", "none")

@@ -90,8 +90,8 @@ def take_lost_lease_for_death(real, entry):
 
 
 @breaks(claims, "guard_refusal", caught_by=2)
-def skip_guard_on_resend(real, entry):
-    return None if entry.attempts else real(entry)
+def skip_guard_on_resend(real, entry, *registered):
+    return None if entry.attempts else real(entry, *registered)
 
 
 @breaks(permits.PermitGuard, "refusal", caught_by=2)

@@ -20,6 +20,7 @@ def audit(*arguments):
     return output.getvalue()
 
 
+@pytest.mark.slow
 def test_the_manuals_commands_work_beside_a_server_and_then_with_no_ledger_at_all(install):
     site = install(DEMO).start()
     commands = re.findall(r"^counterfoil (audit .*?)(?: > (\S+))?$", MANUAL.read_text(), re.M)

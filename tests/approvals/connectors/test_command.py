@@ -54,6 +54,7 @@ def test_a_mistake_stops_serve_and_the_worker_with_one_line_but_not_a_pause(inst
     assert "Sending is paused" in site.run("ledger", "list").stderr
 
 
+@pytest.mark.slow
 def test_serve_needs_every_variable_and_asks_upstreams_for_their_tools(install):
     site = install(PRODUCTION)
     (site.home / "actions.toml").write_text(NOTES)

@@ -89,6 +89,7 @@ def test_a_port_in_use_is_one_line(install, offset, purpose):
     assert not (site.home / "server.url").exists()
 
 
+@pytest.mark.slow
 def test_a_second_demo_on_another_port_leaves_the_first_its_erp(demo_server):
     result = demo_server.run("serve", "--port", free_port(), check=False)
 

@@ -93,6 +93,7 @@ def test_an_outage_costs_a_sample_and_not_the_start(demo_erp):
     assert Plan.objects.count() == 4
 
 
+@pytest.mark.slow
 def test_the_printed_call_works_and_a_restart_says_how_to_get_new_secrets(demo_server):
     words = shlex.split(re.search(r"curl .*", demo_server.output)[0])
     headers = dict(words[i + 1].split(": ") for i, word in enumerate(words) if word == "-H")
