@@ -57,6 +57,7 @@ class Worker:
         self.concurrency = concurrency
         self.lease_seconds = lease_seconds
         self.failures = 0
+        self._outages = 0
         self._changed = threading.Condition()
         self._lanes: dict[str, _Lane] = defaultdict(_Lane)
         self._threads: list[threading.Thread] = []
@@ -95,6 +96,7 @@ class Worker:
                 raise
             logger.error("The worker cannot read the database: %s", redaction.describe(error))
             connections.close_all()
+            self._outages += 1
             return 0
         with self._changed:
             for job in jobs:
@@ -150,7 +152,12 @@ class Worker:
             thread.start()
 
     def _serve(self, lane: _Lane) -> None:
+        outages = self._outages
         while job := self._next(lane):
+            if outages != self._outages:
+                # A restart ends every thread's connection. Each would fail a job to find that out.
+                outages = self._outages
+                connections.close_all()
             with logs.about(job.key if job.is_operation else None):
                 self._attempt(job)
             with self._changed:
@@ -177,6 +184,7 @@ class Worker:
         except BaseException as error:  # A thread that died would keep its place in the lane.
             logger.error("Work on %s failed: %s", job.key, redaction.trace(error))
             connections.close_all()
+            self._outages += isinstance(error, databases.OUTAGES)
             passing = self._rest(job.key) < OUTAGE_REST_SECONDS
             if job.is_operation and not (passing and isinstance(error, databases.OUTAGES)):
                 _tell_the_desk(job.key, error)

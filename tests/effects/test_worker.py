@@ -3,7 +3,7 @@ from collections import Counter
 from contextlib import contextmanager
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
 import effects
 from effects import ProbeStatus, seam, worker
@@ -42,6 +42,39 @@ def running(**options):
         each.stop()
         bell.ring(bell.WORK)
         thread.join(DEADLINE_SECONDS)
+
+
+@pytest.mark.postgresql
+def test_after_one_thread_finds_the_database_restarted_the_others_reconnect(monkeypatch):
+    both_connected, connected, done = threading.Barrier(2), [], []
+
+    def connect():
+        connection.ensure_connection()
+        connected.append(connection.connection.info.backend_pid)
+        both_connected.wait(60)
+
+    def restart():
+        with connection.cursor() as cursor:
+            for pid in connected:
+                cursor.execute("SELECT pg_terminate_backend(%s, 60000)", [pid])
+
+    def read_together():
+        both_connected.wait(60)
+        done.append(Operation.objects.count())
+
+    steps = [[connect] * 2, [Operation.objects.count], [read_together] * 2]
+
+    def one_step_at_a_time(search):
+        if steps and not subject._in_hand:
+            if len(steps) == 2:
+                restart()
+            for number, run in enumerate(steps.pop(0)):
+                yield due.Job("lane", f"{len(steps)}-{number}", run)
+
+    monkeypatch.setattr(due, "finders", [one_step_at_a_time])
+    subject = Worker(concurrency=2)
+    subject.run(once=True)
+    assert (subject.failures, done) == (1, [0, 0])
 
 
 def test_ten_operations_finish_behind_one_that_can_never_be_settled(fake_clock):
