@@ -18,7 +18,7 @@ def test_the_projects_own_settings_pass():
 
 def test_naive_times_are_an_error_of_the_check_command(settings):
     settings.USE_TZ = False
-    assert "effects.E001" in [message.id for message in run_checks(tags=["effects"])]
+    assert "effects.E001" in [message.id for message in run_checks(tags=["effects"], databases=[])]
 
 
 IMMEDIATE = {"transaction_mode": "immediate"}
