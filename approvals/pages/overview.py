@@ -105,8 +105,8 @@ def fullest(cap: Cap, now: datetime) -> list[Share]:
         people = get_user_model()._default_manager.filter(pk__in=used)
         names = {str(person.pk): person.get_username() for person in people}
     elif cap.per is Per.PAYEE:  # Counted in a plain spelling, and shown as a plan had it.
-        spellings = reservations.values_list("payee", "plan__payee")
-        names = dict(spellings.filter(payee=key)[0] for key in used if key)
+        spellings = reservations.values_list("plan__payee", flat=True)
+        names = {key: str(spellings.filter(payee=key)[0]) for key in used if key}
     return [Share(names.get(key, key), amount, cap.total_minor) for key, amount in used.items()]
 
 
