@@ -71,7 +71,7 @@ def decided_by(person: "User") -> QuerySet[Plan]:
     approved = Approval.objects.filter(person=person).values("plan_id")
     amended = Plan.objects.filter(amended_by=person).values("predecessor_id")
     declined = Plan.objects.filter(declined_by=person).values("id")
-    decided = Plan.objects.filter(id__in=approved.union(amended, declined))
+    decided = Plan.objects.filter(id__in=approved.union(amended, declined, all=True))
     return decided.order_by("-created_at", "id")
 
 

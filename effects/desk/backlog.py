@@ -22,9 +22,10 @@ def in_doubt(now: datetime) -> QuerySet[Operation]:
     ids = Operation.objects.values("id")
     uncertain = ids.filter(uncertain_since__isnull=False)
     lapsed = ids.filter(status=EffectStatus.DISPATCHED, due_at__lte=now)
-    # A union, so that each half uses its small index and history is never scanned.
+    # A union, so that each half uses its small index. To leave out repeats, a recent SQLite would
+    # walk the whole history in the order of its IDs.
     return (
-        Operation.objects.filter(id__in=uncertain.union(lapsed))
+        Operation.objects.filter(id__in=uncertain.union(lapsed, all=True))
         .annotate(since=Coalesce("uncertain_since", "lease_until"))
         .order_by("since", "id")
     )

@@ -10,6 +10,7 @@ from effects.ledger import incidents, pauses
 from effects.models import Attempt, Operation
 from effects.running import heartbeats
 from tests.effects.desk.scenes import Scene
+from tests.work import work_of
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -152,27 +153,6 @@ def test_a_scrape_does_no_more_work_as_history_grows(get, gateway, monkeypatch):
         return work_of(get)
 
     assert work_after_adding(range(1000)) * 1.1 > work_after_adding(range(1000, 3000))
-
-
-def work_of(get):
-    """The steps of SQLite's virtual machine, or the rows that PostgreSQL's plans touch."""
-    steps = []
-
-    def explain(execute, sql, *rest):
-        execute(f"EXPLAIN ANALYZE {sql}", *rest)
-        plan = str(rest[-1]["cursor"].fetchall())
-        steps.extend(map(int, re.findall(r"(?:rows=(?=\d+[.\d]* loops)|Filter: )(\d+)", plan)))
-        return execute(sql, *rest)
-
-    if connection.vendor == "postgresql":
-        connection.cursor().execute("ANALYZE")
-        with connection.execute_wrapper(explain):
-            assert get().status_code == 200
-    else:
-        connection.connection.set_progress_handler(lambda: steps.append(1), 1)
-        assert get().status_code == 200
-        connection.connection.set_progress_handler(None, 1)
-    return sum(steps)
 
 
 def test_the_guide_names_every_metric_and_no_other(get):

@@ -11,10 +11,13 @@ from effects.desk import resolving
 from effects.ledger import incidents, pauses
 from effects.models import Incident, Operation, Pause
 from effects.registry import Guard, Registration, Stake
+from effects.testing.provider import FakeProvider
 from effects.views import desk, operation
+from tests.effects import rig
 from tests.effects.desk.scenes import FOUND, Scene, history, status, work
 from tests.effects.pages.people import person
 from tests.fixtures.gateway import POLICY
+from tests.work import work_of
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
 
@@ -257,3 +260,14 @@ def test_an_incident_stays_until_it_is_acknowledged(operator):
     after = operator.post(address, {"note": "Restored."}, follow=True)
     assert "The bytes differ." not in after.text
     assert "acknowledged it already" in operator.post(address, follow=True).text
+
+
+def test_the_desk_does_no_more_work_as_history_grows(operator):
+    rig.execute(FakeProvider().contract(), FakeProvider().send)
+    [finished] = Operation.objects.values()
+
+    def work_after_adding(numbers):
+        Operation.objects.bulk_create(Operation(**finished | {"id": each}) for each in numbers)
+        return work_of(lambda: operator.get(DESK))
+
+    assert work_after_adding(range(1000)) * 1.1 > work_after_adding(range(1000, 3000))
