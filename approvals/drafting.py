@@ -39,8 +39,9 @@ def draft(
             action.name, version, checked, dict(reading.expected), dict(reading.facts)
         )
     )
-    key = [checked.get(name) for name in action.business_key]
-    # A provider may take `sup-42` for `SUP-42`, so another spelling looks alike.
+    # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
+    parts = [checked.get(name) for name in action.business_key]
+    key = [plain_spelling(part) if isinstance(part, str) else part for part in parts]
     looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
     return Plan(
         id=plan_id,

@@ -118,6 +118,20 @@ def test_a_new_id_does_not_get_round_a_business_key(gateway):
     assert gateway.transfer.sends == 1
 
 
+@pytest.mark.parametrize("spelling", ["sup-42", " SUP-42", "SUP-\u200b42", "\uff33UP-42"])
+def test_another_spelling_does_not_get_round_a_business_key(gateway, spelling):
+    gateway.transfer.business_key = ("payee",)
+    gateway.propose()
+    with pytest.raises(Duplicate):
+        proposals.propose(gateway.agent, "two", "transfer", {"payee": spelling, "amount_minor": 7})
+
+
+def test_a_business_key_is_stored_as_the_first_release_stored_it(gateway):
+    gateway.transfer.business_key = ("payee", "amount_minor")
+    stored = b'{"action":"transfer","arguments":["sup-42",7]}'
+    assert gateway.propose(amount_minor=7).business_key == hashlib.sha256(stored).hexdigest()
+
+
 def test_a_plan_that_was_never_applied_frees_its_business_key(gateway):
     gateway.transfer.business_key = ("payee",)
     gateway.propose()
