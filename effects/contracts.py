@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any
+from weakref import WeakSet
 
 from effects.errors import InvalidInput, UsageError
 from effects.text import visible
@@ -13,6 +14,9 @@ from effects.text import visible
 MAX_NAME_CHARACTERS = 255
 # A century. Longer spans overflow date arithmetic, and "for ever" is written as None.
 MAX_SECONDS = 100 * 365 * 86_400
+
+# Every fresh `execute` checks its handler, and reading a signature is slow.
+_known_to_fit: WeakSet[object] = WeakSet()
 
 
 class Knowledge(StrEnum):
@@ -171,6 +175,9 @@ def check_call(function: object, what: str, *, keyed: bool = True) -> None:
     """Found at the call, a wrong signature would look like a send whose outcome is unknown."""
     if not callable(function):
         raise UsageError(f"{what} is not callable.")
+    memorable = keyed and inspect.isfunction(function)
+    if memorable and function in _known_to_fit:
+        return
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):
@@ -180,6 +187,8 @@ def check_call(function: object, what: str, *, keyed: bool = True) -> None:
     except TypeError:
         shape = "(arguments, idempotency_key)" if keyed else "(arguments)"
         raise UsageError(f"{what} must take {shape}.") from None
+    if memorable:
+        _known_to_fit.add(function)
 
 
 def check_seconds(value: object, field_name: str) -> None:
