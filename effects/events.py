@@ -50,7 +50,7 @@ def append_all(drafts: Sequence[Draft]) -> None:
     heads = _heads(list({draft.stream for draft in drafts}))
     events = []
     for stream, event_type, at, actor, data in drafts:
-        sequence, previous = heads.get(stream, (0, None))
+        sequence, previous = heads[stream]
         sequence += 1
         body = canonical.encode_trusted(
             {
@@ -74,10 +74,11 @@ def _plain(value: object) -> object:
 
 
 def _heads(streams: list[str]) -> dict[str, tuple[int, str | None]]:
+    # One step in the index for each stream, however long it is. A join invites a scan.
+    head = "FROM effects_event WHERE stream = wanted.name ORDER BY sequence DESC LIMIT 1"
     found = rows.query_in(
-        "SELECT stream, sequence, digest FROM effects_event JOIN ("
-        "SELECT stream, MAX(sequence) AS sequence FROM effects_event "
-        "WHERE stream IN ({keys}) GROUP BY stream) AS head USING (stream, sequence)",
+        "WITH wanted (name) AS (VALUES {keys}) "
+        f"SELECT name, (SELECT sequence {head}), (SELECT digest {head}) FROM wanted",
         streams,
     )
-    return {stream: (sequence, digest) for stream, sequence, digest in found}
+    return {stream: (sequence or 0, digest) for stream, sequence, digest in found}

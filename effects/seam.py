@@ -8,6 +8,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from django.core.exceptions import ImproperlyConfigured
@@ -68,6 +69,7 @@ class _Writers:
 
 _writers = _Writers()
 os.register_at_fork(after_in_child=_writers.reset)
+_lock_timeout: ContextVar[str | None] = ContextVar("lock_timeout", default=None)
 world = World()
 
 
@@ -107,14 +109,25 @@ def lock(*groups: Iterable[str], shared: bool = False) -> None:
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
         [(isolation, _), *_] = rows.query(
             f"SELECT current_setting('transaction_isolation'), {function}(key) "
-            "FROM unnest(%s::bigint[]) AS key",
-            ["{" + ",".join(keys) + "}"],  # The driver is slow to write a list.
+            "FROM set_config('lock_timeout', COALESCE(%s, current_setting('lock_timeout')), true), "
+            "unnest(%s::bigint[]) AS key",
+            [_lock_timeout.get(), "{" + ",".join(keys) + "}"],  # The driver is slow with a list.
         )
         if isolation != "read committed":
             raise ImproperlyConfigured(
                 f"At {isolation}, a commit misses what was changed while it waited for a lock. "
                 'Set "isolation_level" to READ_COMMITTED in the OPTIONS of the default database.'
             )
+
+
+@contextmanager
+def impatient(seconds: float) -> Iterator[None]:
+    """From its first `lock` on, a commit in this block fails if it waits longer for any lock."""
+    token = _lock_timeout.set(f"{seconds}s")
+    try:
+        yield
+    finally:
+        _lock_timeout.reset(token)
 
 
 def _lock_key(name: str) -> int:

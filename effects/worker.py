@@ -11,7 +11,7 @@ from django.db import Error, connections
 from effects import databases, redaction, seam
 from effects.executor import DEFAULT_LEASE_SECONDS
 from effects.ledger import incidents
-from effects.running import bell, due, heartbeats, logs
+from effects.running import bell, due, heartbeats, logs, sharing
 from effects.running.due import Job
 
 DEFAULT_CONCURRENCY = 8
@@ -26,7 +26,7 @@ OUTAGE_REST_SECONDS = 4 * FIRST_REST_SECONDS
 IDLE_THREAD_SECONDS = 30
 # Inside the 30 seconds that systemd and Kubernetes are commonly given before SIGKILL.
 SHUTDOWN_SECONDS = 20
-JOBS_FOUND_PER_THREAD = 8
+JOBS_FOUND_PER_THREAD = 32
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 @dataclass
 class _Lane:
     waiting: deque[Job] = field(default_factory=deque)
+    crew: sharing.Crew = field(default_factory=sharing.Crew)
     threads: int = 0
     running: int = 0
     has_backlog: bool = False  # The latest look found more than its threads could start.
@@ -158,7 +159,7 @@ class Worker:
                 # A restart ends every thread's connection. Each would fail a job to find that out.
                 outages = self._outages
                 connections.close_all()
-            with logs.about(job.key if job.is_operation else None):
+            with lane.crew.joined(), logs.about(job.key if job.is_operation else None):
                 self._attempt(job)
             with self._changed:
                 lane.running -= 1

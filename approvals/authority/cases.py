@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 
-from approvals.authority import caps, locks, transitions
+from approvals.authority import caps, delegations, locks, transitions
 from approvals.models import Delegation, Plan, PolicyRevision
 from approvals.policy import revisions
 from approvals.policy.parsing import PolicyError
@@ -55,8 +55,7 @@ def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Cas
         seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
         now = seam.now()
         plan = rows.find(Plan, "id", plan.id) or plan
-        delegation = Delegation.objects.select_related("subject").get(id=plan.delegation_id)
-        yield Case(plan, now, delegation, revision, policy, policy_error)
+        yield Case(plan, now, delegations.get(plan.delegation_id), revision, policy, policy_error)
 
 
 def unlocked(plan: Plan, now: datetime) -> Case:

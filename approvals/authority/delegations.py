@@ -2,9 +2,19 @@
 
 from datetime import datetime
 
+from django.contrib.auth import get_user_model
+
 from approvals.models import Delegation, Plan
+from effects import rows
 from effects.errors import Refused
 from effects.money import format_money
+
+
+def get(delegation_id: int) -> Delegation:
+    """With its subject, both as they are stored now."""
+    delegation = rows.get(Delegation, delegation_id)
+    delegation.subject = rows.get(get_user_model(), delegation.subject_id)
+    return delegation
 
 
 def lapse(delegation: Delegation, now: datetime) -> Refused | None:

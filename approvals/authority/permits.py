@@ -39,9 +39,10 @@ _DETAILS = {
 def issue(case: Case, verdict: Verdict) -> Permit:
     """Consume the approvals and write down why the plan may run."""
     plan, approval_ids = case.plan, [each.id for each in verdict.approvals]
-    unused = Approval.objects.filter(id__in=approval_ids, consumed_at=None, revoked_at=None)
-    if unused.update(consumed_at=case.now) != len(approval_ids):
-        raise RuntimeError(f"An approval of {plan.id} changed while it was locked.")
+    if approval_ids:
+        unused = Approval.objects.filter(id__in=approval_ids, consumed_at=None, revoked_at=None)
+        if unused.update(consumed_at=case.now) != len(approval_ids):
+            raise RuntimeError(f"An approval of {plan.id} changed while it was locked.")
     ends = [plan.expires_at, case.delegation.expires_at, *(a.expires_at for a in verdict.approvals)]
     permit = Permit(
         plan=plan,
@@ -54,7 +55,7 @@ def issue(case: Case, verdict: Verdict) -> Permit:
         created_at=case.now,
         expires_at=min(end for end in ends if end),
     )
-    permit.save(force_insert=True)
+    rows.insert(Permit, [permit])
     case.note(
         "admitted",
         digest=permit.digest,
@@ -74,8 +75,8 @@ class PermitGuard(Guard):
         locks.to_rely_on_authority(operation_id.partition("/")[0])
 
     def refusal(self, operation: Operation, now: datetime) -> str | None:
-        permits = Permit.objects.select_related("delegation__subject").filter(plan_id=operation.id)
-        permit, plan = next(iter(permits), None), rows.find(Plan, "id", operation.id)
+        permit = rows.find(Permit, "plan_id", operation.id)
+        plan = rows.find(Plan, "id", operation.id)
         if permit is None or plan is None:
             return "It has no permit."
         permit.plan = plan
@@ -87,7 +88,7 @@ class PermitGuard(Guard):
         active = revisions.active()
         if active is None or active.number != permit.revision_id:
             return f"Policy revision {permit.revision_id}, which allowed it, is no longer active."
-        if lapsed := delegations.lapse(permit.delegation, now):
+        if lapsed := delegations.lapse(delegations.get(permit.delegation_id), now):
             return lapsed.message
         if now >= permit.expires_at:
             return "Its permit has expired."

@@ -11,7 +11,7 @@ from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
 from effects import rows
 from effects.running import bell
 
-_STATE = [field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE]
+_STATE = tuple(field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE)
 
 
 def move(

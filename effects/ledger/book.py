@@ -38,7 +38,7 @@ MOVES: Mapping[str, set[Status]] = {
     Status.REJECTED: set(),
 }
 
-_FIELDS = [field.attname for field in Operation._meta.concrete_fields]
+_FIELDS = tuple(field.attname for field in Operation._meta.concrete_fields)
 _STATE = _FIELDS[_FIELDS.index("status") :]
 _ATTEMPT_STATE = ("stopped_at", "outcome", "absent", "error")
 
@@ -224,10 +224,10 @@ class Book:
             [(entry.operation, entry.found_as) for entry in entries if not entry.is_new],
         )
         supplied = [(each, [each.id]) for each in self._without_arguments if each.arguments]
-        rows.update(Operation, ["arguments", "guard"], ["id"], supplied)
+        rows.update(Operation, ("arguments", "guard"), ("id",), supplied)
         attempts = [attempt for entry in entries for attempt in entry.attempts]
         rows.insert(Attempt, [each for each in attempts if each.id is None])
-        rows.update(Attempt, _ATTEMPT_STATE, ["id"], [(a, [a.id]) for a in attempts if a.id])
+        rows.update(Attempt, _ATTEMPT_STATE, ("id",), [(a, [a.id]) for a in attempts if a.id])
         events.append_all([draft for entry in entries for draft in entry.drafts])
         logs.status_changes(
             (entry.operation.id, draft.type)

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from django.db import InterfaceError, OperationalError, transaction
 
-from effects import events, recovery, redaction, registry, rows, seam
+from effects import columns, events, recovery, redaction, registry, rows, seam
 from effects.contracts import AttemptOutcome
 from effects.contracts import EffectStatus as Status
 from effects.ledger import forgotten, incidents, pauses
@@ -40,16 +40,18 @@ def claim(
         return [_take_up(entry, registration, lease_seconds, paused) for entry in entries]
 
 
-def claim_if_due(registration: Registration, operation: Operation, lease_seconds: float) -> Step:
+def claim_if_due(
+    registration: Registration, operations: Sequence[Operation], lease_seconds: float
+) -> list[Step]:
     """A worker's claim. It respects the back-off, in case another worker came first."""
-    with opened("claim", {operation.id: operation.guard}) as book:
-        entry = book[operation.id]
-        operation = entry.operation
-        due = operation.due_at is not None and operation.due_at <= book.now
-        if not (due or _holder_is_dead(operation)):
-            return Step(operation)
-        paused = pauses.covers(operation.contract_name)
-        return _take_up(entry, registration, lease_seconds, paused)
+    with opened("claim", {each.id: each.guard for each in operations}) as book:
+        paused = pauses.covers(registration.contract.name)
+        return [
+            _take_up(entry, registration, lease_seconds, paused)
+            if _is_due(entry)
+            else Step(entry.operation)
+            for entry in (book[each.id] for each in operations)
+        ]
 
 
 def quarantine_if_overdue(operation_id: str) -> None:
@@ -80,14 +82,16 @@ def renew(claims: Sequence[Claim], lease_seconds: float) -> None:
         ).update(lease_until=until, due_at=until)
 
 
-def may_still_send(claim: Claim) -> bool:
-    """The sender's last look: its lease is live, and no pause has begun."""
-    found = rows.query(
-        "SELECT lease_until FROM effects_operation o WHERE id = %s AND lease_token = %s AND NOT "
+def may_still_send(claims: Sequence[Claim]) -> list[bool]:
+    """Each sender's last look: its lease is live, and no pause has begun."""
+    found = rows.query_in(
+        "SELECT id, lease_token, lease_until FROM effects_operation o WHERE id IN ({keys}) AND NOT "
         "EXISTS (SELECT 1 FROM effects_pause WHERE contract_name IN ('', o.contract_name))",
-        [claim.operation_id, claim.token],
+        [each.operation_id for each in claims],
     )
-    return bool(found) and seam.now() < rows.aware(found[0][0])
+    now = seam.now()
+    live = {(key, token) for key, token, until in found if token and now < columns.aware(until)}
+    return [(each.operation_id, each.token) in live for each in claims]
 
 
 def is_held(entry: Entry) -> bool:
@@ -222,6 +226,11 @@ def _stop_for_changed_bytes(entry: Entry) -> None:
     error = "The stored arguments no longer match their fingerprint."
     quarantine(entry, "bytes_changed", error)
     incidents.raise_on(entry, "bytes_changed", error)
+
+
+def _is_due(entry: Entry) -> bool:
+    due_at = entry.operation.due_at
+    return (due_at is not None and due_at <= entry.now) or _holder_is_dead(entry.operation)
 
 
 def _holder_is_dead(operation: Operation) -> bool:

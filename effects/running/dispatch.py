@@ -3,6 +3,8 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 from django.db import connection
 
@@ -12,7 +14,10 @@ from effects.ledger import answers, claims, outcomes
 from effects.ledger.values import Claim, Errand, Outcome, Request, Step
 from effects.models import Operation
 from effects.registry import Registration
-from effects.running import calls, leases, processes
+from effects.running import calls, leases, processes, sharing
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # An outcome exists only in this process until it is committed, so it is worth outwaiting a
 # database restart. After that the lease runs out and recovery takes over.
@@ -40,12 +45,14 @@ class Dispatcher:
     def recover(self, operation: Operation) -> Operation:
         """Do what is due for a recorded operation."""
         calls.refuse_open_transaction()
+        claim = partial(claims.claim_if_due, self.registration, lease_seconds=self.lease_seconds)
         if self.registration.contract.local:
             with seam.commit("local"):
-                step = claims.claim_if_due(self.registration, operation, self.lease_seconds)
-                step = self._run_locally(step)
+                step = self._run_locally(*claim([operation]))
+        elif operation.guard or self.registration.guard:
+            [step] = claim([operation])  # A guard has locks of its own, and may be slow.
         else:
-            step = claims.claim_if_due(self.registration, operation, self.lease_seconds)
+            [step] = self._shared("claim", claim, [operation])
         return self.finish(step)
 
     def finish(self, step: Step) -> Operation:
@@ -78,7 +85,10 @@ class Dispatcher:
 
     def _send(self, claim: Claim) -> Outcome:
         try:
-            allowed = claims.may_still_send(claim)
+            if claim.guard:  # It was claimed alone, so no other thread is in step with it.
+                [allowed] = claims.may_still_send([claim])
+            else:
+                [allowed] = self._shared("last look", claims.may_still_send, [claim])
         except databases.OUTAGES:
             allowed = False
         if not allowed:
@@ -91,10 +101,11 @@ class Dispatcher:
         return calls.send(self.registration, claim, record_late)
 
     def _record(self, sends: Sequence[tuple[Claim, Outcome]]) -> list[Operation]:
+        record = partial(outcomes.record, self.registration.contract)
         waits = iter(RECORD_WAITS_SECONDS)
         while True:
             try:
-                operations = outcomes.record(self.registration.contract, sends)
+                operations = self._shared("outcome", record, sends)
             except databases.OUTAGES:
                 if (seconds := next(waits, None)) is None:
                     raise
@@ -103,6 +114,9 @@ class Dispatcher:
             else:
                 processes.unfinished.difference_update(c.token for c, o in sends if o.stopped)
                 return operations
+
+    def _shared(self, name: str, work: sharing.Work[T, R], items: Sequence[T]) -> list[R]:
+        return sharing.run((name, id(self.registration)), work, items)
 
     def _run_locally(self, step: Step) -> Step:
         if step.claim is None or step.claim.errand is not Errand.SEND:

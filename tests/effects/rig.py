@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -11,6 +12,7 @@ from django.db import transaction
 
 import effects
 from effects import OutcomeProbeResult, events
+from effects.ledger import claims
 from effects.ledger.values import Request
 from effects.models import Incident, Operation
 from effects.registry import Registration
@@ -44,6 +46,15 @@ def begin(contract, handler, name="one"):
     [step] = dispatcher.begin([Request.of(contract, {"id": name})])
     assert step.claim
     return lambda: dispatcher.finish(step)
+
+
+def queue(contract, handler, names):
+    requests = [Request.of(contract, {"id": name}) for name in names]
+    claims.prepare(Registration(contract, handler), requests)
+
+
+def tally(name="fake"):
+    return Counter(Operation.objects.filter(contract_name=name).values_list("status", flat=True))
 
 
 def work(clock=None, seconds=0):

@@ -67,7 +67,4 @@ def test_a_sender_that_was_overtaken_cannot_renew_its_successors_lease(fake_cloc
     [second] = claims.claim(registration, [request], rig.LEASE_SECONDS)
     claims.renew([first.claim], 9999)
     assert rig.operation().lease_until == second.operation.lease_until
-    assert (claims.may_still_send(first.claim), claims.may_still_send(second.claim)) == (
-        False,
-        True,
-    )
+    assert claims.may_still_send([first.claim, second.claim]) == [False, True]

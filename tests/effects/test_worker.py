@@ -1,5 +1,4 @@
 import threading
-from collections import Counter
 from contextlib import contextmanager
 
 import pytest
@@ -8,27 +7,16 @@ from django.db import OperationalError, connection
 import effects
 from effects import ProbeStatus, seam, worker
 from effects.ledger import claims
-from effects.ledger.values import Request
 from effects.models import Incident, Operation
-from effects.registry import Registration
 from effects.running import bell, due
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
 from tests.effects import rig
-from tests.effects.rig import Crash, Gate
+from tests.effects.rig import Crash, Gate, queue, tally
 from tests.racing import closing_connections, together
 from tests.servers import DEADLINE_SECONDS, wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
-
-
-def queue(contract, handler, names):
-    requests = [Request.of(contract, {"id": name}) for name in names]
-    claims.prepare(Registration(contract, handler), requests)
-
-
-def tally(name="fake"):
-    return Counter(Operation.objects.filter(contract_name=name).values_list("status", flat=True))
 
 
 @contextmanager
@@ -156,7 +144,7 @@ def test_probes_back_off(fake_clock):
 
 
 def test_a_lease_too_short_to_send_under_does_not_make_the_worker_spin(fake_clock, monkeypatch):
-    monkeypatch.setattr(claims, "may_still_send", lambda claim: False)
+    monkeypatch.setattr(claims, "may_still_send", lambda held: [False])
     provider = FakeProvider()
     effects.register(provider.contract(), provider.send)
     queue(provider.contract(), provider.send, ["one"])

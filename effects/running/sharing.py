@@ -1,0 +1,93 @@
+"""Lets threads that need the same commit or query at about the same moment make it as one.
+
+Each thread still claims only what it is about to send, and sends it itself. Sharing decides
+nothing: if the shared work fails, each thread does its own.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from effects import redaction, seam
+
+T = TypeVar("T")
+R = TypeVar("R")
+#: One result for each item. It must be safe to repeat, as a failed commit may have gone through.
+Work = Callable[[Sequence[T]], list[R]]
+
+# How long a thread waits for the others: about what a commit of its own takes under load.
+LINGER_SECONDS = 0.005
+# Longer than a healthy commit holds a lock. After it, only the stuck operation goes on waiting.
+LOCK_WAIT_SECONDS = 0.1
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Group(Generic[T, R]):
+    work: Work[T, R]
+    items: list[T] = field(default_factory=list)
+    results: list[R] | None = None
+    ended: threading.Event = field(default_factory=threading.Event)
+
+    def run(self) -> None:
+        try:
+            if len(self.items) > 1:
+                with seam.impatient(LOCK_WAIT_SECONDS):
+                    self.results = self.work(self.items)
+        except Exception as error:
+            logger.info("Shared work failed, so each does its own: %s", redaction.describe(error))
+        finally:
+            self.ended.set()
+
+
+class Crew:
+    """Threads that do the same kind of job."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._at_work = 0
+        self._forming: dict[Hashable, _Group[Any, Any]] = {}
+
+    @contextmanager
+    def joined(self) -> Iterator[None]:
+        token = _crew.set(self)
+        with self._lock:
+            self._at_work += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._at_work -= 1
+            _crew.reset(token)
+
+    def run(self, kind: Hashable, work: Work[T, R], item: T) -> R:
+        """The last of the crew to come does the work, or else the first to tire of waiting."""
+        with self._lock:
+            group: _Group[T, R] = self._forming.setdefault(kind, _Group(work))
+            place = len(group.items)
+            group.items.append(item)
+            others_may_come = len(group.items) < self._at_work
+        if others_may_come:
+            group.ended.wait(LINGER_SECONDS)
+        with self._lock:
+            if leads := self._forming.get(kind) is group:
+                del self._forming[kind]
+        if leads:
+            group.run()
+        group.ended.wait()
+        return work([item])[0] if group.results is None else group.results[place]
+
+
+_crew: ContextVar[Crew | None] = ContextVar("crew", default=None)
+
+
+def run(kind: Hashable, work: Work[T, R], items: Sequence[T]) -> list[R]:
+    """`work(items)`. In a crew, a single item may go with others of the same `kind`."""
+    if len(items) == 1 and (crew := _crew.get()):
+        return [crew.run(kind, work, items[0])]
+    return work(items)

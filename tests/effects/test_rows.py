@@ -1,0 +1,72 @@
+import uuid
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
+
+import pytest
+from django.db import connection, models
+from django.test.utils import isolate_apps
+
+from effects import rows
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+NOON_IN_DELHI = datetime(2030, 1, 1, 12, tzinfo=timezone(timedelta(hours=5, minutes=30)))
+
+
+@pytest.fixture
+def tables():
+    """Like a host project's own user model, and a table that points to it."""
+    with isolate_apps("effects"):
+
+        class Member(models.Model):
+            key = models.UUIDField(primary_key=True, default=uuid.uuid4, db_column="Key")
+            active = models.BooleanField(default=True)
+            allowance = models.DecimalField(max_digits=6, decimal_places=2, default=Decimal("1.50"))
+
+            class Meta:
+                app_label = "effects"
+
+            def __str__(self):
+                return str(self.key)
+
+        class Grant(models.Model):
+            member = models.ForeignKey(Member, null=True, on_delete=models.PROTECT)
+            actions = models.JSONField(default=list)
+            until = models.DateTimeField(null=True)
+
+            class Meta:
+                app_label = "effects"
+
+            def __str__(self):
+                return str(self.member_id)
+
+        with connection.schema_editor() as editor:
+            editor.create_model(Member)
+            editor.create_model(Grant)
+        yield Member, Grant
+        with connection.schema_editor() as editor:
+            editor.delete_model(Grant)
+            editor.delete_model(Member)
+
+
+def test_a_row_reads_as_it_does_through_the_orm(tables):
+    members, grants = tables
+    member = members.objects.create(active=False)
+    grants.objects.create()
+    grants.objects.create(member=member, actions=["pay"], until=NOON_IN_DELHI)
+    grant = rows.last(grants)
+    assert (grant.member_id, grant.actions, grant.until) == (member.key, ["pay"], NOON_IN_DELHI)
+    found = rows.get(members, grant.member_id)
+    assert (found.key, found.active, found.allowance) == (member.key, False, Decimal("1.50"))
+
+
+def test_the_orm_finds_what_was_written(tables):
+    members, grants = tables
+    first, second = members.objects.create(), members.objects.create()
+    rows.insert(grants, [grants(member=first, actions=["pay"], until=NOON_IN_DELHI), grants()])
+    grant = grants.objects.get(member=first, until=datetime(2030, 1, 1, 6, 30, tzinfo=UTC))
+    grant.member = second
+    rows.update(grants, ("member_id",), ("member_id",), [(grant, [first.key])])
+    assert grants.objects.get(member=second).actions == ["pay"]
+    with pytest.raises(RuntimeError, match="changed while it was locked"):
+        rows.update(grants, ("member_id",), ("member_id",), [(grant, [first.key])])
