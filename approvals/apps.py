@@ -15,6 +15,7 @@ class ApprovalsConfig(AppConfig):
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
         from approvals.notifications import configuration, delivery, notices
         from effects import registry, triggers
+        from effects.management import base
         from effects.running import due
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
@@ -27,6 +28,7 @@ class ApprovalsConfig(AppConfig):
         # An app offers its actions by registering them in a module of this name.
         autodiscover_modules("actions")
         catalogue.load()
+        base.before_probing.append(catalogue.require_probes)
         register(checks.project)
         register(checks.pages, Tags.urls)
         register(checks.connectors)

@@ -11,6 +11,7 @@ from django.conf import settings
 from approvals import actions
 from effects import redaction, registry
 from effects.errors import InvalidInput, NotSent, UsageError
+from effects.management import base
 from effects.text import visible
 
 if TYPE_CHECKING:
@@ -18,16 +19,6 @@ if TYPE_CHECKING:
     from approvals.connectors.upstreams import Upstream
 
 FILE = "actions.toml"
-
-#: Commands that need no action, and that somebody on call must be able to run whatever is in the
-#: file. Any other process stops at a mistake: with actions missing, it would skip their probes.
-INDEPENDENT_COMMANDS = {
-    *("agent list", "agent revoke", "audit", "backup", "person", "policy history", "policy show"),
-    *("ledger acknowledge", "ledger confirm", "ledger events", "ledger incidents", "ledger list"),
-    *("ledger pause", "ledger resume"),
-}
-#: Commands that ask the provider first, and would take an unmade probe for one that found nothing.
-PROBING_COMMANDS = {"ledger authorize-retry", "ledger check", "ledger reject"}
 
 logger = logging.getLogger(__name__)
 
@@ -58,14 +49,10 @@ def load() -> None:
         _read(Path(folder) / FILE)
     except DefinitionError as error:
         unload()
-        if not _running(INDEPENDENT_COMMANDS):
+        # Any other process stops here: with actions missing, it would skip their probes.
+        if not base.can_do_without_actions(sys.argv):
             raise
         logger.warning("%s This command does not need the file, and goes on.", error)
-    if _running(PROBING_COMMANDS):
-        for action in loaded.defined:
-            if hasattr(action, "probe") and (faults := action.variables.faults):
-                advice = "Without it there is no probe. Set it as for `serve`, or use the desk."
-                raise DefinitionError(f"{FILE}: {_sentence(faults[0])} {advice}")
 
 
 def unload() -> None:
@@ -106,9 +93,11 @@ def prepare() -> list[str]:
     return refresh() + loaded.gaps
 
 
-def _running(commands: set[str]) -> bool:
-    """From the command line, because apps are loaded before Django has chosen a command."""
-    return any(" ".join(sys.argv[1:end]) in commands for end in (2, 3))
+def require_probes() -> None:
+    for action in loaded.defined:
+        if hasattr(action, "probe") and (faults := action.variables.faults):
+            advice = "Without it there is no probe. Set it as for `serve`, or use the desk."
+            raise DefinitionError(f"{FILE}: {_sentence(faults[0])} {advice}")
 
 
 def _read(path: Path) -> None:

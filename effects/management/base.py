@@ -6,6 +6,7 @@ from argparse import ArgumentParser, _SubParsersAction
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Literal
 
+from django.core.management import get_commands, load_command_class
 from django.core.management.base import BaseCommand, CommandError
 from django.core.serializers.json import DjangoJSONEncoder
 from django.db import OperationalError
@@ -14,6 +15,10 @@ from effects.errors import CounterfoilError
 from effects.text import visible
 
 Need = Literal["nothing", "reads", "writes"]
+
+#: Apps add functions that raise if this shell lacks something that a probe needs. A command that
+#: settles on the provider's answer would take an unmade probe for one that found nothing.
+before_probing: list[Callable[[], None]] = []
 
 
 class Command(BaseCommand):
@@ -40,6 +45,9 @@ class Command(BaseCommand):
         "--version",
     }
 
+    #: False for what somebody on call must be able to run even if no action can be loaded.
+    needs_actions = True
+
     def needs(self, options: Mapping[str, Any]) -> Need:
         """Say what this call needs of the ledger.
 
@@ -57,14 +65,13 @@ class Command(BaseCommand):
         help: str,
         *,
         needs: Need = "writes",
+        needs_actions: bool = True,
         json: bool = False,
     ) -> ArgumentParser:
         """Add a subcommand that calls `handler(**options)`, and return its parser."""
-        choices = next(
-            (action for action in parser._actions if isinstance(action, _SubParsersAction)), None
-        ) or parser.add_subparsers(dest="subcommand", required=True)
+        choices = _subcommands(parser) or parser.add_subparsers(dest="subcommand", required=True)
         subparser: ArgumentParser = choices.add_parser(name, help=help, description=help)
-        subparser.set_defaults(handler=handler, needs=needs)
+        subparser.set_defaults(handler=handler, needs=needs, needs_actions=needs_actions)
         if json:
             subparser.add_argument("--json", action="store_true", help="Print JSON.")
         return subparser
@@ -102,9 +109,31 @@ class Command(BaseCommand):
             self.stdout.write(_table(listed, columns or list(listed[0])))
 
 
+def can_do_without_actions(argv: Sequence[str]) -> bool:
+    """Whether this is the command line of a command, or subcommand, that has said so.
+
+    For an app that is still loading, before Django has chosen a command. The arguments are not
+    parsed, so that a wrong one is reported by the command itself.
+    """
+    if len(argv) < 2 or (app := get_commands().get(argv[1])) is None:
+        return False
+    if not isinstance(command := load_command_class(app, argv[1]), Command):
+        return False
+    if command.needs_actions and (known := _subcommands(command.create_parser(*argv[:2]))):
+        # Django's own options, such as --settings, come before the subcommand.
+        for word in argv[2:]:
+            if word in known.choices:
+                return not known.choices[word].get_default("needs_actions")
+    return not command.needs_actions
+
+
 def database_trouble(error: Exception) -> str:
     cause = str(error).partition("\n")[0]
     return f"The database cannot be used: {visible(cause)}"
+
+
+def _subcommands(parser: ArgumentParser) -> "_SubParsersAction[ArgumentParser] | None":
+    return next((each for each in parser._actions if isinstance(each, _SubParsersAction)), None)
 
 
 def _table(rows: Sequence[Mapping[str, object]], columns: Sequence[str]) -> str:

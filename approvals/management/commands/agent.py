@@ -32,12 +32,15 @@ class Command(base.Command):
             metavar="TIME",
             help="When the delegation ends, with its zone, as 2030-01-31T18:00Z.",
         )
-        self.add_subcommand(parser, "list", self.show, "List agents.", needs="reads", json=True)
-        for name, handler, summary in (
-            ("rotate", self.rotate, "Replace an agent's token and print the new one."),
-            ("revoke", self.revoke, "End an agent for good, and deny its open plans."),
-        ):
-            self.add_subcommand(parser, name, handler, summary).add_argument("name", metavar="NAME")
+        self.add_subcommand(
+            parser, "list", self.show, "List agents.", needs="reads", needs_actions=False, json=True
+        )
+        summary = "Replace an agent's token and print the new one."
+        rotate = self.add_subcommand(parser, "rotate", self.rotate, summary)
+        summary = "End an agent for good, and deny its open plans."
+        revoke = self.add_subcommand(parser, "revoke", self.revoke, summary, needs_actions=False)
+        for subparser in (rotate, revoke):
+            subparser.add_argument("name", metavar="NAME")
 
     def add(
         self,

@@ -26,6 +26,7 @@ MAX_CHECKPOINT_CHARACTERS = 64 * 1024
 
 class Command(base.Command):
     help = "Sign, export and verify the history."
+    needs_actions = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         verify = self.add_subcommand(

@@ -11,6 +11,7 @@ from effects.text import visible
 
 class Command(base.Command):
     help = "Copy a SQLite home, secrets included, into a new folder. The server may keep running."
+    needs_actions = False
 
     def needs(self, options: Mapping[str, Any]) -> base.Need:
         return "nothing"  # Not "reads": a ledger must be copied before an upgrade migrates it.

@@ -14,6 +14,7 @@ from effects.web.roles import Role
 
 class Command(base.Command):
     help = "Add and list people, and manage how they sign in."
+    needs_actions = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add = self.add_subcommand(parser, "add", self.add, "Add a person.")

@@ -1,5 +1,6 @@
 import sys
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +26,10 @@ class Command(base.Command):
         check.add_argument("--strict", action="store_true", help="Fail on warnings as well.")
         for each in (activate, check):
             each.add_argument("file", metavar="FILE", help="A TOML file, or - for standard input.")
-        show = self.add_subcommand(
-            parser, "show", self.show, "Print the active policy.", needs="reads", json=True
-        )
+        reader = partial(self.add_subcommand, parser, needs="reads", needs_actions=False, json=True)
+        show = reader("show", self.show, "Print the active policy.")
         show.add_argument("--revision", type=int, metavar="NUMBER", help="Print this one instead.")
-        self.add_subcommand(
-            parser, "history", self.history, "List the revisions.", needs="reads", json=True
-        )
+        reader("history", self.history, "List the revisions.")
 
     def activate(self, *, file: str, **options: Any) -> None:
         # What a failed export or pipe leaves. Activating it would deny every open plan for good.

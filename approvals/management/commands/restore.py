@@ -31,6 +31,7 @@ Whatever is proposed until {hours} h after the pause ends is treated as perhaps 
 
 class Command(base.Command):
     help = "Bring a backup back, paused, and in doubt of whatever may have been sent since."
+    needs_actions = False
 
     def needs(self, options: Mapping[str, Any]) -> base.Need:
         return "nothing"

@@ -40,15 +40,21 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         def reader(name: str, handler: Callable[..., None], help: str) -> ArgumentParser:
-            return self.add_subcommand(parser, name, handler, help, needs="reads", json=True)
+            return self.add_subcommand(
+                parser, name, handler, help, needs="reads", needs_actions=False, json=True
+            )
 
-        def writer(name: str, handler: Callable[..., None], help: str) -> ArgumentParser:
-            subparser = self.add_subcommand(parser, name, handler, help)
+        def writer(
+            name: str, handler: Callable[..., None], help: str, **more: Any
+        ) -> ArgumentParser:
+            subparser = self.add_subcommand(parser, name, handler, help, **more)
             subparser.add_argument("--actor", default=terminal.actor(), help="Default: you.")
             return subparser
 
-        def resolver(name: str, handler: Callable[..., None], help: str) -> ArgumentParser:
-            subparser = self.add_subcommand(parser, name, handler, help)
+        def resolver(
+            name: str, handler: Callable[..., None], help: str, **more: Any
+        ) -> ArgumentParser:
+            subparser = self.add_subcommand(parser, name, handler, help, **more)
             subparser.add_argument("name", metavar="ID", help=ID_HELP)
             subparser.add_argument("--actor", required=True, help="Who decides.")
             subparser.add_argument("--reason", required=True, help="What you saw.")
@@ -68,7 +74,9 @@ class Command(base.Command):
         check = writer("check", self.check_now, "Probe the provider about one operation now.")
         check.add_argument("name", metavar="ID", help=ID_HELP)
 
-        confirm = resolver("confirm", self.confirm, "Record that it was applied.")
+        confirm = resolver(
+            "confirm", self.confirm, "Record that it was applied.", needs_actions=False
+        )
         confirm.add_argument("--output-json", help="The result that its caller will get.")
         confirm.add_argument("--provider-operation-id", help="The provider's ID for it.")
         for subparser in (
@@ -81,14 +89,17 @@ class Command(base.Command):
                 help="State that every earlier sender has stopped.",
             )
 
-        pause = writer("pause", self.pause, "Stop sending. Probes go on.")
+        pause = writer("pause", self.pause, "Stop sending. Probes go on.", needs_actions=False)
         pause.add_argument("--reason", default="", help="Shown on the desk.")
-        for subparser in (pause, writer("resume", self.resume, "Lift one pause.")):
+        resume = writer("resume", self.resume, "Lift one pause.", needs_actions=False)
+        for subparser in (pause, resume):
             subparser.add_argument("action", nargs="?", help="Default: every action.")
 
         incident_list = reader("incidents", self.list_incidents, "List the open incidents.")
         incident_list.add_argument("--all", action="store_true", help="Acknowledged ones too.")
-        acknowledge = writer("acknowledge", self.acknowledge, "Take an incident off the desk.")
+        acknowledge = writer(
+            "acknowledge", self.acknowledge, "Take an incident off the desk.", needs_actions=False
+        )
         acknowledge.add_argument("incident", type=int, help="Its number in `ledger incidents`.")
         acknowledge.add_argument("--note", default="", help="What was done about it.")
 
@@ -201,6 +212,8 @@ class Command(base.Command):
 
     def _ask(self, name: str, move: Callable[[str], Operation]) -> None:
         """Make a move that asks the provider first, and print both its answers and the result."""
+        for check in base.before_probing:
+            check()
         operation_id = _recorded(name)
         seen = events.history(events.stream_of(operation_id)).count()
         try:

@@ -1,6 +1,7 @@
 import re
 
 import pytest
+from django.core.management import CommandError, call_command
 
 from approvals.connectors import catalogue
 from effects import redaction
@@ -154,7 +155,15 @@ def test_a_file_that_cannot_be_understood_says_why(define, gateway, text, messag
     assert message in str(raised.value)
 
 
-@pytest.mark.parametrize("command", ["ledger pause refund", "ledger list", "audit verify"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("agent list", "agent revoke", "audit verify", "backup copy", "person add", "restore"),
+        *("ledger acknowledge", "ledger confirm", "ledger events", "ledger incidents"),
+        *("ledger list", "ledger pause check", "ledger --settings shop pause", "ledger resume"),
+        *("policy history", "policy show"),
+    ],
+)
 def test_a_command_that_needs_no_action_is_only_warned_of_a_mistake(
     define, monkeypatch, caplog, command
 ):
@@ -163,14 +172,33 @@ def test_a_command_that_needs_no_action_is_only_warned_of_a_mistake(
     assert "upstreams.files: needs either" in caplog.text
 
 
-@pytest.mark.parametrize("command", ["ledger check", "ledger reject", "ledger authorize-retry"])
-def test_an_operators_shell_that_cannot_probe_settles_nothing(version, monkeypatch, command):
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("ledger check pause", "ledger reject", "ledger authorize-retry", "ledger import"),
+        *("agent add", "policy activate", "ledger", "worker", "migrate", "shop.wsgi", ""),
+    ],
+)
+def test_any_other_process_stops_at_a_mistake(define, monkeypatch, command):
     monkeypatch.setattr("sys.argv", ["counterfoil", *command.split()])
-    assert version() and version(REFUND, PAY_TOKEN="")  # Without a probe, none is skipped.
-    with pytest.raises(catalogue.DefinitionError, match=r"PAY_TOKEN is not set.* no probe"):
-        version(PAY_TOKEN="")
     with pytest.raises(catalogue.DefinitionError, match="not valid TOML"):
-        version("[actions")
+        define("[actions")
+
+
+@pytest.mark.django_db
+@pytest.mark.parametrize("move", ["check", "reject", "authorize-retry"])
+def test_an_operators_shell_that_cannot_probe_settles_nothing(version, move):
+    statement = [] if move == "check" else ["--reason=Gone", "--evidence-reference=T-1"]
+
+    def refusal():
+        with pytest.raises(CommandError) as raised:
+            call_command("ledger", "--settings=tests.settings", move, "x", "--actor=o", *statement)
+        return str(raised.value)
+
+    assert version() and "no operation" in refusal()
+    # Without a probe, none is skipped.
+    assert version(REFUND, PAY_TOKEN="") and "no operation" in refusal()
+    assert version(PAY_TOKEN="") and re.search("PAY_TOKEN is not set.* no probe", refusal())
 
 
 def test_a_file_left_in_the_working_folder_is_pointed_out(define, settings, monkeypatch, tmp_path):

@@ -69,6 +69,15 @@ def test_a_restored_home_has_what_was_committed_and_is_paused(original, backup, 
     assert "never overwrites" in refusal(site, "restore", backup)
 
 
+def test_a_backup_taken_with_a_mistake_in_its_actions_is_restored(original, site, tmp_path):
+    shutil.copytree(original.home, home := tmp_path / "old-home")
+    (home / "actions.toml").write_text("[actions")
+    site.run("backup", "copy", COUNTERFOIL_HOME=str(home))
+
+    assert "All sending is paused" in site.run("restore", "copy").stdout
+    assert "not valid TOML" in refusal(site, "worker", "--once")
+
+
 def test_a_backup_that_fails_leaves_nothing(site):
     site.home.mkdir()
     (site.home / "ledger.sqlite3").write_text("This is no database.")
