@@ -1,6 +1,7 @@
 """Who may do what: actions, plans, policy and approvals. Importing it needs no Django settings."""
 
-from approvals.actions import Action, Amount, Arguments, Reading, register
+from approvals.actions import Action, Reading, register
+from approvals.arguments import Amount, Arguments
 from approvals.plans import PlanDocument
 
 __all__ = ["Action", "Amount", "Arguments", "PlanDocument", "Reading", "register"]

@@ -2,22 +2,21 @@
 
 import difflib
 import inspect
-import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
+from approvals.arguments import validated
 from approvals.plans import PlanDocument
-from effects import canonical, registry
+from effects import registry
 from effects.contracts import EffectContract, UnknownOutcomePolicy
 from effects.errors import InvalidInput, UsageError
-from effects.money import format_money, is_currency
+from effects.money import MAX_AMOUNT_MINOR, format_money, is_currency
 from effects.text import visible
 
-MAX_AMOUNT_MINOR = 2**63 - 1
 MAX_PAYEE_CHARACTERS = 255
 PERMIT_GUARD = "permit"
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
@@ -30,15 +29,6 @@ _PARAMETERS = {
     "read": ("arguments",),
     "query": ("arguments",),
 }
-
-#: Money in minor units.
-Amount = Annotated[int, pydantic.Field(ge=1, le=MAX_AMOUNT_MINOR)]
-
-
-class Arguments(pydantic.BaseModel):
-    """Base for an action's arguments: no unknown field, and no value of a merely similar type."""
-
-    model_config = pydantic.ConfigDict(strict=True, extra="forbid")
 
 
 @dataclass(frozen=True)
@@ -90,16 +80,7 @@ class Action:
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments with their defaults, or `InvalidInput` naming the field."""
-        try:
-            # As JSON, so that dates and UUIDs may come as the strings that JSON has for them.
-            model = self.Arguments.model_validate_json(
-                canonical.encode(arguments, "arguments"), strict=True, extra="forbid"
-            )
-        except pydantic.ValidationError as error:
-            raise _first_fault(error) from None
-        checked = model.model_dump(mode="json", by_alias=True)
-        _refuse_lookalike_numbers(arguments, checked, "arguments")
-        return checked
+        return validated(self.Arguments, arguments)
 
     def read(self, arguments: Mapping[str, Any]) -> Reading:
         """Read the destination. `InvalidInput` refuses the proposal; any other error is a 503."""
@@ -292,25 +273,3 @@ def _given_a_plan(method: Callable[..., Any] | None) -> Callable[..., Any] | Non
     if method is None:
         return None
     return lambda plan, *args, **kwargs: method(PlanDocument.from_value(plan), *args, **kwargs)
-
-
-def _first_fault(error: pydantic.ValidationError) -> InvalidInput:
-    # An unknown field is often a misspelling of the one that is then missing.
-    fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    path = ".".join(["arguments", *(visible(str(part)[:80]) for part in fault["loc"])])
-    message = {"extra_forbidden": "is not a field of this action", "missing": "is required"}.get(
-        fault["type"], fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    )
-    return InvalidInput(message, path)
-
-
-def _refuse_lookalike_numbers(given: object, checked: object, path: str) -> None:
-    """Even in strict mode, pydantic takes `true` and `1.0` for `Literal[1]`."""
-    if isinstance(given, dict) and isinstance(checked, dict):
-        for key in given.keys() & checked.keys():
-            _refuse_lookalike_numbers(given[key], checked[key], f"{path}.{visible(key)}")
-    elif isinstance(given, list) and isinstance(checked, list):
-        for index, pair in enumerate(zip(given, checked, strict=False)):
-            _refuse_lookalike_numbers(*pair, f"{path}.{index}")
-    elif type(checked) in (int, bool) and type(given) is not type(checked) and given == checked:
-        raise InvalidInput(f"must be written as {json.dumps(checked)}", path)

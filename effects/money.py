@@ -9,7 +9,7 @@ from babel import numbers
 from effects.errors import InvalidInput
 from effects.text import visible
 
-_LARGEST_MINOR = 2**63 - 1
+MAX_AMOUNT_MINOR = 2**63 - 1
 _LONGEST_TEXT = 64  # Well above the largest amount with every separator.
 
 # A BOM, the typographer's apostrophe, and the full-width and Arabic separators.
@@ -73,8 +73,8 @@ def parse_money(text: str, currency: str) -> int:
     amount_minor = _minor(match["whole"], match["fraction"] or "", decimals)
     if amount_minor is None:
         raise InvalidInput(f"{currency} amounts have {decimals or 'no'} decimal places.")
-    if amount_minor > _LARGEST_MINOR:
-        raise InvalidInput(f"The largest amount is {format_money(_LARGEST_MINOR, currency)}.")
+    if amount_minor > MAX_AMOUNT_MINOR:
+        raise InvalidInput(f"The largest amount is {format_money(MAX_AMOUNT_MINOR, currency)}.")
     return amount_minor
 
 

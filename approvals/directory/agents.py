@@ -21,7 +21,7 @@ from approvals.statuses import OPEN
 from effects import canonical, events, seam
 from effects.contracts import MAX_SECONDS, check_name
 from effects.errors import InvalidInput, NotFound, Refused
-from effects.money import is_currency
+from effects.money import MAX_AMOUNT_MINOR, is_currency
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
@@ -168,7 +168,7 @@ def _refuse_revoked(agent: Agent) -> None:
 def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: str) -> Delegation:
     names = sorted({actions.named(name).name for name in grant.actions})
     limit, currency = grant.limit_minor, grant.limit_currency
-    if limit is not None and not 1 <= limit <= actions.MAX_AMOUNT_MINOR:
+    if limit is not None and not 1 <= limit <= MAX_AMOUNT_MINOR:
         raise InvalidInput("must be above zero and fit in 63 bits", "limit")
     if (limit is None) != (currency is None) or (
         currency is not None and not is_currency(currency)

@@ -8,12 +8,12 @@ from enum import StrEnum
 from typing import Any, NoReturn, TypeVar
 
 from approvals import textfiles
-from approvals.actions import MAX_AMOUNT_MINOR, Action
+from approvals.actions import Action
 from approvals.policy.rules import DEFAULT_EXPIRES_SECONDS, Cap, Per, Policy, Rule, Then
 from effects.canonical import MAX_INTEGER_BITS, storable
 from effects.contracts import MAX_SECONDS
 from effects.errors import InvalidInput
-from effects.money import is_currency
+from effects.money import MAX_AMOUNT_MINOR, is_currency
 from effects.text import visible
 
 E = TypeVar("E", bound=StrEnum)

@@ -1,0 +1,56 @@
+"""Arguments checked against a pydantic model, more strictly than pydantic would. Pure."""
+
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import pydantic
+
+from effects import canonical
+from effects.errors import InvalidInput
+from effects.money import MAX_AMOUNT_MINOR
+from effects.text import visible
+
+#: Money in minor units.
+Amount = Annotated[int, pydantic.Field(ge=1, le=MAX_AMOUNT_MINOR)]
+
+
+class Arguments(pydantic.BaseModel):
+    """Base for an action's arguments: no unknown field, and no value of a merely similar type."""
+
+    model_config = pydantic.ConfigDict(strict=True, extra="forbid")
+
+
+def validated(shape: type[pydantic.BaseModel], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        # As JSON, so that dates and UUIDs may come as the strings that JSON has for them.
+        model = shape.model_validate_json(
+            canonical.encode(arguments, "arguments"), strict=True, extra="forbid"
+        )
+    except pydantic.ValidationError as error:
+        raise _first_fault(error) from None
+    checked = model.model_dump(mode="json", by_alias=True)
+    _refuse_lookalike_numbers(arguments, checked, "arguments")
+    return checked
+
+
+def _first_fault(error: pydantic.ValidationError) -> InvalidInput:
+    # An unknown field is often a misspelling of the one that is then missing.
+    fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    path = ".".join(["arguments", *(visible(str(part)[:80]) for part in fault["loc"])])
+    message = {"extra_forbidden": "is not a field of this action", "missing": "is required"}.get(
+        fault["type"], fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    )
+    return InvalidInput(message, path)
+
+
+def _refuse_lookalike_numbers(given: object, checked: object, path: str) -> None:
+    """Even in strict mode, pydantic takes `true` and `1.0` for `Literal[1]`."""
+    if isinstance(given, dict) and isinstance(checked, dict):
+        for key in given.keys() & checked.keys():
+            _refuse_lookalike_numbers(given[key], checked[key], f"{path}.{visible(key)}")
+    elif isinstance(given, list) and isinstance(checked, list):
+        for index, pair in enumerate(zip(given, checked, strict=False)):
+            _refuse_lookalike_numbers(*pair, f"{path}.{index}")
+    elif type(checked) in (int, bool) and type(given) is not type(checked) and given == checked:
+        raise InvalidInput(f"must be written as {json.dumps(checked)}", path)
