@@ -17,6 +17,7 @@ _PUNCTUATION = str.maketrans("\ufeff\u2019\uff0c\uff0e\u066c\u066b", " ',.,.")
 
 # Babel gives the decimals in everyday use. Providers count in ISO 4217's minor units, and for
 # these currencies the difference would show an amount a hundred or a thousand times too large.
+# With them, every minor unit in ISO's list of 2026-01-01 is matched. SLL is no longer listed.
 _ISO_DECIMALS = {"IQD": 3} | dict.fromkeys(
     (
         *("AFN", "ALL", "COP", "HUF", "IDR", "IRR", "KPW", "LAK", "LBP"),
