@@ -5,7 +5,7 @@ import logging
 import re
 import smtplib
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import UTC, datetime
 from email.utils import format_datetime
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -90,7 +90,9 @@ def _decoded(words: bytes | str) -> str:
 def _signed(message: Message, now: datetime) -> dict[str, str]:
     from standardwebhooks import Webhook  # Most commands have no need of it, or of httpx.
 
-    signers = [Webhook(secret) for secret in configuration.secrets()]
+    # Its release 1.0 refuses base64 without padding, and takes any time for one in UTC.
+    now = now.astimezone(UTC)
+    signers = [Webhook(f"{secret}==") for secret in configuration.secrets()]
     return {
         "webhook-id": str(message),
         "webhook-timestamp": str(int(now.timestamp())),

@@ -1,6 +1,7 @@
 import base64
 import logging
 import threading
+from zoneinfo import ZoneInfo
 
 import pytest
 from django.core import checks
@@ -44,6 +45,16 @@ def test_the_signature_holds_for_each_secret_in_use_and_no_other(gateway, webhoo
     announce()
     gateway.work()
     assert len(webhook.events()) == len(webhook.events(OTHER_SECRET)) == 1
+
+
+def test_a_secret_needs_no_padding_and_a_clock_no_particular_zone(
+    gateway, webhook, settings, fake_clock
+):
+    settings.COUNTERFOIL_WEBHOOK_SECRET = SECRET.rstrip("=")
+    fake_clock.time = fake_clock.time.astimezone(ZoneInfo("Asia/Tokyo"))
+    announce()
+    gateway.work()
+    assert len(webhook.events()) == 1
 
 
 def test_a_retry_has_the_same_id_and_body_and_a_fresh_timestamp(gateway, webhook, fake_clock):
