@@ -65,6 +65,8 @@ def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
     if form.is_valid():
         decision = form.cleaned_data["decision"]
         try:
+            # The page always sends `warned`. A script that posts only the documented fields was
+            # shown no page that could have gone stale.
             if decision == "approve" and "warned" in request.POST:
                 _refuse_unseen_warnings(plan, person, request.POST["warned"].split())
             messages.success(request, _decide(plan, person, **form.cleaned_data))

@@ -151,6 +151,12 @@ def test_a_warning_that_arose_while_the_page_was_open_must_be_seen(gateway, appr
     assert (approve_from(refused).status_code, gateway.status(plan)) == (302, "approved")
 
 
+def test_the_documented_fields_alone_approve_a_plan_that_has_warnings(gateway, approver, page_of):
+    assert warnings(page_of(plan := gateway.propose()))
+    assert decide(approver, plan, warned="").status_code == 409
+    assert (decide(approver, plan).status_code, gateway.status(plan)) == (302, "approved")
+
+
 def test_a_fact_that_has_gone_stale_is_named_with_both_values(gateway, page_of):
     plan = gateway.propose()
     gateway.transfer.facts["payee_name"], gateway.transfer.expected["payee"] = "Other", 2
