@@ -106,7 +106,8 @@ def fullest(cap: Cap, now: datetime) -> list[Share]:
         names = {str(person.pk): person.get_username() for person in people}
     elif cap.per is Per.PAYEE:  # Counted in a plain spelling, and shown as a plan had it.
         spellings = reservations.values_list("plan__payee", flat=True)
-        names = {key: str(spellings.filter(payee=key)[0]) for key in used if key}
+        # There is none if the payee's last reservation has been released meanwhile.
+        names = {key: str(each) for key in used if key for each in spellings.filter(payee=key)[:1]}
     return [Share(names.get(key, key), amount, cap.total_minor) for key, amount in used.items()]
 
 

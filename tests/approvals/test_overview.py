@@ -6,6 +6,8 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from approvals import decisions, proposals
+from approvals.authority import caps
+from approvals.models import Reservation
 from approvals.pages import chart, overview
 from approvals.policy import revisions
 from effects import EffectRejected
@@ -101,8 +103,8 @@ def test_cap_use_shows_the_fullest_scopes_within_the_window(gateway, page, fake_
     fake_clock.advance(DAY)
     for number, amount in enumerate([100_000, 399_999, 200_000, 300_000]):
         gateway.propose(f"today-{number}", amount, payee=f"SUP-{number}")
-    caps = revisions.policy_of(revisions.active()).caps
-    shares = [overview.fullest(cap, fake_clock.now()) for cap in caps]
+    policy = revisions.policy_of(revisions.active())
+    shares = [overview.fullest(cap, fake_clock.now()) for cap in policy.caps]
 
     assert [[(share.scope, share.percent) for share in each] for each in shares] == [
         [("SUP-1", 39), ("SUP-3", 30), ("SUP-2", 20)],
@@ -110,6 +112,20 @@ def test_cap_use_shows_the_fullest_scopes_within_the_window(gateway, page, fake_
         [(None, 99)],
     ]
     assert "at most EUR 10,000.00 within 24 hours" in page()
+
+
+def test_a_plan_may_release_its_share_of_a_cap_while_it_is_counted(gateway, page, monkeypatch):
+    gateway.activate(POLICY + CAP.format(per="payee"))
+    plan, total = gateway.propose("gone", 1000, payee="SUP-7"), caps.total
+
+    def total_and_release(priced):
+        amount_minor = total(priced)
+        if priced.model is Reservation:
+            caps.release(plan)
+        return amount_minor
+
+    monkeypatch.setattr(caps, "total", total_and_release)
+    assert "sup-7" in page()
 
 
 def test_the_queries_do_not_grow_with_the_plans(gateway, page):
