@@ -86,9 +86,7 @@ class Schema:
         return dict(self.document.get("properties", {}))
 
     def always_has(self, name: str) -> bool:
-        declared = self.properties.get(name)
-        defaulted = isinstance(declared, dict) and "default" in declared
-        return defaulted or name in self.document.get("required", ())
+        return _has_default(self.properties.get(name)) or name in self.document.get("required", ())
 
     def published(self) -> Part:
         if _is_open([self.document], top=True):
