@@ -147,7 +147,7 @@ def test_the_runbooks_commands_are_understood():
     for line in lines:
         arguments = shlex.split(line, comments=True)[2:]
         arguments = ["pay" if each == "payment_capture" else each for each in arguments]
-        if "buyer/capture-1" in arguments:
+        if "bot/capture-1" in arguments:
             name = f"buyer/{lines.index(line)}"
             arguments[1] = scene.lose(name, committed=False).id
         if arguments[0] == "acknowledge":
