@@ -26,9 +26,12 @@ FIRST_STEPS = """\
 Nobody can sign in yet. In another terminal, with the same settings:
 
   1. Describe your actions in {home}/actions.toml
-  2. {script} person add NAME --role approver
-  3. {script} policy activate FILE
-  4. {script} agent add NAME --for PERSON"""
+  2. {script} person add APPROVER --role approver
+  3. {script} person add BUYER
+  4. {script} policy activate FILE
+  5. {script} agent add NAME --for BUYER
+
+It takes two people, because nobody approves what their own agent proposes."""
 
 
 class Command(base.Command):
