@@ -26,7 +26,7 @@ class FilterForm(forms.Form):
         choices=[("", "Any"), *((s.value, s.replace("_", " ").capitalize()) for s in Status)],
     )
     order = forms.ChoiceField(
-        required=False, choices=[("", "Expiring first"), ("newest", "Newest first")]
+        label="Sort", required=False, choices=[("", "Expiring first"), ("newest", "Newest first")]
     )
 
     def __init__(self, data: Any, *, waiting: bool) -> None:
