@@ -35,7 +35,7 @@ def propose(
     if recorded := rows.find(Plan, "id", plan_id):
         return _replay(recorded, action, arguments), True
 
-    delegation = agent.delegations.select_related("subject").latest("id")
+    delegation = delegations.latest(agent.name)
     plan = drafting.draft(plan_id, delegation, actions.named(action), arguments, note)
     with cases.opened("propose", plan) as case:
         if case.plan is not plan:  # The same call, sent twice at once.
@@ -90,7 +90,7 @@ def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
     definition = actions.named(action)
     if not definition.read_only:
         raise InvalidInput(f"{action} writes, so it must be proposed", "action")
-    delegation = agent.delegations.select_related("subject").latest("id")
+    delegation = delegations.latest(agent.name)
     if refusal := delegations.refusal_of_action(delegation, action, seam.now()):
         raise refusal
     checked = definition.validate(arguments)

@@ -97,7 +97,7 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
 
 
 def delegated_actions(agent: Agent) -> list[ActionInfo]:
-    delegation = agent.delegations.select_related("subject").latest("id")
+    delegation = delegations.latest(agent.name)
     if delegations.lapse(delegation, seam.now()):
         return []
     return [

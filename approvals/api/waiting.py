@@ -14,8 +14,9 @@ from approvals.models import Agent
 from effects.running import bell
 
 DEFAULT_MAX_WAITERS = 200
-# A ring can be lost, and nothing rings for an expiry while no worker runs.
-LOOK_AGAIN_SECONDS = 3
+# A ring can be lost, and nothing rings for an expiry while no worker runs. Both are rare, and
+# each look opens a database connection, for every one of the waiters.
+LOOK_AGAIN_SECONDS = 10
 
 _lock = threading.Lock()
 _waiters = 0

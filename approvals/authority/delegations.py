@@ -1,4 +1,4 @@
-"""Whether a delegation covers a plan."""
+"""Reading a delegation, and whether it covers a plan."""
 
 from datetime import datetime
 
@@ -15,6 +15,12 @@ def get(delegation_id: int) -> Delegation:
     delegation = rows.get(Delegation, delegation_id)
     delegation.subject = rows.get(get_user_model(), delegation.subject_id)
     return delegation
+
+
+def latest(agent_name: str) -> Delegation:
+    """The agent's live delegation, or else the one that it had last."""
+    sql = "SELECT MAX(id) FROM approvals_delegation WHERE agent_id = %s"
+    return get(rows.query(sql, [agent_name])[0][0])
 
 
 def lapse(delegation: Delegation, now: datetime) -> Refused | None:

@@ -18,7 +18,7 @@ from approvals.authority import delegations, locks, transitions
 from approvals.directory import history
 from approvals.models import Agent, Delegation, Plan
 from approvals.statuses import OPEN
-from effects import canonical, events, seam
+from effects import canonical, events, rows, seam
 from effects.contracts import MAX_SECONDS, check_name
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.money import MAX_AMOUNT_MINOR, is_currency
@@ -103,8 +103,8 @@ def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> st
 
 
 def authenticate(token: str) -> Agent | None:
-    digest = canonical.digest(canonical.storable(token))
-    return Agent.objects.filter(token_digest=digest, revoked_at=None).first()
+    agent = rows.find(Agent, "token_digest", canonical.digest(canonical.storable(token)))
+    return agent if agent and agent.revoked_at is None else None
 
 
 def rotate(name: str, *, actor: str, seen: int | None = None) -> str:
