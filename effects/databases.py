@@ -20,7 +20,6 @@ CONNECTION_AGE_SECONDS = 600
 # A commit takes milliseconds. A process that is silent inside one for a default lease is frozen
 # or cut off, and the server ends its session to free its locks.
 IDLE_IN_TRANSACTION_SECONDS = 30
-PREPARE_AFTER_USES = 5
 
 #: The database's own failures, which may pass. The driver calls it an internal error when a
 #: server is read-only, or has ended a session that was idle in a transaction.
@@ -49,8 +48,6 @@ def configuration(location: str | Path) -> dict[str, Any]:
         raise ImproperlyConfigured("The database URL must start with postgres:// or sqlite://.")
     options = entry.setdefault("OPTIONS", {})
     options.setdefault("connect_timeout", CONNECT_TIMEOUT_SECONDS)
-    # The driver prepares only the statements of `rows`. Planning them costs more than running them.
-    options.setdefault("prepare_threshold", PREPARE_AFTER_USES)
     options["options"] = _session(options.get("options", ""))
     return entry
 
