@@ -37,7 +37,7 @@ def load(model: type[M], name: str, keys: Sequence[object]) -> list[M]:
     for _, convert in by.writers:
         keys = [convert(key) for key in keys]
     wanted = columns.of(model, connection.vendor)
-    sql = f"{_select(model, wanted.quoted)} WHERE {by.quoted[0]} IN ({{keys}})"
+    sql = f"{_select(connection, model, wanted)} WHERE {by.quoted[0]} IN ({{keys}})"
     return [_instance(model, wanted, row) for row in _query_in(connection, sql, keys)]
 
 
@@ -56,7 +56,8 @@ def last(model: type[M]) -> M | None:
     """The row with the highest primary key."""
     connection = connections[DEFAULT_DB_ALIAS]
     wanted = columns.of(model, connection.vendor)
-    sql = f'{_select(model, wanted.quoted)} ORDER BY "{model._meta.pk.column}" DESC LIMIT 1'
+    key = model._meta.pk.column
+    sql = f'{_select(connection, model, wanted)} ORDER BY "{key}" DESC LIMIT 1'
     return next((_instance(model, wanted, row) for row in _query(connection, sql, ())), None)
 
 
@@ -91,8 +92,9 @@ def update(
         raise RuntimeError(f"A row of {model._meta.db_table} changed while it was locked.")
 
 
-def _select(model: type[M], quoted: Sequence[str]) -> str:
-    return f'SELECT {", ".join(quoted)} FROM "{model._meta.db_table}"'
+def _select(connection: BaseDatabaseWrapper, model: type[M], read: columns.Columns) -> str:
+    table = connection.ops.quote_name(model._meta.db_table)
+    return f"SELECT {', '.join(read.quoted)} FROM {table}"
 
 
 @cache
@@ -142,6 +144,7 @@ def _cursor(connection: BaseDatabaseWrapper, sql: str) -> tuple[Any, str]:
 
     Django's costs more than SQLite's work, and quotes PostgreSQL's parameters in Python.
     """
+    connection.close_if_health_check_failed()
     watched = connection.execute_wrappers or connection.queries_logged or connection.needs_rollback
     if watched or connection.connection is None:
         return connection.cursor(), sql

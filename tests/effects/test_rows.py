@@ -3,10 +3,12 @@ from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 
 import pytest
-from django.db import connection, models
+from django.db import close_old_connections, connection, models
 from django.test.utils import isolate_apps
 
 from effects import rows
+from tests.racing import together
+from tests.servers import ON_POSTGRESQL
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -25,6 +27,7 @@ def tables():
 
             class Meta:
                 app_label = "effects"
+                db_table = '"public"."member"' if ON_POSTGRESQL else "member"
 
             def __str__(self):
                 return str(self.key)
@@ -70,3 +73,15 @@ def test_the_orm_finds_what_was_written(tables):
     assert grants.objects.get(member=second).actions == ["pay"]
     with pytest.raises(RuntimeError, match="changed while it was locked"):
         rows.update(grants, ("member_id",), ("member_id",), [(grant, [first.key])])
+
+
+@pytest.mark.postgresql
+def test_a_kept_connection_that_has_died_is_replaced_at_the_next_request(monkeypatch):
+    connection.close()
+    monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", 600)
+    monkeypatch.setitem(connection.settings_dict, "CONN_HEALTH_CHECKS", True)
+    [(before,)] = rows.query("SELECT pg_backend_pid()")
+    together(lambda: rows.query("SELECT pg_terminate_backend(%s, 60000)", [before]))
+    close_old_connections()  # As a request does when it starts.
+    assert rows.query("SELECT pg_backend_pid()") != [(before,)]
+    connection.close()
