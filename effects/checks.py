@@ -1,6 +1,7 @@
 """What a host project's settings must say for the ledger's guarantees to hold."""
 
 from collections.abc import Iterator
+from types import ModuleType
 from typing import Any
 
 from django.apps import apps
@@ -11,6 +12,7 @@ from django.db import DEFAULT_DB_ALIAS, connections, router
 from django.template import TemplateDoesNotExist, TemplateSyntaxError
 from django.template.loader import get_template
 from django.urls import URLResolver, get_resolver
+from django.utils.version import get_version_tuple
 
 from effects import databases
 
@@ -60,6 +62,12 @@ def _database() -> Iterator[CheckMessage]:
     if connection.vendor not in ("sqlite", "postgresql"):
         yield Error("The ledger needs SQLite or PostgreSQL.", hint=advice, id="effects.E002")
     elif connection.vendor == "postgresql":
+        if not _is_recent_psycopg(connection.Database):  # type: ignore[attr-defined]
+            yield Error(
+                "On PostgreSQL the ledger needs psycopg 3.2 or newer.",
+                hint='Install "counterfoil[postgres]". Django then prefers it to psycopg2.',
+                id="effects.E002",
+            )
         if options.get("isolation_level", READ_COMMITTED) != READ_COMMITTED:
             yield Error(
                 "The ledger must see what was committed while it waited for a lock.",
@@ -92,6 +100,10 @@ def _database() -> Iterator[CheckMessage]:
             hint='Have DATABASE_ROUTERS answer "default" for the app "effects".',
             id="effects.E005",
         )
+
+
+def _is_recent_psycopg(driver: ModuleType) -> bool:
+    return get_version_tuple(driver.__version__.split()[0]) >= (3, 2)
 
 
 def _files() -> Iterator[CheckMessage]:

@@ -43,9 +43,18 @@ IMMEDIATE = {"transaction_mode": "immediate"}
 )
 def test_a_database_that_would_break_a_guarantee(monkeypatch, vendor, options, zone, expected):
     entry = SimpleNamespace(vendor=vendor, settings_dict={"OPTIONS": options, "TIME_ZONE": zone})
+    entry.Database = SimpleNamespace(__version__="3.2.0")
     monkeypatch.setattr(checks, "connections", {"default": entry})
     monkeypatch.setattr(databases, "journal_mode", lambda: "PERSIST")
     assert found() == expected
+
+
+@pytest.mark.parametrize("version", ["2.9.10 (dt dec pq3 ext lo64)", "3.1.20"])
+def test_an_older_postgresql_driver_is_refused_before_the_first_effect(monkeypatch, version):
+    driver = SimpleNamespace(__version__=version)
+    entry = SimpleNamespace(vendor="postgresql", settings_dict={"OPTIONS": {}}, Database=driver)
+    monkeypatch.setattr(checks, "connections", {"default": entry})
+    assert found() == ["effects.E002"]
 
 
 def test_the_ledger_may_not_be_read_from_a_replica(settings):
