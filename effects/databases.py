@@ -15,6 +15,13 @@ SQLITE = "django.db.backends.sqlite3"
 BUSY_TIMEOUT_SECONDS = 60
 # Without a limit, libpq waits for a silent host as long as the kernel does.
 CONNECT_TIMEOUT_SECONDS = 10
+# A connection that goes silent is given up after about 30 s, where the kernel would wait for hours.
+SILENCE_LIMITS = {
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 30_000,
+}
 # Long enough that a busy thread rarely reconnects, short enough to follow a failover.
 CONNECTION_AGE_SECONDS = 600
 # A commit takes milliseconds. A process that is silent inside one for a default lease is frozen
@@ -48,6 +55,8 @@ def configuration(location: str | Path) -> dict[str, Any]:
         raise ImproperlyConfigured("The database URL must start with postgres:// or sqlite://.")
     options = entry.setdefault("OPTIONS", {})
     options.setdefault("connect_timeout", CONNECT_TIMEOUT_SECONDS)
+    for name, value in SILENCE_LIMITS.items():
+        options.setdefault(name, value)
     options["options"] = _session(options.get("options", ""))
     return entry
 

@@ -9,6 +9,7 @@ from effects.errors import NotFound, Refused
 from effects.ledger import remarks
 from effects.ledger.book import Entry
 from effects.models import Incident
+from effects.running import logs
 from effects.text import visible
 
 CONTRADICTION = "contradicting_evidence"
@@ -56,5 +57,6 @@ def _is_new(operation_id: str, kind: str, detail: str, now: datetime) -> bool:
         operation_id=operation_id, kind=kind, defaults={"detail": detail, "raised_at": now}
     )
     if created:
-        logger.error("Incident on %s: %s", visible(operation_id), visible(detail))
+        with logs.about(operation_id):
+            logger.error("Incident on %s: %s", visible(operation_id), visible(detail))
     return created

@@ -16,6 +16,8 @@ from effects.ledger.values import Claim
 
 # Two renewals may fail before a lease runs out.
 RENEWALS_PER_LEASE = 3
+# How much of a lease its renewal may wait for a lock, while every other renewal waits behind it.
+LOCK_WAIT_SHARE = 1 / 30
 # Shorter than the first renewal of a default lease, so an ordinary call never wakes the thread.
 IDLE_SECONDS = 5
 
@@ -61,7 +63,8 @@ class _Keeper:
             for hold in self.wait_for_due():
                 hold.schedule()
                 try:
-                    claims.renew(hold.claims, hold.lease_seconds)
+                    with seam.impatient(hold.lease_seconds * LOCK_WAIT_SHARE):
+                        claims.renew(hold.claims, hold.lease_seconds)
                 except Exception as error:  # Every lease of the process depends on this thread.
                     logger.warning("A lease was not renewed: %s", redaction.describe(error))
                 finally:

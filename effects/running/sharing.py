@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from effects import redaction, seam
+from effects.running import logs
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +38,7 @@ class _Group(Generic[T, R]):
     def run(self) -> None:
         try:
             if len(self.items) > 1:
-                with seam.impatient(LOCK_WAIT_SECONDS):
+                with seam.impatient(LOCK_WAIT_SECONDS), logs.about(None):
                     self.results = self.work(self.items)
         except Exception as error:
             logger.info("Shared work failed, so each does its own: %s", redaction.describe(error))

@@ -3,7 +3,10 @@ import threading
 import pytest
 
 import effects
+from effects import events, seam
 from effects.ledger import claims
+from effects.ledger.values import Request
+from effects.registry import Registration
 from effects.running import leases
 from effects.testing.provider import FakeProvider
 from tests.effects import rig
@@ -40,6 +43,22 @@ def test_a_living_sender_keeps_its_claim_beyond_the_lease(fake_clock):
         rig.work()
         assert rig.execute(provider.contract(), provider.send).in_progress
     assert (rig.operation().status, rig.calls(provider)) == ("confirmed", ["send"])
+
+
+@pytest.mark.postgresql
+def test_a_lease_whose_operation_is_locked_elsewhere_holds_up_no_other(fake_clock, monkeypatch):
+    monkeypatch.setattr(leases, "LOCK_WAIT_SHARE", 1 / 3000)
+    contract = FakeProvider().contract()
+    requests = [Request.of(contract, {"id": name}) for name in ("locked", "one")]
+    locked, free = claims.claim(Registration(contract, print), requests, rig.LEASE_SECONDS)
+    with seam.commit("frozen"):
+        seam.lock([events.stream_of("fake:locked")])
+        with (
+            leases.kept([locked.claim], rig.LEASE_SECONDS),
+            leases.kept([free.claim], rig.LEASE_SECONDS),
+        ):
+            outlive_the_lease(fake_clock)
+        assert not rig.operation("locked").leased_at(fake_clock.now())
 
 
 def test_a_renewal_that_fails_is_not_the_last(fake_clock, monkeypatch):
