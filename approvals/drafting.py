@@ -41,7 +41,7 @@ def draft(
     )
     # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
     parts = [checked.get(name) for name in action.business_key]
-    key = [plain_spelling(part) if isinstance(part, str) else part for part in parts]
+    key = [plain_spelling(part) if isinstance(part, str | int) else part for part in parts]
     looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
     return Plan(
         id=plan_id,

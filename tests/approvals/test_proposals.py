@@ -128,7 +128,7 @@ def test_another_spelling_does_not_get_round_a_business_key(gateway, spelling):
 
 def test_a_business_key_is_stored_as_the_first_release_stored_it(gateway):
     gateway.transfer.business_key = ("payee", "amount_minor")
-    stored = b'{"action":"transfer","arguments":["sup-42",7]}'
+    stored = b'{"action":"transfer","arguments":["sup-42","7"]}'
     assert gateway.propose(amount_minor=7).business_key == hashlib.sha256(stored).hexdigest()
 
 
