@@ -198,4 +198,5 @@ def _take_up(draft: Path, options: Sequence[str]) -> str:
     if result.returncode:
         cause = result.stderr.strip().rpartition("\n")[2].removeprefix("CommandError: ")
         raise CommandError(f"Nothing was restored. {cause}")
+    sys.stderr.write(result.stderr.replace(str(draft), str(settings.COUNTERFOIL_HOME)))
     return result.stdout

@@ -74,7 +74,9 @@ def test_a_backup_taken_with_a_mistake_in_its_actions_is_restored(original, site
     (home / "actions.toml").write_text("[actions")
     site.run("backup", "copy", COUNTERFOIL_HOME=str(home))
 
-    assert "All sending is paused" in site.run("restore", "copy").stdout
+    restored = site.run("restore", "copy")
+    assert "All sending is paused" in restored.stdout
+    assert "not valid TOML" in restored.stderr
     assert "not valid TOML" in refusal(site, "worker", "--once")
 
 
