@@ -15,7 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from tqdm import trange
 
@@ -53,6 +53,13 @@ def pas():
     return lambda item: executor.execute(contract=contract, arguments=item, handler=handler), None
 
 
+def dbos_on_wal():
+    """DBOS sets no journal mode, but the file remembers this one."""
+    with closing(sqlite3.connect("ledger.sqlite3")) as database:
+        database.execute("PRAGMA journal_mode=WAL")
+    return dbos()
+
+
 def dbos():
     from dbos import DBOS, SetWorkflowID
 
@@ -79,7 +86,8 @@ def dbos():
 
 def serve(subject):
     """Answer each line of standard input with the operations a second of that kind of work."""
-    execute, execute_many = {"counterfoil": counterfoil, "pas": pas, "dbos": dbos}[subject]()
+    subjects = {each.__name__: each for each in (counterfoil, pas, dbos, dbos_on_wal)}
+    execute, execute_many = subjects[subject]()
     numbers, items = itertools.count(), []
     print(sqlite3.sqlite_version, flush=True)
     for work in map(str.strip, sys.stdin):
@@ -131,6 +139,8 @@ def measure(rounds, wal_sqlite=None):
     """Yield (subject, SQLite version, work, operations a second, {peer: ratio})."""
     with ExitStack() as stack:
         peers = {"PAS": Subject(stack, "pas"), "DBOS": Subject(stack, "dbos")}
+        if wal_sqlite:
+            peers["DBOS, WAL"] = Subject(stack, "dbos_on_wal", wal_sqlite)
         subjects = {**peers, "Counterfoil": Subject(stack, "counterfoil")}
         if wal_sqlite:
             subjects["Counterfoil, WAL"] = Subject(stack, "counterfoil", wal_sqlite)
@@ -155,9 +165,10 @@ def main():
     options = parser.parse_args()
     if options.serve:
         serve(options.serve)
-    print(f"{'subject':18}{'SQLite':8}{'work':8}{'a second':>9}{'x PAS':>8}{'x DBOS':>8}")
+    print(f"{'subject':18}{'SQLite':8}{'work':8}{'a second':>9}")
     for name, version, work, rate, ratios in measure(options.rounds, options.wal_sqlite):
-        print(f"{name:18}{version:8}{work:8}{rate:9,.0f}{ratios['PAS']:8.1f}{ratios['DBOS']:8.1f}")
+        against = "".join(f"{ratio:7.2f}x {peer}" for peer, ratio in ratios.items())
+        print(f"{name:18}{version:8}{work:8}{rate:9,.0f}{against}")
 
 
 if __name__ == "__main__":

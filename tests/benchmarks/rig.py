@@ -91,9 +91,9 @@ class Site:
     def take_calls(self, expected):
         return provider.take_calls(self.folder, expected)
 
-    def drain_seconds(self, count, module="stage", *arguments):
+    def drain_seconds(self, count, module="stage"):
         """From the provider's first call until the last outcome is recorded."""
-        ended = self.ask(f"{module}.drain", *arguments)
+        ended = self.ask(f"{module}.drain")
         return ended - min(self.take_calls(count))[0]
 
 

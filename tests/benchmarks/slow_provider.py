@@ -15,14 +15,17 @@ from tests.benchmarks import rig
 
 def measure(databases, count, provider_seconds, concurrency):
     """The seconds that each database took."""
+    variables = {
+        "PROVIDER_SECONDS": str(provider_seconds),
+        "COUNTERFOIL_WORKER_CONCURRENCY": str(concurrency),
+    }
     with ExitStack() as stack:
         sites = {
-            name: rig.Site(stack, name, library, PROVIDER_SECONDS=str(provider_seconds))
-            for name, library in databases.items()
+            name: rig.Site(stack, name, library, **variables) for name, library in databases.items()
         }
         rig.at_once(lambda site: site.set_up().ask("stage.queue", "plans", count), sites.values())
         return {
-            name: sites[name].drain_seconds(count, "stage", concurrency)
+            name: sites[name].drain_seconds(count)
             for name in tqdm(sites, unit="database", leave=False, disable=None)
         }
 

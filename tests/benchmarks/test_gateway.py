@@ -28,7 +28,7 @@ def test_a_missing_repeated_or_extra_effect_fails_a_benchmark(tmp_path, monkeypa
 def test_every_subject_drains_its_backlog_in_every_round():
     require(find_spec("dbos"), "Needs `--group peers`.")
     rates = drain.measure(operations=10, plans=5, rounds=2)
-    assert {name: len(each) for name, each in rates.items()} == dict.fromkeys(drain.MODULES, 2)
+    assert {name: len(each) for name, each in rates.items()} == dict.fromkeys(drain.SUBJECTS, 2)
 
 
 @pytest.mark.slow

@@ -27,8 +27,11 @@ def pay(arguments):
 
 
 DBOS.launch()
-# With a limit on its concurrency, or its default of one look a second, it would be slower.
-DBOS.register_queue("payments", polling_interval_sec=0.1)
+# Its default is one look a second. With a limit, each look starts no more than that many.
+if at_once := os.environ["COUNTERFOIL_WORKER_CONCURRENCY"]:
+    DBOS.register_queue("payments", polling_interval_sec=0.01, worker_concurrency=int(at_once))
+else:
+    DBOS.register_queue("payments", polling_interval_sec=0.1)
 client = DBOSClient(system_database_url=URL)
 database = sqlalchemy.create_engine(URL.replace("postgresql", "postgresql+psycopg", 1)).connect()
 queued = []

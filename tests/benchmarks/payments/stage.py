@@ -4,6 +4,7 @@ import itertools
 import os
 import time
 
+from django.conf import settings
 from django.contrib.auth.models import User
 from django.db import connection, transaction
 from django.test import Client
@@ -79,9 +80,9 @@ def queue(kind, count):
             approve(plan.id)
 
 
-def drain(concurrency=8):
+def drain():
     """Run a worker until nothing is due. Returns the moment at which it had recorded everything."""
-    worker = Worker(concurrency=concurrency)
+    worker = Worker(concurrency=settings.COUNTERFOIL_WORKER_CONCURRENCY)
     worker.run(once=True)
     if worker.failures:
         raise RuntimeError(f"{worker.failures} jobs failed.")
