@@ -134,7 +134,7 @@ def delegate(name: str, grant: Grant, *, actor: str, seen: int | None = None) ->
     """Replace the delegation. Plans that were proposed under the old one lose their authority."""
     with _changing(name, actor, seen) as (agent, now):
         _refuse_revoked(agent)
-        subject = agent.delegations.latest("id").subject
+        subject = delegations.latest(agent.name).subject
         _end_delegation(agent, now, actor)
         return _grant(agent, subject, grant, now, actor)
 
