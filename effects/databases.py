@@ -13,10 +13,10 @@ SQLITE = "django.db.backends.sqlite3"
 
 # Writers wait for each other's locks, and giving up may mean failing to record a provider's answer.
 BUSY_TIMEOUT_SECONDS = 60
-# Without a limit, libpq waits for a silent host as long as the kernel does.
-CONNECT_TIMEOUT_SECONDS = 10
-# A connection that goes silent is given up after about 30 s, where the kernel would wait for hours.
+# Without limits, libpq waits for a silent host as long as the kernel does, which can be hours.
 SILENCE_LIMITS = {
+    "connect_timeout": 10,
+    # An open connection is given up after about 30 s.
     "keepalives_idle": 15,
     "keepalives_interval": 5,
     "keepalives_count": 3,
@@ -53,10 +53,7 @@ def configuration(location: str | Path) -> dict[str, Any]:
         return _sqlite(entry["NAME"])
     if entry["ENGINE"] != POSTGRESQL:
         raise ImproperlyConfigured("The database URL must start with postgres:// or sqlite://.")
-    options = entry.setdefault("OPTIONS", {})
-    options.setdefault("connect_timeout", CONNECT_TIMEOUT_SECONDS)
-    for name, value in SILENCE_LIMITS.items():
-        options.setdefault(name, value)
+    options = entry["OPTIONS"] = SILENCE_LIMITS | entry.get("OPTIONS", {})
     options["options"] = _session(options.get("options", ""))
     return entry
 
