@@ -11,7 +11,7 @@ from django.urls import reverse
 from approvals.authority import caps
 from approvals.models import Plan
 from approvals.policy import revisions
-from effects import seam
+from effects import seam, worker
 from effects.running import due
 from tests.benchmarks.payments import stage
 
@@ -44,7 +44,8 @@ def check_cap():
 
 def worker_pass():
     """Look for work, and admit, send and record the one plan that `propose` has left."""
-    [job] = due.jobs(due.Search(seam.now(), lease_seconds=30, limit=64))
+    limit = worker.DEFAULT_CONCURRENCY * worker.JOBS_FOUND_PER_THREAD
+    [job] = due.jobs(due.Search(seam.now(), lease_seconds=30, limit=limit))
     job.run()
 
 
