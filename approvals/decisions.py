@@ -24,7 +24,7 @@ from approvals.policy.rules import Rule
 from approvals.statuses import Status
 from effects import events, seam
 from effects.errors import CounterfoilError, InvalidInput, Refused
-from effects.ledger import forgotten
+from effects.ledger import restores
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
@@ -145,7 +145,7 @@ def amend(
     successor.amended_by = person
     with _deciding("amend", old, digest, successor) as (case, _, rule):
         standing.seats_for(person, case.plan, rule.group, case.now, approving=False)
-        if forgotten.may_be_a_repeat(case.plan.created_at):
+        if restores.may_be_a_repeat(case.plan.created_at):
             raise Refused(
                 "restored",
                 "A backup was restored, so this plan may have been sent already. An amendment "

@@ -12,7 +12,7 @@ from approvals.models import Delegation, Plan
 from approvals.policy.rules import plain_spelling
 from effects import canonical, redaction, seam
 from effects.errors import InvalidInput
-from effects.running import loops
+from effects.running import async_bridge
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ def draft(
 def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
     """What the destination says now."""
     try:
-        reading: Reading = loops.call(action.read, arguments)
+        reading: Reading = async_bridge.call(action.read, arguments)
     except InvalidInput:
         raise
     except Exception as error:

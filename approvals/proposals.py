@@ -12,9 +12,9 @@ from approvals.authority.cases import Case
 from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
 from approvals.models import Agent, Plan
 from approvals.statuses import LIVE, Status
-from effects import canonical, redaction, rows, seam
+from effects import canonical, redaction, seam, sql
 from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
-from effects.running import loops
+from effects.running import async_bridge
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
@@ -32,7 +32,7 @@ def propose(
         )
     check_text(note, "note")
     plan_id = f"{agent.name}/{operation_id}"
-    if recorded := rows.find(Plan, "id", plan_id):
+    if recorded := sql.find(Plan, "id", plan_id):
         return _replay(recorded, action, arguments), True
 
     delegation = delegations.latest(agent.name)
@@ -95,7 +95,7 @@ def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
         raise refusal
     checked = definition.validate(arguments)
     try:
-        return redaction.masked(loops.call(definition.query, checked))
+        return redaction.masked(async_bridge.call(definition.query, checked))
     except CounterfoilError:
         raise
     except Exception as error:

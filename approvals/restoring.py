@@ -10,7 +10,7 @@ from approvals.statuses import OPEN
 from effects import registry, seam
 from effects.errors import Refused
 from effects.ledger import incidents, restores
-from effects.ledger.forgotten import Gap
+from effects.ledger.restores import Gap
 from effects.models import Operation
 
 REASON = "restored"

@@ -47,6 +47,38 @@ FINAL = frozenset({EffectStatus.CONFIRMED, EffectStatus.REJECTED})
 UNCERTAIN = frozenset(
     {EffectStatus.OUTCOME_UNKNOWN, EffectStatus.RECONCILING, EffectStatus.QUARANTINED}
 )
+# The legal changes of status. The ledger checks them, and so do its triggers and the audit.
+MOVES: Mapping[str, set[EffectStatus]] = {
+    EffectStatus.PREPARED: {
+        EffectStatus.DISPATCHED,
+        EffectStatus.OUTCOME_UNKNOWN,
+        EffectStatus.QUARANTINED,
+        *FINAL,
+    },
+    EffectStatus.DISPATCHED: {
+        EffectStatus.PREPARED,
+        EffectStatus.OUTCOME_UNKNOWN,
+        EffectStatus.QUARANTINED,
+        *FINAL,
+    },
+    EffectStatus.OUTCOME_UNKNOWN: {
+        EffectStatus.PREPARED,
+        EffectStatus.DISPATCHED,
+        EffectStatus.RECONCILING,
+        EffectStatus.QUARANTINED,
+        *FINAL,
+    },
+    EffectStatus.RECONCILING: {
+        EffectStatus.PREPARED,
+        EffectStatus.DISPATCHED,
+        EffectStatus.OUTCOME_UNKNOWN,
+        EffectStatus.QUARANTINED,
+        *FINAL,
+    },
+    EffectStatus.QUARANTINED: {EffectStatus.PREPARED, *FINAL},  # To prepared by an operator alone.
+    EffectStatus.CONFIRMED: set(),
+    EffectStatus.REJECTED: set(),
+}
 
 
 class AttemptOutcome(StrEnum):
@@ -60,6 +92,9 @@ class AttemptOutcome(StrEnum):
     FLAWED = "flawed"  # The result failed the postcondition, or could not be stored.
     NOT_SENT = "not_sent"
     WITHHELD = "withheld"  # The handler was never called: the lease was lost, or a pause began.
+
+
+NEVER_LEFT = frozenset({AttemptOutcome.NOT_SENT, AttemptOutcome.WITHHELD})
 
 
 class ProbeStatus(StrEnum):

@@ -6,7 +6,11 @@ from typing import Any, Literal
 
 import dj_database_url
 from django.core.exceptions import ImproperlyConfigured
-from django.db import InterfaceError, InternalError, OperationalError
+from django.db import (
+    InterfaceError,
+    InternalError,
+    OperationalError,
+)
 
 POSTGRESQL = "django.db.backends.postgresql"
 SQLITE = "django.db.backends.sqlite3"
@@ -31,6 +35,8 @@ IDLE_IN_TRANSACTION_SECONDS = 30
 #: The database's own failures, which may pass. The driver calls it an internal error when a
 #: server is read-only, or has ended a session that was idle in a transaction.
 OUTAGES = (OperationalError, InterfaceError, InternalError)
+# The key of the PostgreSQL advisory lock under which tables are created, on every host.
+MIGRATION_LOCK = 0x636F756E746572
 
 
 def configuration(location: str | Path) -> dict[str, Any]:

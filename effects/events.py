@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from effects import canonical, rows, seam
+from effects import canonical, seam, sql
 from effects.models import Event
 
 OPERATION_PREFIX = "operation:"
@@ -66,7 +66,7 @@ def append_all(drafts: Sequence[Draft]) -> None:
         digest = canonical.digest(body)
         heads[stream] = (sequence, digest)
         events.append(Event(None, stream, sequence, event_type, at, body, digest))
-    rows.insert(Event, events)
+    sql.insert(Event, events)
 
 
 def _plain(value: object) -> object:
@@ -76,7 +76,7 @@ def _plain(value: object) -> object:
 def _heads(streams: list[str]) -> dict[str, tuple[int, str | None]]:
     # One step in the index for each stream, however long it is. A join invites a scan.
     head = "FROM effects_event WHERE stream = wanted.name ORDER BY sequence DESC LIMIT 1"
-    found = rows.query_in(
+    found = sql.query_in(
         "WITH wanted (name) AS (VALUES {keys}) "
         f"SELECT name, (SELECT sequence {head}), (SELECT digest {head}) FROM wanted",
         streams,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from effects import registry, standalone
 from effects.contracts import Arguments, EffectContract, EffectResult, Handler, check_seconds
 from effects.registry import Registration
-from effects.running import loops
+from effects.running import async_bridge
 
 if TYPE_CHECKING:
     from effects.running.dispatch import Dispatcher
@@ -53,7 +53,7 @@ class EffectExecutor:
 
         dispatcher = self._dispatcher(contract, handler, handler_timeout_seconds)
         items: Sequence[Arguments] = list(arguments)
-        return loops.blocking(lambda: batches.run(dispatcher, items))
+        return async_bridge.blocking(lambda: batches.run(dispatcher, items))
 
     async def aexecute(
         self,
@@ -64,7 +64,7 @@ class EffectExecutor:
         handler_timeout_seconds: float | None = None,
     ) -> EffectResult:
         """`execute` without blocking the event loop. Async handlers run on the caller's loop."""
-        return await loops.beside(
+        return await async_bridge.off_the_loop(
             lambda: self.execute(
                 contract=contract,
                 arguments=arguments,

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from effects.contracts import AttemptOutcome, EffectContract, ProbeStatus, UnknownOutcomePolicy
+from effects.contracts import (
+    NEVER_LEFT,
+    AttemptOutcome,
+    EffectContract,
+    ProbeStatus,
+    UnknownOutcomePolicy,
+)
 
 # Long enough for a commit in flight to land before the first look, short enough to watch.
 FIRST_WAIT_SECONDS = 2
 LONGEST_WAIT_SECONDS = 300
 # A quarantined operation is a person's work; an hourly look costs the provider nothing.
 LONGEST_QUARANTINED_WAIT_SECONDS = 3600
-
-NEVER_LEFT = frozenset({AttemptOutcome.NOT_SENT, AttemptOutcome.WITHHELD})
 
 
 class Next(StrEnum):

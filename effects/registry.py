@@ -34,10 +34,10 @@ class Registration:
 
 
 @dataclass(frozen=True)
-class Stake:
+class Summary:
     """What an operation means to people, for the operator's desk."""
 
-    summary: str
+    title: str
     amount_minor: int | None = None
     currency: str | None = None
     url: str | None = None
@@ -53,10 +53,10 @@ class Guard:
         """Why the operation may not be sent now, if it may not. Runs in the claim's commit."""
         raise NotImplementedError
 
-    def follow(self, operation: "Operation", now: datetime) -> None:
+    def on_status_change(self, operation: "Operation", now: datetime) -> None:
         """Runs in the commit of every change to the operation's status."""
 
-    def stakes(self, operation_ids: Sequence[str]) -> Mapping[str, Stake]:
+    def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {}
 
 

@@ -14,8 +14,8 @@ from datetime import UTC, datetime
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
 
-from effects import databases, rows
-from effects.running import processes
+from effects import databases, sql
+from effects.host import liveness
 
 
 class World:
@@ -27,7 +27,7 @@ class World:
         if connection.vendor != "postgresql":
             return datetime.now(UTC)
         # One clock for every host. Unlike now(), this one also moves while a lock is awaited.
-        moment: datetime = rows.query("SELECT clock_timestamp()")[0][0]
+        moment: datetime = sql.query("SELECT clock_timestamp()")[0][0]
         return moment
 
     def commit(self, name: str) -> AbstractContextManager[object]:
@@ -38,10 +38,10 @@ class World:
         return _writers.commit(options.get("timeout", databases.BUSY_TIMEOUT_SECONDS))
 
     def process(self) -> str:
-        return processes.own_name()
+        return liveness.own_name()
 
     def is_dead(self, process: str) -> bool:
-        return processes.is_dead(process)
+        return liveness.is_dead(process)
 
 
 class _Writers:
@@ -107,7 +107,7 @@ def lock(*groups: Iterable[str], shared: bool = False) -> None:
         raise RuntimeError("A lock outside a commit would be released at once.")
     if keys := [str(key) for names in groups for key in sorted(set(map(_lock_key, names)))]:
         function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        [(isolation, _), *_] = rows.query(
+        [(isolation, _), *_] = sql.query(
             f"SELECT current_setting('transaction_isolation'), {function}(key) "
             "FROM set_config('lock_timeout', COALESCE(%s, current_setting('lock_timeout')), true), "
             "unnest(%s::bigint[]) AS key",

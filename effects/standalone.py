@@ -17,11 +17,10 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, Error, connection, connections
 
 from effects import databases, redaction
+from effects.databases import MIGRATION_LOCK
 from effects.errors import UsageError
-from effects.running import loops, processes
-
-# The key of the PostgreSQL advisory lock under which tables are created, on every host.
-MIGRATION_LOCK = 0x636F756E746572
+from effects.host import liveness
+from effects.running import async_bridge
 
 _lock = threading.Lock()
 _django_is_ours = False
@@ -42,7 +41,7 @@ def setup(location: str | os.PathLike[str]) -> None:
         with _lock:
             if _opened is None:
                 # In a thread, so that the caller may be async and is left with no connection.
-                loops.in_a_thread(lambda: _open(entry))
+                async_bridge.in_a_thread(lambda: _open(entry))
                 _opened = entry
     except (ImproperlyConfigured, Error, sqlite3.Error, OSError, ValueError) as error:
         place = "the database" if "://" in str(location) else location
@@ -112,7 +111,7 @@ def _alone() -> Iterator[None]:
     if path.is_dir():
         raise ImproperlyConfigured("It is a folder. Give the path of a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    folder = processes.shared_folder() or path.parent
+    folder = liveness.shared_folder() or path.parent
     folder.mkdir(mode=0o700, exist_ok=True)
     # Not the file itself: closing any descriptor of it would drop SQLite's own locks.
     descriptor = os.open(folder, os.O_RDONLY)

@@ -16,7 +16,7 @@ from django.core.checks import CheckMessage, Warning
 from django.db import DEFAULT_DB_ALIAS, connection, models, transaction
 from django.db.migrations import Migration
 
-from effects import rows
+from effects import sql
 
 _FUNCTION = "counterfoil_keep_history"
 _MESSAGE = "is history: it cannot be changed or deleted"
@@ -117,7 +117,7 @@ def _drop(table: str) -> None:
 
 def _is_guarded(table: str, state: list[str]) -> bool:
     if connection.vendor == "postgresql":
-        found = rows.query(
+        found = sql.query(
             "SELECT replace(pg_get_triggerdef(t.oid), quote_ident(nspname) || '.', '') "
             "FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid "
             "JOIN pg_namespace n ON n.oid = pronamespace "
@@ -125,7 +125,7 @@ def _is_guarded(table: str, state: list[str]) -> bool:
             [table, _FUNCTION_BODY],
         )
     else:
-        found = rows.query(
+        found = sql.query(
             "SELECT sql FROM sqlite_master WHERE type = 'trigger' AND tbl_name = %s", [table]
         )
     return set(_statements(table, state)) <= {statement for (statement,) in found}
@@ -147,7 +147,7 @@ def _statements(table: str, state: list[str]) -> list[str]:
         ]
 
     refuse = f"BEGIN SELECT RAISE(ABORT, '{table} {_MESSAGE}'); END"
-    columns = [name for (name,) in rows.query("SELECT name FROM pragma_table_info(%s)", [table])]
+    columns = [name for (name,) in sql.query("SELECT name FROM pragma_table_info(%s)", [table])]
     changed = " OR ".join(f'NEW."{c}" IS NOT OLD."{c}"' for c in columns if c not in state)
     # INSERT OR REPLACE deletes the rows in its way without firing a delete trigger, except on
     # connections that ask for recursive triggers, as ours do and the sqlite3 shell does not.
@@ -165,7 +165,7 @@ def _same_key(table: str) -> Iterator[str]:
     """For each unique key of a SQLite table, the condition that a row shares it with NEW."""
     yield "rowid = NEW.rowid"
     keys: dict[str, list[str]] = {}
-    for index, column in rows.query(
+    for index, column in sql.query(
         "SELECT i.name, c.name FROM pragma_index_list(%s) i, pragma_index_info(i.name) c "
         'WHERE i."unique" AND NOT i.partial ORDER BY i.name, c.seqno',
         [table],

@@ -4,7 +4,7 @@ import re
 
 from django.urls import path, register_converter
 
-from effects.views import desk, operation
+from effects.desk import views
 
 
 class OperationIdConverter:
@@ -24,9 +24,9 @@ register_converter(OperationIdConverter, "effects_operation_id")
 app_name = "effects"
 
 urlpatterns = [
-    path("", desk.desk, name="desk"),
-    path("pause/", desk.pause, name="pause"),
-    path("resume/", desk.resume, name="resume"),
-    path("incidents/<int:incident_id>/acknowledge/", desk.acknowledge, name="acknowledge"),
-    path("operations/<effects_operation_id:operation_id>", operation.operation, name="operation"),
+    path("", views.desk, name="desk"),
+    path("pause/", views.pause, name="pause"),
+    path("resume/", views.resume, name="resume"),
+    path("incidents/<int:incident_id>/acknowledge/", views.acknowledge, name="acknowledge"),
+    path("operations/<effects_operation_id:operation_id>", views.operation, name="operation"),
 ]

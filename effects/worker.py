@@ -10,18 +10,19 @@ from django.db import Error, connections
 
 from effects import databases, redaction, seam
 from effects.executor import DEFAULT_LEASE_SECONDS
+from effects.host import log_context, wakeups
 from effects.ledger import incidents
-from effects.running import bell, due, heartbeats, logs, sharing
+from effects.running import due, group_commit, heartbeats
 from effects.running.due import Job
 
 DEFAULT_CONCURRENCY = 8
 # New work rings the bell. This is for what falls due by the clock, and for a lost ring.
 LOOK_SECONDS = 0.5
 # A job that raises is left alone, twice as long each time, so that it cannot spin or fill the log.
-FIRST_REST_SECONDS = 5
-LONGEST_REST_SECONDS = 300
+FIRST_BACKOFF_SECONDS = 5
+LONGEST_BACKOFF_SECONDS = 300
 # A busy or restarting database passes. Its third failure of one job running is an incident too.
-OUTAGE_REST_SECONDS = 4 * FIRST_REST_SECONDS
+OUTAGE_BACKOFF_SECONDS = 4 * FIRST_BACKOFF_SECONDS
 # A thread keeps its database connection for the next job, but not all night.
 IDLE_THREAD_SECONDS = 30
 # Inside the 30 seconds that systemd and Kubernetes are commonly given before SIGKILL.
@@ -34,14 +35,14 @@ logger = logging.getLogger(__name__)
 @dataclass
 class _Lane:
     waiting: deque[Job] = field(default_factory=deque)
-    crew: sharing.Crew = field(default_factory=sharing.Crew)
+    group: group_commit.ThreadGroup = field(default_factory=group_commit.ThreadGroup)
     threads: int = 0
     running: int = 0
     has_backlog: bool = False  # The latest look found more than its threads could start.
 
 
 @dataclass(frozen=True)
-class _Rest:
+class _Backoff:
     seconds: float
     until: float
 
@@ -62,24 +63,24 @@ class Worker:
         self._changed = threading.Condition()
         self._lanes: dict[str, _Lane] = defaultdict(_Lane)
         self._threads: list[threading.Thread] = []
-        self._in_hand: set[str] = set()
-        self._resting: dict[str, _Rest] = {}
+        self._taken: set[str] = set()
+        self._backoffs: dict[str, _Backoff] = {}
         self._wake = threading.Event()
         self._stopping = False
-        self._pulse = heartbeats.Pulse()
+        self._heartbeat = heartbeats.Writer()
 
     def run(self, *, once: bool = False) -> None:
         """Work until `stop`, or with `once` until nothing is due."""
-        with bell.listening(bell.WORK) as self._wake:
+        with wakeups.listening(wakeups.WORK) as self._wake:
             try:
                 while not self._stopping:
                     self._wake.clear()
-                    idle = not self._in_hand
+                    idle = not self._taken
                     if not self._look(once) and idle and once:
                         break
                     self._wake.wait(LOOK_SECONDS)
             finally:
-                self._wind_down()
+                self._shut_down()
 
     def stop(self) -> None:
         """Take no more work. Running sends may finish. Safe in a signal handler."""
@@ -87,7 +88,7 @@ class Worker:
 
     def _look(self, once: bool) -> int:
         with self._changed:
-            skip = self._in_hand | self._at_rest(once)
+            skip = self._taken | self._backing_off(once)
         limit = self.concurrency * JOBS_FOUND_PER_THREAD
         try:
             search = due.Search(seam.now(), self.lease_seconds, limit, skip)
@@ -102,13 +103,13 @@ class Worker:
         with self._changed:
             for job in jobs:
                 lane = self._lanes[job.lane]
-                if job.key not in self._in_hand and len(lane.waiting) < limit:
-                    self._hand_over(job, lane)
+                if job.key not in self._taken and len(lane.waiting) < limit:
+                    self._enqueue(job, lane)
             for lane in self._lanes.values():
                 lane.has_backlog = lane.running + len(lane.waiting) > self.concurrency
             self._changed.notify_all()
         if not once:
-            self._pulse.beat()
+            self._heartbeat.beat()
         return len(jobs)
 
     def _find(self, finder: due.Finder, search: due.Search) -> list[Job]:
@@ -122,29 +123,33 @@ class Worker:
             raise
         except Exception as error:
             logger.error("A search for work failed: %s", redaction.trace(error))
-            self._rest(key)
+            self._back_off(key)
             return []
 
-    def _rest(self, key: str) -> float:
+    def _back_off(self, key: str) -> float:
         """Leave a failed job or finder alone. Returns for how many seconds."""
         with self._changed:
             self.failures += 1
-            last = self._resting.get(key)
-            seconds = min(2 * last.seconds, LONGEST_REST_SECONDS) if last else FIRST_REST_SECONDS
-            self._resting[key] = _Rest(seconds, time.monotonic() + seconds)
+            last = self._backoffs.get(key)
+            seconds = (
+                min(2 * last.seconds, LONGEST_BACKOFF_SECONDS) if last else FIRST_BACKOFF_SECONDS
+            )
+            self._backoffs[key] = _Backoff(seconds, time.monotonic() + seconds)
         return seconds
 
-    def _at_rest(self, once: bool) -> set[str]:
+    def _backing_off(self, once: bool) -> set[str]:
         if once:
-            return set(self._resting)
+            return set(self._backoffs)
         now = time.monotonic()
         # A rest is remembered for a while after its end, so that the next can be longer.
-        forget = now - LONGEST_REST_SECONDS
-        self._resting = {key: rest for key, rest in self._resting.items() if forget < rest.until}
-        return {key for key, rest in self._resting.items() if now < rest.until}
+        forget = now - LONGEST_BACKOFF_SECONDS
+        self._backoffs = {
+            key: backoff for key, backoff in self._backoffs.items() if forget < backoff.until
+        }
+        return {key for key, backoff in self._backoffs.items() if now < backoff.until}
 
-    def _hand_over(self, job: Job, lane: _Lane) -> None:
-        self._in_hand.add(job.key)
+    def _enqueue(self, job: Job, lane: _Lane) -> None:
+        self._taken.add(job.key)
         lane.waiting.append(job)
         if lane.threads < min(self.concurrency, lane.running + len(lane.waiting)):
             lane.threads += 1
@@ -159,13 +164,13 @@ class Worker:
                 # A restart ends every thread's connection. Each would fail a job to find that out.
                 outages = self._outages
                 connections.close_all()
-            with lane.crew.joined(), logs.about(job.key if job.is_operation else None):
+            with lane.group.joined(), log_context.about(job.key if job.is_operation else None):
                 self._attempt(job)
             with self._changed:
                 lane.running -= 1
-                self._in_hand.discard(job.key)
+                self._taken.discard(job.key)
                 # A look costs as much as a job, so it is not made after each one.
-                if not self._in_hand or (lane.has_backlog and len(lane.waiting) < self.concurrency):
+                if not self._taken or (lane.has_backlog and len(lane.waiting) < self.concurrency):
                     lane.has_backlog = False
                     self._wake.set()
         connections.close_all()
@@ -186,21 +191,21 @@ class Worker:
             logger.error("Work on %s failed: %s", job.key, redaction.trace(error))
             connections.close_all()
             self._outages += isinstance(error, databases.OUTAGES)
-            passing = self._rest(job.key) < OUTAGE_REST_SECONDS
+            passing = self._back_off(job.key) < OUTAGE_BACKOFF_SECONDS
             if job.is_operation and not (passing and isinstance(error, databases.OUTAGES)):
-                _tell_the_desk(job.key, error)
+                _raise_incident(job.key, error)
 
-    def _wind_down(self) -> None:
+    def _shut_down(self) -> None:
         with self._changed:
             self._stopping = True
             self._changed.notify_all()
         deadline = time.monotonic() + SHUTDOWN_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
-        self._pulse.stop()
+        self._heartbeat.stop()
 
 
-def _tell_the_desk(operation_id: str, error: BaseException) -> None:
+def _raise_incident(operation_id: str, error: BaseException) -> None:
     """The failed commit was rolled back, and with it every trace that a person could see."""
     detail = f"A worker failed on it, and will keep trying: {redaction.describe(error)}"
     try:

@@ -11,7 +11,7 @@ from django.db import connection
 from approvals.api import answers
 from approvals.api.schemas import MAX_WAIT_SECONDS, Answer
 from approvals.models import Agent
-from effects.running import bell
+from effects.host import wakeups
 
 DEFAULT_MAX_WAITERS = 200
 # A ring can be lost, and nothing rings for an expiry while no worker runs. Both are rare, and
@@ -31,7 +31,7 @@ def answer_within(agent: Agent, operation_id: str, seconds: float) -> Answer:
     with _seat() as seated:
         if not seated:
             return answer
-        with bell.listening(plan.stream) as heard:
+        with wakeups.listening(plan.stream) as heard:
             while True:
                 heard.clear()
                 answer = answers.describe(answers.find(agent, operation_id))

@@ -16,7 +16,7 @@ from django.db.models import Max
 from approvals.audit import keys
 from approvals.models import Checkpoint, Head
 from approvals.notifications import outbox
-from effects import canonical, events, rows, seam
+from effects import canonical, events, seam, sql
 from effects.models import Event
 from effects.running.due import Job, Search
 
@@ -100,7 +100,7 @@ def _sign(
         Head(checkpoint_id=number, stream=stream, sequence=sequence, digest=digest)
         for stream, sequence, digest in heads
     ]
-    rows.insert(Head, pinned)
+    sql.insert(Head, pinned)
     outbox.announce("audit.checkpoint", checkpoint.signed)
     return checkpoint
 
@@ -141,7 +141,7 @@ def _writers_finish() -> bool:
 
 def _writers() -> set[tuple[str]]:
     return set(
-        rows.query(
+        sql.query(
             "SELECT virtualtransaction FROM pg_locks WHERE mode = 'RowExclusiveLock' "
             "AND relation = 'effects_event'::regclass AND pid IS DISTINCT FROM pg_backend_pid() "
             "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"

@@ -10,10 +10,16 @@ from approvals.audit.chains import Link
 from approvals.audit.records import Record
 from approvals.audit.report import Wrong, reading
 from approvals.statuses import Status
-from effects import canonical
-from effects.contracts import FINAL, UNCERTAIN, AttemptOutcome, EffectStatus, ProbeStatus
-from effects.ledger import book, imports
-from effects.recovery import NEVER_LEFT
+from effects import canonical, contracts
+from effects.contracts import (
+    FINAL,
+    NEVER_LEFT,
+    UNCERTAIN,
+    AttemptOutcome,
+    EffectStatus,
+    ProbeStatus,
+)
+from effects.ledger import imports
 
 _PLAN_FOLLOWS = {
     EffectStatus.PREPARED: Status.IN_PROGRESS,
@@ -163,7 +169,7 @@ def _begin(story: Story, link: Link) -> None:
 def _move_operation(story: Story, link: Link, status: EffectStatus) -> None:
     operation, data = story.operation, link.data
     before = operation.get("status")
-    if status not in book.MOVES.get(before or "", ()):
+    if status not in contracts.MOVES.get(before or "", ()):
         raise Wrong(str(link), f"An operation that is {before or 'unrecorded'} cannot become that.")
     operation["status"] = status.value
     if status is EffectStatus.DISPATCHED:

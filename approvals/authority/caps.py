@@ -7,7 +7,7 @@ from django.db.models import BigIntegerField, F, QuerySet, Sum, Value
 
 from approvals.models import Plan, Reservation
 from approvals.policy.rules import Cap, Per, Policy, plain_spelling
-from effects import rows
+from effects import sql
 from effects.money import format_money
 
 # SQLite cannot sum past 64 bits, so the halves of each amount are summed apart.
@@ -43,7 +43,7 @@ def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
     """How much of each cap would be used with this plan."""
     if not (covering := _covering(policy, plan)):
         return []
-    own = rows.find(Reservation, "plan_id", plan.id)
+    own = sql.find(Reservation, "plan_id", plan.id)
     found = []
     for cap in covering:
         earlier = within(cap, own.at if own else now).filter(**_scope(cap, plan))
@@ -81,7 +81,7 @@ def reserve(plan: Plan, now: datetime) -> None:
             amount_minor=plan.amount_minor,
             at=now,
         )
-        rows.insert(Reservation, [reservation])
+        sql.insert(Reservation, [reservation])
 
 
 def release(plan: Plan) -> None:

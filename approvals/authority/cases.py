@@ -11,7 +11,7 @@ from approvals.policy import revisions
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from approvals.statuses import Status
-from effects import canonical, events, rows, seam
+from effects import canonical, events, seam, sql
 from effects.errors import NotFound
 
 
@@ -35,7 +35,7 @@ class Case:
 
 
 def find(plan_id: str) -> Plan:
-    if plan := rows.find(Plan, "id", canonical.storable(plan_id)):
+    if plan := sql.find(Plan, "id", canonical.storable(plan_id)):
         return plan
     raise NotFound(f"There is no operation {plan_id.partition('/')[2] or plan_id}.")
 
@@ -54,7 +54,7 @@ def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Cas
         keys = [f"business_key:{each.business_key}" for each in plans if each.business_key]
         seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
         now = seam.now()
-        plan = rows.find(Plan, "id", plan.id) or plan
+        plan = sql.find(Plan, "id", plan.id) or plan
         yield Case(plan, now, delegations.get(plan.delegation_id), revision, policy, policy_error)
 
 

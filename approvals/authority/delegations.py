@@ -5,22 +5,22 @@ from datetime import datetime
 from django.contrib.auth import get_user_model
 
 from approvals.models import Delegation, Plan
-from effects import rows
+from effects import sql
 from effects.errors import Refused
 from effects.money import format_money
 
 
 def get(delegation_id: int) -> Delegation:
     """With its subject, both as they are stored now."""
-    delegation = rows.get(Delegation, delegation_id)
-    delegation.subject = rows.get(get_user_model(), delegation.subject_id)
+    delegation = sql.get(Delegation, delegation_id)
+    delegation.subject = sql.get(get_user_model(), delegation.subject_id)
     return delegation
 
 
 def latest(agent_name: str) -> Delegation:
     """The agent's live delegation, or else the one that it had last."""
-    sql = "SELECT MAX(id) FROM approvals_delegation WHERE agent_id = %s"
-    return get(rows.query(sql, [agent_name])[0][0])
+    statement = "SELECT MAX(id) FROM approvals_delegation WHERE agent_id = %s"
+    return get(sql.query(statement, [agent_name])[0][0])
 
 
 def lapse(delegation: Delegation, now: datetime) -> Refused | None:

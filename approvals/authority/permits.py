@@ -11,11 +11,11 @@ from approvals.models import Approval, Permit, Plan
 from approvals.policy import revisions
 from approvals.policy.rules import Policy, Then
 from approvals.statuses import Status
-from effects import canonical, rows
+from effects import canonical, sql
 from effects.contracts import EffectStatus
 from effects.ledger import incidents
 from effects.models import Operation
-from effects.registry import Guard, Stake
+from effects.registry import Guard, Summary
 
 _FOLLOWS: Mapping[str, Status] = {
     EffectStatus.PREPARED: Status.IN_PROGRESS,
@@ -55,7 +55,7 @@ def issue(case: Case, verdict: Verdict) -> Permit:
         created_at=case.now,
         expires_at=min(end for end in ends if end),
     )
-    rows.insert(Permit, [permit])
+    sql.insert(Permit, [permit])
     case.note(
         "admitted",
         digest=permit.digest,
@@ -75,8 +75,8 @@ class PermitGuard(Guard):
         locks.to_rely_on_authority(operation_id.partition("/")[0])
 
     def refusal(self, operation: Operation, now: datetime) -> str | None:
-        permit = rows.find(Permit, "plan_id", operation.id)
-        plan = rows.find(Plan, "id", operation.id)
+        permit = sql.find(Permit, "plan_id", operation.id)
+        plan = sql.find(Plan, "id", operation.id)
         if permit is None or plan is None:
             return "It has no permit."
         permit.plan = plan
@@ -94,11 +94,11 @@ class PermitGuard(Guard):
             return "Its permit has expired."
         return _lack_of_signatures(permit, operation, revisions.policy_of(active), now)
 
-    def follow(self, operation: Operation, now: datetime) -> None:
+    def on_status_change(self, operation: Operation, now: datetime) -> None:
         status = _FOLLOWS[operation.status]
         if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
             status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
-        plan = rows.find(Plan, "id", operation.id)
+        plan = sql.find(Plan, "id", operation.id)
         if plan is None or plan.final or plan.status == status:
             return
         reason, detail = None, _DETAILS[status]
@@ -108,9 +108,11 @@ class PermitGuard(Guard):
             detail = operation.error
         transitions.move(plan, status, now, reason=reason, detail=detail)
 
-    def stakes(self, operation_ids: Sequence[str]) -> Mapping[str, Stake]:
+    def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {
-            plan.id: Stake(plan.summary, plan.amount_minor, plan.currency, plan.get_absolute_url())
+            plan.id: Summary(
+                plan.summary, plan.amount_minor, plan.currency, plan.get_absolute_url()
+            )
             for plan in Plan.objects.filter(id__in=operation_ids)
         }
 

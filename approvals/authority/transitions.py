@@ -8,8 +8,8 @@ from approvals.authority import caps
 from approvals.models import Plan
 from approvals.notifications import notices
 from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
-from effects import rows
-from effects.running import bell
+from effects import sql
+from effects.host import wakeups
 
 _STATE = tuple(field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE)
 
@@ -30,7 +30,7 @@ def move(
     if not before:
         plan.save(force_insert=True)
     else:
-        rows.update(Plan, _STATE, ("id", "status"), [(plan, (plan.id, before))])
+        sql.update(Plan, _STATE, ("id", "status"), [(plan, (plan.id, before))])
     if is_news:
         notices.moved(plan, before, now)
     if status == before:
@@ -41,12 +41,12 @@ def move(
     elif before in SPENDING and status not in SPENDING:
         caps.release(plan)
     if status is Status.APPROVED:
-        bell.ring(bell.WORK)
+        wakeups.notify(wakeups.WORK)
     elif before and (status in FINAL or status is Status.QUARANTINED):
-        bell.ring(plan.stream)  # For an agent that waits.
+        wakeups.notify(plan.stream)  # For an agent that waits.
 
 
 def review_soon(plans: QuerySet[Plan], now: datetime) -> None:
     """Have a worker judge the open ones again, because their authority has changed."""
     plans.filter(status__in=OPEN).update(due_at=now)
-    bell.ring(bell.WORK)
+    wakeups.notify(wakeups.WORK)

@@ -18,7 +18,7 @@ from approvals.authority import delegations, locks, transitions
 from approvals.directory import history
 from approvals.models import Agent, Delegation, Plan
 from approvals.statuses import OPEN
-from effects import canonical, events, rows, seam
+from effects import canonical, events, seam, sql
 from effects.contracts import MAX_SECONDS, check_name
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.money import MAX_AMOUNT_MINOR, is_currency
@@ -103,7 +103,7 @@ def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> st
 
 
 def authenticate(token: str) -> Agent | None:
-    agent = rows.find(Agent, "token_digest", canonical.digest(canonical.storable(token)))
+    agent = sql.find(Agent, "token_digest", canonical.digest(canonical.storable(token)))
     return agent if agent and agent.revoked_at is None else None
 
 

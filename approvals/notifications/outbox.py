@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from approvals.models import Channel, Message
 from approvals.notifications import configuration
 from effects import canonical, seam
-from effects.running import bell
+from effects.host import wakeups
 from effects.text import visible
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def put(messages: Sequence[Message], now: datetime) -> None:
     for message in messages:
         message.created_at = message.due_at = now
     if Message.objects.bulk_create(messages):
-        bell.ring(bell.WORK)
+        wakeups.notify(wakeups.WORK)
 
 
 def address_of(person: "User") -> str:

@@ -35,7 +35,7 @@ def tell(event: Event) -> Line:
     if teller := _TELLERS.get(event.type):
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged event.
             return Line(event.at, *teller(event.data, event.actor or "Counterfoil"))
-    return narration.tell(event)
+    return narration.narrate(event)
 
 
 def _proposed(data: Data, actor: str) -> Told:

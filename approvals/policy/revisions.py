@@ -7,7 +7,7 @@ from approvals.authority import locks, transitions
 from approvals.models import Plan, PolicyRevision
 from approvals.policy import parsing
 from approvals.policy.rules import Policy
-from effects import canonical, events, rows, seam
+from effects import canonical, events, seam, sql
 from effects.contracts import check_name
 from effects.errors import NotFound, Refused
 
@@ -15,7 +15,7 @@ STREAM = "policy"
 
 
 def active() -> PolicyRevision | None:
-    return rows.last(PolicyRevision)
+    return sql.last(PolicyRevision)
 
 
 def find(number: int) -> PolicyRevision:

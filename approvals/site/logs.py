@@ -16,7 +16,7 @@ from django.http.response import HttpResponseBase
 from approvals.site import environment
 from approvals.site.security import View
 from effects import redaction
-from effects.running import logs
+from effects.host import log_context
 from effects.text import visible
 
 LEVELS: tuple[str, ...] = ("debug", "info", "warning", "error")
@@ -111,9 +111,9 @@ def _fields(record: logging.LogRecord) -> dict[str, Any]:
         "message": redaction.scrubbed(_masked(record.getMessage())),
     }
     request = _request.get() or getattr(record, "request", None)
-    if operation_id := logs.operation_of(record) or _operation_in(request):
+    if operation_id := log_context.operation_of(record) or _operation_in(request):
         fields["operation_id"] = redaction.masked(_masked(str(operation_id)))
-    if record.name == logs.logger.name:
+    if record.name == log_context.logger.name:
         fields["status"] = getattr(record, "status", None)
     if record.exc_info and (error := record.exc_info[1]):
         fields["exception"] = _masked(redaction.trace(error))

@@ -11,7 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
 from approvals.site import home
-from effects.standalone import MIGRATION_LOCK
+from effects.databases import MIGRATION_LOCK
 
 
 def make_home() -> None:

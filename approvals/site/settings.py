@@ -124,7 +124,7 @@ _loopback = ["localhost", "127.0.0.1", "[::1]"]
 
 ALLOWED_HOSTS = [f"[{_host}]" if ":" in _host else _host, *_loopback]
 CSRF_TRUSTED_ORIGINS = [COUNTERFOIL_URL]
-CSRF_FAILURE_VIEW = "effects.views.errors.csrf_failure"
+CSRF_FAILURE_VIEW = "effects.web.errors.csrf_failure"
 CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = SECURE_SSL_REDIRECT = _https
 SECURE_REDIRECT_EXEMPT = [r"^healthz(/worker)?$"]
 # `serve` listens on loopback only, so any other address means that a proxy stands in front.

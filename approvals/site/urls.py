@@ -15,7 +15,7 @@ urlpatterns = [
 if settings.COUNTERFOIL_OIDC:
     urlpatterns.insert(0, path("", include("approvals.site.company.urls")))
 
-handler400 = "effects.views.errors.bad_request"
-handler403 = "effects.views.errors.permission_denied"
-handler404 = "effects.views.errors.not_found"
-handler500 = "effects.views.errors.server_error"
+handler400 = "effects.web.errors.bad_request"
+handler403 = "effects.web.errors.permission_denied"
+handler404 = "effects.web.errors.not_found"
+handler500 = "effects.web.errors.server_error"

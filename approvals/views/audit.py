@@ -22,7 +22,7 @@ from approvals.pages import exhibit, timeline
 from effects import canonical, events, seam
 from effects.desk import narration
 from effects.models import Attempt, Operation
-from effects.views.errors import error_page
+from effects.web.errors import error_page
 from effects.web.roles import Role, role_required
 
 PLANS_PER_PAGE = 50

@@ -13,7 +13,7 @@ from approvals.forms.decision import BatchForm
 from approvals.pages import batch
 from approvals.passkeys import signing
 from effects import seam
-from effects.views.errors import error_page
+from effects.web.errors import error_page
 from effects.web.roles import role_required
 
 if TYPE_CHECKING:

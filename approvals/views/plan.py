@@ -26,7 +26,7 @@ from effects.errors import InvalidInput, Refused
 from effects.ledger import incidents
 from effects.models import Operation
 from effects.text import visible
-from effects.views.errors import error_page
+from effects.web.errors import error_page
 from effects.web.roles import Role, has_role, role_required
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from django.db.models.functions import Coalesce
 from effects import redaction, registry
 from effects.contracts import EffectStatus
 from effects.models import Incident, Operation
-from effects.registry import Stake
+from effects.registry import Summary
 
 logger = logging.getLogger(__name__)
 
@@ -35,31 +35,31 @@ def open_incidents() -> QuerySet[Incident]:
     return Incident.objects.filter(acknowledged_at=None).order_by("id")
 
 
-def stakes(guard_names: Mapping[str, str | None]) -> dict[str, Stake]:
+def summaries(guard_names: Mapping[str, str | None]) -> dict[str, Summary]:
     """What each operation means, as far as its guard can say. Each guard is asked once."""
-    found: dict[str, Stake] = {}
+    found: dict[str, Summary] = {}
     for name, guard in registry.guards.items():
         if ids := [each for each, guard_name in guard_names.items() if guard_name == name]:
             try:
-                found |= guard.stakes(ids)
+                found |= guard.summaries(ids)
             except Error:
                 raise
             except Exception as error:  # The desk is needed most when something else is broken.
-                logger.error("The guard %s gave no stakes: %s", name, redaction.describe(error))
+                logger.error("The guard %s gave no summaries: %s", name, redaction.describe(error))
     return found
 
 
 def pages_elsewhere(operation_ids: Collection[str]) -> dict[str, str]:
     """Where to read of operations that the ledger has yet to record, such as plans."""
-    found: dict[str, Stake] = {}
+    found: dict[str, Summary] = {}
     for name in registry.guards:
-        found |= stakes(dict.fromkeys(operation_ids, name))
-    return {operation_id: stake.url for operation_id, stake in found.items() if stake.url}
+        found |= summaries(dict.fromkeys(operation_ids, name))
+    return {operation_id: summary.url for operation_id, summary in found.items() if summary.url}
 
 
-def totals(at_stake: Iterable[Stake]) -> list[tuple[str, int]]:
+def totals(found: Iterable[Summary]) -> list[tuple[str, int]]:
     sums: Counter[str] = Counter()
-    for stake in at_stake:
-        if stake.currency and stake.amount_minor is not None:
-            sums[stake.currency] += stake.amount_minor
+    for summary in found:
+        if summary.currency and summary.amount_minor is not None:
+            sums[summary.currency] += summary.amount_minor
     return sorted(sums.items())

@@ -7,7 +7,7 @@ from django import forms
 from effects import canonical
 from effects.contracts import MAX_NAME_CHARACTERS
 from effects.errors import InvalidInput
-from effects.ledger import remarks
+from effects.ledger import values
 from effects.ledger.resolutions import Verdict
 
 
@@ -24,12 +24,12 @@ class SettleForm(forms.Form):
     )
     reason = forms.CharField(
         help_text="What you looked at, and what it showed.",
-        max_length=remarks.MAX_CHARACTERS,
+        max_length=values.MAX_REMARK_CHARACTERS,
         widget=forms.Textarea,
     )
     evidence_reference = forms.CharField(
         help_text="A ticket, a statement line or a link that someone else can check.",
-        max_length=remarks.MAX_CHARACTERS,
+        max_length=values.MAX_REMARK_CHARACTERS,
     )
     provider_operation_id = forms.CharField(
         label="The provider's ID for it (optional)",

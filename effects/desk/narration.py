@@ -8,7 +8,7 @@ from typing import Any
 from effects.models import Event, Pause
 
 Data = Mapping[str, Any]
-Told = tuple[str, str]  # A tone and a sentence.
+Sentence = tuple[str, str]  # A tone and a sentence.
 
 #: Why an operation is not being sent, by its `reason`.
 REASONS = {
@@ -62,7 +62,7 @@ class Line:
     routine: bool = False  # Bookkeeping that a short timeline can leave out.
 
 
-def tell(event: Event) -> Line:
+def narrate(event: Event) -> Line:
     """Any event of an operation's stream. One that another app wrote is told by its name."""
     try:
         return _line(event)
@@ -73,7 +73,7 @@ def tell(event: Event) -> Line:
 
 def _line(event: Event) -> Line:
     data, actor = event.data, event.actor
-    if teller := _TELLERS.get(event.type):
+    if teller := NARRATORS.get(event.type):
         tone, sentence = teller(data, actor or "Counterfoil")
         routine = event.type in ("reconciling", "asking")
         routine |= event.type in ("outcome_unknown", "prepared") and set(data) <= {"reason"}
@@ -135,33 +135,33 @@ def _why(data: Data) -> str:
     return REASONS.get(data.get("reason", ""), "")
 
 
-def _prepared(data: Data, actor: str) -> Told:
+def _prepared(data: Data, actor: str) -> Sentence:
     if "contract" in data:
         return "info", "Recorded in the ledger."
     return "info", _ended(data) if "attempt" in data else "Waiting to be sent."
 
 
-def _dispatched(data: Data, actor: str) -> Told:
+def _dispatched(data: Data, actor: str) -> Sentence:
     if data["attempt"] == 1:
         return "info", "Sending to the provider."
     because = REASONS.get(data.get("because", ""), "")
     return "info", f"Sending again (attempt {data['attempt']}). {because}".strip()
 
 
-def _unknown(data: Data, actor: str) -> Told:
+def _unknown(data: Data, actor: str) -> Sentence:
     if "attempt" in data:
         return "warn", f"{_ended(data)} The outcome is unknown."
     return "warn", f"Still unknown. {_why(data)}".strip()
 
 
-def _asking(data: Data, actor: str) -> Told:
+def _asking(data: Data, actor: str) -> Sentence:
     if data["errand"] == "fence":
         return "neutral", "Asking the provider to refuse the key for good."
     return "neutral", "Asking the provider what happened."
 
 
-def _answered(question: str) -> Callable[[Data, str], Told]:
-    def teller(data: Data, actor: str) -> Told:
+def _answered(question: str) -> Callable[[Data, str], Sentence]:
+    def teller(data: Data, actor: str) -> Sentence:
         tone, answer = _ANSWERS[data["answer"]]
         if data["answer"] == "committed" and data.get("error"):
             tone, answer = "bad", "it holds a result that fails the contract's checks"
@@ -173,8 +173,8 @@ def _answered(question: str) -> Callable[[Data, str], Told]:
     return teller
 
 
-def _final(tone: str, verb: str, outcome: str) -> Callable[[Data, str], Told]:
-    def teller(data: Data, actor: str) -> Told:
+def _final(tone: str, verb: str, outcome: str) -> Callable[[Data, str], Sentence]:
+    def teller(data: Data, actor: str) -> Sentence:
         if data.get("by") == "operator":
             return tone, f"{actor} {verb} it: {outcome.lower()}."
         witness = _WITNESSES.get(data.get("by", ""))
@@ -183,11 +183,11 @@ def _final(tone: str, verb: str, outcome: str) -> Callable[[Data, str], Told]:
     return teller
 
 
-def _check_requested(data: Data, actor: str) -> Told:
+def _check_requested(data: Data, actor: str) -> Sentence:
     return "neutral", f"{actor} asked for recovery to look at it now."
 
 
-_TELLERS: Mapping[str, Callable[[Data, str], Told]] = {
+NARRATORS: Mapping[str, Callable[[Data, str], Sentence]] = {
     "prepared": _prepared,
     "dispatched": _dispatched,
     "outcome_unknown": _unknown,

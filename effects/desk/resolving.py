@@ -11,7 +11,7 @@ from effects.contracts import EffectContract, ProbeStatus, check_name
 from effects.desk import narration
 from effects.ledger import resolutions
 from effects.ledger.resolutions import Statement, Verdict
-from effects.ledger.values import Answer, Claim, Errand, Report, is_intact
+from effects.ledger.values import Answer, CallKind, Claim, Report, is_intact
 from effects.models import Operation
 from effects.running import calls
 
@@ -79,7 +79,7 @@ def what_was_asked(operation: Operation, *, after: int) -> str:
     """What the provider has answered since the event numbered `after`, or why it was not asked."""
     history = events.history(events.stream_of(operation.id))
     answers = history.filter(sequence__gt=after, type__in=["probed", "fenced"])
-    told = [f"{line.sentence} {line.detail}".strip() for line in map(narration.tell, answers)]
+    told = [f"{line.sentence} {line.detail}".strip() for line in map(narration.narrate, answers)]
     if why := why_no_probe(operation):
         told.insert(0, f"No probe could be made: {why}.")
     return " ".join(told)
@@ -96,7 +96,7 @@ def _look(
     contract = registration.contract
     questions = [question] if contract.outcome_probe else []
     if fence and contract.fence:
-        questions.append(replace(question, errand=Errand.FENCE))
+        questions.append(replace(question, kind=CallKind.FENCE))
     findings = []
     for claim in questions:
         answer = calls.ask(contract, claim, QUESTION_TIMEOUT_SECONDS)

@@ -3,29 +3,29 @@
 from effects.contracts import EffectContract, ProbeStatus
 from effects.contracts import EffectStatus as Status
 from effects.ledger import claims, incidents, pauses
-from effects.ledger.book import Entry, opened, told
-from effects.ledger.values import Answer, Claim, Errand, Step
+from effects.ledger.transaction import LockedOperation, event_data, ledger_transaction
+from effects.ledger.values import Answer, CallKind, Claim, Step
 from effects.recovery import Evidence
 from effects.registry import Registration
 
 
-def weigh(registration: Registration, claim: Claim, answer: Answer, lease_seconds: float) -> Step:
+def record(registration: Registration, claim: Claim, answer: Answer, lease_seconds: float) -> Step:
     """Record the answer and act on it, which may claim a resend or a fence."""
-    with opened("answer", {claim.operation_id: claim.guard}) as book:
-        entry = book[claim.operation_id]
-        operation = entry.operation
+    with ledger_transaction("answer", {claim.operation_id: claim.guard}) as batch:
+        locked = batch[claim.operation_id]
+        operation = locked.operation
         # Every new attempt takes a new token, so a slow probe cannot unlock a later attempt.
         current = operation.lease_token == claim.token
-        note(entry, registration.contract, claim, answer, stale=not current)
+        note(locked, registration.contract, claim, answer, stale=not current)
         if operation.final or not (current or answer.status is ProbeStatus.COMMITTED):
             return Step(operation)
-        entry.heed(answer)
-        fenced = claim.errand is Errand.FENCE
+        locked.apply_retry_after(answer)
+        fenced = claim.kind is CallKind.FENCE
         evidence = Evidence(
             answer.status, answer.postcondition_holds, claim.senders_had_stopped, fenced
         )
         next_claim = claims.proceed(
-            entry,
+            locked,
             registration,
             lease_seconds,
             paused=pauses.covers(operation.contract_name),
@@ -37,7 +37,7 @@ def weigh(registration: Registration, claim: Claim, answer: Answer, lease_second
 
 
 def note(
-    entry: Entry,
+    locked: LockedOperation,
     contract: EffectContract,
     claim: Claim,
     answer: Answer,
@@ -45,18 +45,18 @@ def note(
     stale: bool = False,
     actor: str | None = None,
 ) -> None:
-    entry.note(
-        "fenced" if claim.errand is Errand.FENCE else "probed",
+    locked.note(
+        "fenced" if claim.kind is CallKind.FENCE else "probed",
         actor=actor,
         answer=answer.status.value,
         attempt=claim.attempt,
         senders_had_stopped=claim.senders_had_stopped,
         stale=stale or None,
-        **told(answer),
+        **event_data(answer),
     )
-    status = entry.operation.status
-    refused = answer.status is ProbeStatus.REFUSED and entry.key_lives(contract)
+    status = locked.operation.status
+    refused = answer.status is ProbeStatus.REFUSED and locked.key_lives(contract)
     committed = answer.status is ProbeStatus.COMMITTED
     if (status == Status.REJECTED and committed) or (status == Status.CONFIRMED and refused):
-        detail = f"A {claim.errand} answered {answer.status} after the operation was {status}."
-        incidents.raise_on(entry, incidents.CONTRADICTION, detail)
+        detail = f"A {claim.kind} answered {answer.status} after the operation was {status}."
+        incidents.raise_on(locked, incidents.CONTRADICTION, detail)

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from django.db import IntegrityError
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
-from effects import canonical, events, redaction, rows, seam
+from effects import canonical, events, redaction, seam, sql
 from effects.contracts import FINAL, UNCERTAIN, AttemptOutcome, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import Refused
@@ -103,15 +103,15 @@ def adopt(old: Sequence[OldOperation], *, actor: str) -> Imported:
 
 def _write(old: Sequence[OldOperation], now: datetime, actor: str) -> list[str]:
     pairs = [(each, _operation(each, now)) for each in old]
-    rows.insert(Operation, [operation for _, operation in pairs])
-    rows.insert(Attempt, [attempt for pair in pairs for attempt in _attempts(*pair)])
+    sql.insert(Operation, [operation for _, operation in pairs])
+    sql.insert(Attempt, [attempt for pair in pairs for attempt in _attempts(*pair)])
     events.append_all([draft for pair in pairs for draft in _history(*pair, actor)])
     return [operation.status for _, operation in pairs]
 
 
 def _not_yet_here(old: Sequence[OldOperation]) -> list[OldOperation]:
     by_stream = {events.stream_of(each.operation_id): each for each in old}
-    found = rows.query_in(
+    found = sql.query_in(
         "SELECT stream, type, body FROM effects_event "
         "WHERE stream IN ({keys}) AND (sequence = 1 OR type = 'imported')",
         list(by_stream),

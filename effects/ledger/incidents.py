@@ -6,10 +6,10 @@ from datetime import datetime
 from effects import events, seam
 from effects.contracts import check_name
 from effects.errors import NotFound, Refused
-from effects.ledger import remarks
-from effects.ledger.book import Entry
+from effects.host import log_context
+from effects.ledger import values
+from effects.ledger.transaction import LockedOperation
 from effects.models import Incident
-from effects.running import logs
 from effects.text import visible
 
 CONTRADICTION = "contradicting_evidence"
@@ -17,9 +17,9 @@ CONTRADICTION = "contradicting_evidence"
 logger = logging.getLogger(__name__)
 
 
-def raise_on(entry: Entry, kind: str, detail: str) -> None:
-    if _is_new(entry.operation.id, kind, detail, entry.now):
-        entry.note("incident_raised", kind=kind, detail=detail)
+def raise_on(locked: LockedOperation, kind: str, detail: str) -> None:
+    if _is_new(locked.operation.id, kind, detail, locked.now):
+        locked.note("incident_raised", kind=kind, detail=detail)
 
 
 def raise_for(operation_id: str, kind: str, detail: str) -> None:
@@ -34,7 +34,7 @@ def raise_for(operation_id: str, kind: str, detail: str) -> None:
 
 def acknowledge(incident_id: int, *, actor: str, note: str = "") -> Incident:
     check_name(actor, "actor")
-    note = remarks.checked(note, "note")
+    note = values.checked_remark(note, "note")
     if (incident := Incident.objects.filter(id=incident_id).first()) is None:
         raise NotFound(f"There is no incident {incident_id}.")
     stream = events.stream_of(incident.operation_id)
@@ -57,6 +57,6 @@ def _is_new(operation_id: str, kind: str, detail: str, now: datetime) -> bool:
         operation_id=operation_id, kind=kind, defaults={"detail": detail, "raised_at": now}
     )
     if created:
-        with logs.about(operation_id):
+        with log_context.about(operation_id):
             logger.error("Incident on %s: %s", visible(operation_id), visible(detail))
     return created

@@ -1,11 +1,11 @@
 """Stopping all sends, or those of one contract. Probes and fences go on."""
 
-from effects import events, registry, rows, seam
+from effects import events, registry, seam, sql
 from effects.contracts import check_name
 from effects.errors import NotFound
-from effects.ledger import remarks
+from effects.host import wakeups
+from effects.ledger import values
 from effects.models import Operation, Pause
-from effects.running import bell
 
 STREAM = "ledger"
 
@@ -13,7 +13,7 @@ STREAM = "ledger"
 def pause(contract_name: str = Pause.EVERYTHING, *, actor: str, reason: str = "") -> bool:
     """Returns False if that pause was already in force."""
     check_name(actor, "actor")
-    reason = remarks.checked(reason, "reason")
+    reason = values.checked_remark(reason, "reason")
     _refuse_unknown(contract_name, "Nothing was paused.")
     with seam.commit("pause"):
         seam.lock([STREAM])
@@ -35,13 +35,13 @@ def resume(contract_name: str = Pause.EVERYTHING, *, actor: str) -> bool:
         lifted, _ = Pause.objects.filter(contract_name=contract_name).delete()
         if lifted:
             events.append(STREAM, "resumed", seam.now(), actor=actor, contract=contract_name)
-            bell.ring(bell.WORK)
+            wakeups.notify(wakeups.WORK)
     return bool(lifted)
 
 
 def covers(contract_name: str) -> bool:
-    sql = "SELECT 1 FROM effects_pause WHERE contract_name IN ('', %s)"
-    return bool(rows.query(sql, [contract_name]))
+    statement = "SELECT 1 FROM effects_pause WHERE contract_name IN ('', %s)"
+    return bool(sql.query(statement, [contract_name]))
 
 
 def in_force() -> list[Pause]:

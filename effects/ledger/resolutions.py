@@ -9,12 +9,12 @@ from effects import canonical, registry
 from effects.contracts import UNCERTAIN, EffectContract, ProbeStatus, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import InvalidInput, Refused
-from effects.ledger import answers, claims, remarks
-from effects.ledger.book import Entry, opened
-from effects.ledger.values import Answer, Claim, Errand, Report
+from effects.host import wakeups
+from effects.ledger import answers, claims, values
+from effects.ledger.transaction import LockedOperation, ledger_transaction
+from effects.ledger.values import Answer, CallKind, Claim, Report
 from effects.models import Operation
 from effects.recovery import Row
-from effects.running import bell
 
 
 class Verdict(StrEnum):
@@ -34,7 +34,7 @@ class Statement:
     def __post_init__(self) -> None:
         check_name(self.actor, "actor")
         for name in ("reason", "evidence_reference"):
-            if not (text := remarks.checked(getattr(self, name), name)):
+            if not (text := values.checked_remark(getattr(self, name), name)):
                 raise InvalidInput("is required", name)
             object.__setattr__(self, name, text)
         if not isinstance(self.sender_stopped, bool):
@@ -46,13 +46,13 @@ class Statement:
 
 def inquire(operation_id: str, attempts_seen: int | None) -> tuple[Operation, Claim]:
     """Open an operator's question. It takes no lease, so it can hold up no one."""
-    with opened("inquire", {operation_id: None}) as book:
-        entry = book[operation_id]
-        if refusal := _obstacle(entry, attempts_seen):
+    with ledger_transaction("inquire", {operation_id: None}) as batch:
+        locked = batch[operation_id]
+        if refusal := _obstacle(locked, attempts_seen):
             raise refusal
-        if not claims.is_held(entry):
-            claims.end_lost_lease(entry)
-        return entry.operation, entry.claim(Errand.PROBE, token=None)
+        if not claims.is_held(locked):
+            locked.end_lost_lease()
+        return locked.operation, locked.claim(CallKind.PROBE, token=None)
 
 
 def resolve(
@@ -65,33 +65,33 @@ def resolve(
     report: Report = Report(),  # noqa: B008 - frozen
 ) -> Operation:
     """Record what the provider said, then the verdict if the provider's word leaves room for it."""
-    with opened("resolve", {question.operation_id: question.guard}) as book:
-        entry = book[question.operation_id]
-        refusal = _obstacle(entry, question.attempt)
-        was_flawed = entry.operation.flawed
+    with ledger_transaction("resolve", {question.operation_id: question.guard}) as batch:
+        locked = batch[question.operation_id]
+        refusal = _obstacle(locked, question.attempt)
+        was_flawed = locked.operation.flawed
         if contract:
             for claim, answer in findings:
-                answers.note(entry, contract, claim, answer, stale=bool(refusal), actor=actor)
-                _heed_receipt(entry, contract, claim, answer, actor, verdict, current=not refusal)
-        refusal = refusal or _news(entry, was_flawed)
+                answers.note(locked, contract, claim, answer, stale=bool(refusal), actor=actor)
+                _heed_receipt(locked, contract, claim, answer, actor, verdict, current=not refusal)
+        refusal = refusal or _news(locked, was_flawed)
         if statement and not refusal:
-            refusal = _apply(entry, question, contract, findings, verdict, statement, report)
-        elif not (refusal or entry.operation.lease_token):
-            entry.note("check_requested", actor=actor)
-            _hand_to_the_worker(entry)
-        bell.ring(bell.WORK)
+            refusal = _apply(locked, question, contract, findings, verdict, statement, report)
+        elif not (refusal or locked.operation.lease_token):
+            locked.note("check_requested", actor=actor)
+            _hand_to_the_worker(locked)
+        wakeups.notify(wakeups.WORK)
     # Raised after the commit, so that what the provider answered is kept.
     if refusal and statement:
         raise refusal
-    return entry.operation
+    return locked.operation
 
 
-def _obstacle(entry: Entry, attempts_seen: int | None) -> Refused | None:
-    operation = entry.operation
+def _obstacle(locked: LockedOperation, attempts_seen: int | None) -> Refused | None:
+    operation = locked.operation
     if operation.final:
         by = operation.evidence_value.get("actor") if operation.reason == "operator" else None
         return Refused("settled", f"It is already {operation.status}{f' by {by}' if by else ''}.")
-    if operation.status == Status.DISPATCHED and claims.is_held(entry):
+    if operation.status == Status.DISPATCHED and claims.is_held(locked):
         return Refused("in_progress", "A sender holds it now. Wait for that attempt to end.")
     if operation.status not in (*UNCERTAIN, Status.DISPATCHED):
         return Refused("not_in_doubt", "Nothing is in doubt now: it is waiting to be sent.")
@@ -101,7 +101,7 @@ def _obstacle(entry: Entry, attempts_seen: int | None) -> Refused | None:
 
 
 def _heed_receipt(
-    entry: Entry,
+    locked: LockedOperation,
     contract: EffectContract,
     claim: Claim,
     answer: Answer,
@@ -110,26 +110,26 @@ def _heed_receipt(
     *,
     current: bool,
 ) -> None:
-    operation = entry.operation
+    operation = locked.operation
     if operation.final:
         return
-    entry.heed(answer)
+    locked.apply_retry_after(answer)
     if answer.status is ProbeStatus.COMMITTED and answer.postcondition_holds:
-        entry.end(Status.CONFIRMED, answer, actor=actor, by=claim.errand.value)
+        locked.end(Status.CONFIRMED, answer, actor=actor, by=claim.kind.value)
     elif answer.status is ProbeStatus.COMMITTED:
         operation.flawed = True
         operation.reason, operation.evidence = Row.POSTCONDITION_FAILED.value, answer.evidence
-        claims.quarantine(entry, operation.reason, answer.error)
+        claims.quarantine(locked, operation.reason, answer.error)
     elif operation.flawed:
         return  # A result was seen, which only an operator can explain away.
-    elif current and verdict is not Verdict.REJECT and _is_receipt(entry, contract, answer):
-        entry.rule_out_attempts()
-        entry.end(Status.REJECTED, answer, actor=actor, by=claim.errand.value)
+    elif current and verdict is not Verdict.REJECT and _is_receipt(locked, contract, answer):
+        locked.rule_out_attempts()
+        locked.end(Status.REJECTED, answer, actor=actor, by=claim.kind.value)
 
 
-def _news(entry: Entry, was_flawed: bool) -> Refused | None:
+def _news(locked: LockedOperation, was_flawed: bool) -> Refused | None:
     """What the provider has just said that the operator cannot have known."""
-    operation = entry.operation
+    operation = locked.operation
     if operation.final:
         outcome = "applied" if operation.status == Status.CONFIRMED else "not applied"
         return Refused(
@@ -146,12 +146,12 @@ def _news(entry: Entry, was_flawed: bool) -> Refused | None:
     return None
 
 
-def _is_receipt(entry: Entry, contract: EffectContract | None, answer: Answer) -> bool:
-    return answer.status is ProbeStatus.REFUSED and bool(contract and entry.key_lives(contract))
+def _is_receipt(locked: LockedOperation, contract: EffectContract | None, answer: Answer) -> bool:
+    return answer.status is ProbeStatus.REFUSED and bool(contract and locked.key_lives(contract))
 
 
 def _apply(
-    entry: Entry,
+    locked: LockedOperation,
     question: Claim,
     contract: EffectContract | None,
     findings: Sequence[tuple[Claim, Answer]],
@@ -161,14 +161,14 @@ def _apply(
 ) -> Refused | None:
     report = replace(report, reason="operator", evidence=statement.as_evidence(verdict))
     if verdict is Verdict.CONFIRM:
-        entry.end(Status.CONFIRMED, report, actor=statement.actor, by="operator")
+        locked.end(Status.CONFIRMED, report, actor=statement.actor, by="operator")
         return None
 
-    if not any(_is_receipt(entry, contract, answer) for _, answer in findings):
+    if not any(_is_receipt(locked, contract, answer) for _, answer in findings):
         if any(answer.status is ProbeStatus.PENDING for _, answer in findings):
             return Refused("pending", "The provider says that it is still working on it.")
         # One that has stopped only since the question was opened may have sent in between.
-        stopped = entry.senders_have_stopped and question.senders_had_stopped
+        stopped = locked.senders_have_stopped and question.senders_had_stopped
         if not (stopped or statement.sender_stopped):
             return Refused(
                 "sender_may_be_alive",
@@ -176,50 +176,50 @@ def _apply(
                 "that it has stopped.",
             )
     if verdict is Verdict.RETRY:
-        return _authorise_retry(entry, contract, statement)
-    _take_the_operators_word(entry, statement)
+        return _authorise_retry(locked, contract, statement)
+    _take_the_operators_word(locked, statement)
     report = replace(report, error=statement.reason)
-    entry.end(Status.REJECTED, report, actor=statement.actor, by="operator")
+    locked.end(Status.REJECTED, report, actor=statement.actor, by="operator")
     return None
 
 
 def _authorise_retry(
-    entry: Entry, contract: EffectContract | None, statement: Statement
+    locked: LockedOperation, contract: EffectContract | None, statement: Statement
 ) -> Refused | None:
-    operation = entry.operation
+    operation = locked.operation
     if operation.flawed:
         return Refused(
             "flawed", "A result or its stored bytes failed a check, so it is never sent again."
         )
     # A script's guard is not to be had here. It has its say in the claim, as before every send.
     guarded_elsewhere = contract is None and operation.guard not in registry.guards
-    if not guarded_elsewhere and (why := claims.guard_refusal(entry)):
+    if not guarded_elsewhere and (why := claims.guard_refusal(locked)):
         return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
-    _take_the_operators_word(entry, statement)
+    _take_the_operators_word(locked, statement)
     operation.attempts_forgiven, operation.waits = operation.attempt_count, 0
     operation.reason = operation.error = None
     # Should no worker have its contract, this brings it back to the desk.
     settle_within_seconds = (contract or EffectContract).settle_within_seconds
-    operation.settle_by = entry.now + timedelta(seconds=settle_within_seconds)
-    entry.note(
+    operation.settle_by = locked.now + timedelta(seconds=settle_within_seconds)
+    locked.note(
         "retry_authorised",
         actor=statement.actor,
         reason=statement.reason,
         evidence_reference=statement.evidence_reference,
         sender_stopped=statement.sender_stopped,
     )
-    entry.move(Status.PREPARED, actor=statement.actor)
-    _hand_to_the_worker(entry)
+    locked.move(Status.PREPARED, actor=statement.actor)
+    _hand_to_the_worker(locked)
     return None
 
 
-def _hand_to_the_worker(entry: Entry) -> None:
+def _hand_to_the_worker(locked: LockedOperation) -> None:
     # An imported operation is nobody's work until a caller brings its arguments.
-    entry.release(None if entry.operation.arguments is None else entry.now)
+    locked.release(None if locked.operation.arguments is None else locked.now)
 
 
-def _take_the_operators_word(entry: Entry, statement: Statement) -> None:
-    entry.rule_out_attempts()
+def _take_the_operators_word(locked: LockedOperation, statement: Statement) -> None:
+    locked.rule_out_attempts()
     if statement.sender_stopped:
-        for attempt in entry.attempts:
-            attempt.stopped_at = attempt.stopped_at or entry.now
+        for attempt in locked.attempts:
+            attempt.stopped_at = attempt.stopped_at or locked.now

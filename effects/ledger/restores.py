@@ -1,26 +1,46 @@
-"""Taking up a ledger that was restored from a backup: paused, and with its open work in doubt."""
+"""Record a restore from a backup. What the backup lacks may have been sent, so it is in doubt."""
 
-from effects import events, registry, seam
-from effects.contracts import FINAL
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from effects import events, registry, seam, sql
+from effects.contracts import FINAL, AttemptOutcome, EffectContract
+from effects.contracts import EffectStatus as Status
 from effects.errors import InvalidInput
-from effects.ledger import claims, forgotten, pauses
-from effects.ledger.book import opened
-from effects.models import Operation
+from effects.ledger import pauses
+from effects.ledger.transaction import LockedOperation, ledger_transaction
+from effects.ledger.values import Request
+from effects.models import Attempt, Operation, Pause
+
+# No process lock has this name, so only an operator can say that this sender has stopped.
+SENDER = "a process from before the restore"
+# A stream of their own, so that finding none is one step in an index.
+STREAM = "restores"
 
 
-def record(gap: forgotten.Gap, *, doubt_seconds: int, actor: str) -> int:
-    """Returns how many operations are now in doubt."""
+@dataclass(frozen=True)
+class Gap:
+    """The history that one restore lost."""
+
+    since: datetime
+    senders_stopped: bool
+
+
+def record(gap: Gap, *, doubt_seconds: int, actor: str) -> int:
+    """Pause sending and put every open operation in doubt. Returns how many there are."""
     taken_at = events.timestamp(gap.since)
     with seam.commit("restore"):
         pauses.pause(actor=actor, reason=f"Restored from a backup taken at {taken_at}.")
         unfinished = Operation.objects.exclude(status__in=FINAL).values_list("id", flat=True)
-        with opened("doubt", dict.fromkeys(unfinished)) as book:
-            if gap.since > book.now:
+        with ledger_transaction("doubt", dict.fromkeys(unfinished)) as batch:
+            if gap.since > batch.now:
                 raise InvalidInput(f"The backup's time, {taken_at}, is in the future.")
             events.append(
-                forgotten.STREAM,
+                STREAM,
                 "restored",
-                book.now,
+                batch.now,
                 actor=actor,
                 backup_taken_at=gap.since,
                 sender_stopped=gap.senders_stopped,
@@ -28,11 +48,92 @@ def record(gap: forgotten.Gap, *, doubt_seconds: int, actor: str) -> int:
                 pause_sequence=events.history(pauses.STREAM).count(),
             )
             count = 0
-            for entry in book.entries.values():
-                operation = entry.operation
+            for locked in batch.operations.values():
+                operation = locked.operation
                 known = registry.find(operation.contract_name, operation.contract_version)
                 if not (operation.final or (known and known.contract.local)):
-                    claims.end_lost_lease(entry)
-                    forgotten.doubt(entry, gap, known.contract if known else None)
+                    locked.end_lost_lease()
+                    put_in_doubt(locked, gap, known.contract if known else None)
                     count += 1
     return count
+
+
+def put_in_doubt(locked: LockedOperation, gap: Gap, contract: EffectContract | None) -> None:
+    operation = locked.operation
+    if not locked.in_doubt:
+        settle_within_seconds = (contract or EffectContract).settle_within_seconds
+        operation.settle_by = locked.now + timedelta(seconds=settle_within_seconds)
+    operation.attempt_count += 1
+    operation.waits = 0
+    locked.attempts.append(
+        Attempt(
+            operation_id=operation.id,
+            number=operation.attempt_count,
+            sender=SENDER,
+            started_at=gap.since,
+            outcome=AttemptOutcome.UNKNOWN.value,
+        )
+    )
+    if gap.senders_stopped:
+        for attempt in locked.attempts:
+            attempt.stopped_at = attempt.stopped_at or locked.now
+    locked.note(
+        "may_have_been_sent",
+        attempt=operation.attempt_count,
+        sender=SENDER,
+        since=gap.since,
+        sender_stopped=gap.senders_stopped,
+    )
+    if operation.status == Status.PREPARED:
+        operation.reason = "restored"
+        locked.move(Status.OUTCOME_UNKNOWN, reason=operation.reason)
+    # An imported operation is nobody's work until a caller brings its arguments.
+    locked.release(None if operation.arguments is None else locked.now)
+
+
+def put_new_in_doubt(operations: Sequence[LockedOperation], requests: Sequence[Request]) -> None:
+    """For a while after a restore, what looks new may be a repeat of something forgotten."""
+    new = [
+        (locked, request)
+        for locked, request in zip(operations, requests, strict=True)
+        # A local effect was taken back by the restore, along with its record.
+        if locked.is_new and not request.contract.local
+    ]
+    periods = _periods() if new else []
+    for locked, request in new:
+        gaps = _gaps(periods, request.asked_at or locked.now)
+        if gaps and not locked.attempts:
+            widest = Gap(min(gap.since for gap in gaps), all(gap.senders_stopped for gap in gaps))
+            put_in_doubt(locked, widest, request.contract)
+
+
+def may_be_a_repeat(asked_at: datetime) -> bool:
+    """Whether a request of this time may have been sent already, in history that was lost."""
+    return bool(_gaps(_periods(), asked_at))
+
+
+def _gaps(periods: Sequence[tuple[Gap, datetime | None]], asked_at: datetime) -> list[Gap]:
+    return [gap for gap, end in periods if end is None or asked_at < end]
+
+
+def _periods() -> list[tuple[Gap, datetime | None]]:
+    """Each restore, and the end of its doubt. That is counted from the end of its pause."""
+    periods = []
+    for (body,) in sql.query("SELECT body FROM effects_event WHERE stream = %s", [STREAM]):
+        data = json.loads(body)["data"]
+        gap = Gap(datetime.fromisoformat(data["backup_taken_at"]), data["sender_stopped"])
+        resumed_at = _first_resume(after=data["pause_sequence"])
+        periods.append((gap, resumed_at and resumed_at + timedelta(seconds=data["doubt_seconds"])))
+    return periods
+
+
+def _first_resume(*, after: int) -> datetime | None:
+    found = sql.query(
+        "SELECT body FROM effects_event WHERE stream = %s AND sequence > %s AND type = 'resumed' "
+        "ORDER BY sequence",
+        [pauses.STREAM, after],
+    )
+    for event in (json.loads(body) for (body,) in found):
+        if event["data"]["contract"] == Pause.EVERYTHING:
+            return datetime.fromisoformat(event["at"])
+    return None

@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from effects import canonical
+from effects import canonical, redaction
 from effects.contracts import (
     Arguments,
     AttemptOutcome,
@@ -17,6 +17,8 @@ from effects.contracts import (
 )
 from effects.errors import InvalidInput, OperationConflictError, UsageError
 from effects.models import Operation
+
+MAX_REMARK_CHARACTERS = redaction.MAX_ERROR_CHARACTERS
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def is_intact(operation: Operation) -> bool:
     return stored is not None and canonical.digest(stored) == operation.fingerprint
 
 
-class Errand(StrEnum):
+class CallKind(StrEnum):
     SEND = "send"
     PROBE = "probe"
     FENCE = "fence"
@@ -80,7 +82,7 @@ class Errand(StrEnum):
 class Claim:
     """The right to make one call to the provider."""
 
-    errand: Errand
+    kind: CallKind
     operation_id: str
     attempt: int  # The attempt to send, or the last one that the question is about.
     token: str | None  # None for an operator's question, which holds no lease.
@@ -129,3 +131,14 @@ class Outcome(Report):
 class Answer(Report):
     status: ProbeStatus
     postcondition_holds: bool = True
+
+
+def checked_remark(text: object, name: str) -> str:
+    """The text as it will be kept. History cannot be edited, so a pasted credential is masked."""
+    if not isinstance(text, str):
+        raise InvalidInput("must be text", name)
+    text = text.replace("\r\n", "\n").strip()
+    if len(text) > MAX_REMARK_CHARACTERS:
+        raise InvalidInput(f"is longer than {MAX_REMARK_CHARACTERS:,} characters", name)
+    canonical.encode(text, name)
+    return redaction.clean(text)

@@ -1,6 +1,8 @@
 """The base of every Counterfoil command: subcommands, listings and one-line refusals."""
 
+import getpass
 import json
+import os
 import unicodedata
 from argparse import ArgumentParser, _SubParsersAction
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -159,3 +161,11 @@ def _width(text: str) -> int:
         for character in text
         if not unicodedata.combining(character)
     )
+
+
+def terminal_user() -> str:
+    """The operating system's user, whom events name as the author of a command's changes."""
+    try:
+        return visible(getpass.getuser())
+    except (KeyError, OSError):  # A container may run as a user who has no name.
+        return f"uid {os.getuid()}"

@@ -1,1 +1,1 @@
-"""The machinery under the executor and the worker: calls, leases, wake-ups and signs of life."""
+"""Calls to providers, and what it takes to make them: leases, batches and finding due work."""

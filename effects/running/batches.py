@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from django.db import connection
 
-from effects import rows
+from effects import sql
 from effects.contracts import Arguments, EffectResult, EffectStatus, check_call
 from effects.errors import OperationConflictError
 from effects.ledger import claims
-from effects.ledger.values import Errand, Request, Step
+from effects.ledger.values import CallKind, Request, Step
 from effects.models import Operation
 from effects.running import calls
 from effects.running.dispatch import Dispatcher
@@ -29,7 +29,7 @@ def run(dispatcher: Dispatcher, items: Sequence[Arguments]) -> list[EffectResult
     distinct = _distinct(requests)
 
     results: dict[str, EffectResult] = {}
-    recorded = {each.id: each for each in rows.load(Operation, "id", list(distinct))}
+    recorded = {each.id: each for each in sql.load(Operation, "id", list(distinct))}
     for operation in recorded.values():
         distinct[operation.id].check_same(operation)
         if operation.final:
@@ -90,7 +90,7 @@ def _run_together(
 
 
 def _is_first_send(step: Step) -> bool:
-    return step.claim is not None and step.claim.errand is Errand.SEND and step.claim.attempt == 1
+    return step.claim is not None and step.claim.kind is CallKind.SEND and step.claim.attempt == 1
 
 
 def _in_order(

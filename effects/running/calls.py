@@ -14,9 +14,9 @@ from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from effects import canonical, redaction
 from effects.contracts import AttemptOutcome, EffectContract, OutcomeProbeResult, ProbeStatus
 from effects.errors import EffectPending, EffectRejected, InvalidInput, NotSent, UsageError
-from effects.ledger.values import Answer, Claim, Errand, Outcome
+from effects.ledger.values import Answer, CallKind, Claim, Outcome
 from effects.registry import Registration
-from effects.running import loops
+from effects.running import async_bridge
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ def ask(contract: EffectContract, claim: Claim, timeout_seconds: float | None) -
 
 def _send(registration: Registration, claim: Claim) -> Outcome:
     try:
-        output = loops.call(
+        output = async_bridge.call(
             registration.handler, claim.arguments, idempotency_key=claim.provider_key
         )
     except EffectRejected as refusal:
@@ -105,11 +105,11 @@ def _refused(refusal: EffectRejected) -> Outcome:
 
 
 def _ask(contract: EffectContract, claim: Claim) -> Answer:
-    question = contract.fence if claim.errand is Errand.FENCE else contract.outcome_probe
+    question = contract.fence if claim.kind is CallKind.FENCE else contract.outcome_probe
     try:
-        result = loops.call(question, claim.arguments, idempotency_key=claim.provider_key)
+        result = async_bridge.call(question, claim.arguments, idempotency_key=claim.provider_key)
         if not isinstance(result, OutcomeProbeResult):
-            raise TypeError(f"The {claim.errand} did not return an OutcomeProbeResult.")
+            raise TypeError(f"The {claim.kind} did not return an OutcomeProbeResult.")
         answer = Answer(
             ProbeStatus(result.status),
             evidence=_evidence(result.evidence),
@@ -139,7 +139,7 @@ def _checked_result(contract: EffectContract, claim: Claim, output: object) -> s
         raise ResultError(f"The result cannot be stored: {redaction.clean(str(error))}") from error
     if contract.postcondition:
         try:
-            holds = loops.call(contract.postcondition, claim.arguments, output)
+            holds = async_bridge.call(contract.postcondition, claim.arguments, output)
         except Exception as error:
             raise ResultError(f"The postcondition raised {redaction.describe(error)}") from error
         if not holds:

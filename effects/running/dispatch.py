@@ -10,11 +10,12 @@ from django.db import connection
 
 from effects import databases, seam
 from effects.contracts import AttemptOutcome
+from effects.host import liveness
 from effects.ledger import answers, claims, outcomes
-from effects.ledger.values import Claim, Errand, Outcome, Request, Step
+from effects.ledger.values import CallKind, Claim, Outcome, Request, Step
 from effects.models import Operation
 from effects.registry import Registration
-from effects.running import calls, leases, processes, sharing
+from effects.running import calls, group_commit, leases
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -57,21 +58,21 @@ class Dispatcher:
 
     def finish(self, step: Step) -> Operation:
         """Make the calls that the step claimed: at most a probe, then a fence or a send."""
-        while step.claim and step.claim.errand is not Errand.SEND:
+        while step.claim and step.claim.kind is not CallKind.SEND:
             calls.refuse_open_transaction()
             registration = self.registration
-            with leases.kept([step.claim], self.lease_seconds):
+            with leases.renewing([step.claim], self.lease_seconds):
                 timeout_seconds = registration.handler_timeout_seconds
                 answer = calls.ask(registration.contract, step.claim, timeout_seconds)
-            step = answers.weigh(registration, step.claim, answer, self.lease_seconds)
+            step = answers.record(registration, step.claim, answer, self.lease_seconds)
         return self.send([step.claim])[0] if step.claim else step.operation
 
     def send(self, held: Sequence[Claim]) -> list[Operation]:
         """Send one after another, and record the outcomes in one commit."""
         calls.refuse_open_transaction()
-        processes.unfinished.update(claim.token for claim in held)
+        liveness.unfinished.update(claim.token for claim in held)
         seen: list[Outcome] = []
-        with leases.kept(held, self.lease_seconds):
+        with leases.renewing(held, self.lease_seconds):
             try:
                 for claim in held:
                     seen.append(self._send(claim))
@@ -112,14 +113,14 @@ class Dispatcher:
                 connection.close()
                 time.sleep(seconds)
             else:
-                processes.unfinished.difference_update(c.token for c, o in sends if o.stopped)
+                liveness.unfinished.difference_update(c.token for c, o in sends if o.stopped)
                 return operations
 
-    def _shared(self, name: str, work: sharing.Work[T, R], items: Sequence[T]) -> list[R]:
-        return sharing.run((name, id(self.registration)), work, items)
+    def _shared(self, name: str, work: group_commit.Work[T, R], items: Sequence[T]) -> list[R]:
+        return group_commit.run((name, id(self.registration)), work, items)
 
     def _run_locally(self, step: Step) -> Step:
-        if step.claim is None or step.claim.errand is not Errand.SEND:
+        if step.claim is None or step.claim.kind is not CallKind.SEND:
             return step
         outcome = calls.send_locally(self.registration, step.claim)
         [operation] = outcomes.record(self.registration.contract, [(step.claim, outcome)])

@@ -27,7 +27,7 @@ def workers(now: datetime) -> list[str]:
     return [worker for worker in heard if not seam.world.is_dead(worker)]
 
 
-class Pulse:
+class Writer:
     """The worker's loop beats it. A thread of its own would go on while the loop was stuck."""
 
     def __init__(self) -> None:

@@ -83,7 +83,7 @@ os.register_at_fork(after_in_child=_keeper.reset)
 
 
 @contextmanager
-def kept(held: Sequence[Claim], lease_seconds: float) -> Iterator[None]:
+def renewing(held: Sequence[Claim], lease_seconds: float) -> Iterator[None]:
     hold = _Hold(held, lease_seconds)
     if seam.world.renews_leases:
         _keeper.add(hold)

@@ -18,7 +18,7 @@ from effects.errors import (
     UsageError,
 )
 from effects.executor import EffectExecutor
-from effects.running import loops
+from effects.running import async_bridge
 from effects.tools.definitions import ToolDefinition
 from effects.tools.states import (
     ActionKind,
@@ -67,11 +67,11 @@ class AgentRuntime:
         """Start the run or resume it, until it ends or must wait. Resuming needs no objective."""
         standalone.require_ledger()
         check_name(run_id, "run_id")
-        return loops.blocking(lambda: self._run(run_id, objective))
+        return async_bridge.blocking(lambda: self._run(run_id, objective))
 
     async def arun(self, run_id: str, objective: str | None = None) -> AgentState:
         """`run` without blocking the event loop. Async functions run on the caller's loop."""
-        return await loops.beside(lambda: self.run(run_id, objective))
+        return await async_bridge.off_the_loop(lambda: self.run(run_id, objective))
 
     def _run(self, run_id: str, objective: str | None) -> AgentState:
         # These modules use the models, which cannot be imported before Django is set up.
@@ -103,7 +103,7 @@ class AgentRuntime:
 
     def _ask_the_model(self, journal: "Journal", state: AgentState) -> bool:
         """Take one step. True if that recorded an effect, which the policy has just allowed."""
-        action = loops.call(self.model, state)
+        action = async_bridge.call(self.model, state)
         if not isinstance(action, AgentAction) or action.kind not in tuple(ActionKind):
             raise UsageError("The model must return an AgentAction.")
         if action.kind == ActionKind.FINISH:
@@ -162,7 +162,7 @@ class AgentRuntime:
 
     def _permits(self, tool: ToolDefinition, arguments: Arguments) -> bool:
         try:
-            return loops.call(self.policy, tool, deepcopy(arguments)) is True
+            return async_bridge.call(self.policy, tool, deepcopy(arguments)) is True
         except Exception as error:
             logger.error("The policy failed on %s: %s", tool.name, redaction.trace(error))
             return False
@@ -197,7 +197,9 @@ def _storable(value: object, name: str) -> Any:
 
 def _read(tool: ToolDefinition, arguments: Arguments) -> ToolResult:
     try:
-        return ToolResult(True, _storable(loops.call(tool.handler, deepcopy(arguments)), "result"))
+        return ToolResult(
+            True, _storable(async_bridge.call(tool.handler, deepcopy(arguments)), "result")
+        )
     except Exception as error:
         return ToolResult(False, error=redaction.describe(error))
 

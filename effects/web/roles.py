@@ -12,7 +12,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.utils.decorators import decorator_from_middleware
 from django.views.decorators.cache import never_cache
 
-from effects.views.errors import wrong_role
+from effects.web.errors import wrong_role
 from effects.web.middleware import SignInRedirectMiddleware
 
 if TYPE_CHECKING:

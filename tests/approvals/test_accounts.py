@@ -1,8 +1,8 @@
 import pytest
 
-from tests.effects.pages.people import PASSWORD, person
+from tests.effects.web.people import PASSWORD, person
 
-pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.effects.pages.urls")]
+pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.effects.web.urls")]
 
 
 def sign_in(client, username, password=PASSWORD, **fields):

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 from effects.desk import resolving
 from effects.ledger import incidents
 from tests.effects.desk.scenes import FOUND, Scene, status, work
-from tests.effects.pages.people import person
+from tests.effects.web.people import person
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

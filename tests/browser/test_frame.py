@@ -4,9 +4,9 @@ import pytest
 from django.contrib.auth.models import User
 from playwright.sync_api import expect
 
-from tests.effects.pages.people import PASSWORD, person
+from tests.effects.web.people import PASSWORD, person
 
-pytestmark = pytest.mark.urls("tests.effects.pages.urls")
+pytestmark = pytest.mark.urls("tests.effects.web.urls")
 
 
 @pytest.fixture

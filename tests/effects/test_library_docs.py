@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from effects.ledger.book import MOVES
+from effects.contracts import MOVES
 from tests.effects.rig import python
 from tests.servers import PRODUCTION, Installation
 

@@ -6,9 +6,10 @@ from django.db import OperationalError, connection
 
 import effects
 from effects import ProbeStatus, seam, worker
+from effects.host import wakeups
 from effects.ledger import claims
 from effects.models import Incident, Operation
-from effects.running import bell, due
+from effects.running import due
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
 from tests.effects import rig
@@ -28,7 +29,7 @@ def running(**options):
         yield each
     finally:
         each.stop()
-        bell.ring(bell.WORK)
+        wakeups.notify(wakeups.WORK)
         thread.join(DEADLINE_SECONDS)
 
 
@@ -53,7 +54,7 @@ def test_after_one_thread_finds_the_database_restarted_the_others_reconnect(monk
     steps = [[connect] * 2, [Operation.objects.count], [read_together] * 2]
 
     def one_step_at_a_time(search):
-        if steps and not subject._in_hand:
+        if steps and not subject._taken:
             if len(steps) == 2:
                 restart()
             for number, run in enumerate(steps.pop(0)):
@@ -179,7 +180,7 @@ def test_a_job_that_keeps_failing_backs_off_and_a_busy_database_is_no_incident_a
     for _ in range(8):
         [job] = due.jobs(due.Search(seam.now(), 30, 1), [due.operations])
         each._attempt(job)
-        seen.append((each._resting["one"].seconds, Incident.objects.count()))
+        seen.append((each._backoffs["one"].seconds, Incident.objects.count()))
     assert seen == [(5, 0), (10, 0), (20, 1), (40, 1), (80, 1), (160, 1), (300, 1), (300, 1)]
     assert "abcdef123456" not in Incident.objects.get(kind="work_failed").detail
 
@@ -208,5 +209,5 @@ def test_the_bell_wakes_a_worker_that_would_sleep_all_day(monkeypatch):
     with running():
         assert looks.acquire(timeout=DEADLINE_SECONDS)
         queue(provider.contract(), provider.send, ["one"])
-        bell.ring(bell.WORK)
+        wakeups.notify(wakeups.WORK)
         wait_until(lambda: tally() == {"confirmed": 1})

@@ -9,6 +9,7 @@ from approvals.models import Permit
 from approvals.policy import revisions
 from effects import recovery
 from effects.ledger import answers, claims, outcomes
+from effects.ledger.transaction import LockedOperation
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def ignore_key_lifetime(real, situation, for_seconds=0):
 
 @breaks(
     answers,
-    "weigh",
+    "record",
     caught_by=1,
     within_reach=_trusts_absence_and_stalls("before the commit 'answer'"),
 )
@@ -78,20 +79,20 @@ def accept_stale_probe(real, registration, claim, answer, lease_seconds):
 
 
 @breaks(
-    claims,
+    LockedOperation,
     "end_lost_lease",
     caught_by=1,
     within_reach=_trusts_absence_and_stalls("before it sends"),
 )
-def take_lost_lease_for_death(real, entry):
-    real(entry)
-    for attempt in entry.attempts:
-        attempt.stopped_at = attempt.stopped_at or entry.now
+def take_lost_lease_for_death(real, locked):
+    real(locked)
+    for attempt in locked.attempts:
+        attempt.stopped_at = attempt.stopped_at or locked.now
 
 
 @breaks(claims, "guard_refusal", caught_by=2)
-def skip_guard_on_resend(real, entry, *registered):
-    return None if entry.attempts else real(entry, *registered)
+def skip_guard_on_resend(real, locked, *registered):
+    return None if locked.attempts else real(locked, *registered)
 
 
 @breaks(permits.PermitGuard, "refusal", caught_by=2)
@@ -109,7 +110,7 @@ def count_expired_approval(real, approval, plan, rule, now):
 
 
 @breaks(outcomes, "_refusal_is_final", caught_by=3)
-def take_refused_retry_as_final(real, entry, contract, outcome):
+def take_refused_retry_as_final(real, locked, contract, outcome):
     return True
 
 
@@ -119,5 +120,5 @@ def leave_unknown_out_of_caps(real, cap, end):
 
 
 @breaks(claims, "is_held", caught_by=5)
-def never_end_a_lease(real, entry):
-    return entry.operation.lease_token is not None
+def never_end_a_lease(real, locked):
+    return locked.operation.lease_token is not None

@@ -35,7 +35,7 @@ class World(Scheduler, seam.World):
         with ExitStack() as stack:
             stack.enter_context(seam.replaced(self))
             stack.enter_context(patch.object(calls, "_within", self.within))
-            stack.enter_context(patch.object(leases, "kept", self.kept))
+            stack.enter_context(patch.object(leases, "renewing", self.renewing))
             stack.enter_context(patch.object(dispatch, "time", SimpleNamespace(sleep=self.sleep)))
             stack.callback(self.close)
             yield
@@ -123,7 +123,7 @@ class World(Scheduler, seam.World):
         return results[0] if results else None
 
     @contextmanager
-    def kept(self, held, lease_seconds):
+    def renewing(self, held, lease_seconds):
         holding = True
 
         def renew():

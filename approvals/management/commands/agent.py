@@ -4,7 +4,7 @@ from typing import Any
 
 from approvals.directory import agents, people
 from effects.errors import InvalidInput
-from effects.management import base, terminal
+from effects.management import base
 from effects.money import format_money, parse_money
 
 
@@ -54,13 +54,13 @@ class Command(base.Command):
         **options: Any,
     ) -> None:
         grant = agents.Grant(actions, *_limit(limit, currency), _moment(expires))
-        self.stdout.write(agents.add(name, people.find(subject), grant, actor=terminal.actor()))
+        self.stdout.write(agents.add(name, people.find(subject), grant, actor=base.terminal_user()))
 
     def rotate(self, *, name: str, **options: Any) -> None:
-        self.stdout.write(agents.rotate(name, actor=terminal.actor()))
+        self.stdout.write(agents.rotate(name, actor=base.terminal_user()))
 
     def revoke(self, *, name: str, **options: Any) -> None:
-        revoked = agents.revoke(name, actor=terminal.actor())
+        revoked = agents.revoke(name, actor=base.terminal_user())
         self.stdout.write(f"Revoked {name}." if revoked else f"{name} was already revoked.")
 
     def show(self, *, json: bool, **options: Any) -> None:

@@ -7,7 +7,7 @@ from approvals.directory import people
 from approvals.passkeys import enrolments
 from approvals.site.company import configuration, identities
 from effects.errors import InvalidInput
-from effects.management import base, terminal
+from effects.management import base
 from effects.text import visible
 from effects.web.roles import Role
 
@@ -74,23 +74,23 @@ class Command(base.Command):
             groups=groups,
             email=email,
             password=password,
-            actor=terminal.actor(),
+            actor=base.terminal_user(),
         )
         self._report(f"Added {name}.", None if password_stdin else password)
 
     def password(self, *, name: str, password_stdin: bool, **options: Any) -> None:
         person = people.find(name)
         password = _read_password() if password_stdin else people.new_password()
-        people.set_password(person, password, actor=terminal.actor())
+        people.set_password(person, password, actor=base.terminal_user())
         self._report(f"Set the password of {name}.", None if password_stdin else password)
 
     def reset_passkeys(self, *, name: str, **options: Any) -> None:
-        enrolments.reset(people.find(name), actor=terminal.actor())
+        enrolments.reset(people.find(name), actor=base.terminal_user())
         self.stdout.write(visible(f"Reset the passkeys of {name}, who can now add a new one."))
 
     def link(self, *, name: str, subject: str, **options: Any) -> None:
         provider = configuration.current()
-        identities.link(people.find(name), provider.issuer, subject, actor=terminal.actor())
+        identities.link(people.find(name), provider.issuer, subject, actor=base.terminal_user())
         self.stdout.write(visible(f"{subject} at {provider.issuer} now signs in as {name}."))
 
     def show(self, *, json: bool, **options: Any) -> None:

@@ -11,7 +11,7 @@ from approvals import actions
 from approvals.models import PolicyRevision
 from approvals.policy import lint, parsing, preview, revisions, wording
 from effects.errors import NotFound
-from effects.management import base, terminal
+from effects.management import base
 from effects.text import visible
 
 
@@ -35,7 +35,7 @@ class Command(base.Command):
         # What a failed export or pipe leaves. Activating it would deny every open plan for good.
         if not (text := parsing.normalise(_read(file))).strip():
             raise CommandError('The file is empty. To deny everything, write a "deny" rule.')
-        revision = revisions.activate(text, author=terminal.actor())
+        revision = revisions.activate(text, author=base.terminal_user())
         policy = revisions.policy_of(revision)
         self._warn(preview.warnings(policy))
         self.stdout.write(f"Revision {revision.number} is active: {wording.size(policy)}.")

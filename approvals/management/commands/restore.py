@@ -12,7 +12,7 @@ from django.db import connection
 from approvals import restoring
 from approvals.site import backups, preparation
 from effects import events
-from effects.management import base, terminal
+from effects.management import base
 from effects.models import Event
 
 # A day covers an agent's retries and a nightly job's next run.
@@ -80,7 +80,7 @@ class Command(base.Command):
             taken_at,
             senders_stopped=stopped,
             doubt_seconds=doubt_hours * 3600,
-            actor=terminal.actor(),
+            actor=base.terminal_user(),
         )
         when = events.timestamp(taken_at)
         self.stdout.write(SUMMARY.format(taken_at=when, restored=restored, hours=doubt_hours))

@@ -20,8 +20,8 @@ from approvals.passkeys import proofs
 from approvals.site.company import backend
 from effects.errors import CounterfoilError
 from effects.text import visible
-from effects.views.errors import error_page
 from effects.web import navigation
+from effects.web.errors import error_page
 from effects.web.roles import public
 
 logger = logging.getLogger(__name__)

@@ -10,11 +10,11 @@ from django.db import connection
 
 from effects import canonical, events, seam
 from effects.contracts import UNCERTAIN, EffectStatus, check_name
-from effects.desk import backlog, importing, lookup, narration, outlook, resolving
+from effects.desk import backlog, importing, lookup, narration, next_step, resolving
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.ledger import incidents, pauses
 from effects.ledger.resolutions import Statement
-from effects.management import base, script_ledger, terminal
+from effects.management import base, script_ledger
 from effects.models import Incident, Operation, Pause
 from effects.text import visible
 
@@ -48,7 +48,7 @@ class Command(base.Command):
             name: str, handler: Callable[..., None], help: str, **more: Any
         ) -> ArgumentParser:
             subparser = self.add_subcommand(parser, name, handler, help, **more)
-            subparser.add_argument("--actor", default=terminal.actor(), help="Default: you.")
+            subparser.add_argument("--actor", default=base.terminal_user(), help="Default: you.")
             return subparser
 
         def resolver(
@@ -136,7 +136,7 @@ class Command(base.Command):
     def list_events(self, *, name: str, json: bool, **options: Any) -> None:
         rows = []
         for event in events.history(events.stream_of(lookup.full_id(name))):
-            line = narration.tell(event)
+            line = narration.narrate(event)
             told = {"what_happened": f"{line.sentence} {line.detail}".strip()}
             record = jsonlib.loads(event.body) | {"digest": event.digest}
             rows.append(record | told | ({} if json else {"at": event.at}))
@@ -224,7 +224,7 @@ class Command(base.Command):
             self._say(asked)
         self._say(f"{operation.id} is {operation.status}.")
         if operation.status == EffectStatus.PREPARED:
-            self._say(outlook.next_send(operation, pauses.covers(operation.contract_name))[0])
+            self._say(next_step.next_send(operation, pauses.covers(operation.contract_name))[0])
 
     def _say(self, text: str) -> None:
         self.stdout.write(visible(text))

@@ -58,7 +58,7 @@ def _row(plan: Plan) -> Row:
     ledger = [
         # Under a warning the detail is an exception's text, which the plan page has too.
         replace(line, detail="") if line.tone in ("warn", "bad") else line
-        for line in map(narration.tell, history)
+        for line in map(narration.narrate, history)
         if not line.routine
     ]
     key = provider_key(plan.id)

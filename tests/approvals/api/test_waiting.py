@@ -8,7 +8,7 @@ from django.db import connection
 
 from approvals.api import waiting
 from approvals.models import Plan
-from effects.running import bell
+from effects.host import wakeups
 from tests.approvals.api.conftest import Api
 from tests.servers import DEADLINE_SECONDS
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 @pytest.fixture
 def waiter(api, gateway, monkeypatch):
     """Starts a request that waits for as long as it takes, and returns once it is asleep."""
-    asleep, listening, wait = queue.Queue(), bell.listening, threading.Event.wait
+    asleep, listening, wait = queue.Queue(), wakeups.listening, threading.Event.wait
 
     @contextmanager
     def watched(topic):
@@ -42,7 +42,7 @@ def waiter(api, gateway, monkeypatch):
         assert asleep.get(timeout=DEADLINE_SECONDS) is None, "It holds a database connection."
         return lambda: answer.result(DEADLINE_SECONDS / 2)
 
-    monkeypatch.setattr(bell, "listening", watched)
+    monkeypatch.setattr(wakeups, "listening", watched)
     monkeypatch.setattr(waiting, "MAX_WAIT_SECONDS", DEADLINE_SECONDS)
     monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", DEADLINE_SECONDS)
     api.propose()
@@ -60,7 +60,7 @@ def test_a_waiter_is_woken_by_the_outcome(waiter, api):
 
 def test_a_waiter_looks_for_itself_when_a_ring_is_lost(waiter, api, monkeypatch):
     monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", 0.05)
-    monkeypatch.setattr(bell, "ring", lambda topic: None)
+    monkeypatch.setattr(wakeups, "notify", lambda topic: None)
     answer = waiter()
 
     api.withdraw()
@@ -73,7 +73,7 @@ def test_a_quarantined_operation_ends_the_wait_without_being_final(waiter):
     answer = waiter()
 
     Plan.objects.update(status="quarantined")
-    bell.ring(Plan.objects.get().stream)
+    wakeups.notify(Plan.objects.get().stream)
 
     assert (answer()["status"], answer()["final"]) == ("quarantined", False)
 

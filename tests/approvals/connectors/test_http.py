@@ -17,7 +17,7 @@ from approvals.plans import PlanDocument
 from effects import EffectPending, EffectRejected, NotSent, ProbeStatus, events
 from effects.errors import InvalidInput
 from effects.models import Operation
-from effects.running import loops
+from effects.running import async_bridge
 from effects.testing.loopback import Reply, Silence
 from tests.approvals.connectors.samples import ARGUMENTS, KEYED, PROBE, REFUND, TOKEN
 
@@ -35,7 +35,7 @@ def refund(define, provider):
 
 def call(action, method="send", **arguments):
     plan = PlanDocument(action.name, action.version, action.validate(ARGUMENTS | arguments), {}, {})
-    return loops.call(getattr(action, method), plan, idempotency_key="cf-1")
+    return async_bridge.call(getattr(action, method), plan, idempotency_key="cf-1")
 
 
 @through_the_ledger

@@ -9,7 +9,7 @@ from django.core.management import CommandError
 
 from approvals.directory import agents, history, people
 from approvals.models import Agent
-from tests.effects.pages.people import PASSWORD
+from tests.effects.web.people import PASSWORD
 
 
 def test_a_generated_password_is_all_that_is_printed(run_command):

@@ -12,7 +12,7 @@ from approvals.models import Agent, Delegation, StandIn
 from effects import seam
 from effects.models import Event
 from effects.web.roles import Role
-from tests.effects.pages.people import PASSWORD
+from tests.effects.web.people import PASSWORD
 
 pytestmark = pytest.mark.usefixtures("signed_in_admin")
 

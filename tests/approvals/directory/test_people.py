@@ -8,7 +8,7 @@ from approvals.directory import history, people, stand_ins
 from effects import events, seam
 from effects.errors import InvalidInput, Refused
 from effects.web.roles import Role
-from tests.effects.pages.people import PASSWORD
+from tests.effects.web.people import PASSWORD
 from tests.fixtures.gateway import POLICY
 from tests.racing import race, refusals
 

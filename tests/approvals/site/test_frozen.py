@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from approvals.site import supervisor
-from effects.standalone import MIGRATION_LOCK
+from effects.databases import MIGRATION_LOCK
 from tests.servers import DEADLINE_SECONDS, PRODUCTION, wait_until
 
 HOLDER = """

@@ -16,13 +16,13 @@ def answers(client):
 
 
 def test_the_site_is_healthy_while_its_database_answers_and_a_worker_runs(client):
-    heartbeats.Pulse().beat()
+    heartbeats.Writer().beat()
 
     assert answers(client) == ("ok", 200, 200)
 
 
 def test_a_silent_worker_alarms_the_monitor_but_not_the_load_balancer(client, fake_clock):
-    heartbeats.Pulse().beat()
+    heartbeats.Writer().beat()
 
     fake_clock.advance(heartbeats.SILENCE.total_seconds())
 
@@ -44,7 +44,7 @@ def test_pages_tell_people_who_have_signed_in_that_no_worker_runs(client, gatewa
     client.force_login(gateway.approver)
     assert BANNER in client.get("/").text
 
-    heartbeats.Pulse().beat()
+    heartbeats.Writer().beat()
     assert BANNER not in client.get("/").text
 
 

@@ -10,7 +10,7 @@ from django.db import transaction
 
 from approvals.agents import Client
 from approvals.site import logs
-from effects.running import logs as ledger_logs
+from effects.host import log_context as ledger_logs
 from tests.approvals.api.conftest import Api
 from tests.examples import set_up
 from tests.servers import DEADLINE_SECONDS, PRODUCTION, wait_until

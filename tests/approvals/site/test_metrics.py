@@ -62,7 +62,7 @@ def test_a_scrape_without_the_database_fails_and_reports_no_zeros(get):
 
 
 def test_an_idle_gateway_has_only_its_worker_to_report(scrape):
-    heartbeats.Pulse().beat()
+    heartbeats.Writer().beat()
 
     assert scrape() == {"workers": 1}
 

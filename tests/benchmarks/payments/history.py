@@ -10,7 +10,7 @@ from django.db import connection, models, transaction
 
 from approvals import decisions
 from approvals.models import Approval, Permit, Plan, Reservation
-from effects import rows, triggers
+from effects import sql, triggers
 from effects.models import Attempt, Event, Operation
 from tests.benchmarks.payments import stage, terms
 
@@ -116,13 +116,13 @@ def _unguarded(cursor):
 def _without_indexes(cursor, table):
     """Building an index afterwards is much quicker than keeping it up."""
     if connection.vendor == "sqlite":
-        found = rows.query(
+        found = sql.query(
             "SELECT 'DROP INDEX ' || name, sql FROM sqlite_master "
             "WHERE type = 'index' AND tbl_name = %s AND sql IS NOT NULL",
             [table],
         )
     else:
-        found = rows.query(
+        found = sql.query(
             "SELECT COALESCE('ALTER TABLE ' || tablename || ' DROP CONSTRAINT ' || conname, "
             "'DROP INDEX ' || indexname), COALESCE('ALTER TABLE ' || tablename || "
             "' ADD CONSTRAINT ' || conname || ' ' || pg_get_constraintdef(c.oid), indexdef) "

@@ -14,7 +14,7 @@ from approvals import decisions, proposals
 from approvals.directory import agents, people
 from approvals.models import Agent, Plan
 from approvals.policy import revisions
-from effects import registry, rows
+from effects import registry, sql
 from effects.ledger import claims, pauses
 from effects.ledger.values import Request
 from effects.models import Operation
@@ -108,7 +108,7 @@ def confirmed():
 def bytes_used():
     """Tables and indexes as they lie, with the room that updates have left in them."""
     if connection.vendor == "sqlite":
-        sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        statement = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
     else:
-        sql = "SELECT pg_database_size(current_database())"
-    return rows.query(sql)[0][0]
+        statement = "SELECT pg_database_size(current_database())"
+    return sql.query(statement)[0][0]

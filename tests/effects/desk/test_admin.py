@@ -5,7 +5,7 @@ from django.urls import reverse
 from effects.ledger import incidents
 from effects.models import Attempt, Event, Incident, Operation
 from tests.effects.desk.scenes import Scene
-from tests.effects.pages.people import person
+from tests.effects.web.people import person
 
 pytestmark = pytest.mark.django_db(transaction=True)
 

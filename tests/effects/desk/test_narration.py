@@ -8,7 +8,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 
 def told():
-    lines = map(narration.tell, history())
+    lines = map(narration.narrate, history())
     return [(line.tone, line.sentence) for line in lines if not line.routine]
 
 
@@ -25,7 +25,7 @@ def test_a_lost_reply_that_a_probe_settles():
 
 @pytest.mark.parametrize("body", ["{", "[]", '{"actor": null, "data": {}}'])
 def test_a_damaged_event_is_told_as_such(body):
-    line = narration.tell(Event(type="probed", body=body))
+    line = narration.narrate(Event(type="probed", body=body))
     assert (line.tone, line.sentence) == ("bad", "An event that cannot be read (probed).")
 
 
@@ -36,7 +36,7 @@ def test_a_silent_sender_and_an_operators_retry(fake_clock):
     resolving.authorize_retry("one", STOPPED)
     work()
     assert [tone for tone, _ in told()] == ["info", "info", "warn", "bad", "info", "info", "good"]
-    [retry] = [narration.tell(each) for each in history() if each.type == "retry_authorised"]
+    [retry] = [narration.narrate(each) for each in history() if each.type == "retry_authorised"]
     assert retry.sentence == "operator authorised a retry."
     assert retry.detail == (
         "“Killed the process.” Evidence: TICKET-7. Stated that every sender had stopped."

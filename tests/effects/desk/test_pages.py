@@ -7,15 +7,14 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from effects import events, registry, seam
-from effects.desk import resolving
+from effects.desk import resolving, views
 from effects.ledger import incidents, pauses
 from effects.models import Incident, Operation, Pause
-from effects.registry import Guard, Registration, Stake
+from effects.registry import Guard, Registration, Summary
 from effects.testing.provider import FakeProvider
-from effects.views import desk, operation
 from tests.effects import rig
 from tests.effects.desk.scenes import FOUND, Scene, history, status, work
-from tests.effects.pages.people import person
+from tests.effects.web.people import person
 from tests.fixtures.gateway import POLICY
 from tests.work import work_of
 
@@ -29,9 +28,9 @@ class Treasury(Guard):
     def refusal(self, operation, now):
         return None
 
-    def stakes(self, operation_ids):
+    def summaries(self, operation_ids):
         ids = Operation.objects.filter(id__in=operation_ids).values_list("id", flat=True)
-        return {each: Stake(f"Pay {each}", 125_000, "EUR", "/plans/1/") for each in ids}
+        return {each: Summary(f"Pay {each}", 125_000, "EUR", "/plans/1/") for each in ids}
 
 
 def guarded_scene():
@@ -77,7 +76,7 @@ def test_the_desk_pages_and_its_queries_do_not_grow_with_its_rows(operator, monk
         return len(queries)
 
     scene = guarded_scene()
-    monkeypatch.setattr(desk, "OPERATIONS_PER_PAGE", 5)
+    monkeypatch.setattr(views, "OPERATIONS_PER_PAGE", 5)
     assert queries_after("a") == queries_after("bcdefg")
     second = operator.get(DESK, {"page": 2})
     assert [each.id for each in second.context["page"]] == ["f", "g"]
@@ -103,7 +102,7 @@ def test_a_plans_operation_shows_its_stake_and_is_retried_only_under_its_permit(
 
 def test_a_broken_guard_hides_nothing(operator, monkeypatch):
     guarded_scene().lose(committed=True)
-    monkeypatch.setattr(Treasury, "stakes", lambda self, ids: 1 / 0)
+    monkeypatch.setattr(Treasury, "summaries", lambda self, ids: 1 / 0)
     assert url() in operator.get(DESK).text
     assert "Settle it" in operator.get(url()).text
 
@@ -137,8 +136,8 @@ def test_an_unknown_id_is_not_found(operator):
 
 
 def test_the_history_shows_another_apps_events_and_bounds_its_length(operator, monkeypatch):
-    monkeypatch.setattr(operation, "EARLIEST_EVENTS_SHOWN", 1)
-    monkeypatch.setattr(operation, "LATEST_EVENTS_SHOWN", 1)
+    monkeypatch.setattr(views, "EARLIEST_EVENTS_SHOWN", 1)
+    monkeypatch.setattr(views, "LATEST_EVENTS_SHOWN", 1)
     Scene().lose(committed=True)
     with seam.commit("test"):
         events.append("operation:one", "plan_approved", seam.now(), actor="approver", reason="Due")

@@ -7,7 +7,7 @@ import pytest
 import effects
 from effects import InvalidInput, NotSent, ProbeStatus
 from effects.ledger import claims, pauses, restores
-from effects.ledger.forgotten import Gap
+from effects.ledger.restores import Gap
 from effects.ledger.values import Request
 from effects.registry import Registration
 from effects.testing import FakeProvider

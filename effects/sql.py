@@ -4,19 +4,41 @@ Compiling a queryset costs several times what these statements take to run. Ever
 path of a send uses the ORM.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from functools import cache, lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from effects import columns
+Conversion = Callable[[Any], Any]
+
 
 M = TypeVar("M", bound=models.Model)
 
 # Well under the 999 parameters that the oldest supported SQLite allows.
 KEYS_PER_QUERY = 500
+
+
+# Both drivers take and return the values of these fields as they are.
+_PLAIN = {
+    models.AutoField,
+    models.BigAutoField,
+    models.BigIntegerField,
+    models.BooleanField,
+    models.CharField,
+    models.PositiveIntegerField,
+    models.TextField,
+}
+
+
+class _Columns(NamedTuple):
+    names: tuple[str, ...]  # As attributes of an instance.
+    quoted: tuple[str, ...]
+    # The places of the values that need converting on their way in or out.
+    writers: list[tuple[int, Conversion]]
+    readers: list[tuple[int, Conversion]]
 
 
 def query(sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
@@ -33,10 +55,10 @@ def load(model: type[M], name: str, keys: Sequence[object]) -> list[M]:
     if not keys:
         return []
     connection = connections[DEFAULT_DB_ALIAS]
-    by = columns.of(model, connection.vendor, (name,))
+    by = _columns(model, connection.vendor, (name,))
     for _, convert in by.writers:
         keys = [convert(key) for key in keys]
-    wanted = columns.of(model, connection.vendor)
+    wanted = _columns(model, connection.vendor)
     sql = f"{_select(connection, model, wanted)} WHERE {by.quoted[0]} IN ({{keys}})"
     return [_instance(model, wanted, row) for row in _query_in(connection, sql, keys)]
 
@@ -55,7 +77,7 @@ def get(model: type[M], key: object) -> M:
 def last(model: type[M]) -> M | None:
     """The row with the highest primary key."""
     connection = connections[DEFAULT_DB_ALIAS]
-    wanted = columns.of(model, connection.vendor)
+    wanted = _columns(model, connection.vendor)
     key = model._meta.pk.column
     sql = f'{_select(connection, model, wanted)} ORDER BY "{key}" DESC LIMIT 1'
     return next((_instance(model, wanted, row) for row in _query(connection, sql, ())), None)
@@ -66,7 +88,7 @@ def insert(model: type[M], instances: Sequence[M]) -> None:
     if not instances:
         return
     connection = connections[DEFAULT_DB_ALIAS]
-    given = columns.of(model, connection.vendor, _not_generated(model))
+    given = _columns(model, connection.vendor, _not_generated(model))
     marks = ", ".join(["%s"] * len(given.names))
     sql = f"INSERT INTO {model._meta.db_table} ({', '.join(given.quoted)}) VALUES ({marks})"
     rows = [[getattr(each, name) for name in given.names] for each in instances]
@@ -83,7 +105,7 @@ def update(
     if not changes:
         return
     connection = connections[DEFAULT_DB_ALIAS]
-    given = columns.of(model, connection.vendor, names + conditions)
+    given = _columns(model, connection.vendor, names + conditions)
     assignments = " = %s, ".join(given.quoted[: len(names)])
     where = " = %s AND ".join(given.quoted[len(names) :])
     sql = f"UPDATE {model._meta.db_table} SET {assignments} = %s WHERE {where} = %s"
@@ -92,7 +114,12 @@ def update(
         raise RuntimeError(f"A row of {model._meta.db_table} changed while it was locked.")
 
 
-def _select(connection: BaseDatabaseWrapper, model: type[M], read: columns.Columns) -> str:
+def aware(moment: datetime) -> datetime:
+    """SQLite hands times back without their zone, which is UTC."""
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _select(connection: BaseDatabaseWrapper, model: type[M], read: _Columns) -> str:
     table = connection.ops.quote_name(model._meta.db_table)
     return f"SELECT {', '.join(read.quoted)} FROM {table}"
 
@@ -103,8 +130,8 @@ def _not_generated(model: type[models.Model]) -> tuple[str, ...]:
     return tuple(field.attname for field in fields if not isinstance(field, models.AutoField))
 
 
-def _instance(model: type[M], read: columns.Columns, row: Sequence[object]) -> M:
-    return model.from_db(DEFAULT_DB_ALIAS, read.names, columns.converted(list(row), read.readers))
+def _instance(model: type[M], read: _Columns, row: Sequence[object]) -> M:
+    return model.from_db(DEFAULT_DB_ALIAS, read.names, _converted(list(row), read.readers))
 
 
 def _query(
@@ -127,9 +154,9 @@ def _query_in(
 
 
 def _write(
-    connection: BaseDatabaseWrapper, sql: str, given: columns.Columns, rows: list[list[Any]]
+    connection: BaseDatabaseWrapper, sql: str, given: _Columns, rows: list[list[Any]]
 ) -> int:
-    rows = [columns.converted(row, given.writers) for row in rows]
+    rows = [_converted(row, given.writers) for row in rows]
     with connection.wrap_database_errors:
         cursor, sql = _cursor(connection, sql)
         if len(rows) == 1:
@@ -156,3 +183,53 @@ def _cursor(connection: BaseDatabaseWrapper, sql: str) -> tuple[Any, str]:
 @lru_cache(maxsize=256)
 def _with_question_marks(sql: str) -> str:
     return sql.replace("%s", "?")
+
+
+@cache
+def _columns(
+    model: type[models.Model], vendor: str, names: tuple[str, ...] | None = None
+) -> _Columns:
+    """The named columns, or all that are in the model's own table."""
+    own = (model._meta.concrete_model or model)._meta.local_concrete_fields
+    by_name = {field.attname: field for field in own}
+    names = names or tuple(by_name)
+    columns = _Columns(names, tuple(f'"{by_name[name].column}"' for name in names), [], [])
+    for place, name in enumerate(names):
+        field = by_name[name]
+        while isinstance(field, models.ForeignKey):
+            field = field.target_field
+        if type(field) is models.DateTimeField:
+            if vendor == "sqlite":
+                columns.writers.append((place, _as_text))
+                columns.readers.append((place, aware))
+        elif type(field) not in _PLAIN:
+            write, read = _as_the_orm_does(field)
+            columns.writers.append((place, write))
+            columns.readers.append((place, read))
+    return columns
+
+
+def _converted(values: list[Any], conversions: list[tuple[int, Conversion]]) -> list[Any]:
+    for place, convert in conversions:
+        if values[place] is not None:
+            values[place] = convert(values[place])
+    return values
+
+
+@lru_cache(maxsize=64)  # One commit writes the same few times in many columns.
+def _as_text(moment: datetime) -> str:
+    return str(moment.astimezone(UTC).replace(tzinfo=None))
+
+
+def _as_the_orm_does(field: "models.Field[Any, Any]") -> tuple[Conversion, Conversion]:
+    def write(value: Any) -> Any:
+        return field.get_db_prep_save(value, connections[DEFAULT_DB_ALIAS])
+
+    def read(value: Any) -> Any:
+        connection, column = connections[DEFAULT_DB_ALIAS], field.cached_col
+        backend = connection.ops.get_db_converters(column)
+        for convert in [*backend, *column.get_db_converters(connection)]:
+            value = convert(value, column, connection)
+        return value
+
+    return write, read

@@ -74,6 +74,6 @@ urlpatterns = [
     path("fragment/", role_required()(answer)),
     path("broken/", broken),
 ]
-handler400 = "effects.views.errors.bad_request"
-handler404 = "effects.views.errors.not_found"
-handler500 = "effects.views.errors.server_error"
+handler400 = "effects.web.errors.bad_request"
+handler404 = "effects.web.errors.not_found"
+handler500 = "effects.web.errors.server_error"

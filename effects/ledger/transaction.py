@@ -7,43 +7,20 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
-from effects import canonical, events, recovery, registry, rows, seam
-from effects.contracts import UNCERTAIN, AttemptOutcome, EffectContract
+from effects import canonical, events, recovery, registry, seam, sql
+from effects.contracts import MOVES, UNCERTAIN, AttemptOutcome, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.errors import NotFound
-from effects.ledger.values import Claim, Errand, Report, Request
+from effects.host import log_context
+from effects.ledger.values import CallKind, Claim, Report, Request
 from effects.models import Attempt, Operation
-from effects.running import logs
-
-_ENDS = {Status.CONFIRMED, Status.REJECTED}
-MOVES: Mapping[str, set[Status]] = {
-    Status.PREPARED: {Status.DISPATCHED, Status.OUTCOME_UNKNOWN, Status.QUARANTINED, *_ENDS},
-    Status.DISPATCHED: {Status.PREPARED, Status.OUTCOME_UNKNOWN, Status.QUARANTINED, *_ENDS},
-    Status.OUTCOME_UNKNOWN: {
-        Status.PREPARED,
-        Status.DISPATCHED,
-        Status.RECONCILING,
-        Status.QUARANTINED,
-        *_ENDS,
-    },
-    Status.RECONCILING: {
-        Status.PREPARED,
-        Status.DISPATCHED,
-        Status.OUTCOME_UNKNOWN,
-        Status.QUARANTINED,
-        *_ENDS,
-    },
-    Status.QUARANTINED: {Status.PREPARED, *_ENDS},  # To prepared by an operator alone.
-    Status.CONFIRMED: set(),
-    Status.REJECTED: set(),
-}
 
 _FIELDS = tuple(field.attname for field in Operation._meta.concrete_fields)
 _STATE = _FIELDS[_FIELDS.index("status") :]
 _ATTEMPT_STATE = ("stopped_at", "outcome", "absent", "error")
 
 
-class Entry:
+class LockedOperation:
     """One locked operation with its attempts."""
 
     def __init__(self, operation: Operation, now: datetime, *, is_new: bool = False) -> None:
@@ -95,18 +72,18 @@ class Entry:
             operation.uncertain_since = None
         self.note(status.value, actor=actor, **data)
 
-    def lease(self, errand: Errand, lease_seconds: float) -> Claim:
+    def lease(self, kind: CallKind, lease_seconds: float) -> Claim:
         operation = self.operation
         operation.lease_token = secrets.token_hex(16)
         operation.lease_holder = seam.world.process()
         # If this process dies, the end of the lease is when a worker comes to look.
         operation.due_at = operation.lease_until = self.now + timedelta(seconds=lease_seconds)
-        return self.claim(errand, operation.lease_token)
+        return self.claim(kind, operation.lease_token)
 
-    def claim(self, errand: Errand, token: str | None) -> Claim:
+    def claim(self, kind: CallKind, token: str | None) -> Claim:
         operation = self.operation
         return Claim(
-            errand,
+            kind,
             operation.id,
             operation.attempt_count,
             token,
@@ -121,6 +98,23 @@ class Entry:
         operation.lease_token = operation.lease_holder = operation.lease_until = None
         operation.due_at = due_at
 
+    def end_lost_lease(self) -> None:
+        """Record that earlier holders of the lease are gone. Their sends stay in doubt."""
+        operation = self.operation
+        if operation.status == Status.DISPATCHED:
+            attempt = self.attempts[-1]
+            attempt.outcome = AttemptOutcome.UNKNOWN.value
+            operation.error = attempt.error = "The sender stopped renewing its lease."
+            self.move(Status.OUTCOME_UNKNOWN, attempt=attempt.number, error=attempt.error)
+        elif operation.status == Status.RECONCILING:
+            self.move(Status.OUTCOME_UNKNOWN, error="The look at the provider did not finish.")
+        if operation.lease_token:
+            self.release(self.now)
+        for attempt in self.attempts:
+            if attempt.stopped_at is None and seam.world.is_dead(attempt.sender):
+                attempt.stopped_at = self.now
+                self.note("sender_dead", attempt=attempt.number)
+
     def postpone(self) -> None:
         """Come back after the back-off: at the deadline if that is sooner, never too early."""
         operation = self.operation
@@ -130,7 +124,7 @@ class Entry:
         operation.waits += 1
         self.release(max(due_at, operation.not_before or due_at))
 
-    def heed(self, report: Report) -> None:
+    def apply_retry_after(self, report: Report) -> None:
         if report.retry_after_seconds is not None:
             self.operation.not_before = self.now + timedelta(seconds=report.retry_after_seconds)
 
@@ -142,14 +136,14 @@ class Entry:
         operation.provider_operation_id = report.provider_operation_id
         operation.reason, operation.error = report.reason, report.error
         self.release(None)
-        self.move(status, actor=actor, **told(report), **data)
+        self.move(status, actor=actor, **event_data(report), **data)
 
     def rule_out_attempts(self) -> None:
         for attempt in self.attempts:
             attempt.absent = True
 
 
-def told(report: Report) -> dict[str, Any]:
+def event_data(report: Report) -> dict[str, Any]:
     """A report as event data."""
     return {
         "output": report.output and json.loads(report.output),
@@ -160,31 +154,31 @@ def told(report: Report) -> dict[str, Any]:
     }
 
 
-class Book:
+class Transaction:
     def __init__(self, operation_ids: list[str]) -> None:
         seam.lock(map(events.stream_of, operation_ids))
         self.now = seam.now()
-        operations = rows.load(Operation, "id", operation_ids)
-        self.entries = {each.id: Entry(each, self.now) for each in operations}
-        tried = [each.id for each in operations if each.attempt_count]
-        attempts = sorted(rows.load(Attempt, "operation_id", tried), key=lambda each: each.number)
+        rows = sql.load(Operation, "id", operation_ids)
+        self.operations = {each.id: LockedOperation(each, self.now) for each in rows}
+        tried = [each.id for each in rows if each.attempt_count]
+        attempts = sorted(sql.load(Attempt, "operation_id", tried), key=lambda each: each.number)
         for attempt in attempts:
-            self.entries[attempt.operation_id].attempts.append(attempt)
-        self._without_arguments = [each for each in operations if each.arguments is None]
+            self.operations[attempt.operation_id].attempts.append(attempt)
+        self._without_arguments = [each for each in rows if each.arguments is None]
 
-    def __getitem__(self, operation_id: str) -> Entry:
-        if operation_id not in self.entries:
+    def __getitem__(self, operation_id: str) -> LockedOperation:
+        if operation_id not in self.operations:
             raise NotFound(f"There is no operation {operation_id}.")
-        return self.entries[operation_id]
+        return self.operations[operation_id]
 
-    def record(self, request: Request, guard: str | None) -> Entry:
-        """The request's entry: new, or recorded before for the very same request."""
-        if entry := self.entries.get(request.operation_id):
-            request.check_same(entry.operation)
-            if entry.operation.arguments is None:
-                entry.operation.arguments, entry.operation.guard = request.arguments, guard
-                entry.note("arguments_supplied", guard=guard)
-            return entry
+    def record(self, request: Request, guard: str | None) -> LockedOperation:
+        """Record the request as a new operation, or return the one recorded for it before."""
+        if locked := self.operations.get(request.operation_id):
+            request.check_same(locked.operation)
+            if locked.operation.arguments is None:
+                locked.operation.arguments, locked.operation.guard = request.arguments, guard
+                locked.note("arguments_supplied", guard=guard)
+            return locked
         contract = request.contract
         operation = Operation(
             id=request.operation_id,
@@ -199,8 +193,8 @@ class Book:
             due_at=self.now,
             settle_by=self.now + timedelta(seconds=contract.settle_within_seconds),
         )
-        entry = self.entries[operation.id] = Entry(operation, self.now, is_new=True)
-        entry.note(
+        locked = self.operations[operation.id] = LockedOperation(operation, self.now, is_new=True)
+        locked.note(
             "prepared",
             contract=contract.name,
             version=contract.version,
@@ -208,46 +202,46 @@ class Book:
             provider_key=request.provider_key,
             guard=guard,
         )
-        return entry
+        return locked
 
     def write(self) -> None:
-        entries = [
-            entry
-            for entry in self.entries.values()
-            if entry.drafts or entry.operation.due_at != entry.found_due_at
+        operations = [
+            locked
+            for locked in self.operations.values()
+            if locked.drafts or locked.operation.due_at != locked.found_due_at
         ]
-        rows.insert(Operation, [entry.operation for entry in entries if entry.is_new])
-        rows.update(
+        sql.insert(Operation, [locked.operation for locked in operations if locked.is_new])
+        sql.update(
             Operation,
             _STATE,
             ("id", "status", "attempt_count"),
-            [(entry.operation, entry.found_as) for entry in entries if not entry.is_new],
+            [(locked.operation, locked.found_as) for locked in operations if not locked.is_new],
         )
         supplied = [(each, [each.id]) for each in self._without_arguments if each.arguments]
-        rows.update(Operation, ("arguments", "guard"), ("id",), supplied)
-        attempts = [attempt for entry in entries for attempt in entry.attempts]
-        rows.insert(Attempt, [each for each in attempts if each.id is None])
-        rows.update(Attempt, _ATTEMPT_STATE, ("id",), [(a, [a.id]) for a in attempts if a.id])
-        events.append_all([draft for entry in entries for draft in entry.drafts])
-        logs.status_changes(
-            (entry.operation.id, draft.type)
-            for entry in entries
-            for draft in entry.drafts
+        sql.update(Operation, ("arguments", "guard"), ("id",), supplied)
+        attempts = [attempt for locked in operations for attempt in locked.attempts]
+        sql.insert(Attempt, [each for each in attempts if each.id is None])
+        sql.update(Attempt, _ATTEMPT_STATE, ("id",), [(a, [a.id]) for a in attempts if a.id])
+        events.append_all([draft for locked in operations for draft in locked.drafts])
+        log_context.status_changes(
+            (locked.operation.id, draft.type)
+            for locked in operations
+            for draft in locked.drafts
             if draft.type in MOVES
         )
-        for entry in entries:
-            guard = registry.guards.get(entry.operation.guard or "")
-            if guard and entry.drafts:
-                guard.follow(entry.operation, self.now)
+        for locked in operations:
+            guard = registry.guards.get(locked.operation.guard or "")
+            if guard and locked.drafts:
+                guard.on_status_change(locked.operation, self.now)
 
 
 @contextmanager
-def opened(name: str, guards: Mapping[str, str | None]) -> Iterator[Book]:
+def ledger_transaction(name: str, guards: Mapping[str, str | None]) -> Iterator[Transaction]:
     """One commit over the given operations, each with its guard if the commit may claim a send."""
     with seam.commit(name):
         for operation_id, guard_name in guards.items():
             if guard := registry.guards.get(guard_name or ""):
                 guard.lock(operation_id)
-        book = Book(list(guards))
-        yield book
-        book.write()
+        batch = Transaction(list(guards))
+        yield batch
+        batch.write()

@@ -14,7 +14,7 @@ from effects.recovery import Row
 
 
 @dataclass(frozen=True)
-class Outlook:
+class NextStep:
     tone: str
     headline: str
     why: str = ""  # Why it is not being sent again.
@@ -37,19 +37,19 @@ def why_held(operation: Operation, now: datetime) -> str:
 
 def of(
     operation: Operation, attempts: Sequence[Attempt], now: datetime, *, paused: bool
-) -> Outlook:
+) -> NextStep:
     if operation.status == Status.CONFIRMED:
-        return Outlook("good", "It was applied.")
+        return NextStep("good", "It was applied.")
     if operation.status == Status.REJECTED:
-        return Outlook("stop", "It was not applied.")
+        return NextStep("stop", "It was not applied.")
     holder = operation.lease_holder
     held = operation.leased_at(now) and not (holder and seam.world.is_dead(holder))
     if operation.status == Status.DISPATCHED and held:
-        return Outlook(
+        return NextStep(
             "info", "It is being sent now.", next="It cannot be settled until this attempt ends."
         )
     if operation.status == Status.PREPARED:
-        return Outlook("info", "It is waiting to be sent.", "", *next_send(operation, paused))
+        return NextStep("info", "It is waiting to be sent.", "", *next_send(operation, paused))
 
     doubtful = [each for each in attempts if not each.absent]
     if operation.flawed and doubtful:
@@ -57,7 +57,7 @@ def of(
     else:
         headline = "Nobody knows yet whether it was applied." if doubtful else "It was not sent."
     silent = operation.status not in UNCERTAIN
-    return Outlook(
+    return NextStep(
         "bad" if operation.status == Status.QUARANTINED else "warn",
         headline,
         "Its sender went silent, and may have sent it." if silent else why_held(operation, now),

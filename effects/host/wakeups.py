@@ -17,7 +17,7 @@ from pathlib import Path
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
 
 from effects import redaction
-from effects.running import processes
+from effects.host import liveness
 
 WORK = "work"
 CHANNEL = "counterfoil"
@@ -26,14 +26,14 @@ RECONNECT_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-def ring(topic: str) -> None:
+def notify(topic: str) -> None:
     """Wake the topic's listeners once the open transaction, if any, has committed."""
 
     def announce() -> None:
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, topic])
-        elif folder := processes.shared_folder():
+        elif folder := liveness.shared_folder():
             for path in folder.glob("*.bell"):
                 _write(path, topic)
 
@@ -44,11 +44,11 @@ def ring(topic: str) -> None:
 def listening(topic: str) -> Iterator[threading.Event]:
     """An event that is set at each ring. Clear it, look at the database, then wait on it."""
     heard = threading.Event()
-    _ear.add(topic, heard)
+    _listener.add(topic, heard)
     try:
         yield heard
     finally:
-        _ear.remove(topic, heard)
+        _listener.remove(topic, heard)
 
 
 def _write(path: Path, topic: str) -> None:
@@ -101,7 +101,7 @@ class _Channel:
         self.connection.close()
 
 
-class _Ear:
+class _Listener:
     """One thread listens for the whole process, while anyone in it is listening."""
 
     def __init__(self) -> None:
@@ -116,7 +116,9 @@ class _Ear:
         with self.lock:
             if not self.listeners:
                 hung_up, self.hang_up = os.pipe()
-                threading.Thread(target=self.run, args=[hung_up], name="bell", daemon=True).start()
+                threading.Thread(
+                    target=self.run, args=[hung_up], name="wakeups", daemon=True
+                ).start()
             self.listeners.setdefault(topic, set()).add(heard)
 
     def remove(self, topic: str, heard: threading.Event) -> None:
@@ -147,7 +149,7 @@ class _Ear:
         line: _Channel | _Pipe
         if connection.vendor == "postgresql":
             line = _Channel()
-        elif folder := processes.shared_folder():
+        elif folder := liveness.shared_folder():
             line = _Pipe(folder)
         else:
             return
@@ -164,5 +166,5 @@ def _readable(descriptors: list[int], timeout_seconds: float | None) -> list[int
     return [ready for ready, _ in poll.poll(timeout_seconds and timeout_seconds * 1000)]
 
 
-_ear = _Ear()
-os.register_at_fork(after_in_child=_ear.reset)
+_listener = _Listener()
+os.register_at_fork(after_in_child=_listener.reset)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from effects import redaction, seam
-from effects.running import logs
+from effects.host import log_context
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _Group(Generic[T, R]):
+class _Batch(Generic[T, R]):
     work: Work[T, R]
     items: list[T] = field(default_factory=list)
     results: list[R] | None = None
@@ -38,7 +38,7 @@ class _Group(Generic[T, R]):
     def run(self) -> None:
         try:
             if len(self.items) > 1:
-                with seam.impatient(LOCK_WAIT_SECONDS), logs.about(None):
+                with seam.impatient(LOCK_WAIT_SECONDS), log_context.about(None):
                     self.results = self.work(self.items)
         except Exception as error:
             logger.info("Shared work failed, so each does its own: %s", redaction.describe(error))
@@ -46,17 +46,17 @@ class _Group(Generic[T, R]):
             self.ended.set()
 
 
-class Crew:
+class ThreadGroup:
     """Threads that do the same kind of job."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._at_work = 0
-        self._forming: dict[Hashable, _Group[Any, Any]] = {}
+        self._forming: dict[Hashable, _Batch[Any, Any]] = {}
 
     @contextmanager
     def joined(self) -> Iterator[None]:
-        token = _crew.set(self)
+        token = _thread_group.set(self)
         with self._lock:
             self._at_work += 1
         try:
@@ -64,12 +64,12 @@ class Crew:
         finally:
             with self._lock:
                 self._at_work -= 1
-            _crew.reset(token)
+            _thread_group.reset(token)
 
     def run(self, kind: Hashable, work: Work[T, R], item: T) -> R:
         """The last of the crew to come does the work, or else the first to tire of waiting."""
         with self._lock:
-            group: _Group[T, R] = self._forming.setdefault(kind, _Group(work))
+            group: _Batch[T, R] = self._forming.setdefault(kind, _Batch(work))
             place = len(group.items)
             group.items.append(item)
             others_may_come = len(group.items) < self._at_work
@@ -84,11 +84,11 @@ class Crew:
         return work([item])[0] if group.results is None else group.results[place]
 
 
-_crew: ContextVar[Crew | None] = ContextVar("crew", default=None)
+_thread_group: ContextVar[ThreadGroup | None] = ContextVar("thread_group", default=None)
 
 
 def run(kind: Hashable, work: Work[T, R], items: Sequence[T]) -> list[R]:
     """`work(items)`. In a crew, a single item may go with others of the same `kind`."""
-    if len(items) == 1 and (crew := _crew.get()):
-        return [crew.run(kind, work, items[0])]
+    if len(items) == 1 and (group := _thread_group.get()):
+        return [group.run(kind, work, items[0])]
     return work(items)

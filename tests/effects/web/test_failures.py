@@ -1,10 +1,10 @@
 import pytest
 from django.test import Client
 
-from effects.views.errors import server_error
-from tests.effects.pages.people import person
+from effects.web.errors import server_error
+from tests.effects.web.people import person
 
-pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.effects.pages.urls")]
+pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.effects.web.urls")]
 
 HTMX = {"HX-Request": "true", "HX-Current-URL": "http://testserver/sample/?q=1"}
 BACK_TO_THE_PAGE = "/accounts/login/?next=/sample/%3Fq%3D1"

@@ -24,7 +24,7 @@ def _eager_renewal(fake_clock, monkeypatch):
     # The keeper works in order, so once it has reached this hold it has left the database.
     reached = threading.Event()
     monkeypatch.setattr(claims, "renew", lambda *arguments: reached.set())
-    with leases.kept([], 1):
+    with leases.renewing([], 1):
         assert reached.wait(DEADLINE_SECONDS)
 
 
@@ -54,8 +54,8 @@ def test_a_lease_whose_operation_is_locked_elsewhere_holds_up_no_other(fake_cloc
     with seam.commit("frozen"):
         seam.lock([events.stream_of("fake:locked")])
         with (
-            leases.kept([locked.claim], rig.LEASE_SECONDS),
-            leases.kept([free.claim], rig.LEASE_SECONDS),
+            leases.renewing([locked.claim], rig.LEASE_SECONDS),
+            leases.renewing([free.claim], rig.LEASE_SECONDS),
         ):
             outlive_the_lease(fake_clock)
         assert not rig.operation("locked").leased_at(fake_clock.now())

@@ -6,7 +6,7 @@ import pytest
 from django.db import close_old_connections, connection, models
 from django.test.utils import isolate_apps
 
-from effects import rows
+from effects import sql
 from tests.racing import together
 from tests.servers import ON_POSTGRESQL
 
@@ -57,22 +57,22 @@ def test_a_row_reads_as_it_does_through_the_orm(tables):
     member = members.objects.create(active=False)
     grants.objects.create()
     grants.objects.create(member=member, actions=["pay"], until=NOON_IN_DELHI)
-    grant = rows.last(grants)
+    grant = sql.last(grants)
     assert (grant.member_id, grant.actions, grant.until) == (member.key, ["pay"], NOON_IN_DELHI)
-    found = rows.get(members, grant.member_id)
+    found = sql.get(members, grant.member_id)
     assert (found.key, found.active, found.allowance) == (member.key, False, Decimal("1.50"))
 
 
 def test_the_orm_finds_what_was_written(tables):
     members, grants = tables
     first, second = members.objects.create(), members.objects.create()
-    rows.insert(grants, [grants(member=first, actions=["pay"], until=NOON_IN_DELHI), grants()])
+    sql.insert(grants, [grants(member=first, actions=["pay"], until=NOON_IN_DELHI), grants()])
     grant = grants.objects.get(member=first, until=datetime(2030, 1, 1, 6, 30, tzinfo=UTC))
     grant.member = second
-    rows.update(grants, ("member_id",), ("member_id",), [(grant, [first.key])])
+    sql.update(grants, ("member_id",), ("member_id",), [(grant, [first.key])])
     assert grants.objects.get(member=second).actions == ["pay"]
     with pytest.raises(RuntimeError, match="changed while it was locked"):
-        rows.update(grants, ("member_id",), ("member_id",), [(grant, [first.key])])
+        sql.update(grants, ("member_id",), ("member_id",), [(grant, [first.key])])
 
 
 @pytest.mark.postgresql
@@ -80,8 +80,8 @@ def test_a_kept_connection_that_has_died_is_replaced_at_the_next_request(monkeyp
     connection.close()
     monkeypatch.setitem(connection.settings_dict, "CONN_MAX_AGE", 600)
     monkeypatch.setitem(connection.settings_dict, "CONN_HEALTH_CHECKS", True)
-    [(before,)] = rows.query("SELECT pg_backend_pid()")
-    together(lambda: rows.query("SELECT pg_terminate_backend(%s, 60000)", [before]))
+    [(before,)] = sql.query("SELECT pg_backend_pid()")
+    together(lambda: sql.query("SELECT pg_terminate_backend(%s, 60000)", [before]))
     close_old_connections()  # As a request does when it starts.
-    assert rows.query("SELECT pg_backend_pid()") != [(before,)]
+    assert sql.query("SELECT pg_backend_pid()") != [(before,)]
     connection.close()

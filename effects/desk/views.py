@@ -1,34 +1,118 @@
-"""One operation's page, and the operator's four moves on it."""
+"""The operator's pages: the desk, which lists what is in doubt, and one operation's page."""
 
 from typing import Any
 
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.db import transaction
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_http_methods
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from effects import canonical, events, seam
-from effects.desk import backlog, narration, outlook, resolving
+from effects.contracts import EffectStatus
+from effects.desk import backlog, narration, next_step, resolving
 from effects.desk.forms import SettleForm
-from effects.errors import InvalidInput, Refused
-from effects.ledger import pauses, remarks
+from effects.errors import CounterfoilError, InvalidInput, Refused
+from effects.ledger import incidents, pauses, values
 from effects.ledger.resolutions import Statement, Verdict
 from effects.models import Event, Operation
-from effects.views.desk import say
-from effects.views.errors import wrong_role
+from effects.text import visible
+from effects.web.errors import wrong_role
 from effects.web.roles import Role, has_role, role_required
 
+OPERATIONS_PER_PAGE = 50
+INCIDENTS_PER_PAGE = 10
 # An operation that is probed every hour for months has a long history. The admin has all of it.
 EARLIEST_EVENTS_SHOWN = 40
 LATEST_EVENTS_SHOWN = 60
-
 DONE = {
     Verdict.CONFIRM: "Confirmed as applied.",
     Verdict.REJECT: "Rejected as not applied.",
     Verdict.RETRY: "The retry is authorised.",
 }
+
+
+@role_required(Role.OPERATOR, Role.AUDITOR)
+@require_safe
+def desk(request: HttpRequest) -> HttpResponse:
+    now = seam.now()
+    in_doubt = backlog.in_doubt(now)
+    listed = in_doubt.defer("output", "evidence")
+    page = Paginator(listed, OPERATIONS_PER_PAGE).get_page(request.GET.get("page"))
+    summaries = backlog.summaries({each.id: each.guard for each in page})
+    quarantined = in_doubt.filter(status=EffectStatus.QUARANTINED).count()
+    incident_page = Paginator(backlog.open_incidents(), INCIDENTS_PER_PAGE).get_page(
+        request.GET.get("incidents")
+    )
+    pages = _pages({each.operation_id for each in incident_page})
+    in_force = pauses.in_force()
+    names = pauses.registered_names() | {each.contract_name for each in page}
+    context = {
+        "now": now,
+        "page": page,
+        "rows": [(each, summaries.get(each.id), next_step.why_held(each, now)) for each in page],
+        "quarantined": quarantined,
+        "unknown": page.paginator.count - quarantined,
+        "totals": backlog.totals(summaries.values()),
+        "priced": sum(summary.amount_minor is not None for summary in summaries.values()),
+        "incidents": incident_page,
+        "incident_rows": [(each, pages.get(each.operation_id)) for each in incident_page],
+        "pauses": in_force,
+        "all_paused": bool(in_force) and not in_force[0].contract_name,
+        "actions": sorted(names - {each.contract_name for each in in_force}),
+        "may_act": has_role(request.user, Role.OPERATOR),
+        "max_characters": values.MAX_REMARK_CHARACTERS,
+    }
+    return render(request, "effects/desk.html", context)
+
+
+def _pages(operation_ids: set[str]) -> dict[str, str]:
+    recorded = Operation.objects.filter(id__in=operation_ids).values_list("id", flat=True)
+    own = {each: reverse("effects:operation", args=[each]) for each in recorded}
+    return own | backlog.pages_elsewhere(operation_ids - own.keys())
+
+
+@role_required(Role.OPERATOR)
+@require_POST
+def pause(request: HttpRequest) -> HttpResponse:
+    name, reason = request.POST.get("action", ""), request.POST.get("reason", "")
+    try:
+        changed = pauses.pause(name, actor=request.user.get_username(), reason=reason)
+    except CounterfoilError as error:
+        _say(request, messages.ERROR, f"Sending was not paused. {error}")
+    else:
+        _say(request, messages.SUCCESS, narration.paused(name, changed))
+    return redirect("effects:desk")
+
+
+@role_required(Role.OPERATOR)
+@require_POST
+def resume(request: HttpRequest) -> HttpResponse:
+    name = request.POST.get("action", "")
+    try:
+        changed = pauses.resume(name, actor=request.user.get_username())
+    except CounterfoilError as error:
+        _say(request, messages.ERROR, str(error))
+    else:
+        level = messages.WARNING if pauses.covers(name) else messages.SUCCESS
+        _say(request, level, narration.resumed(name, changed, pauses.in_force()))
+    return redirect("effects:desk")
+
+
+@role_required(Role.OPERATOR)
+@require_POST
+def acknowledge(request: HttpRequest, incident_id: int) -> HttpResponse:
+    note = request.POST.get("note", "")
+    try:
+        incidents.acknowledge(incident_id, actor=request.user.get_username(), note=note)
+    except CounterfoilError as error:
+        _say(request, messages.ERROR, str(error))
+    else:
+        _say(request, messages.SUCCESS, "The incident is acknowledged. It stays in the history.")
+    return redirect("effects:desk")
 
 
 # No transaction may be open while the provider is asked, whatever ATOMIC_REQUESTS says.
@@ -51,10 +135,10 @@ def _check(request: HttpRequest, operation: Operation) -> HttpResponse:
     try:
         operation = resolving.check(operation.id, actor=actor)
     except (InvalidInput, Refused) as error:
-        say(request, messages.WARNING, str(error))
+        _say(request, messages.WARNING, str(error))
     else:
         level = messages.SUCCESS if operation.final else messages.INFO
-        say(request, level, resolving.what_was_asked(operation, after=seen))
+        _say(request, level, resolving.what_was_asked(operation, after=seen))
     return redirect("effects:operation", operation.id)
 
 
@@ -78,7 +162,7 @@ def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
         problem = f"Your decision was not recorded. {refusal}"
         return _page(request, operation, SettleForm(typed), problem, status=409)
     asked = "" if verdict is Verdict.CONFIRM else resolving.what_was_asked(settled, after=seen)
-    say(request, messages.SUCCESS, f"{DONE[verdict]} {asked}".strip())
+    _say(request, messages.SUCCESS, f"{DONE[verdict]} {asked}".strip())
     return redirect("effects:operation", operation.id)
 
 
@@ -110,10 +194,10 @@ def _page(
 ) -> HttpResponse:
     now, paused = seam.now(), pauses.covers(operation.contract_name)
     attempts = list(operation.attempts.order_by("number"))
-    standing = outlook.of(operation, attempts, now, paused=paused)
+    upcoming = next_step.of(operation, attempts, now, paused=paused)
     history = _history(operation)
     length = history.count()
-    version = f"{length}.{operation.status}.{standing.can_settle:d}.{paused:d}"
+    version = f"{length}.{operation.status}.{upcoming.can_settle:d}.{paused:d}"
     if request.GET.get("shown") == version:
         return HttpResponse(status=204)  # The page polls, and nothing has changed.
     left_out = range(EARLIEST_EVENTS_SHOWN + 1, length - LATEST_EVENTS_SHOWN + 1)
@@ -122,17 +206,22 @@ def _page(
         "operation": operation,
         "version": version,
         "now": now,
-        "outlook": standing,
-        "stake": backlog.stakes({operation.id: operation.guard}).get(operation.id),
-        "contract": outlook.contract_of(operation),
+        "next_step": upcoming,
+        "summary": backlog.summaries({operation.id: operation.guard}).get(operation.id),
+        "contract": next_step.contract_of(operation),
         "no_probe": resolving.why_no_probe(operation),
         "attempts": [(each, narration.OUTCOMES[each.outcome]) for each in attempts],
-        "lines": [line for line in map(narration.tell, shown) if not line.routine],
+        "lines": [line for line in map(narration.narrate, shown) if not line.routine],
         "left_out": len(left_out),
         "incidents": backlog.open_incidents().filter(operation_id=operation.id),
         "may_act": has_role(request.user, Role.OPERATOR),
-        "max_characters": remarks.MAX_CHARACTERS,
+        "max_characters": values.MAX_REMARK_CHARACTERS,
         "form": form or SettleForm(initial={"attempts_seen": operation.attempt_count}),
         "problem": problem,
     }
     return render(request, "effects/operation.html", context, status=status)
+
+
+def _say(request: HttpRequest, level: int, text: str) -> None:
+    # A host project may do without Django's messages. The page still shows the new state.
+    messages.add_message(request, level, visible(text), fail_silently=True)

@@ -4,9 +4,9 @@ from django.urls import resolve
 
 from effects.web import navigation
 from effects.web.roles import Role, has_role, roles_of
-from tests.effects.pages.people import person
+from tests.effects.web.people import person
 
-pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.effects.pages.urls")]
+pytestmark = [pytest.mark.django_db, pytest.mark.urls("tests.effects.web.urls")]
 
 
 def test_roles_come_from_groups_in_one_query(django_assert_num_queries):

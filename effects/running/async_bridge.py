@@ -56,7 +56,7 @@ def in_a_thread(work: Callable[[], T]) -> T:
         return pool.submit(copy_context().run, _for_loop, None, work).result()
 
 
-async def beside(work: Callable[[], T]) -> T:
+async def off_the_loop(work: Callable[[], T]) -> T:
     """Run `work` beside the running loop. Cancelling stops the wait, not the work."""
     loop = asyncio.get_running_loop()
     # A thread of its own: in the loop's shared pool, waiting calls could starve a handler

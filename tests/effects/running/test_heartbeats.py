@@ -64,15 +64,15 @@ def test_a_worker_whose_search_does_not_finish_falls_silent(fake_clock, monkeypa
 
 def test_a_busy_loop_writes_no_more_often_than_an_idle_one(django_assert_num_queries, monkeypatch):
     monkeypatch.setattr(heartbeats, "BEAT_SECONDS", 3600)
-    pulse = heartbeats.Pulse()
-    pulse.beat()
+    writer = heartbeats.Writer()
+    writer.beat()
 
     with django_assert_num_queries(0):
-        pulse.beat()
+        writer.beat()
 
 
 def test_a_killed_worker_is_missed_at_once_where_that_can_be_proved(mortal_world):
-    heartbeats.Pulse().beat()
+    heartbeats.Writer().beat()
     mortal_world.generation += 1
 
     assert workers() == []
@@ -84,7 +84,7 @@ def test_a_killed_worker_is_missed_at_once_where_that_can_be_proved(mortal_world
 
 def test_a_new_worker_clears_away_only_the_silent(mortal_world):
     for _ in range(3):
-        heartbeats.Pulse().beat()
+        heartbeats.Writer().beat()
         mortal_world.generation += 1
         mortal_world.advance(SILENCE_SECONDS / 2)
 
@@ -95,9 +95,9 @@ def test_a_heartbeat_that_cannot_be_written_is_logged_and_stops_nothing(caplog):
     def refuse(*query):
         raise OperationalError("database or disk is full")
 
-    pulse = heartbeats.Pulse()
+    writer = heartbeats.Writer()
     with connection.execute_wrapper(refuse):
-        pulse.beat()
-        pulse.stop()
+        writer.beat()
+        writer.stop()
 
     assert "disk is full" in caplog.text

@@ -4,7 +4,7 @@ from contextlib import contextmanager, suppress
 import pytest
 from django.db import connection, transaction
 
-from effects.running import bell, processes
+from effects.host import liveness, wakeups
 from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -12,16 +12,16 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 @contextmanager
 def listening():
-    with bell.listening("first") as first:
+    with wakeups.listening("first") as first:
         assert first.wait(DEADLINE_SECONDS)  # Set once the line is open.
         first.clear()
-        with bell.listening("second") as second:
+        with wakeups.listening("second") as second:
             yield first, second
 
 
 def test_a_ring_wakes_only_the_listeners_of_its_topic():
     with listening() as (first, second):
-        bell.ring("second")
+        wakeups.notify("second")
         assert second.wait(DEADLINE_SECONDS)
         assert not first.is_set()
 
@@ -29,20 +29,20 @@ def test_a_ring_wakes_only_the_listeners_of_its_topic():
 def test_a_ring_waits_for_its_commit_and_is_lost_with_a_rollback():
     with listening() as (first, second):
         with suppress(ZeroDivisionError), transaction.atomic():
-            bell.ring("first")
+            wakeups.notify("first")
             raise ZeroDivisionError
         with transaction.atomic():
-            bell.ring("second")
+            wakeups.notify("second")
         assert second.wait(DEADLINE_SECONDS)
         assert not first.is_set()
 
 
 @pytest.mark.skipif(ON_POSTGRESQL, reason="Pipes carry the bell only on SQLite.")
 def test_the_pipe_of_a_killed_listener_is_cleared_away():
-    folder = processes.shared_folder()
+    folder = liveness.shared_folder()
     folder.mkdir(exist_ok=True)
     os.mkfifo(folder / "killed.bell")
-    bell.ring(bell.WORK)
+    wakeups.notify(wakeups.WORK)
     assert not (folder / "killed.bell").exists()
 
 
@@ -56,5 +56,5 @@ def test_a_listener_that_loses_its_connection_comes_back_and_looks():
         assert first.wait(DEADLINE_SECONDS)
         assert second.wait(DEADLINE_SECONDS)
         second.clear()
-        bell.ring("second")
+        wakeups.notify("second")
         assert second.wait(DEADLINE_SECONDS)

@@ -10,8 +10,8 @@ from django.utils.safestring import mark_safe
 
 from effects.contracts import EffectStatus
 from effects.templatetags.counterfoil import STATUS_TONES
-from tests.effects.pages.people import person
-from tests.effects.pages.urls import SampleForm
+from tests.effects.web.people import person
+from tests.effects.web.urls import SampleForm
 
 NOW = datetime(2030, 1, 2, 3, 4, 5, tzinfo=UTC)
 
