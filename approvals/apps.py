@@ -8,10 +8,11 @@ class ApprovalsConfig(AppConfig):
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:
-        from approvals import actions, admission, checks
+        from approvals import actions, checks
         from approvals.audit import checkpoints
-        from approvals.authority.permits import PermitGuard
         from approvals.connectors import catalogue
+        from approvals.lifecycle import admit
+        from approvals.lifecycle.guard import PermitGuard
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
         from approvals.notifications import configuration, delivery, notices
         from effects import registry, triggers
@@ -19,7 +20,7 @@ class ApprovalsConfig(AppConfig):
         from effects.running import due
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
-        due.finders.append(admission.due_plans)
+        due.finders.append(admit.due_plans)
         due.finders += [notices.due_reminders, delivery.due_messages]
         due.finders.append(checkpoints.due)
         triggers.protect(Plan, state=Plan.STATE)

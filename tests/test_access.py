@@ -21,9 +21,9 @@ from django.utils import timezone
 from django.utils.encoding import escape_uri_path
 
 import approvals
-from approvals import admission
+from approvals.administration import agents, people, stand_ins
 from approvals.audit import checkpoints
-from approvals.directory import agents, people, stand_ins
+from approvals.lifecycle import admit
 from approvals.models import Plan
 from approvals.site.company import configuration
 from effects.ledger import incidents
@@ -255,7 +255,7 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
 
     gateway.approve(admitted := gateway.propose("admitted", 900_000))
     monkeypatch.setattr(calls, "refuse_open_transaction", lambda: None)  # Nothing is sent.
-    admission.admit(admitted.id)
+    admit.admit(admitted.id)
     Plan.objects.filter(id=admitted.id).update(status="applied")  # A known payee.
     incidents.raise_for(admitted.id, "test", "Something to acknowledge.")
     checkpoints.make()

@@ -1,8 +1,8 @@
 """The agent's side of the gateway. Nothing here needs Django settings or a database."""
 
 from approvals.agents.client import AsyncClient, Client
-from approvals.agents.exchanges import GatewayError, NoAnswer
-from approvals.api.schemas import ActionInfo, Answer
+from approvals.agents.protocol import GatewayError, NoAnswer
+from approvals.agents.schemas import ActionInfo, Answer
 from approvals.statuses import Status
 
 __all__ = ["ActionInfo", "Answer", "AsyncClient", "Client", "GatewayError", "NoAnswer", "Status"]

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
-from approvals.agents.exchanges import Exchange, Exchanges, Outcome, Request
-from approvals.api.schemas import ActionInfo, Answer
+from approvals.agents.protocol import Exchange, Exchanges, Outcome, Request
+from approvals.agents.schemas import ActionInfo, Answer
 from effects.errors import UsageError
 
 # Long enough to sit out a restart of the gateway.

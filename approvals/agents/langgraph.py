@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from approvals.agents import tools
 from approvals.agents.client import Client
-from approvals.api.schemas import Answer
+from approvals.agents.schemas import Answer
 from approvals.statuses import Status
 from effects import canonical
 from effects.errors import CounterfoilError, NotFound, UsageError

@@ -14,8 +14,8 @@ from mcp.server.stdio import stdio_server
 
 from approvals.agents import tools
 from approvals.agents.client import AsyncClient
+from approvals.agents.schemas import MAX_WAIT_SECONDS, Answer
 from approvals.agents.tools import STATUS_TOOL, ActionTool
-from approvals.api.schemas import MAX_WAIT_SECONDS, Answer
 from effects import canonical
 from effects.errors import CounterfoilError, InvalidInput, NotFound
 from effects.text import visible

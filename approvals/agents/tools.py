@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from approvals.api.schemas import ActionInfo
+from approvals.agents.schemas import ActionInfo
 from effects.errors import CounterfoilError, InvalidInput
 from effects.text import visible
 

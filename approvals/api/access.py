@@ -9,7 +9,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
-from approvals.directory import agents
+from approvals.administration import agents
 from approvals.models import Agent
 from effects.errors import CounterfoilError
 

@@ -6,9 +6,9 @@ from typing import Any
 from ninja import NinjaAPI
 from pydantic import BaseModel
 
+from approvals.agents.schemas import Problem, Proposal, Query
 from approvals.api import problems
-from approvals.api.schemas import Problem, Proposal, Query
-from approvals.proposals import MAX_NOTE_CHARACTERS, OPERATION_ID
+from approvals.lifecycle.propose import MAX_NOTE_CHARACTERS, OPERATION_ID
 
 _ANY_ROUTE = (401, 429, 500, 503)
 _ANY_BODY = (400, 413, 422)

@@ -7,8 +7,8 @@ from http import HTTPStatus
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from ninja.errors import AuthenticationError, ValidationError
 
+from approvals.agents.schemas import Problem
 from approvals.api.access import RateLimited
-from approvals.api.schemas import Problem
 from effects import databases, redaction
 from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.text import visible

@@ -7,10 +7,7 @@ from django.http import HttpRequest
 from ninja.errors import HttpError, ValidationError
 from ninja.params.functions import Query as Parameter
 
-from approvals import proposals
-from approvals.api import answers, bodies, openapi, problems, waiting
-from approvals.api.access import AgentRequest, AgentToken
-from approvals.api.schemas import (
+from approvals.agents.schemas import (
     MAX_WAIT_SECONDS,
     ActionList,
     Answer,
@@ -18,6 +15,9 @@ from approvals.api.schemas import (
     Query,
     QueryResult,
 )
+from approvals.api import bodies, openapi, problems, responses, waiting
+from approvals.api.access import AgentRequest, AgentToken
+from approvals.lifecycle import propose as proposals
 
 api = ninja.NinjaAPI(
     title="Counterfoil",
@@ -47,7 +47,7 @@ WAIT: Any = Parameter(
 )
 def withdraw(request: AgentRequest, operation_id: str) -> Answer:
     """Take a proposal back. Repeatable. Once the plan is admitted it is too late: a 409."""
-    return answers.describe(proposals.withdraw(request.auth, operation_id))
+    return responses.describe(proposals.withdraw(request.auth, operation_id))
 
 
 # `path:`, so that an ID with a slash in it is told what is wrong with it.
@@ -64,8 +64,8 @@ def propose(request: AgentRequest, operation_id: str) -> ninja.Status[Answer]:
         request.auth, operation_id, body.action, body.arguments, body.note or ""
     )
     if replayed:
-        return ninja.Status(200, answers.describe(answers.up_to_date(plan), replayed=True))
-    return ninja.Status(201, answers.describe(plan))
+        return ninja.Status(200, responses.describe(responses.up_to_date(plan), replayed=True))
+    return ninja.Status(201, responses.describe(plan))
 
 
 @api.get(
@@ -87,7 +87,7 @@ def get_operation(request: AgentRequest, operation_id: str, wait: float = WAIT) 
 )
 def list_actions(request: AgentRequest) -> ActionList:
     """The actions that this agent's delegation covers. Policy may still deny a proposal."""
-    return ActionList(actions=answers.delegated_actions(request.auth))
+    return ActionList(actions=responses.delegated_actions(request.auth))
 
 
 @api.post(

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from django.conf import settings
 from django.db import connection
 
-from approvals.api import answers
-from approvals.api.schemas import MAX_WAIT_SECONDS, Answer
+from approvals.agents.schemas import MAX_WAIT_SECONDS, Answer
+from approvals.api import responses
 from approvals.models import Agent
 from effects.host import wakeups
 
@@ -24,8 +24,8 @@ _waiters = 0
 
 def answer_within(agent: Agent, operation_id: str, seconds: float) -> Answer:
     deadline = time.monotonic() + min(seconds, MAX_WAIT_SECONDS)
-    plan = answers.find(agent, operation_id)
-    answer = answers.describe(plan)
+    plan = responses.find(agent, operation_id)
+    answer = responses.describe(plan)
     if answer.at_rest or not seconds:
         return answer
     with _seat() as seated:
@@ -34,7 +34,7 @@ def answer_within(agent: Agent, operation_id: str, seconds: float) -> Answer:
         with wakeups.listening(plan.stream) as heard:
             while True:
                 heard.clear()
-                answer = answers.describe(answers.find(agent, operation_id))
+                answer = responses.describe(responses.find(agent, operation_id))
                 remaining = deadline - time.monotonic()
                 if answer.at_rest or remaining <= 0:
                     return answer

@@ -5,8 +5,8 @@ Each amendment has a stream of its own, and streams come in any order. So this i
 
 from collections.abc import Iterator
 
+from approvals.audit.rebuild import Story
 from approvals.audit.records import is_amendment
-from approvals.audit.replay import Story
 from approvals.audit.report import Wrong
 from effects.events import stream_of
 

@@ -4,10 +4,10 @@ from datetime import datetime, timedelta
 
 from approvals import plans
 from approvals.actions import PERMIT_GUARD
-from approvals.audit import chains
-from approvals.audit.grounds import Grounds
+from approvals.audit import hash_chain
+from approvals.audit.authority_history import Grounds
+from approvals.audit.rebuild import Story
 from approvals.audit.records import Record
-from approvals.audit.replay import Story
 from approvals.audit.report import Wrong, reading
 from approvals.passkeys import signatures
 from approvals.policy.rules import Matter, Rule, Then
@@ -25,14 +25,14 @@ def check(stream: str, record: Record, story: Story, grounds: Grounds) -> None:
     plan = record["plans"][0]
     with reading(name):
         pinned = {column: plan[column] for column in ("digest", "subject", "delegation")}
-        chains.agree(name, permit, pinned, "the plan's is")
+        hash_chain.agree(name, permit, pinned, "the plan's is")
         _check_current(name, permit, permit["created_at"], grounds)
         _check_delegation(name, plan, grounds.delegations[permit["delegation"]])
         _check_approvals(stream, story, _rule(name, plan, permit, grounds), grounds)
     if not story.operation:
         raise Wrong(name, "No operation was recorded with it.")
     sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
-    chains.agree(f"{stream}, operation", story.operation, sent, "its permit calls for")
+    hash_chain.agree(f"{stream}, operation", story.operation, sent, "its permit calls for")
     for link in story.sends:
         _check_current(str(link), permit, link.at, grounds)
 
@@ -93,7 +93,7 @@ def _rule(name: str, plan: Record, permit: Record, grounds: Grounds) -> Rule:
         raise Wrong(name, f"Policy revision {permit['revision']} denies the plan.")
     if rule.then is Then.ALLOW and (permit["approval_ids"] or plan["predecessor"]):
         rule = policy.asking_rule_for(matter, rule)
-    chains.agree(name, permit, {"rule": rule.name}, "the policy gives")
+    hash_chain.agree(name, permit, {"rule": rule.name}, "the policy gives")
     return rule
 
 
@@ -103,7 +103,7 @@ def _check_approvals(stream: str, story: Story, rule: Rule, grounds: Grounds) ->
     for key, approval in used.items():
         name = f"{stream}, approval {key}"
         person, seat = approval["person"], approval["seat"]
-        chains.agree(name, approval, {"digest": plan["digest"]}, "the plan's is")
+        hash_chain.agree(name, approval, {"digest": plan["digest"]}, "the plan's is")
         held = datetime.fromisoformat(approval["created_at"]) + timedelta(seconds=rule.hold_seconds)
         hold_until = max(approval["hold_until"], timestamp(held))
         if approval["revoked_at"] or not hold_until <= at < approval["expires_at"]:

@@ -7,7 +7,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any, TextIO
 
-from approvals.audit import keys, records
+from approvals import signing_key
+from approvals.audit import records
 from approvals.audit.records import Record, Scope
 from approvals.audit.report import Wrong
 from effects import canonical, events, seam
@@ -27,7 +28,7 @@ def export(scope: Scope) -> Iterator[str]:
         "version": VERSION,
         "scope": scope.as_record(),
         "at": events.timestamp(seam.now()),
-        "key": keys.public_key(),
+        "key": signing_key.public_key(),
     }
     return lines(chain([header], records.read(scope)))
 
@@ -38,7 +39,7 @@ def lines(contents: Iterable[Record]) -> Iterator[str]:
         line = _encode({**record, "previous": previous})
         previous = canonical.digest(line)
         yield f"{line}\n"
-    end = {"record": "end", "previous": previous, "signature": keys.sign(PURPOSE, previous)}
+    end = {"record": "end", "previous": previous, "signature": signing_key.sign(PURPOSE, previous)}
     yield f"{_encode(end)}\n"
 
 
@@ -67,7 +68,9 @@ class Reader:
                 yield record
                 continue
             signature: Any = record.get("signature")
-            if len(record) != 2 or not keys.verify(self.header["key"], PURPOSE, signed, signature):
+            if len(record) != 2 or not signing_key.verify(
+                self.header["key"], PURPOSE, signed, signature
+            ):
                 raise Wrong(f"line {number}", "The bundle's signature does not hold.")
             for extra, _ in self._lines:
                 raise Wrong(f"line {extra}", "It was added after the bundle's signed end.")

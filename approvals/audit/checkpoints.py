@@ -13,7 +13,7 @@ from django.conf import settings
 from django.db import connection
 from django.db.models import Max
 
-from approvals.audit import keys
+from approvals import signing_key
 from approvals.models import Checkpoint, Head
 from approvals.notifications import outbox
 from effects import canonical, events, seam, sql
@@ -38,7 +38,7 @@ def latest() -> Checkpoint | None:
 
 def make() -> list[Checkpoint]:
     """Sign whatever is new: with one checkpoint, with several after a long gap, or with none."""
-    key = keys.public_key()
+    key = signing_key.public_key()
     top = Event.objects.aggregate(top=Max("id"))["top"] or 0
     settled = _writers_finish()
     made: list[Checkpoint] = []
@@ -78,7 +78,9 @@ def _sign(
 ) -> Checkpoint:
     now, number = seam.now(), last.number + 1 if last else 1
     if last and key not in last.statement:
-        logger.warning("%s was signed with another key. Do all hosts share %s?", last, keys.SETTING)
+        logger.warning(
+            "%s was signed with another key. Do all hosts share %s?", last, signing_key.SETTING
+        )
     statement = canonical.encode(
         {
             "at": events.timestamp(now),
@@ -94,7 +96,7 @@ def _sign(
         created_at=now,
         through=through,
         statement=statement,
-        signature=keys.sign(PURPOSE, statement),
+        signature=signing_key.sign(PURPOSE, statement),
     )
     pinned = [
         Head(checkpoint_id=number, stream=stream, sequence=sequence, digest=digest)
@@ -107,7 +109,7 @@ def _sign(
 
 def _is_due(now: datetime) -> bool:
     seconds = getattr(settings, "COUNTERFOIL_CHECKPOINT_SECONDS", DEFAULT_SECONDS)
-    if not (seconds and keys.available()):
+    if not (seconds and signing_key.available()):
         return False
     long_ago, last = now - timedelta(seconds=seconds), latest()
     if last and last.created_at > long_ago:

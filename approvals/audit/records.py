@@ -20,7 +20,8 @@ from django.db import connection
 from django.db.models import Max, Model, QuerySet
 
 from approvals.audit import checkpoints
-from approvals.directory.history import AGENTS, PEOPLE
+from approvals.history import AGENTS, PEOPLE
+from approvals.history import POLICY as POLICY
 from approvals.models import (
     Approval,
     Checkpoint,
@@ -31,7 +32,6 @@ from approvals.models import (
     PolicyRevision,
     StandIn,
 )
-from approvals.policy.revisions import STREAM as POLICY
 from effects import events
 from effects.errors import InvalidInput
 from effects.events import OPERATION_PREFIX

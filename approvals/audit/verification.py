@@ -5,10 +5,11 @@ from contextlib import closing, contextmanager
 from itertools import islice
 from typing import TextIO
 
-from approvals.audit import authority, bundles, chains, keys, records, replay
+from approvals import signing_key
+from approvals.audit import authority, bundles, hash_chain, rebuild, records
 from approvals.audit.amendments import Amendments
-from approvals.audit.grounds import Grounds
-from approvals.audit.pins import Kept, Pins
+from approvals.audit.authority_history import Grounds
+from approvals.audit.checkpoint_checks import Kept, Pins
 from approvals.audit.records import SHARED, Record, Scope
 from approvals.audit.report import Report, Wrong, reading
 from effects import triggers
@@ -29,7 +30,7 @@ def of_database(
     watch: Watcher = iter,
 ) -> Report:
     """The installation's own key is trusted beside those given."""
-    own = [keys.public_key()] if keys.exists() else []
+    own = [signing_key.public_key()] if signing_key.exists() else []
     with closing(_Verifier(Report(scope.as_record()), [*own, *trusted], kept)) as verifier:
         try:
             verifier.run(watch(records.read(scope)))
@@ -110,18 +111,18 @@ class _Verifier:
         heads = self.pins.take(name)
         if not self.pins.is_first_sight(name):
             raise Wrong(name, "The stream appears twice.")
-        links = chains.follow(name, record["events"])
+        links = hash_chain.follow(name, record["events"])
         self.pins.hold(name, heads, links)
         self.report.counts.update({"event": len(links), "stream": 1})
         if name.startswith(OPERATION_PREFIX):
-            story = replay.tell(links)
+            story = rebuild.tell(links)
             self.amendments.add(name, story)
-            replay.compare(name, record, story)
+            rebuild.compare(name, record, story)
             authority.check(name, record, story, self.grounds)
             self._count(story)
         return None
 
-    def _count(self, story: replay.Story) -> None:
+    def _count(self, story: rebuild.Story) -> None:
         self.report.counts.update(
             {
                 "plan": bool(story.plan),

@@ -1,6 +1,1 @@
-"""Whether a plan may run.
-
-`cases` opens a plan under its `locks`. `review` judges it by its `delegations`, the policy, the
-`caps` and each approver's `standing`. `transitions` is the only writer of a plan's state, and
-`permits` guards every send.
-"""
+"""Who may do what: policies, delegations, caps, approvers and their quorum."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
-from approvals.connectors import values
 from approvals.connectors.base import GRACE_SECONDS, DefinedAction
 from approvals.connectors.definitions import HttpDefinition, Probe
 from approvals.connectors.schemas import Schema
@@ -19,6 +18,7 @@ from approvals.connectors.templates import (
     check_header_name,
 )
 from approvals.connectors.variables import Variables
+from approvals.outbound import json as values
 from approvals.plans import PlanDocument
 from effects import canonical
 from effects.contracts import OutcomeProbeResult, ProbeStatus
@@ -102,20 +102,20 @@ class HttpAction(DefinedAction):
         return self.url.fill(given), headers, text.encode()
 
     async def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
-        from approvals.connectors import exchange  # Most commands have no need of httpx.
+        from approvals.outbound import http  # Most commands have no need of httpx.
 
         self.variables.require()
         send = self.definition.send
         url, headers, body = self.request(plan.arguments, idempotency_key)
         seconds = self.definition.timeout_seconds
-        reply = await exchange.request(send.method, url, headers, body, seconds)
+        reply = await http.request(send.method, url, headers, body, seconds)
         if reply.status == 202:
             raise EffectPending(str(reply), retry_after=reply.retry_after)
         if 200 <= reply.status <= 299:
             return reply.value()
         if reply.status in send.rejected_on:
             raise _Refusal(str(reply), reply.status, reply.retry_after)
-        raise exchange.NoAnswer(str(reply), reply.retry_after)
+        raise http.NoAnswer(str(reply), reply.retry_after)
 
 
 class ProbedHttpAction(HttpAction):
@@ -153,19 +153,19 @@ class ProbedHttpAction(HttpAction):
         return self.probe_url.fill(given), headers, self.match.fill(given)
 
     async def probe(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
-        from approvals.connectors import exchange
+        from approvals.outbound import http
 
         self.variables.require()
         url, headers, match = self.question(plan.arguments, idempotency_key)
-        reply = await exchange.request("GET", url, headers, None, self.definition.timeout_seconds)
+        reply = await http.request("GET", url, headers, None, self.definition.timeout_seconds)
         if reply.status == 404:
             return OutcomeProbeResult(ProbeStatus.UNKNOWN, evidence={"status": 404})
         if reply.status != 200 or reply.unread:
-            raise exchange.NoAnswer(reply.unread or str(reply), reply.retry_after)
+            raise http.NoAnswer(reply.unread or str(reply), reply.retry_after)
         document = values.parse(reply.body)
         candidates = [document] if self.items is None else values.at(document, self.items)
         if not isinstance(candidates, list):
-            raise exchange.NoAnswer(f'The reply has no list at "{self.items}".')
+            raise http.NoAnswer(f'The reply has no list at "{self.items}".')
         found = [
             candidate
             for candidate in candidates

@@ -18,7 +18,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.jsonschema import specification_with
 
-from approvals.connectors import values
+from approvals.outbound import json as values
 from effects import canonical
 from effects.errors import InvalidInput
 from effects.text import visible

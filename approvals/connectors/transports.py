@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from approvals.connectors import values
+from approvals.outbound import json as values
 from effects import redaction
 from effects.text import visible
 

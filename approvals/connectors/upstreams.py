@@ -13,14 +13,14 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from approvals.connectors import values
+from approvals.conf import home
 from approvals.connectors.base import GRACE_SECONDS, DefinedAction
 from approvals.connectors.definitions import ToolDefinition, UpstreamDefinition
 from approvals.connectors.schemas import Schema
 from approvals.connectors.templates import Headers, Template, Url
 from approvals.connectors.variables import Place, Variables
+from approvals.outbound import json as values
 from approvals.plans import PlanDocument
-from approvals.site import home
 from effects import redaction
 from effects.errors import EffectRejected, InvalidInput
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 
-from approvals.authority import standing
+from approvals.authority import approvers as standing
 from approvals.models import Approval, Plan
 from approvals.passkeys import trust
 from approvals.passkeys.signatures import BadSignature

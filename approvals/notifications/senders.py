@@ -101,14 +101,14 @@ def _signed(message: Message, now: datetime) -> dict[str, str]:
 
 
 def _post(url: str, headers: dict[str, str], body: str) -> None:
-    from approvals.connectors import exchange
+    from approvals.outbound import http
 
     headers = {"content-type": "application/json", **headers}
     for name in ("httpx", "httpcore.http11"):  # These log the URL, and where it redirects to.
         logging.getLogger(name).addFilter(_unless_posting)
     token = _posting.set(True)
     try:
-        reply = asyncio.run(exchange.request("POST", url, headers, body.encode(), TIMEOUT_SECONDS))
+        reply = asyncio.run(http.request("POST", url, headers, body.encode(), TIMEOUT_SECONDS))
     except Exception as error:
         raise Undelivered(_without(url, str(error))) from None
     finally:

@@ -9,7 +9,7 @@ from django.core import checks
 from django.http import HttpRequest
 from django.http.request import split_domain_port
 
-from approvals.audit import keys
+from approvals import signing_key
 from effects.errors import Refused
 
 _ADVICE = "Set COUNTERFOIL_URL to an https address with a host name, or to http://localhost:PORT."
@@ -30,8 +30,8 @@ def obstacle(request: HttpRequest | None = None) -> str:
     """Why passkeys cannot be used here, if they cannot."""
     if flaw := _flaw():
         return f"{flaw} {_ADVICE}"
-    if not keys.available():
-        return f"Passkeys need the installation's key. Set {keys.SETTING}."
+    if not signing_key.available():
+        return f"Passkeys need the installation's key. Set {signing_key.SETTING}."
     if request and (host := split_domain_port(request.get_host())[0]) != rp_id():
         return f"Passkeys work only at {origin()}, and this page was opened at {host}."
     return ""

@@ -20,7 +20,7 @@ from webauthn import base64url_to_bytes, verify_authentication_response
 from webauthn.helpers import bytes_to_base64url, parse_authenticator_data
 from webauthn.helpers.structs import AuthenticationCredential, AuthenticatorAssertionResponse
 
-from approvals.audit import keys
+from approvals import signing_key
 from effects import canonical
 from effects.errors import Refused
 
@@ -57,7 +57,7 @@ class Enrolment:
         return canonical.encode(vars(self))
 
     def is_sealed(self, key: str, seal: str) -> bool:
-        return keys.verify(key, SEAL_PURPOSE, self.text, seal)
+        return signing_key.verify(key, SEAL_PURPOSE, self.text, seal)
 
 
 def decision(verb: str, *, operation: str, digest: str, person: str, expires_at: str) -> Statement:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from django.core.exceptions import ImproperlyConfigured
 
-from approvals.audit import keys
-from approvals.directory import history
+from approvals import history, signing_key
 from approvals.models import Approval, Passkey, Plan
 from approvals.passkeys import address, signatures
 from approvals.passkeys.signatures import BadSignature, Enrolment, Signature, Statement
@@ -44,7 +43,7 @@ def usable(person: "User") -> list[Passkey]:
     if not (passkeys := list(rows.order_by("id"))):
         return []
     try:
-        key = keys.public_key()
+        key = signing_key.public_key()
     except ImproperlyConfigured:
         return []
     ended = {each for event in changes_of(person) for each in event.data.get("credential_ids", ())}

@@ -20,7 +20,7 @@ from django.core.management import CommandError
 from django.db import connections
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
-from approvals.site import environment, home
+from approvals.conf import environment, home
 from effects import canonical, databases, seam
 
 MANIFEST = "backup.json"
@@ -188,7 +188,7 @@ def _checked(folder: Path) -> Manifest:
 
 def _take_up(draft: Path, options: Sequence[str]) -> str:
     """In another process, because this one loaded its secrets and actions from an empty home."""
-    program = f"from approvals.site import cli; cli.run({settings.SETTINGS_MODULE!r})"
+    program = f"from approvals import cli; cli.run({settings.SETTINGS_MODULE!r})"
     result = subprocess.run(
         [sys.executable, "-P", "-c", program, "restore", "--in-place", *options],
         env=os.environ | {"COUNTERFOIL_HOME": str(draft), "DATABASE_URL": ""},

@@ -13,7 +13,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
-from approvals.site import environment
+from approvals.conf import environment
 from approvals.site.security import View
 from effects import redaction
 from effects.host import log_context

@@ -13,8 +13,8 @@ from django.db.models import Count, Min, Q
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from approvals.authority import approvers
 from approvals.models import Channel, Message, Plan
-from approvals.pages import inbox
 from approvals.statuses import Status
 from effects import seam
 from effects.contracts import AttemptOutcome, EffectStatus
@@ -55,7 +55,7 @@ class Gateway(Collector):
 
 
 def _plans(now: datetime) -> Iterator[Metric]:
-    found = inbox.waiting(now).aggregate(count=Count("*"), since=Min("created_at"))
+    found = approvers.waiting(now).aggregate(count=Count("*"), since=Min("created_at"))
     yield _gauge("plans_waiting", "Plans that wait for approval.", found["count"])
     yield _gauge(
         "oldest_waiting_seconds", "Age of the oldest waiting plan.", _age(found["since"], now)

@@ -10,7 +10,7 @@ from django.db import connection, connections
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.recorder import MigrationRecorder
 
-from approvals.site import home
+from approvals.conf import home
 from effects.databases import MIGRATION_LOCK
 
 

@@ -11,7 +11,8 @@ from urllib.parse import urlsplit
 import django
 from django.core.exceptions import ImproperlyConfigured
 
-from approvals.site import environment, home, logs
+from approvals.conf import environment, home
+from approvals.site import logs
 from approvals.site.company import configuration as company
 
 # Counterfoil

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from django.core.management import CommandError
 
-from approvals.site import tether
+from approvals.site import exit_with_parent
 
 POLL_SECONDS = 0.1
 FIRST_DELAY_SECONDS = 0.5
@@ -39,7 +39,7 @@ class Child:
     def start(self) -> None:
         self.starts_at, self.frozen_at = time.monotonic(), None
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", tether.__name__, self.module, *self.arguments],
+            [sys.executable, "-P", "-m", exit_with_parent.__name__, self.module, *self.arguments],
             stdin=subprocess.PIPE,
             pass_fds=self.descriptors,
             # The child imports what this process would, wherever that was found.
@@ -65,7 +65,7 @@ class Child:
         """If the process has ended, say how, and set the time of its next start."""
         if self.process is None or (status := self.process.poll()) is None:
             return None
-        self.process.communicate()  # Closes the tether.
+        self.process.communicate()  # Closes the pipe that the child watches.
         self.process = None
         now = time.monotonic()
         self.delay_seconds = next_delay(self.delay_seconds, ran_seconds=now - self.starts_at)
@@ -121,7 +121,7 @@ class Supervisor:
 
     def _stop(self) -> None:
         """Stop the children last to first, so that each outlives those that depend on it."""
-        deadline = time.monotonic() + tether.GRACE_SECONDS
+        deadline = time.monotonic() + exit_with_parent.GRACE_SECONDS
         for child in reversed(self.children):
             if (process := child.process) is None:
                 continue

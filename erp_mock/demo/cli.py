@@ -1,6 +1,6 @@
 """The `counterfoil-demo` script, which `manage.py` also runs."""
 
-from approvals.site import cli
+from approvals import cli
 
 
 def main() -> None:

@@ -8,10 +8,10 @@ from itertools import count
 
 from django.db import transaction
 
-from approvals import proposals
-from approvals.directory import agents, people
+from approvals.administration import agents, people
+from approvals.authority import policies
+from approvals.lifecycle import propose, revisions
 from approvals.models import Agent
-from approvals.policy import revisions
 from effects.errors import CounterfoilError, Refused
 from effects.web.roles import Role
 from erp_mock import seed as erp
@@ -102,7 +102,7 @@ def add_resources() -> None:
 def _add_cast() -> Seeding:
     """People, agents and a policy from before the first start are left as they are."""
     add_resources()
-    if revisions.active() is None:
+    if policies.active() is None:
         revisions.activate(POLICY, author=ACTOR)
     added = [name for name, role in PEOPLE.items() if _add_person(name, [role])]
     subject = next(name for name in _names(SUBJECT) if _add_person(name, []))
@@ -125,12 +125,12 @@ def _add_person(name: str, roles: list[Role]) -> bool:
 
 
 def _propose_samples(proposer: Agent) -> None:
-    active = revisions.active()
+    active = policies.active()
     if not active or active.author != ACTOR:
         return  # Someone else's policy might let them through, and nobody asked for real orders.
     for operation_id, action, arguments, note in WAITING:
         try:
-            proposals.propose(proposer, operation_id, action, arguments, note)
+            propose.propose(proposer, operation_id, action, arguments, note)
         except CounterfoilError as error:
             logger.warning("The sample plan %s was left out: %s", operation_id, error)
 

@@ -5,7 +5,7 @@ import os
 # Set before the import below reads it, so that the demo never touches a real ledger by default.
 os.environ["COUNTERFOIL_HOME"] = os.getenv("COUNTERFOIL_HOME", "").strip() or ".counterfoil-demo"
 
-from approvals.site import home
+from approvals.conf import home
 from approvals.site import settings as site
 from approvals.site.settings import *  # noqa: F403
 from effects import databases

@@ -6,7 +6,8 @@ from typing import Literal
 import pytest
 
 import approvals
-from approvals import actions, proposals
+from approvals import actions
+from approvals.lifecycle import propose
 from effects import InvalidInput, OutcomeProbeResult, ProbeStatus, UsageError
 
 
@@ -124,7 +125,7 @@ def test_an_action_may_read_send_and_probe_asynchronously(gateway, fake_clock):
             return OutcomeProbeResult(ProbeStatus.COMMITTED, booked[0])
 
     gateway.activate('[[rule]]\nname = "All"\nthen = "allow"\n')
-    plan, _ = proposals.propose(gateway.agent, "one", "booking", {"amount_minor": 1})
+    plan, _ = propose.propose(gateway.agent, "one", "booking", {"amount_minor": 1})
     gateway.work()
     fake_clock.advance(60)
     gateway.work()

@@ -3,9 +3,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from playwright.sync_api import expect
 
-from approvals.directory import agents, people, stand_ins
+from approvals.administration import agents, people, stand_ins
+from approvals.authority import policies
 from approvals.models import StandIn
-from approvals.policy import revisions
 from effects import seam
 from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
@@ -70,7 +70,7 @@ def test_policy_is_mended_reviewed_activated_and_read(
 
     press(page, "Activate")
     expect(page.get_by_text("Revision 2 is active.")).to_be_visible()
-    assert revisions.active().text == STRICTER
+    assert policies.active().text == STRICTER
     check_page(page)
     follow(page, "History")
     check_page(page)

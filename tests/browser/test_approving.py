@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from approvals import proposals
+from approvals.lifecycle import propose
 from approvals.models import Approval, Plan
 from effects.web.roles import Role
 from tests.fixtures.gateway import POLICY
@@ -61,7 +61,7 @@ def test_a_half_typed_reason_outlives_every_change(gateway, page, visit):
     gateway.approve(plan, gateway.person("other", Role.APPROVER))
     expect(page.locator("#outcome")).to_contain_text("other has approved")
     expect(reason).to_be_focused()
-    proposals.withdraw(gateway.agent, "one")
+    propose.withdraw(gateway.agent, "one")
     expect(page.locator("#standing")).to_contain_text("Withdrawn")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     expect(reason).to_be_visible()

@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from effects.web.roles import Role
-from tests.approvals.test_overview import CAP, LARGEST
+from tests.approvals.web.test_overview import CAP, LARGEST
 from tests.fixtures.gateway import POLICY
 
 pytestmark = pytest.mark.django_db(transaction=True)

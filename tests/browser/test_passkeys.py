@@ -3,10 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from approvals import decisions
-from approvals.directory import people
+from approvals.administration import enrolments, people
+from approvals.lifecycle import decide
 from approvals.models import Approval
-from approvals.passkeys import enrolments
 from effects.testing import loopback
 from tests.fixtures.gateway import POLICY
 from tests.fixtures.passkeys import SIGNED_POLICY
@@ -97,7 +96,7 @@ def test_signatures_for_anything_else_are_refused(gateway, key, page, console_er
 
     def sign(signed, at=plan.url):
         page.goto(at)
-        options = decisions.ask_to_sign("approve", {signed.id: signed.digest}, gateway.approver)
+        options = decide.ask_to_sign("approve", {signed.id: signed.digest}, gateway.approver)
         return page.evaluate(GET, options)
 
     def submit(assertion, answer):
@@ -121,7 +120,7 @@ def test_signatures_for_anything_else_are_refused(gateway, key, page, console_er
 
     assertion = sign(plan)
     submit(assertion, "Your approval is recorded")
-    decisions.revoke(plan.id, gateway.approver)
+    decide.revoke(plan.id, gateway.approver)
     submit(assertion, "has been used")
 
     gateway.work()
@@ -132,7 +131,7 @@ def test_signatures_for_anything_else_are_refused(gateway, key, page, console_er
 
 def test_a_replaced_passkey_signs_no_more(site, gateway, key, page, console_errors, check_page):
     plan = gateway.propose()
-    options = decisions.ask_to_sign("approve", {plan.id: plan.digest}, gateway.approver)
+    options = decide.ask_to_sign("approve", {plan.id: plan.digest}, gateway.approver)
     by_the_old = page.evaluate(GET, options)
     page.get_by_label("Name for the passkey").fill("Spare")
     press(page, "Confirm with a passkey")

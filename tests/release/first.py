@@ -27,8 +27,9 @@ def write(clock, transfer):
     from django.core.management import call_command
     from django.db import connection
 
-    from approvals.audit import checkpoints, keys
-    from approvals.directory import agents, people
+    from approvals import signing_key
+    from approvals.administration import agents, people
+    from approvals.audit import checkpoints
     from approvals.models import Agent, Plan
     from effects.web.roles import Role
     from tests.approvals.audit import scenes
@@ -56,14 +57,14 @@ def write(clock, transfer):
     FOLDER.mkdir()
     (FOLDER / "ledger.sqlite3.xz").write_bytes(lzma.compress(ledger))
     (FOLDER / "bundle.jsonl.xz").write_bytes(lzma.compress(scenes.export()))
-    (FOLDER / "audit.pub").write_text(keys.public_key() + "\n")
+    (FOLDER / "audit.pub").write_text(signing_key.public_key() + "\n")
     plans = dict(Plan.objects.order_by("id").values_list("id", "status"))
     (FOLDER / "plans.json").write_text(json.dumps(plans, indent=2) + "\n")
 
 
 def carry_on(clock, transfer):
     """Print the plans as they are found, then what a repeat and a worker send."""
-    from approvals import proposals
+    from approvals.lifecycle import propose
     from approvals.models import Agent, Plan
     from effects.models import Event
     from effects.worker import Worker
@@ -72,7 +73,7 @@ def carry_on(clock, transfer):
     clock.time = Event.objects.latest("at").at
     clock.advance(10)
     arguments = {"payee": "SUP-SMALL", "amount_minor": 100}
-    _, replayed = proposals.propose(Agent.objects.get(name="bot"), "small", "transfer", arguments)
+    _, replayed = propose.propose(Agent.objects.get(name="bot"), "small", "transfer", arguments)
     Worker().run(once=True)
     sent = {key: plan.arguments["amount_minor"] for key, plan in transfer.effects.items()}
     print(json.dumps({"found": found, "replayed": replayed, "sent": sent}))

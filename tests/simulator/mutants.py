@@ -4,9 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from unittest.mock import patch
 
-from approvals.authority import caps, permits, standing
+from approvals.authority import approvers, caps, policies
+from approvals.lifecycle import guard as permits
+from approvals.lifecycle import revisions
 from approvals.models import Permit
-from approvals.policy import revisions
 from effects import recovery
 from effects.ledger import answers, claims, outcomes
 from effects.ledger.transaction import LockedOperation
@@ -97,13 +98,13 @@ def skip_guard_on_resend(real, locked, *registered):
 
 @breaks(permits.PermitGuard, "refusal", caught_by=2)
 def compare_policy_content(real, guard, operation, now):
-    active, pinned = revisions.active(), Permit.objects.get(plan=operation.id).revision
+    active, pinned = policies.active(), Permit.objects.get(plan=operation.id).revision
     same_text = pinned.digest == active.digest
     with patch.object(revisions, "active", lambda: pinned if same_text else active):
         return real(guard, operation, now)
 
 
-@breaks(standing, "defect", caught_by=2)
+@breaks(approvers, "defect", caught_by=2)
 def count_expired_approval(real, approval, plan, rule, now):
     approval.expires_at = plan.expires_at
     return real(approval, plan, rule, now)

@@ -4,10 +4,9 @@ from dataclasses import asdict
 from datetime import timedelta
 from functools import partial
 
-from approvals import decisions, proposals
-from approvals.directory import agents, people
+from approvals.administration import agents, people
+from approvals.lifecycle import decide, propose, revisions
 from approvals.models import Agent, Plan
-from approvals.policy import revisions
 from effects.errors import CounterfoilError
 from effects.ledger import pauses
 from effects.web.roles import Role
@@ -88,14 +87,14 @@ class People:
     # Agents
 
     def propose(self, agent, operation_id, action, arguments):
-        plan, replayed = proposals.propose(self.cast[agent], operation_id, action, arguments)
+        plan, replayed = propose.propose(self.cast[agent], operation_id, action, arguments)
         if replayed:
             self.world.note("is told", plan.id, status=plan.status)
         else:
             self.world.note("proposes", plan.id, agent=agent, **arguments, body=plan.canonical)
 
     def withdraw(self, agent, operation_id):
-        plan = proposals.withdraw(self.cast[agent], operation_id)
+        plan = propose.withdraw(self.cast[agent], operation_id)
         self.world.note("withdraws", plan.id)
 
     # Approvers
@@ -118,18 +117,18 @@ class People:
 
     def approve(self, plan, name):
         seconds = self.random.choice([None, None, 12])
-        decisions.approve(plan.id, self.cast[name], plan.digest, valid_seconds=seconds)
+        decide.approve(plan.id, self.cast[name], plan.digest, valid_seconds=seconds)
         self.world.note(
             "approves", reference(plan.id), person=name, digest=plan.digest, valid_seconds=seconds
         )
         self.approvals.append((plan.id, name))
 
     def revoke(self, plan_id, name):
-        decisions.revoke(plan_id, self.cast[name])
+        decide.revoke(plan_id, self.cast[name])
         self.world.note("revokes", reference(plan_id), person=name)
 
     def decline(self, plan, name):
-        decisions.decline(plan.id, self.cast[name], plan.digest, reason="Not needed.")
+        decide.decline(plan.id, self.cast[name], plan.digest, reason="Not needed.")
         self.world.note("declines", reference(plan.id))
 
     def amend(self, plan, name):
@@ -137,7 +136,7 @@ class People:
         new = f"{root}~{int(number or 0) + 1}"
         amount_minor = self.random.choice(AMOUNTS_MINOR)
         arguments = {**plan.document.arguments, "reference": new, "amount_minor": amount_minor}
-        successor = decisions.amend(plan.id, self.cast[name], plan.digest, arguments)
+        successor = decide.amend(plan.id, self.cast[name], plan.digest, arguments)
         self.world.note("amends", reference(plan.id), person=name, successor=new)
         self.world.note("proposes", new, agent=plan.agent_id, **arguments, body=successor.canonical)
 

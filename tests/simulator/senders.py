@@ -3,7 +3,7 @@
 from contextlib import suppress
 from functools import partial
 
-from approvals import admission
+from approvals.lifecycle import admit
 from effects import EffectExecutor
 from effects.running import due
 from tests.simulator.mix import LEASE_SECONDS
@@ -83,6 +83,6 @@ class Senders:
         may_find = {
             due.operations: any(time <= now for time in observer.due_at["operation"]),
             due.orphans: any(map(self.world.is_dead, observer.holders)),
-            admission.due_plans: any(time <= now for time in observer.due_at["plan"]),
+            admit.due_plans: any(time <= now for time in observer.due_at["plan"]),
         }
         return [finder for finder, worth_it in may_find.items() if worth_it]

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from datetime import datetime
 from typing import Any
 
-from approvals.directory import agents, people
+from approvals.administration import agents, people
 from effects.errors import InvalidInput
 from effects.management import base
 from effects.money import format_money, parse_money

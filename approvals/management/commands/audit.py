@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from django.core.management.base import CommandError
 from tqdm import tqdm
 
-from approvals.audit import bundles, checkpoints, keys, verification
-from approvals.audit.pins import Kept
+from approvals import signing_key
+from approvals.audit import bundles, checkpoints, verification
+from approvals.audit.checkpoint_checks import Kept
 from approvals.audit.records import Scope
 from approvals.audit.report import Report
 from effects.desk import lookup
@@ -66,7 +67,7 @@ class Command(base.Command):
         return super().needs(options)
 
     def key(self, **options: Any) -> None:
-        self.stdout.write(keys.public_key())
+        self.stdout.write(signing_key.public_key())
 
     def checkpoint(self, **options: Any) -> None:
         made = checkpoints.make()
@@ -94,7 +95,7 @@ class Command(base.Command):
             _write(Path(output), lines)
         except OSError as error:
             raise InvalidInput(f"Cannot write {output}: {error.strerror}.") from error
-        self.stdout.write(f"Wrote {visible(output)}, signed by the key {keys.public_key()}.")
+        self.stdout.write(f"Wrote {visible(output)}, signed by the key {signing_key.public_key()}.")
 
     def verify(
         self,

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from importlib.util import find_spec
 from typing import Any
 
-from approvals.api.schemas import MAX_WAIT_SECONDS
+from approvals.agents.schemas import MAX_WAIT_SECONDS
 from effects.errors import InvalidInput, UsageError
 from effects.management import base
 

@@ -3,8 +3,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from approvals.directory import people
-from approvals.passkeys import enrolments
+from approvals.administration import enrolments, people
 from approvals.site.company import configuration, identities
 from effects.errors import InvalidInput
 from effects.management import base

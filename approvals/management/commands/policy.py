@@ -8,8 +8,11 @@ from django.core.management import CommandError
 from django.db import OperationalError, connection
 
 from approvals import actions
+from approvals.administration import policy_preview
+from approvals.authority import policies
+from approvals.lifecycle import revisions
 from approvals.models import PolicyRevision
-from approvals.policy import lint, parsing, preview, revisions, wording
+from approvals.policy import lint, parsing, wording
 from effects.errors import NotFound
 from effects.management import base
 from effects.text import visible
@@ -36,14 +39,16 @@ class Command(base.Command):
         if not (text := parsing.normalise(_read(file))).strip():
             raise CommandError('The file is empty. To deny everything, write a "deny" rule.')
         revision = revisions.activate(text, author=base.terminal_user())
-        policy = revisions.policy_of(revision)
-        self._warn(preview.warnings(policy))
+        policy = policies.policy_of(revision)
+        self._warn(policy_preview.warnings(policy))
         self.stdout.write(f"Revision {revision.number} is active: {wording.size(policy)}.")
 
     def check_file(self, *, file: str, strict: bool, **options: Any) -> None:
         policy = parsing.parse(parsing.normalise(_read(file)), actions.current())
         at_hand = _ledger_is_at_hand()
-        warnings = preview.warnings(policy) if at_hand else lint.warnings(policy, actions.current())
+        warnings = (
+            policy_preview.warnings(policy) if at_hand else lint.warnings(policy, actions.current())
+        )
         self._warn(warnings)
         if strict and warnings:
             raise CommandError("The policy has warnings, which --strict does not accept.")
@@ -56,7 +61,7 @@ class Command(base.Command):
             self.stderr.write(f"Warning: {visible(warning)}", self.style.WARNING)
 
     def show(self, *, revision: int | None, json: bool, **options: Any) -> None:
-        found = revisions.active() if revision is None else revisions.find(revision)
+        found = policies.active() if revision is None else policies.find(revision)
         if found is None:
             raise NotFound("No policy is active, so everything is denied. See `policy activate`.")
         if json:

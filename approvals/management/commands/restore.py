@@ -9,7 +9,7 @@ from django.conf import settings
 from django.core.management import CommandError
 from django.db import connection
 
-from approvals import restoring
+from approvals.lifecycle import restore
 from approvals.site import backups, preparation
 from effects import events
 from effects.management import base
@@ -76,7 +76,7 @@ class Command(base.Command):
             raise CommandError("There is no ledger here. Restore the database first.")
         if hasattr(settings, "COUNTERFOIL_GENERATED"):
             preparation.for_writing()
-        restored = restoring.take_up(
+        restored = restore.take_up(
             taken_at,
             senders_stopped=stopped,
             doubt_seconds=doubt_hours * 3600,

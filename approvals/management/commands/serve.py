@@ -14,8 +14,8 @@ from django.contrib.auth import get_user_model
 from django.core.management import CommandError, CommandParser
 from django.db import connection, connections
 
+from approvals.conf import environment, home
 from approvals.connectors import catalogue
-from approvals.site import environment, home
 from approvals.site.supervisor import Child, Supervisor
 from effects import databases
 from effects.management import base

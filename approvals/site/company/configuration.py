@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
-from approvals.site import environment
+from approvals.conf import environment
 from effects import canonical
 from effects.errors import InvalidInput, UsageError
 

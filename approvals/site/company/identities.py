@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from approvals.administration import changes, people
+from approvals.administration.changes import Actor
 from approvals.authority import locks
-from approvals.directory import changes, people
-from approvals.directory.changes import Actor
 from approvals.models import CompanyIdentity
 from approvals.site.company.configuration import Provider
 from effects import seam

@@ -16,7 +16,7 @@ from mozilla_django_oidc.views import (
 )
 from requests import RequestException
 
-from approvals.passkeys import proofs
+from approvals.administration import reauthentication
 from approvals.site.company import backend
 from effects.errors import CounterfoilError
 from effects.text import visible
@@ -57,7 +57,9 @@ class _Return(OIDCAuthenticationCallbackView):  # type: ignore[misc]
     def login_success(self) -> HttpResponse:
         response: HttpResponse = super().login_success()
         at = self.request.authenticated_at
-        self.request.session[proofs.AUTHENTICATED_AT] = at if type(at) in (int, float) else None
+        self.request.session[reauthentication.AUTHENTICATED_AT] = (
+            at if type(at) in (int, float) else None
+        )
         return response
 
     def login_failure(self) -> HttpResponse:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from approvals.admission import provider_key
+from approvals.lifecycle.admit import provider_key
 from approvals.models import Plan
 from effects import events
 from effects.desk import narration

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from approvals import proposals
+from approvals.lifecycle import propose
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects.errors import CounterfoilError, Refused
@@ -67,7 +67,7 @@ def _agent() -> Agent:
 
 
 def _propose(operation_id: str, action: str, arguments: Mapping[str, Any]) -> None:
-    proposals.propose(_agent(), operation_id, action, arguments, "Sent from the playground.")
+    propose.propose(_agent(), operation_id, action, arguments, "Sent from the playground.")
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """Purchase orders: authority that changes, and a provider with keys, a lookup and a fence."""
 
-from approvals import admission
-from approvals.directory import agents
-from approvals.policy import revisions
+from approvals.administration import agents
+from approvals.lifecycle import admit, revisions
 from effects import events
 from effects.models import Operation
 from erp_mock import deliveries, faults, suppliers
@@ -18,7 +17,7 @@ OTHER_POLICY = seed.POLICY.replace("up_to_minor = 500_000", "up_to_minor = 100_0
 @scenario("order:happy", "An order under the limit", effects=1)
 def happy(stage: Stage) -> None:
     plan = stage.propose("order-1", "purchase_order", SMALL, "approved")
-    admitted = admission.admit(plan.id)
+    admitted = admit.admit(plan.id)
     stage.see("gateway", "writes a permit under the rule", stage.plan.permit.rule, "Small orders")
     on_disk = stage.elsewhere(_knowledge, plan.id).result()
     stage.see("ledger", "shows another process, before the send", on_disk, "UNRESOLVED")

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from django.db import connections
 from django.db.models import F
 
-from approvals import decisions
-from approvals.directory import people
+from approvals.administration import people
+from approvals.lifecycle import decide
 from approvals.models import Approval, Plan
 from effects.models import Operation
 from erp_mock.demo.models import Resource
@@ -126,7 +126,7 @@ def approve_three(stage: Stage, valid_seconds: float | None = None) -> tuple[Pla
 
 
 def revoke(stage: Stage) -> None:
-    plan = decisions.revoke(stage.plan.id, people.find("approver"))
+    plan = decide.revoke(stage.plan.id, people.find("approver"))
     stage.see("approver", "takes the approval back", plan.status, "awaiting_approval")
 
 

@@ -5,10 +5,11 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from approvals import admission, decisions, proposals
-from approvals.directory import agents, people
+from approvals.administration import agents, people
+from approvals.lifecycle import admit as admission
+from approvals.lifecycle import decide, revisions
+from approvals.lifecycle import propose as proposals
 from approvals.models import Agent, Approval, Plan
-from approvals.policy import revisions
 from effects import events
 from effects.models import Operation
 from effects.testing.clock import FakeClock
@@ -101,7 +102,7 @@ class Stage:
 
     def approve(self, valid_seconds: float | None = None) -> Approval:
         plan, person = self.plan, people.find("approver")
-        approval = decisions.approve(plan.id, person, plan.digest, valid_seconds=valid_seconds)
+        approval = decide.approve(plan.id, person, plan.digest, valid_seconds=valid_seconds)
         lasting = f", for {valid_seconds} seconds" if valid_seconds else ""
         self.see("approver", f"approves those exact bytes{lasting}", self.plan.status, "approved")
         return approval

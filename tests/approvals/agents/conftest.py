@@ -1,8 +1,8 @@
 import pytest
 
 import approvals
+from approvals.administration import agents
 from approvals.agents import Client
-from approvals.directory import agents
 from effects.testing import FaultProxy
 from tests.approvals.api.test_routes import Balance
 

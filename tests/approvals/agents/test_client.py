@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from approvals.agents import AsyncClient, Client, GatewayError, NoAnswer, Status
-from approvals.agents.exchanges import Exchanges, Request
+from approvals.agents.protocol import Exchanges, Request
 from approvals.models import Plan
 from effects import InvalidInput, UsageError
 from tests.approvals.api.conftest import ORDER

@@ -10,10 +10,10 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 import approvals
-from approvals import decisions
+from approvals.administration import agents
 from approvals.agents import Client
 from approvals.agents.langgraph import gateway_tools
-from approvals.directory import agents
+from approvals.lifecycle import decide
 from approvals.models import Plan
 from effects import UsageError
 from tests.approvals.api.conftest import ORDER
@@ -140,7 +140,7 @@ def test_an_amended_plan_is_followed_through_the_status_tool(client, gateway):
     graph = build(client)
     graph.invoke(calling(), THREAD)
     plan = Plan.objects.get()
-    decisions.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
+    decide.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
 
     successor = {"operation_id": told(graph.invoke(RESUME, THREAD))["successor"]}
     state = graph.invoke(calling(successor, name="counterfoil_status"), THREAD)

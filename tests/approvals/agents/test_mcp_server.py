@@ -5,9 +5,9 @@ import subprocess
 import mcp
 import pytest
 
+from approvals.administration import agents
 from approvals.agents import AsyncClient
 from approvals.agents.mcp_server import Bridge
-from approvals.directory import agents
 from approvals.models import Plan
 from tests.approvals.api.conftest import ORDER
 from tests.servers import DEADLINE_SECONDS, PRODUCTION

@@ -2,10 +2,10 @@ import pytest
 from django.db import InternalError, OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
-from approvals import proposals
+from approvals.administration import agents
 from approvals.api.access import RateLimit, RateLimited
 from approvals.api.bodies import MAX_BODY_BYTES
-from approvals.directory import agents
+from approvals.lifecycle import propose
 from approvals.models import Plan
 from effects.models import Event
 from tests.approvals.api.conftest import Api, problem
@@ -177,7 +177,7 @@ def test_a_fault_of_the_gateway_is_logged_and_not_shown(api, monkeypatch, caplog
     def fail(*arguments):
         raise error("the inner cause")
 
-    monkeypatch.setattr(proposals, "propose", fail)
+    monkeypatch.setattr(propose, "propose", fail)
 
     response = api.propose()
 

@@ -1,7 +1,7 @@
 from pathlib import Path
 
+from approvals.agents.schemas import ActionInfo, Answer
 from approvals.api import problems
-from approvals.api.schemas import ActionInfo, Answer
 from approvals.statuses import Status
 
 REFERENCE = (Path(__file__).parents[3] / "docs/api.md").read_text()

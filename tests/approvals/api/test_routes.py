@@ -5,9 +5,9 @@ import pytest
 from django.db import connection
 
 import approvals
-from approvals import decisions
-from approvals.api import answers
-from approvals.directory import agents
+from approvals.administration import agents
+from approvals.api import responses
+from approvals.lifecycle import decide
 from approvals.models import Plan
 from approvals.statuses import Status
 from effects import EffectRejected, seam
@@ -108,7 +108,7 @@ def test_withdrawing_is_repeatable(api):
 def test_a_superseded_plan_points_to_a_successor_that_no_agent_could_have_named(api, gateway):
     api.propose()
     plan = Plan.objects.get()
-    decisions.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
+    decide.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
 
     answer = api.get().json()
 
@@ -134,7 +134,7 @@ def test_a_plan_past_its_expiry_is_expired_though_no_worker_runs(
 
 @pytest.mark.parametrize("status", [s for s in Status if s is not Status.SUPERSEDED])
 def test_only_an_operation_that_had_no_effect_invites_a_new_one(gateway, status):
-    sentence = answers._NEXT[status]
+    sentence = responses._NEXT[status]
 
     without_effect = status in (Status.NOT_APPLIED, Status.EXPIRED, Status.WITHDRAWN)
     assert ("under a new operation ID" in sentence) == without_effect

@@ -7,11 +7,12 @@ from datetime import timedelta
 
 from django.db import connection, transaction
 
-from approvals import decisions, proposals
-from approvals.audit import bundles, checkpoints, keys, verification
-from approvals.audit.pins import Kept
+from approvals import signing_key
+from approvals.administration import agents, stand_ins
+from approvals.audit import bundles, checkpoints, verification
+from approvals.audit.checkpoint_checks import Kept
 from approvals.audit.records import Scope
-from approvals.directory import agents, stand_ins
+from approvals.lifecycle import decide, propose
 from effects import EffectContract, EffectExecutor, canonical, seam, triggers
 from effects.errors import EffectRejected, NotSent
 from effects.ledger import pauses
@@ -50,17 +51,17 @@ class History:
         stand_ins.add(deputy, second, seam.now(), seam.now() + timedelta(days=1), actor="test")
         large = gateway.propose("large", 1_250_000, note="Größe \u2028 \u202e")
         gateway.approve(large)
-        decisions.revoke(large.id, gateway.approver)
+        decide.revoke(large.id, gateway.approver)
         clock.advance(1)
         gateway.approve(large, reason="Checked.")
         gateway.approve(large, deputy)
         work("lose the reply")
         declined = gateway.propose("declined", 900_000)
-        decisions.decline(declined.id, second, declined.digest, reason="Too dear.")
+        decide.decline(declined.id, second, declined.digest, reason="Too dear.")
         amended = gateway.propose("amended", 800_000)
-        decisions.amend(amended.id, second, amended.digest, {"payee": "S", "amount_minor": 1})
+        decide.amend(amended.id, second, amended.digest, {"payee": "S", "amount_minor": 1})
         gateway.propose("withdrawn", 700_000)
-        proposals.withdraw(gateway.agent, "withdrawn")
+        propose.withdraw(gateway.agent, "withdrawn")
         gateway.approve(gateway.propose("waiting", 600_000))
         pauses.pause("transfer", actor="test", reason="")
         pauses.resume("transfer", actor="test")
@@ -78,7 +79,7 @@ def export(**scope):
 
 
 def verify_bundle(content, **options):
-    options.setdefault("trusted", [keys.public_key()])
+    options.setdefault("trusted", [signing_key.public_key()])
     return verification.of_bundle(
         bundles.decoded(io.BufferedReader(io.BytesIO(content))), **options
     )

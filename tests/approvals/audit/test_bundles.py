@@ -5,8 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from approvals.audit import checkpoints, keys
-from approvals.directory import agents
+from approvals import signing_key
+from approvals.administration import agents
+from approvals.audit import checkpoints
 from effects import seam
 from effects.errors import InvalidInput
 from tests.approvals.audit.scenes import (
@@ -36,7 +37,7 @@ def fails(content):
 
 
 def test_a_bundle_is_verified_without_the_database(history, django_assert_num_queries):
-    content, key = export(), keys.public_key()
+    content, key = export(), signing_key.public_key()
     with django_assert_num_queries(0):
         report = verify_bundle(content, trusted=[key], kept=[history.kept])
     assert problems(report) == []
@@ -61,9 +62,9 @@ def test_a_bundle_reads_the_same_however_it_was_saved(history, save):
 def test_a_bundle_by_another_key_passes_only_if_no_key_is_trusted_and_then_says_so(
     history, settings
 ):
-    ours, records = keys.public_key(), records_of(export())
+    ours, records = signing_key.public_key(), records_of(export())
     settings.COUNTERFOIL_AUDIT_KEY = "07" * 32
-    records[0]["key"] = keys.public_key()
+    records[0]["key"] = signing_key.public_key()
     forged = signed_again(records)
 
     assert verify_bundle(forged, trusted=[]).not_proved[0].startswith("Who signed. No trusted key")

@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 
 from approvals.audit import checkpoints, verification
-from approvals.audit.pins import Kept
+from approvals.audit.checkpoint_checks import Kept
 from approvals.models import Checkpoint, Head, Message
 from effects import events, seam
 from effects.errors import InvalidInput

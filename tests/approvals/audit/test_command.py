@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from django.core.management import CommandError, call_command
 
-from approvals.audit import keys
+from approvals import signing_key
 from tests.approvals.audit.scenes import sql, tampering
 from tests.servers import DEMO, PRODUCTION
 
@@ -69,7 +69,7 @@ def test_a_mistake_is_one_line_and_destroys_nothing(gateway, tmp_path):
             audit(*arguments)
     assert (other.read_text(), bundle.stat().st_mode & 0o777) == ("Mine.", 0o600)
     assert set(tmp_path.iterdir()) == {other, bundle}
-    assert audit("verify", bundle, "--key", keys.public_key().upper()).startswith("Verified")
+    assert audit("verify", bundle, "--key", signing_key.public_key().upper()).startswith("Verified")
     assert len(audit("export", "--output", "-").splitlines()) == len(
         bundle.read_text().splitlines()
     )

@@ -6,10 +6,10 @@ from datetime import timedelta
 import pytest
 from django.db import connection
 
-from approvals import decisions
+from approvals.administration import agents, people
 from approvals.audit import checkpoints, records, verification
 from approvals.audit.records import Scope
-from approvals.directory import agents, people
+from approvals.lifecycle import decide
 from approvals.models import Approval, Checkpoint, Head, Permit, Plan, PolicyRevision
 from effects import canonical, events, seam, triggers
 from effects.models import Event
@@ -299,7 +299,7 @@ def test_an_approval_by_whoever_amended_a_predecessor_is_found(gateway, fake_clo
     for number in range(1, amendments + 1):
         person = first if number == amendments - 1 else other
         arguments = {"payee": "SUP-42", "amount_minor": number}
-        plan = decisions.amend(plan.id, person, plan.digest, arguments)
+        plan = decide.amend(plan.id, person, plan.digest, arguments)
     gateway.approve(plan)
     gateway.work()
     assert first_problem() is None

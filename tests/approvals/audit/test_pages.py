@@ -7,8 +7,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from approvals.audit import keys, search
-from approvals.audit.pins import Kept
+from approvals import signing_key
+from approvals.audit import search
+from approvals.audit.checkpoint_checks import Kept
 from approvals.models import Plan
 from approvals.urls.audit import urlpatterns
 from effects import seam
@@ -168,7 +169,7 @@ def test_the_story_of_a_tampered_operation_still_opens_and_says_so(history, audi
 
 
 def test_the_key_checkpoint_and_bundles_from_the_pages_verify_together(history, auditor):
-    assert keys.public_key() in auditor.get("/audit/evidence/").text
+    assert signing_key.public_key() in auditor.get("/audit/evidence/").text
     kept = Kept.read(body(auditor.get("/audit/evidence/checkpoint-2.json")).decode())
     for url in ("/audit/evidence/?download=bundle", f"{STORY}bundle"):
         report = verify_bundle(body(auditor.get(url)), kept=[kept])

@@ -1,7 +1,7 @@
 import pytest
 
-from approvals import decisions
-from approvals.audit import keys
+from approvals import signing_key
+from approvals.lifecycle import decide
 from approvals.models import Approval
 from approvals.passkeys import signatures
 from tests.approvals.audit.scenes import (
@@ -40,7 +40,7 @@ def replace_signature(signature):
 def test_signatures_verify_offline_even_after_their_passkey_is_removed(gateway, device, signed):
     plan = gateway.propose("three")
     assertion = device.sign(plan, verb="decline")
-    decisions.decline(plan.id, device.person, plan.digest, reason="No.", assertion=assertion)
+    decide.decline(plan.id, device.person, plan.digest, reason="No.", assertion=assertion)
     device.remove()
 
     report = verify_bundle(export())
@@ -88,7 +88,9 @@ def test_a_passkey_that_the_installation_did_not_seal_is_refused(signed, setting
     def seal_with_another_key(bodies):
         data = bodies[-1]["data"]
         text = signatures.Enrolment.from_event(data).text
-        data.update(key=keys.public_key(), seal=keys.sign(signatures.SEAL_PURPOSE, text))
+        data.update(
+            key=signing_key.public_key(), seal=signing_key.sign(signatures.SEAL_PURPOSE, text)
+        )
 
     settings.COUNTERFOIL_AUDIT_KEY = "07" * 32
     with tampering():

@@ -1,7 +1,7 @@
 import pytest
 
-from approvals import proposals
-from approvals.directory import agents
+from approvals.administration import agents
+from approvals.lifecycle import propose
 from approvals.models import Agent, Plan
 from effects import EffectRejected
 from tests.fixtures.gateway import POLICY
@@ -67,7 +67,7 @@ def test_a_cap_counts_within_its_scope(gateway, per, passes):
     gateway.propose("first", 100)
     agents.add("other", gateway.subject, actor="test")
     arguments = {"payee": "SUP-17", "amount_minor": 100}
-    plan, _ = proposals.propose(Agent.objects.get(name="other"), "one", "transfer", arguments)
+    plan, _ = propose.propose(Agent.objects.get(name="other"), "one", "transfer", arguments)
     assert (plan.status == "approved") is passes
 
 

@@ -3,8 +3,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from approvals import actions, proposals
+from approvals import actions
 from approvals.connectors import catalogue
+from approvals.lifecycle import propose
 from effects import redaction
 from effects.testing import loopback
 
@@ -36,7 +37,7 @@ def run(gateway):
     gateway.activate(ALLOW_ALL)
 
     def run(action, operation_id="one", **arguments):
-        plan, _ = proposals.propose(gateway.agent, operation_id, action, arguments)
+        plan, _ = propose.propose(gateway.agent, operation_id, action, arguments)
         gateway.work()
         plan.refresh_from_db()
         return plan

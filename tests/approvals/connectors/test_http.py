@@ -10,9 +10,9 @@ from urllib.parse import parse_qsl, quote
 
 import pytest
 
-from approvals import proposals
-from approvals.connectors.exchange import MAX_REPLY_BYTES, NoAnswer
 from approvals.errors import DestinationUnavailable
+from approvals.lifecycle import propose
+from approvals.outbound.http import MAX_REPLY_BYTES, NoAnswer
 from approvals.plans import PlanDocument
 from effects import EffectPending, EffectRejected, NotSent, ProbeStatus, events
 from effects.errors import InvalidInput
@@ -283,7 +283,7 @@ def test_a_process_without_the_secret_takes_no_proposal(refund, provider, run):
 def test_an_approved_plan_never_runs_against_another_url(refund, provider, gateway):
     refund()
     gateway.activate('[[rule]]\nname = "All"\nthen = "ask"\n')
-    plan, _ = proposals.propose(gateway.agent, "one", "refund", ARGUMENTS)
+    plan, _ = propose.propose(gateway.agent, "one", "refund", ARGUMENTS)
     gateway.approve(plan)
     refund(PAY_URL=f"{provider.url}/other")
     gateway.work()

@@ -5,9 +5,9 @@ import pytest
 from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from approvals import decisions, proposals
-from approvals.authority import standing, transitions
-from approvals.directory import people, stand_ins
+from approvals.administration import people, stand_ins
+from approvals.authority import approvers
+from approvals.lifecycle import decide, propose, transitions
 from approvals.models import Message, Plan
 from approvals.notifications import audience, notices, outbox
 from approvals.statuses import Status
@@ -96,12 +96,12 @@ def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
     stand_in("buyers-deputy", gateway.subject)
     stand_in("amenders-deputy", amender)
     old = gateway.propose()
-    plan = decisions.amend(old.id, amender, old.digest, {"payee": "SUP-42", "amount_minor": 9})
+    plan = decide.amend(old.id, amender, old.digest, {"payee": "SUP-42", "amount_minor": 9})
     gateway.work()
 
     def may_approve(each):
         try:
-            return standing.seats_for(each, plan, plan.group, seam.now())
+            return approvers.seats_for(each, plan, plan.group, seam.now())
         except Refused:
             return False
 
@@ -170,7 +170,7 @@ def test_a_stale_request_is_dropped_for_people_and_kept_for_programs(
     gateway, mail_server, slack, webhook
 ):
     gateway.propose()
-    proposals.withdraw(gateway.agent, "one")
+    propose.withdraw(gateway.agent, "one")
     gateway.work()
 
     assert mail_server.told() == mail_server.told("Withdrawn") == ["buyer"]

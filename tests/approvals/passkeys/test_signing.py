@@ -6,12 +6,11 @@ from pathlib import Path
 import pytest
 from django.utils import timezone
 
-from approvals import decisions
-from approvals.authority import standing
-from approvals.directory import stand_ins
+from approvals.administration import enrolments, stand_ins
+from approvals.authority import approvers
+from approvals.lifecycle import decide
 from approvals.models import Approval, Nonce
-from approvals.pages import inbox
-from approvals.passkeys import enrolments, signatures, signing, trust
+from approvals.passkeys import signatures, signing, trust
 from approvals.passkeys.signatures import BadSignature, Enrolment
 from effects import events, seam
 from effects.errors import Refused
@@ -25,7 +24,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 def waiting_for(person):
     now = seam.now()
-    return list(inbox.waiting_for(person, standing.seats(person, now), now))
+    return list(approvers.waiting_for(person, approvers.seats(person, now), now))
 
 
 def told(plan, event_type="approval_given"):
@@ -90,7 +89,7 @@ def test_a_signature_cannot_bring_back_an_approval_that_was_taken_back(gateway, 
     plan = gateway.propose()
     assertion = device.sign(plan)
     gateway.approve(plan, assertion=assertion)
-    decisions.revoke(plan.id, gateway.approver)
+    decide.revoke(plan.id, gateway.approver)
     with pytest.raises(BadSignature, match="has been used"):
         gateway.approve(plan, assertion=assertion)
 
@@ -190,7 +189,7 @@ def test_a_signature_is_welcome_where_none_is_demanded(gateway, device):
 def test_a_decline_may_be_signed_and_need_not_be(gateway, device):
     signed, plain = gateway.propose("signed"), gateway.propose("plain")
     for plan, assertion in ((signed, device.sign(signed, verb="decline")), (plain, "")):
-        decisions.decline(plan.id, gateway.approver, plan.digest, reason="No", assertion=assertion)
+        decide.decline(plan.id, gateway.approver, plan.digest, reason="No", assertion=assertion)
     assert told(signed, "declined")["signature"]["statement"]["decision"] == "decline"
     assert "signature" not in told(plain, "declined")
 
@@ -221,7 +220,7 @@ def test_the_history_of_all_this_passes_the_audit(gateway, device, run_command):
     spare.remove(device.passkey)
     spare.approve(waiting)
     signed = {"reason": "No", "assertion": spare.sign(declined, verb="decline")}
-    decisions.decline(declined.id, gateway.approver, declined.digest, **signed)
+    decide.decline(declined.id, gateway.approver, declined.digest, **signed)
     gateway.work()
     enrolments.reset(gateway.approver, actor="test")
 

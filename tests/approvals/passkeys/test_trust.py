@@ -5,9 +5,10 @@ from datetime import timedelta
 import pytest
 from webauthn.helpers import bytes_to_base64url
 
-from approvals import admission, decisions, proposals
+from approvals.administration import enrolments
+from approvals.lifecycle import admit, decide, propose
 from approvals.models import Approval, Passkey, Permit, Plan
-from approvals.passkeys import enrolments, signing
+from approvals.passkeys import signing
 from effects import events, registry, seam
 from effects.ledger import claims
 from effects.ledger.values import Request
@@ -52,7 +53,7 @@ def forge_operation(plan, approvals):
 
 def assert_not_admitted(gateway, plan):
     Plan.objects.filter(id=plan.id).update(status="approved", passkey=False)
-    assert admission.admit(plan.id).code.startswith("approval_")
+    assert admit.admit(plan.id).code.startswith("approval_")
     gateway.work()
     assert gateway.transfer.sends == 0
 
@@ -67,7 +68,7 @@ def test_an_invented_approval_admits_nothing(gateway, device, signature):
 def test_a_signature_copied_from_an_identical_plan_admits_nothing(gateway, device):
     signed, twin = gateway.propose("signed"), gateway.propose("twin")
     forge_approval(twin, gateway.approver, device.approve(signed).signature)
-    proposals.withdraw(gateway.agent, "signed")
+    propose.withdraw(gateway.agent, "signed")
     assert_not_admitted(gateway, twin)
 
 
@@ -75,7 +76,7 @@ def test_a_signature_copied_from_an_identical_plan_admits_nothing(gateway, devic
 def test_a_revoked_signature_in_a_new_row_admits_nothing(gateway, device, with_event):
     plan = gateway.propose()
     signature = device.approve(plan).signature
-    decisions.revoke(plan.id, gateway.approver)
+    decide.revoke(plan.id, gateway.approver)
     forge_approval(plan, gateway.approver, signature, with_event=with_event)
     assert_not_admitted(gateway, plan)
 
@@ -83,7 +84,7 @@ def test_a_revoked_signature_in_a_new_row_admits_nothing(gateway, device, with_e
 def test_a_revoked_approval_cannot_be_revived(gateway, device):
     plan = gateway.propose()
     device.approve(plan)
-    decisions.revoke(plan.id, gateway.approver)
+    decide.revoke(plan.id, gateway.approver)
     Approval.objects.update(revoked_at=None)
     assert_not_admitted(gateway, plan)
 
@@ -91,7 +92,7 @@ def test_a_revoked_approval_cannot_be_revived(gateway, device):
 def test_a_withdrawn_plan_cannot_be_revived(gateway, device):
     plan = gateway.propose()
     device.approve(plan)
-    proposals.withdraw(gateway.agent, plan.operation_id)
+    propose.withdraw(gateway.agent, plan.operation_id)
     assert_not_admitted(gateway, plan)
 
 

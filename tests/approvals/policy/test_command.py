@@ -8,7 +8,8 @@ import pytest
 from django.core.management import CommandError
 
 from approvals import actions
-from approvals.policy import lint, parsing, revisions
+from approvals.authority import policies
+from approvals.policy import lint, parsing
 from approvals.policy.rules import Matter
 from effects.money import parse_money
 from tests.fixtures.gateway import POLICY
@@ -38,7 +39,7 @@ def test_an_activated_file_is_shown_and_listed_with_the_system_user(gateway, run
 def test_a_refusal_leaves_the_active_policy(gateway, run_command, arguments, words):
     with pytest.raises(CommandError, match=words):
         run_command("policy", *arguments, stdin="oops = 1")
-    assert revisions.active().number == 1
+    assert policies.active().number == 1
 
 
 def test_a_warning_fails_only_a_strict_check(gateway, run_command):
@@ -72,4 +73,4 @@ def test_the_manuals_commands_work(run_command, tmp_path, monkeypatch):
     Path("policy.toml").write_text(EXAMPLE)
     for line in re.findall(r"^counterfoil (.+)$", MANUAL, re.MULTILINE):
         assert run_command(*shlex.split(line))[0]
-    assert revisions.active().text == EXAMPLE
+    assert policies.active().text == EXAMPLE

@@ -1,7 +1,7 @@
 import pytest
 
-from approvals.directory import agents, people
-from approvals.policy import lint, staffing
+from approvals.administration import agents, people, staffing
+from approvals.policy import lint
 from effects.web.roles import Role
 from tests.approvals.policy.writing import ACTIONS, CAP, policy
 

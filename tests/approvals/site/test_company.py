@@ -11,7 +11,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
 from django.urls import include, path
 
-from approvals.directory import history, people
+from approvals import history
+from approvals.administration import people
 from approvals.models import Nonce
 from approvals.site import urls
 from approvals.site.company import configuration

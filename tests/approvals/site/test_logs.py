@@ -119,7 +119,7 @@ def test_requests_name_the_operation_as_the_ledger_does(log, gateway, client, mo
     digest = api.propose().json()["digest"]
     api.get()
     client.post("/plans/bot/one/", {"digest": digest, "decision": "approve"})
-    monkeypatch.setattr("approvals.api.answers.find", lambda *_: 1 / 0)
+    monkeypatch.setattr("approvals.api.responses.find", lambda *_: 1 / 0)
     api.get("two")
     logger.info("Between requests")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from approvals.site import environment, home
+from approvals.conf import environment, home
 
 ROOT = Path(__file__).parents[3]
 ROWS = re.findall(r"^\| `([A-Z_]+)` \| (.*?) \|", (ROOT / "docs/settings.md").read_text(), re.M)

@@ -8,9 +8,8 @@ from functools import cache, partial
 
 from django.urls import reverse
 
-from approvals.authority import caps
+from approvals.authority import caps, policies
 from approvals.models import Plan
-from approvals.policy import revisions
 from effects import seam, worker
 from effects.running import due
 from tests.benchmarks.payments import stage
@@ -39,7 +38,7 @@ def page(path):
 
 
 def check_cap():
-    [_] = caps.uses(revisions.policy_of(revisions.active()), waiting_plan(), seam.now())
+    [_] = caps.uses(policies.policy_of(policies.active()), waiting_plan(), seam.now())
 
 
 def worker_pass():

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from django.db import connection, models, transaction
 
-from approvals import decisions
+from approvals.lifecycle import decide
 from approvals.models import Approval, Permit, Plan, Reservation
 from effects import sql, triggers
 from effects.models import Attempt, Event, Operation
@@ -53,7 +53,7 @@ def _original(kind):
     if kind == "approved":
         stage.approve(plan.id)
     elif kind == "declined":
-        decisions.decline(plan.id, stage.approver(), plan.digest, reason="It was paid by hand.")
+        decide.decline(plan.id, stage.approver(), plan.digest, reason="It was paid by hand.")
     return plan.id
 
 

@@ -10,10 +10,10 @@ from django.db import connection, transaction
 from django.test import Client
 
 import effects
-from approvals import decisions, proposals
-from approvals.directory import agents, people
+from approvals.administration import agents, people
+from approvals.lifecycle import decide, revisions
+from approvals.lifecycle import propose as proposals
 from approvals.models import Agent, Plan
-from approvals.policy import revisions
 from effects import registry, sql
 from effects.ledger import claims, pauses
 from effects.ledger.values import Request
@@ -63,7 +63,7 @@ def approve(plan_id):
     person, digest, committed = approver(), Plan.objects.get(id=plan_id).digest, []
     with transaction.atomic():
         transaction.on_commit(lambda: committed.append(time.monotonic()))
-        decisions.approve(plan_id, person, digest)
+        decide.approve(plan_id, person, digest)
     return committed[0]
 
 

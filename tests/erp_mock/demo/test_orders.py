@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 from django.db import connections
 
-from approvals.directory import agents
+from approvals.administration import agents
 from approvals.errors import DestinationUnavailable
 from approvals.models import Plan
 from effects import InvalidInput, canonical

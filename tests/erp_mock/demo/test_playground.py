@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from approvals.directory import people
+from approvals.administration import people
 from approvals.models import Plan
 from erp_mock import faults, suppliers
 from erp_mock.demo import seed

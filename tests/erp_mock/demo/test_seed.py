@@ -6,10 +6,10 @@ import httpx
 import pytest
 from django.contrib.auth.models import User
 
-from approvals import proposals
-from approvals.directory import agents, people
+from approvals.administration import agents, people
+from approvals.authority import policies
+from approvals.lifecycle import propose, revisions
 from approvals.models import Agent, Plan, PolicyRevision
-from approvals.policy import revisions
 from effects.models import Event
 from effects.web.roles import roles_of
 from erp_mock import faults
@@ -40,7 +40,7 @@ def test_the_first_start_fills_the_inbox_and_leaves_the_erp_empty(demo_erp):
     stored = str([*Event.objects.values(), *User.objects.values(), *Agent.objects.values()])
     assert not any(each in stored for each in [secrets.token, *secrets.passwords.values()])
 
-    first, _ = proposals.propose(seed.agent(), "first-order", **welcome.FIRST_ORDER)
+    first, _ = propose.propose(seed.agent(), "first-order", **welcome.FIRST_ORDER)
     assert Plan.objects.filter(payee=first.payee).count() == 1
 
 
@@ -54,7 +54,7 @@ def test_a_second_start_changes_nothing(demo_erp):
 
 @uses_erp
 @pytest.mark.parametrize(
-    ("module", "name"), [(agents, "add"), (proposals, "propose"), (agents, "rotate")]
+    ("module", "name"), [(agents, "add"), (propose, "propose"), (agents, "rotate")]
 )
 def test_a_start_that_was_cut_off_is_finished_by_the_next(demo_erp, monkeypatch, module, name):
     real = getattr(module, name)
@@ -79,7 +79,7 @@ def test_what_was_set_up_before_the_first_start_stays_as_it_is(demo_erp):
     token = agents.add(seed.AGENT, people.add("buyer", actor="engineer"), actor="engineer")
     secrets = seed.seed()
     assert_they_work(secrets)
-    assert revisions.active() == own
+    assert policies.active() == own
     assert people.find("approver").password == approver.password
     assert agents.authenticate(token).name == seed.AGENT != seed.agent().name
     assert not Plan.objects.exists()

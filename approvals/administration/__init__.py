@@ -1,0 +1,1 @@
+"""What administrators change: people, agents, stand-ins and passkeys; and policy previews."""

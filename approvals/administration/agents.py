@@ -1,0 +1,216 @@
+"""Agents, their tokens and their delegations. Every change is an event with its actor.
+
+A change that is given `seen`, from `history.position`, is refused if another came in between.
+"""
+
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from django.db.models import Max, QuerySet
+
+from approvals import actions, history
+from approvals.authority import delegations, locks
+from approvals.lifecycle import transitions
+from approvals.models import Agent, Delegation, Plan
+from approvals.statuses import OPEN
+from effects import canonical, events, seam, sql
+from effects.contracts import MAX_SECONDS, check_name
+from effects.errors import InvalidInput, NotFound, Refused
+from effects.money import MAX_AMOUNT_MINOR, is_currency
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+STREAM = history.AGENTS
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
+TOKEN_PREFIX = "cfa_"
+
+
+@dataclass(frozen=True)
+class Grant:
+    actions: Sequence[str] = ()  # Empty for every action.
+    limit_minor: int | None = None
+    limit_currency: str | None = None
+    expires_at: datetime | None = None
+
+    @classmethod
+    def of(cls, given: Delegation) -> "Grant":
+        return cls(given.actions, given.limit_minor, given.limit_currency, given.expires_at)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An agent as it is listed, with its latest delegation."""
+
+    agent: Agent
+    delegation: Delegation
+    status: str  # "active", "revoked", or the code of the delegation's lapse.
+
+
+def everyone() -> QuerySet[Agent]:
+    return Agent.objects.order_by("name")
+
+
+def find(name: str) -> Agent:
+    if NAME.fullmatch(name) and (agent := Agent.objects.filter(name=name).first()):
+        return agent
+    raise NotFound(f"There is no agent named {name}.")
+
+
+def open_plans(delegation: Delegation) -> QuerySet[Plan]:
+    """The plans that will be denied if this delegation ends."""
+    return Plan.objects.filter(agent=delegation.agent_id, delegation=delegation, status__in=OPEN)
+
+
+def entries(agents: Iterable[Agent]) -> list[Entry]:
+    listed, now = list(agents), seam.now()
+    ids = Delegation.objects.filter(agent__in=listed).values("agent").annotate(last=Max("id"))
+    latest = Delegation.objects.filter(id__in=ids.values("last")).select_related("subject")
+    by_agent = {delegation.agent_id: delegation for delegation in latest}
+    found = []
+    for agent in listed:
+        lapse = delegations.lapse(by_agent[agent.name], now)
+        status = "revoked" if agent.revoked_at else lapse.code if lapse else "active"
+        found.append(Entry(agent, by_agent[agent.name], status))
+    return found
+
+
+def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> str:
+    """Returns the token, of which only a digest is kept."""
+    if not NAME.fullmatch(name):
+        raise InvalidInput(
+            "must be 1 to 64 ASCII letters, digits and _.- and start with a letter or digit", "name"
+        )
+    check_name(actor, "actor")
+    token = _new_token()
+    with seam.commit("add_agent"):
+        locks.to_change_delegation(name)
+        seam.lock([STREAM])
+        if taken := Agent.objects.filter(name__iexact=name).first():
+            raise Refused("name_taken", f"There is or was an agent named {taken}. Choose another.")
+        now = seam.now()
+        agent = Agent.objects.create(
+            name=name, token_digest=canonical.digest(token), created_at=now
+        )
+        events.append(STREAM, "agent_added", now, actor=actor, agent=name)
+        _grant(agent, subject, grant, now, actor)
+    return token
+
+
+def authenticate(token: str) -> Agent | None:
+    agent = sql.find(Agent, "token_digest", canonical.digest(canonical.storable(token)))
+    return agent if agent and agent.revoked_at is None else None
+
+
+def rotate(name: str, *, actor: str, seen: int | None = None) -> str:
+    """Replace the token. The delegation and the agent's plans stay as they are."""
+    token = _new_token()
+    with _changing(name, actor, seen) as (agent, now):
+        _refuse_revoked(agent)
+        agent.token_digest = canonical.digest(token)
+        agent.save(update_fields=["token_digest"])
+        events.append(STREAM, "token_rotated", now, actor=actor, agent=name)
+    return token
+
+
+def revoke(name: str, *, actor: str, seen: int | None = None) -> bool:
+    """End the agent and its delegation for good. Returns False if that had been done."""
+    with _changing(name, actor, seen) as (agent, now):
+        if agent.revoked_at:
+            return False
+        _end_delegation(agent, now, actor)
+        agent.revoked_at = now
+        agent.save(update_fields=["revoked_at"])
+        events.append(STREAM, "agent_revoked", now, actor=actor, agent=name)
+    return True
+
+
+def delegate(name: str, grant: Grant, *, actor: str, seen: int | None = None) -> Delegation:
+    """Replace the delegation. Plans that were proposed under the old one lose their authority."""
+    with _changing(name, actor, seen) as (agent, now):
+        _refuse_revoked(agent)
+        subject = delegations.latest(agent.name).subject
+        _end_delegation(agent, now, actor)
+        return _grant(agent, subject, grant, now, actor)
+
+
+def revoke_delegation(name: str, *, actor: str, seen: int | None = None) -> None:
+    """The agent can still read its operations, but whatever it proposes is denied."""
+    with _changing(name, actor, seen) as (agent, now):
+        _end_delegation(agent, now, actor)
+
+
+@contextmanager
+def _changing(name: str, actor: str, seen: int | None) -> Iterator[tuple[Agent, datetime]]:
+    check_name(actor, "actor")
+    with seam.commit("change_agent"):
+        locks.to_change_delegation(canonical.storable(name))
+        agent = find(name)
+        history.refuse_if_changed(history.of_agent(name), seen)
+        yield agent, seam.now()
+
+
+def _new_token() -> str:
+    # With 256 random bits, a plain digest is as hard to reverse as a slow one.
+    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def _refuse_revoked(agent: Agent) -> None:
+    if agent.revoked_at:
+        raise Refused("agent_revoked", f"Agent {agent} is revoked. Add a new one.")
+
+
+def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: str) -> Delegation:
+    names = sorted({actions.named(name).name for name in grant.actions})
+    limit, currency = grant.limit_minor, grant.limit_currency
+    if limit is not None and not 1 <= limit <= MAX_AMOUNT_MINOR:
+        raise InvalidInput("must be above zero and fit in 63 bits", "limit")
+    if (limit is None) != (currency is None) or (
+        currency is not None and not is_currency(currency)
+    ):
+        raise InvalidInput("needs an amount and an ISO 4217 currency, or neither", "limit")
+    if grant.expires_at and grant.expires_at <= now:
+        raise InvalidInput("is in the past", "expires")
+    if grant.expires_at and grant.expires_at > now + timedelta(seconds=MAX_SECONDS):
+        raise InvalidInput("is more than 100 years away", "expires")
+    subject.refresh_from_db()  # They may have been deactivated while the lock was awaited.
+    if not subject.is_active:
+        raise Refused("subject_inactive", f"{subject.get_username()} is deactivated.")
+    delegation = Delegation.objects.create(
+        agent=agent,
+        subject=subject,
+        actions=names,
+        limit_minor=limit,
+        limit_currency=currency,
+        expires_at=grant.expires_at,
+        created_at=now,
+    )
+    events.append(
+        STREAM,
+        "delegation_granted",
+        now,
+        actor=actor,
+        agent=agent.name,
+        delegation=delegation.id,
+        subject=subject.get_username(),
+        actions=names,
+        limit_minor=limit,
+        limit_currency=currency,
+        expires_at=grant.expires_at,
+    )
+    return delegation
+
+
+def _end_delegation(agent: Agent, now: datetime, actor: str) -> None:
+    if live := agent.delegations.filter(revoked_at=None).first():
+        live.revoked_at = now
+        live.save(update_fields=["revoked_at"])
+        events.append(
+            STREAM, "delegation_revoked", now, actor=actor, agent=agent.name, delegation=live.id
+        )
+        transitions.review_soon(agent.plans.all(), now)

@@ -1,0 +1,93 @@
+"""The commit in which a person is changed, and who may make it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, TypeAlias
+
+from django.contrib.auth import get_user_model
+from django.db.models import Q
+
+from approvals import history
+from approvals.authority import locks
+from approvals.lifecycle import transitions
+from approvals.models import Approval, Plan
+from effects import events, seam
+from effects.contracts import check_name
+from effects.errors import Refused
+from effects.web.roles import Role, has_role
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+#: An admin who is signed in, whose standing is checked. Or a name, from code or a terminal that
+#: has the database anyway.
+Actor: TypeAlias = "User | str"
+
+
+@dataclass(frozen=True)
+class Change:
+    person: "User"
+    actor: str
+    unrestricted: bool  # Whether the actor may do what only a superuser may.
+    now: datetime
+
+    def note(self, event_type: str, /, **data: object) -> None:
+        data = {"person": self.person.get_username(), **data}
+        events.append(history.PEOPLE, event_type, self.now, actor=self.actor, **data)
+
+    def refuse_takeover(self) -> None:
+        """In a host project, someone's Django permissions may reach as far as a superuser's."""
+        person = self.person
+        if not self.unrestricted and (
+            person.user_permissions.exists() or person.groups.exclude(permissions=None).exists()
+        ):
+            raise Refused(
+                "superuser",
+                f"{person.get_username()} holds Django permissions, so only a superuser may "
+                "change their password or e-mail address.",
+            )
+
+    def review_plans(self) -> None:
+        """Have the open plans judged again that rest on this person."""
+        given = Approval.objects.filter(Q(person=self.person) | Q(seat=self.person))
+        resting = Q(subject=self.person) | Q(id__in=given.values("plan"))
+        transitions.review_soon(Plan.objects.filter(resting), self.now)
+
+
+@contextmanager
+def to(person: "User", actor: Actor, seen: int | None = None) -> Iterator[Change]:
+    """Hold the lock, and read the person afresh. `seen` comes from `history.position`."""
+    with seam.commit("change_person"):
+        locks.to_change_policy_or_people()
+        name, unrestricted = _standing(actor)
+        if not person._state.adding:
+            person.refresh_from_db()
+        if person.is_superuser and not unrestricted:
+            raise Refused("superuser", "Only a superuser may change a superuser.")
+        history.refuse_if_changed(history.of_person(person.get_username()), seen)
+        had_admin = _has_admin()
+        yield Change(person, name, unrestricted, seam.now())
+        if had_admin and not _has_admin():
+            raise Refused(
+                "last_admin",
+                "That would leave no admin who can sign in. Make someone else an admin first.",
+            )
+
+
+def _standing(actor: Actor) -> tuple[str, bool]:
+    if isinstance(actor, str):
+        return check_name(actor, "actor"), True
+    present = get_user_model()._default_manager.get(pk=actor.pk)
+    if not has_role(present, Role.ADMIN):
+        raise Refused("not_an_admin", "You are no longer an admin.")
+    return present.get_username(), present.is_superuser
+
+
+def _has_admin() -> bool:
+    admins = get_user_model()._default_manager.filter(
+        Q(is_superuser=True) | Q(groups__name=Role.ADMIN.group_name), is_active=True
+    )
+    # Someone who has signed in without a password has another way in, such as single sign-on.
+    return any(admin.has_usable_password() or admin.last_login for admin in admins)

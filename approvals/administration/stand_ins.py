@@ -1,0 +1,79 @@
+"""Stand-ins: for a time, one person may decide what an absent approver may."""
+
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING
+
+from django.db.models import QuerySet
+
+from approvals.administration import changes
+from approvals.administration.changes import Actor, Change
+from approvals.models import StandIn
+from effects.errors import InvalidInput, Refused
+from effects.web.roles import Role
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+MAX_DAYS = 366  # For longer, give the role itself.
+
+
+def current(now: datetime) -> QuerySet[StandIn]:
+    """Those in force, and those still to come."""
+    standing = StandIn.objects.filter(cancelled_at=None, ends_at__gt=now)
+    return standing.select_related("person", "absent").order_by("starts_at", "id")
+
+
+def add(
+    person: "User", absent: "User", starts_at: datetime, ends_at: datetime, *, actor: Actor
+) -> StandIn:
+    """From `starts_at`, or from now if that is later, until just before `ends_at`."""
+    with changes.to(absent, actor) as change:
+        person.refresh_from_db()
+        starts_at = max(starts_at, change.now)
+        _check_people(person, absent)
+        if ends_at <= starts_at:
+            raise InvalidInput("The stand-in must end after it starts, and in the future.")
+        if ends_at - starts_at > timedelta(days=MAX_DAYS):
+            raise InvalidInput("A stand-in lasts a year at most. For longer, give the role itself.")
+        alike = current(starts_at).filter(person=person, absent=absent, starts_at__lt=ends_at)
+        if alike.exists():
+            raise Refused(
+                "already_standing_in",
+                f"{person.get_username()} already stands in for {absent.get_username()} "
+                "during some of that time.",
+            )
+        stand_in = StandIn.objects.create(
+            person=person, absent=absent, starts_at=starts_at, ends_at=ends_at
+        )
+        _record(change, "stand_in_named", stand_in)
+    return stand_in
+
+
+def cancel(stand_in: StandIn, *, actor: Actor) -> bool:
+    """Their approvals of plans not yet sent stop counting. Returns False if it was over anyway."""
+    with changes.to(stand_in.absent, actor) as change:
+        running = StandIn.objects.filter(id=stand_in.id, cancelled_at=None, ends_at__gt=change.now)
+        if cancelled := bool(running.update(cancelled_at=change.now)):
+            _record(change, "stand_in_cancelled", stand_in)
+    return cancelled
+
+
+def _check_people(person: "User", absent: "User") -> None:
+    if person.pk == absent.pk:
+        raise InvalidInput("Nobody can stand in for themselves.")
+    if not person.is_active:
+        raise Refused("person_inactive", f"{person.get_username()} is deactivated.")
+    if not (absent.is_active and absent.groups.filter(name=Role.APPROVER.group_name).exists()):
+        raise Refused("not_an_approver", f"{absent.get_username()} is not an active approver.")
+
+
+def _record(change: Change, event_type: str, stand_in: StandIn) -> None:
+    change.note(
+        event_type,
+        stand_in=stand_in.id,
+        person=stand_in.person.get_username(),
+        absent=stand_in.absent.get_username(),
+        starts_at=stand_in.starts_at,
+        ends_at=stand_in.ends_at,
+    )
+    change.review_plans()

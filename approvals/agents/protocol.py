@@ -1,0 +1,177 @@
+"""Each call of the client, written once and without I/O.
+
+An exchange is a generator. It yields a `Request` and is sent what came of it, or yields a number
+of seconds to sleep. The sync and the async client differ only in how they do those two things.
+"""
+
+import json
+import math
+import random
+import re
+import time
+from collections.abc import Generator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import httpx
+from pydantic import BaseModel
+
+from approvals.agents.schemas import (
+    MAX_WAIT_SECONDS,
+    ActionInfo,
+    ActionList,
+    Answer,
+    Problem,
+    QueryResult,
+)
+from effects import canonical, redaction
+from effects.errors import CounterfoilError, InvalidInput
+
+# A proposal reads its destination before it is answered, and an action may allow that 30 seconds.
+TIMEOUT_SECONDS = 40
+FIRST_PAUSE_SECONDS = 0.1
+LONGEST_PAUSE_SECONDS = 5
+# A gateway with no room for another waiter answers at once, and must not be asked in a tight loop.
+POLL_SECONDS = 1
+
+_PATH_SEGMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:~-]{0,254}")
+#: Refusals that pass by themselves, and that recorded nothing.
+_PASSING = ("rate_limited", "destination_unavailable")
+
+
+class GatewayError(CounterfoilError):
+    """The gateway refused the call. `code` is one of the API's problem codes."""
+
+    def __init__(
+        self, code: str, detail: str, status: int | None = None, field: str | None = None
+    ) -> None:
+        super().__init__(code, detail, status, field)
+        self.code, self.detail, self.status, self.field = code, detail, status, field
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class NoAnswer(CounterfoilError):
+    """The gateway may or may not have recorded the call. Repeat it with the same operation ID."""
+
+    code = "no_answer"
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    body: bytes | None = None
+    timeout_seconds: float = TIMEOUT_SECONDS
+
+
+T = TypeVar("T")
+Shape = TypeVar("Shape", bound=BaseModel)
+Outcome = httpx.Response | httpx.RequestError | None
+Exchange = Generator[Request | float, Outcome, T]
+
+
+@dataclass(frozen=True)
+class Exchanges:
+    retry_seconds: float
+
+    def propose(
+        self, operation_id: str, action: str, arguments: Mapping[str, Any], note: str
+    ) -> Exchange[Answer]:
+        body = canonical.encode({"action": action, "arguments": arguments, "note": note})
+        return self._ask(Request("PUT", _operation(operation_id), body.encode()), Answer)
+
+    def get(self, operation_id: str) -> Exchange[Answer]:
+        return self._ask(Request("GET", _operation(operation_id)), Answer)
+
+    def wait(self, operation_id: str, timeout_seconds: float | None) -> Exchange[Answer]:
+        deadline = time.monotonic() + (math.inf if timeout_seconds is None else timeout_seconds)
+        while True:
+            asked_at = time.monotonic()
+            seconds = max(0, min(deadline - asked_at, MAX_WAIT_SECONDS))
+            path = f"{_operation(operation_id)}?wait={seconds:.3f}"
+            request = Request("GET", path, timeout_seconds=seconds + TIMEOUT_SECONDS)
+            answer = yield from self._ask(request, Answer)
+            now = time.monotonic()
+            if answer.at_rest or now >= deadline:
+                return answer
+            yield max(0, min(asked_at + POLL_SECONDS, deadline) - now)
+
+    def withdraw(self, operation_id: str) -> Exchange[Answer]:
+        return self._ask(Request("POST", f"{_operation(operation_id)}/withdraw"), Answer)
+
+    def actions(self) -> Exchange[list[ActionInfo]]:
+        return (yield from self._ask(Request("GET", "actions"), ActionList)).actions
+
+    def read(self, action: str, arguments: Mapping[str, Any]) -> Exchange[Any]:
+        if not _PATH_SEGMENT.fullmatch(action):
+            raise InvalidInput("is not the name of an action", "action")
+        body = canonical.encode({"arguments": arguments}).encode()
+        return (yield from self._ask(Request("POST", f"reads/{action}", body), QueryResult)).result
+
+    def _ask(self, request: Request, shape: type[Shape]) -> Exchange[Shape]:
+        """Every route is safe to repeat, so repeat until an answer comes or patience ends."""
+        deadline, pause, doubt = math.inf, FIRST_PAUSE_SECONDS, None
+        while True:
+            outcome = yield request
+            failure, least = None, 0.0
+            if isinstance(outcome, httpx.Response):
+                if outcome.is_success and (parsed := _parsed(outcome, shape)):
+                    return parsed
+                failure, least = _failure(outcome), _retry_after(outcome)
+                if _is_settled(failure, outcome, in_doubt=bool(doubt)):
+                    raise failure
+                if failure.code not in _PASSING:
+                    doubt = f"HTTP {outcome.status_code}"
+            elif outcome is not None:
+                doubt = redaction.describe(outcome)
+
+            now = time.monotonic()
+            deadline = min(deadline, now + self.retry_seconds)  # Counted from the first failure.
+            seconds = least + pause * random.uniform(0.5, 1)
+            if now + seconds > deadline:
+                # "Nothing was recorded" speaks for the last try only, not for a lost one before it.
+                if failure and not doubt:
+                    raise failure
+                raise NoAnswer(
+                    f"The gateway gave no answer ({doubt}). The call may have been recorded: "
+                    "repeat it with the same operation ID, never with a new one."
+                )
+            yield seconds
+            pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+
+
+def _operation(operation_id: str) -> str:
+    if not (isinstance(operation_id, str) and _PATH_SEGMENT.fullmatch(operation_id)):
+        raise InvalidInput(
+            "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit",
+            "operation_id",
+        )
+    return f"operations/{operation_id}"
+
+
+def _parsed(response: httpx.Response, shape: type[Shape]) -> Shape | None:
+    try:
+        return shape.model_validate(json.loads(response.content))
+    except ValueError:
+        return None
+
+
+def _failure(response: httpx.Response) -> GatewayError:
+    status = response.status_code
+    if problem := _parsed(response, Problem):
+        return GatewayError(problem.code, problem.detail, status, problem.field)
+    detail = f"HTTP {status} is not an answer of Counterfoil's. Check the gateway's address."
+    return GatewayError("unexpected_response", detail, status)
+
+
+def _is_settled(failure: GatewayError, response: httpx.Response, *, in_doubt: bool) -> bool:
+    if failure.code == "unexpected_response" and (in_doubt or response.status_code in (408, 429)):
+        return False  # From a proxy, which cannot say what became of an earlier try.
+    return 300 <= response.status_code < 500 and failure.code not in _PASSING
+
+
+def _retry_after(response: httpx.Response) -> float:
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else 0

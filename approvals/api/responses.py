@@ -1,0 +1,115 @@
+"""A plan as its agent is told of it."""
+
+from collections.abc import Mapping
+
+from approvals import actions
+from approvals.agents.schemas import ActionInfo, Answer
+from approvals.authority import delegations
+from approvals.lifecycle import admit, transitions
+from approvals.models import Agent, Plan
+from approvals.statuses import Status
+from effects import seam
+from effects.models import Operation
+
+_NEXT: Mapping[str, str] = {
+    Status.AWAITING_APPROVAL: (
+        "Nothing has been sent yet: tell the user that an approver must decide at {url} and check "
+        "this operation again later; do not propose it again."
+    ),
+    Status.APPROVED: (
+        "It is approved but not yet sent: check this operation again shortly, and do not propose "
+        "it again or report it as done."
+    ),
+    Status.IN_PROGRESS: (
+        "It is being sent, or waiting to be: check this operation again shortly, and do not "
+        "propose it again or report it as done."
+    ),
+    Status.UNKNOWN: (
+        "It may already have been applied, and Counterfoil is finding out: do not propose it "
+        "again, under this or any other ID, or do it another way; check this operation again later."
+    ),
+    Status.QUARANTINED: (
+        "It may already have been applied, and an operator must find out: do not propose it "
+        "again, under this or any other ID, or do it another way; tell the user, and give them "
+        "{url} to follow it."
+    ),
+    Status.APPLIED: "It is done: report the result, and do not propose it again.",
+    Status.NOT_APPLIED: (
+        "It had no effect: tell the user why, and propose it under a new operation ID only if it "
+        "is still wanted and the cause has been put right."
+    ),
+    Status.DENIED: (
+        "It is not allowed and nothing was sent: tell the user why, and do not split, alter or "
+        "repeat it to get round the refusal."
+    ),
+    Status.DECLINED: (
+        "A person declined it and nothing was sent: tell the user why, and do not propose it "
+        "again unless they ask you to."
+    ),
+    Status.EXPIRED: (
+        "It expired and nothing was sent: tell the user, and propose it under a new operation ID "
+        "only if it is still wanted."
+    ),
+    Status.WITHDRAWN: (
+        "It was withdrawn and nothing was sent: propose it under a new operation ID only if it "
+        "is wanted after all."
+    ),
+    Status.SUPERSEDED: (
+        "An approver amended it, and operation {successor} takes its place and may be applied: "
+        "check that operation from now on, and do not propose this again."
+    ),
+}
+
+
+def find(agent: Agent, operation_id: str) -> Plan:
+    return up_to_date(transitions.find(f"{agent.name}/{operation_id}"))
+
+
+def up_to_date(plan: Plan) -> Plan:
+    """Record an expiry that no worker has come round to."""
+    if not plan.open or seam.now() < plan.expires_at:
+        return plan
+    # Under the plan's lock, because an admission that began in time may be about to commit.
+    return admit.review_now(plan)
+
+
+def describe(plan: Plan, *, replayed: bool = False) -> Answer:
+    successor = plan.successor.operation_id if plan.status == Status.SUPERSEDED else None
+    result = None
+    if plan.status == Status.APPLIED:
+        result = Operation.objects.only("output").get(id=plan.id).output_value
+    url = plan.url
+    return Answer(
+        operation_id=plan.operation_id,
+        action=plan.action,
+        status=Status(plan.status),
+        final=plan.final,
+        replayed=replayed,
+        next=_NEXT[plan.status].format(url=url, successor=successor),
+        reason=plan.reason,
+        detail=plan.detail,
+        result=result,
+        url=url,
+        plan=plan.canonical,
+        digest=plan.digest,
+        expires_at=plan.expires_at,
+        successor=successor,
+    )
+
+
+def delegated_actions(agent: Agent) -> list[ActionInfo]:
+    delegation = delegations.latest(agent.name)
+    if delegations.lapse(delegation, seam.now()):
+        return []
+    return [
+        ActionInfo(
+            name=name,
+            version=action.version,
+            title=action.label,
+            description=action.description,
+            read_only=action.read_only,
+            arguments_schema=action.schema(),
+        )
+        for name, action in actions.current().items()
+        if delegation.covers(name)
+    ]

@@ -1,0 +1,151 @@
+"""Who may decide a plan, and which plans wait for whom."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import Exists, OuterRef, Q, QuerySet, Value
+from django.db.models.fields.json import KT
+from django.db.models.functions import Left, StrIndex
+
+from approvals.models import Approval, Passkey, Plan, StandIn
+from approvals.passkeys import trust
+from approvals.passkeys.signatures import BadSignature
+from approvals.policy.rules import Rule
+from approvals.statuses import Status
+from effects.errors import Refused
+from effects.web.roles import Role, roles_of
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+
+def stand_ins(now: datetime) -> QuerySet[StandIn]:
+    return StandIn.objects.filter(cancelled_at=None, starts_at__lte=now, ends_at__gt=now)
+
+
+def seats(person: "User", now: datetime) -> dict[Any, set[str]]:
+    """The approvers whose authority this person holds now, their own first, with their groups.
+
+    Read afresh, since a role can be lost while a page is open.
+    """
+    people = get_user_model()._default_manager.filter(is_active=True)
+    if not people.filter(pk=person.pk).exists():
+        return {}
+    absent = stand_ins(now).filter(person=person).order_by("id").values_list("absent", flat=True)
+    groups: dict[Any, set[str]] = {key: set() for key in (person.pk, *absent)}
+    for key, group in people.filter(pk__in=groups).values_list("pk", "groups__name"):
+        groups[key].add(group)
+    return {key: names for key, names in groups.items() if Role.APPROVER.group_name in names}
+
+
+def may_read(person: "User", plan: Plan | None, now: datetime) -> bool:
+    """With no plan, whether they may read every plan."""
+    return bool(roles_of(person) or (plan and person.pk == plan.subject_id) or seats(person, now))
+
+
+def amenders(plan: Plan) -> set[Any]:
+    """Everyone who amended this plan or a predecessor."""
+    found = set()
+    while plan.predecessor:
+        found.add(plan.amended_by_id)
+        plan = plan.predecessor
+    return found
+
+
+def seats_for(
+    person: "User", plan: Plan, group: str | None, now: datetime, *, approving: bool = True
+) -> list[Any]:
+    """The seats from which this person may decide the plan. Raises `Refused` if there is none."""
+    barred = {plan.subject_id} | (amenders(plan) if approving else set())
+    if person.pk == plan.subject_id:
+        raise Refused("own_plan", "The agent acts for you, so someone else must decide.")
+    if person.pk in barred:
+        raise Refused("own_amendment", "You amended this plan, so someone else must approve it.")
+    if not (held := seats(person, now)):
+        raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
+    fitting = [key for key, groups in held.items() if group is None or group in groups]
+    if not fitting:
+        raise Refused("not_in_group", f"Only approvers in the group {group} may decide this plan.")
+    if not (free := [key for key in fitting if key not in barred]):
+        raise Refused("own_plan", "The person that you stand in for may not decide this plan.")
+    return free
+
+
+def free_seat(person: "User", held: Sequence[Any], given: Sequence[Approval]) -> Any:
+    """The first of these seats that has not approved. Raises `Refused` if there is none."""
+    if any(each.person_id == person.pk for each in given):
+        raise Refused("already_approved", "You have approved this plan already.")
+    taken = {key for each in given for key in (each.seat_id, each.person_id)}
+    if not (free := [key for key in held if key not in taken]):
+        raise Refused("already_approved", "Your approval has been given by or for a stand-in.")
+    return free[0]
+
+
+def defect(approval: Approval, plan: Plan, rule: Rule, now: datetime) -> Refused | None:
+    """Why the approval does not count towards this plan, if it does not."""
+    who = approval.person.get_username()
+    if approval.plan_id != plan.id or approval.digest != plan.digest:
+        return Refused("approval_mismatch", f"{who} approved another plan or operation.")
+    if approval.revoked_at:
+        return Refused("approval_revoked", f"{who} took their approval back.")
+    if approval.consumed_at:
+        return Refused("approval_consumed", f"The approval by {who} has been used.")
+    if now >= approval.expires_at:
+        return Refused("approval_expired", f"The approval by {who} has expired.")
+    try:
+        stands = approval.seat_id in seats_for(approval.person, plan, rule.group, now)
+    except Refused:
+        stands = False
+    if not stands:
+        return Refused("approval_missing", f"{who} may no longer approve this plan.")
+    return signature_defect(approval, plan, rule)
+
+
+def signature_defect(approval: Approval, plan: Plan, rule: Rule) -> Refused | None:
+    """A signature must hold if the rule demands one, and also if one was given unasked."""
+    if rule.passkey or approval.signature is not None:
+        try:
+            trust.verify_approval(approval, plan)
+        except BadSignature as error:
+            who = approval.person.get_username()
+            return Refused("approval_missing", f"The approval by {who} does not count. {error}")
+    return None
+
+
+Seats = Mapping[Any, set[str]]  # As `seats` gives them.
+
+
+# What the amendments of one proposal share: their ID up to the tilde. Empty for any other plan.
+_LINEAGE = Left("id", StrIndex("id", Value("~")))
+
+
+def waiting(now: datetime) -> QuerySet[Plan]:
+    """Those that expire soonest come first."""
+    plans = Plan.objects.filter(status=Status.AWAITING_APPROVAL, expires_at__gt=now)
+    return plans.order_by("expires_at", "id")
+
+
+def waiting_for(person: "User", seats: Seats, now: datetime) -> QuerySet[Plan]:
+    """What `seats_for` would let this person approve, as one query."""
+    fits = Q(pk__in=[])
+    for seat, groups in seats.items():
+        in_group = Q(group=None) | Q(group__in=[name for name in groups if name])
+        fits |= in_group & _uninvolved(seat, now)
+    if person.pk not in seats or len(seats) > 1:
+        fits &= _uninvolved(person.pk, now, as_seat=False)
+    return waiting(now).alias(lineage=_LINEAGE).filter(fits)
+
+
+def _uninvolved(key: Any, now: datetime, *, as_seat: bool = True) -> Q:
+    """Plans that are not for this person, and that they have neither amended nor approved."""
+    given = Approval.objects.filter(plan=OuterRef("id"), revoked_at=None, expires_at__gt=now)
+    given = given.filter(Q(person=key) | Q(seat=key) if as_seat else Q(person=key))
+    # One that lacks a signature, or whose passkey has gone, must be given again.
+    passkeys = Passkey.objects.filter(removed_at=None).values("credential_id")
+    given = given.alias(credential=KT("signature__credential_id")).filter(
+        Q(signature__isnull=True, plan__passkey=False) | Q(credential__in=passkeys)
+    )
+    amended = Plan.objects.filter(amended_by=key).values(lineage=_LINEAGE)
+    return ~Q(subject=key) & ~Q(lineage__in=amended) & Q(~Exists(given))

@@ -1,0 +1,109 @@
+"""The events about one agent or person, and each of them in words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from effects import canonical, events
+from effects.errors import Refused
+from effects.models import Event
+from effects.money import format_money
+
+AGENTS = "agents"
+PEOPLE = "people"
+
+_WORDS = {
+    "agent_added": ("good", "Added"),
+    "token_rotated": ("info", "Token replaced"),
+    "agent_revoked": ("stop", "Revoked"),
+    "delegation_granted": ("info", "Delegation granted"),
+    "delegation_revoked": ("stop", "Delegation ended"),
+    "person_added": ("good", "Added"),
+    "membership_changed": ("info", "Roles and groups changed"),
+    "email_changed": ("info", "E-mail address changed"),
+    "password_set": ("info", "Password changed"),
+    "person_deactivated": ("stop", "Deactivated"),
+    "person_reactivated": ("good", "Reactivated"),
+    "passkey_enrolled": ("good", "Passkey added"),
+    "passkey_renamed": ("info", "Passkey renamed"),
+    "passkey_removed": ("stop", "Passkey removed"),
+    "passkeys_reset": ("stop", "Passkeys reset"),
+    "company_identity_linked": ("info", "Company identity linked"),
+    "stand_in_named": ("info", "Stand-in named"),
+    "stand_in_cancelled": ("stop", "Stand-in cancelled"),
+}
+
+
+@dataclass(frozen=True)
+class Told:
+    at: datetime
+    actor: str | None
+    tone: str
+    title: str
+    detail: str  # Untrusted text.
+    starts_at: datetime | None
+    ends_at: datetime | None
+
+
+def of_agent(name: str) -> QuerySet[Event]:
+    return events.history(AGENTS).filter(_naming("agent", name)).reverse()
+
+
+def of_person(name: str) -> QuerySet[Event]:
+    naming = _naming("person", name) | _naming("absent", name)
+    return events.history(PEOPLE).filter(naming).reverse()
+
+
+def position(newest_first: QuerySet[Event]) -> int:
+    """How far a history goes. A form carries it, so that it cannot overwrite a later change."""
+    return newest_first.values_list("sequence", flat=True).first() or 0
+
+
+def refuse_if_changed(newest_first: QuerySet[Event], seen: int | None) -> None:
+    if seen is not None and (latest := newest_first.first()) and latest.sequence != seen:
+        raise Refused(
+            "changed_meanwhile",
+            "Nothing was done, because there has been a change since this form was opened: "
+            f"{tell(latest).title.lower()} by {latest.actor}.",
+        )
+
+
+def tell(event: Event) -> Told:
+    data = event.data
+    tone, title = _WORDS.get(event.type, ("neutral", event.type.replace("_", " ").capitalize()))
+    start, end = (
+        datetime.fromisoformat(moment) if moment else None
+        for moment in (data.get("starts_at"), data.get("ends_at") or data.get("expires_at"))
+    )
+    return Told(event.at, event.actor, tone, title, _detail(event.type, data), start, end)
+
+
+def _naming(key: str, name: str) -> Q:
+    # In canonical JSON a quote inside a value is escaped, so this can only match the key itself.
+    return Q(body__contains=f'"{key}":{canonical.encode(canonical.storable(name))}')
+
+
+def _detail(event_type: str, data: Mapping[str, Any]) -> str:
+    if event_type == "delegation_granted":
+        words = f"For {data['subject']}: {', '.join(data['actions']) or 'every action'}"
+        if limit := data["limit_minor"]:
+            words += f", up to {format_money(limit, data['limit_currency'])} a plan"
+        return words
+    if event_type in ("person_added", "membership_changed"):
+        roles, groups = (", ".join(data[key]) or "none" for key in ("roles", "groups"))
+        return f"Roles: {roles}. Groups: {groups}."
+    if event_type == "email_changed":
+        return str(data["email"] or "Removed")
+    if event_type.startswith("passkey"):
+        return str(data.get("name") or ", ".join(data["names"]))
+    if event_type == "company_identity_linked":
+        return f"{data['subject']} at {data['issuer']}"
+    if event_type.startswith("stand_in_"):
+        return f"{data['person']} for {data['absent']}"
+    return ""
+
+
+POLICY = "policy"

@@ -1,0 +1,109 @@
+"""Permits: issued at admission, and checked by the ledger before every send."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from approvals.authority import approvers, delegations, locks, policies
+from approvals.errors import PlanAltered
+from approvals.lifecycle import review, transitions
+from approvals.models import Permit, Plan
+from approvals.policy.rules import Policy, Then
+from approvals.statuses import Status
+from effects import canonical, sql
+from effects.contracts import EffectStatus
+from effects.ledger import incidents
+from effects.models import Operation
+from effects.registry import Guard, Summary
+
+_FOLLOWS: Mapping[str, Status] = {
+    EffectStatus.PREPARED: Status.IN_PROGRESS,
+    EffectStatus.DISPATCHED: Status.IN_PROGRESS,
+    EffectStatus.OUTCOME_UNKNOWN: Status.UNKNOWN,
+    EffectStatus.RECONCILING: Status.UNKNOWN,
+    EffectStatus.QUARANTINED: Status.QUARANTINED,
+    EffectStatus.CONFIRMED: Status.APPLIED,
+    EffectStatus.REJECTED: Status.NOT_APPLIED,
+}
+DETAILS = {
+    # A pause or a back-off may hold it, so this must not claim that anything has left.
+    Status.IN_PROGRESS: "It is cleared for sending, and has no outcome yet.",
+    Status.UNKNOWN: "It was sent, and whether it was applied is not yet known.",
+    Status.QUARANTINED: "Whether it was applied is not known. An operator must find out.",
+    Status.APPLIED: "It was applied.",
+    Status.NOT_APPLIED: "It was not applied.",
+}
+
+
+class PermitGuard(Guard):
+    def lock(self, operation_id: str) -> None:
+        locks.to_rely_on_authority(operation_id.partition("/")[0])
+
+    def refusal(self, operation: Operation, now: datetime) -> str | None:
+        permit = sql.find(Permit, "plan_id", operation.id)
+        plan = sql.find(Plan, "id", operation.id)
+        if permit is None or plan is None:
+            return "It has no permit."
+        permit.plan = plan
+        if not permit.digest == operation.fingerprint == canonical.digest(permit.plan.canonical):
+            detail = "The plan's bytes are not those that its permit names."
+            incidents.raise_for(operation.id, PlanAltered.code, detail)
+            return detail
+        # By number: the same text activated again is another revision, and revives nothing.
+        active = policies.active()
+        if active is None or active.number != permit.revision_id:
+            return f"Policy revision {permit.revision_id}, which allowed it, is no longer active."
+        if lapsed := delegations.lapse(delegations.get(permit.delegation_id), now):
+            return lapsed.message
+        if now >= permit.expires_at:
+            return "Its permit has expired."
+        return _lack_of_signatures(permit, operation, policies.policy_of(active), now)
+
+    def on_status_change(self, operation: Operation, now: datetime) -> None:
+        status = _FOLLOWS[operation.status]
+        if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
+            status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
+        plan = sql.find(Plan, "id", operation.id)
+        if plan is None or plan.final or plan.status == status:
+            return
+        reason, detail = None, DETAILS[status]
+        if status in (Status.NOT_APPLIED, Status.QUARANTINED):
+            reason = operation.reason
+        if status is Status.NOT_APPLIED and operation.error:
+            detail = operation.error
+        transitions.move(plan, status, now, reason=reason, detail=detail)
+
+    def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
+        return {
+            plan.id: Summary(
+                plan.summary, plan.amount_minor, plan.currency, plan.get_absolute_url()
+            )
+            for plan in Plan.objects.filter(id__in=operation_ids)
+        }
+
+
+def _lack_of_signatures(
+    permit: Permit, operation: Operation, policy: Policy, now: datetime
+) -> str | None:
+    """A permit is only a row, so where passkeys are demanded it is not taken at its word."""
+    if not any(rule.passkey for rule in policy.rules):
+        return None
+    plan = permit.plan
+    matter = review.matter_of(plan)
+    if (operation.contract_name, operation.contract_version) != (plan.action, plan.version):
+        return "It is not the action that its plan names."
+    rule = policy.rule_for(matter)
+    if rule is None or rule.then is Then.DENY or plan.digest != permit.digest:
+        return "The policy does not allow its plan."
+    if rule.then is Then.ALLOW and plan.escalation:
+        rule = policy.asking_rule_for(matter, rule)
+    if not (rule.then is Then.ASK and rule.passkey):
+        return None
+    given = plan.approvals.filter(id__in=permit.approval_ids, hold_until__lte=now)
+    signers = {
+        each.person_id
+        for each in given.filter(expires_at__gt=now).select_related("person", "seat")
+        if approvers.signature_defect(each, plan, rule) is None
+    }
+    if len(signers) < rule.quorum:
+        return f'It lacks the passkey signatures that the rule "{rule.name}" demands.'
+    return None

@@ -1,0 +1,230 @@
+"""What an agent can do: propose, withdraw, and read."""
+
+import logging
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+
+from approvals import actions, plans
+from approvals.actions import Action, Reading
+from approvals.authority import delegations
+from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
+from approvals.lifecycle import review, transitions
+from approvals.lifecycle.transitions import Case
+from approvals.models import Agent, Delegation, Plan
+from approvals.policy.rules import plain_spelling
+from approvals.statuses import LIVE, Status
+from effects import canonical, redaction, seam, sql
+from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
+from effects.running import async_bridge
+
+OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
+MAX_NOTE_CHARACTERS = 4000
+DEFAULT_MAX_WAITING = 1000
+
+
+def propose(
+    agent: Agent, operation_id: str, action: str, arguments: Mapping[str, Any], note: str = ""
+) -> tuple[Plan, bool]:
+    """The plan for this operation, and whether it was recorded before."""
+    if not OPERATION_ID.fullmatch(operation_id):
+        raise InvalidInput(
+            "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit",
+            "operation_id",
+        )
+    check_text(note, "note")
+    plan_id = f"{agent.name}/{operation_id}"
+    if recorded := sql.find(Plan, "id", plan_id):
+        return _replay(recorded, action, arguments), True
+
+    delegation = delegations.latest(agent.name)
+    plan = draft(plan_id, delegation, actions.named(action), arguments, note)
+    with transitions.opened("propose", plan) as case:
+        if case.plan is not plan:  # The same call, sent twice at once.
+            return _replay(case.plan, action, arguments), True
+        record(case, actor=f"agent:{agent.name}")
+        if plan.status == Status.AWAITING_APPROVAL:
+            _refuse_too_many(agent)
+    return plan, False
+
+
+def record(case: Case, actor: str) -> None:
+    """Store a drafted plan with its first review."""
+    plan = case.plan
+    if plan.reason and not delegations.refusal_of_action(case.delegation, plan.action, case.now):
+        # It has no expected revisions, no facts and no business key, so it must never run.
+        raise DestinationUnavailable(
+            "The agent's authority came back before the destination was read. Nothing was "
+            "recorded, so repeat the same call."
+        )
+    _refuse_duplicate(plan)
+    plan.created_at = plan.expires_at = case.now
+    case.note(
+        "proposed",
+        actor,
+        action=plan.action,
+        version=plan.version,
+        digest=plan.digest,
+        amount_minor=plan.amount_minor,
+        currency=plan.currency,
+        payee=plan.payee,
+        agent=plan.agent_id,
+        subject=case.delegation.subject.get_username(),
+        delegation=plan.delegation_id,
+        note=plan.note,
+        predecessor=plan.predecessor_id,
+    )
+    review.run(case)
+
+
+def withdraw(agent: Agent, operation_id: str) -> Plan:
+    """Repeatable. A plan that has ended unsent in some other way is returned as it is."""
+    with transitions.opened("withdraw", transitions.find(f"{agent.name}/{operation_id}")) as case:
+        if case.plan.admitted:
+            raise Refused("conflict", "It has been admitted, so it is too late to withdraw it.")
+        if case.plan.open:
+            case.end(Status.WITHDRAWN, f"agent:{agent.name}", "withdrawn", "The agent withdrew it.")
+    return case.plan
+
+
+def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
+    """Pass a read straight through. It needs a delegation, but no plan, and leaves no record."""
+    definition = actions.named(action)
+    if not definition.read_only:
+        raise InvalidInput(f"{action} writes, so it must be proposed", "action")
+    delegation = delegations.latest(agent.name)
+    if refusal := delegations.refusal_of_action(delegation, action, seam.now()):
+        raise refusal
+    checked = definition.validate(arguments)
+    try:
+        return redaction.masked(async_bridge.call(definition.query, checked))
+    except CounterfoilError:
+        raise
+    except Exception as error:
+        raise unavailable(definition, error) from error
+
+
+def check_text(text: str, field: str) -> None:
+    canonical.encode(text, field)
+    if len(text) > MAX_NOTE_CHARACTERS:
+        raise InvalidInput(f"is longer than {MAX_NOTE_CHARACTERS:,} characters", field)
+
+
+def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
+    """Recognised by action and arguments alone, so the destination is not asked again."""
+    if fingerprint(action, arguments) == plan.proposal_digest:
+        return plan
+    definition = actions.find(action, plan.version) or actions.named(action)
+    if action != plan.action:
+        raise OperationConflictError(plan.operation_id, ["action"])
+    checked = definition.validate(arguments)  # A default that is now spelled out is no change.
+    try:
+        differences = list(canonical.differences(plan.document.arguments, checked, "arguments"))
+    except PlanAltered:
+        differences = ["arguments"]
+    if differences:
+        raise OperationConflictError(plan.operation_id, differences)
+    return plan
+
+
+def _refuse_duplicate(plan: Plan) -> None:
+    if plan.business_key is None:
+        return
+    live = Plan.objects.filter(business_key=plan.business_key, status__in=LIVE)
+    for holder in live.only("agent", "status"):  # There is at most one.
+        own = holder.agent_id == plan.agent_id
+        which = f"Operation {holder.operation_id}" if own else "Another agent's operation"
+        key = ", ".join(actions.named(plan.action).business_key)
+        raise Duplicate(
+            f"{which} has the same {key} and is {holder.status.replace('_', ' ')}. "
+            "Do not propose this again under another ID."
+        )
+
+
+def _refuse_too_many(agent: Agent) -> None:
+    most = getattr(settings, "COUNTERFOIL_MAX_WAITING", DEFAULT_MAX_WAITING)
+    if agent.plans.filter(status=Status.AWAITING_APPROVAL).count() > most:
+        raise TooManyWaiting(
+            f"This agent already has {most:,} plans waiting for approval. Nothing was recorded. "
+            "Withdraw some, or wait until they are decided."
+        )
+
+
+logger = logging.getLogger(__name__)
+
+
+def draft(
+    plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
+) -> Plan:
+    """Validate, read the destination and freeze. No transaction is open, and nothing is saved.
+
+    A draft with a `reason` was made without authority, and is fit only to be denied.
+    """
+    if action.read_only:
+        raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
+    checked = action.validate(arguments)
+    amount_minor, currency = action.amount_of(checked) or (None, None)
+    payee = action.payee_of(checked)
+    # The plan goes back to the agent, so one without authority learns nothing of the destination,
+    # nor of other agents' business keys.
+    refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
+    reading = Reading() if refusal else read(action, checked)
+    version = reading.version or action.version
+    text = plans.freeze(
+        plans.PlanDocument(
+            action.name, version, checked, dict(reading.expected), dict(reading.facts)
+        )
+    )
+    # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
+    parts = [checked.get(name) for name in action.business_key]
+    key = [plain_spelling(part) if isinstance(part, str | int) else part for part in parts]
+    looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
+    return Plan(
+        id=plan_id,
+        agent_id=delegation.agent_id,
+        subject_id=delegation.subject_id,
+        delegation=delegation,
+        canonical=text,
+        digest=canonical.digest(text),
+        proposal_digest=fingerprint(action.name, arguments),
+        note=note,
+        action=action.name,
+        version=version,
+        amount_minor=amount_minor,
+        currency=currency,
+        payee=payee,
+        business_key=fingerprint(action.name, key) if key and not refusal else None,
+        likeness=fingerprint(action.name, looks),
+        reason=refusal.code if refusal else None,
+    )
+
+
+def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
+    """What the destination says now."""
+    try:
+        reading: Reading = async_bridge.call(action.read, arguments)
+    except InvalidInput:
+        raise
+    except Exception as error:
+        raise unavailable(action, error) from error
+    try:
+        canonical.encode({"expected": dict(reading.expected), "facts": dict(reading.facts)})
+        if reading.version and not actions.find(action.name, reading.version):
+            raise LookupError(f"Version {reading.version} is not registered.")
+    except Exception as error:  # The action's fault, or the destination's; never the agent's.
+        raise unavailable(action, error) from error
+    return reading
+
+
+def fingerprint(action_name: str, value: object) -> str:
+    return canonical.digest(canonical.encode({"action": action_name, "arguments": value}))
+
+
+def unavailable(action: Action, error: Exception) -> DestinationUnavailable:
+    logger.warning("The destination of %s was not read: %s", action.name, redaction.describe(error))
+    return DestinationUnavailable(
+        f"The destination of {action.name} could not be read. Nothing was recorded, so repeat "
+        "the same call in a moment."
+    )

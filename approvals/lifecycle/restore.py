@@ -1,0 +1,76 @@
+"""After a restore, nobody knows what became of the plans that were open in the backup."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from approvals.authority import locks
+from approvals.lifecycle import admit, review, transitions
+from approvals.models import Permit, Plan
+from approvals.statuses import OPEN
+from effects import registry, seam
+from effects.errors import Refused
+from effects.ledger import incidents, restores
+from effects.ledger.restores import Gap
+from effects.models import Operation
+
+REASON = "restored"
+WARNING = (
+    "It was open in a backup that has been restored. Since that backup it may have been sent, "
+    "withdrawn, declined or amended, or an approval may have been taken back. Find out before you "
+    "approve."
+)
+
+
+@dataclass(frozen=True)
+class Restored:
+    operations: int
+    plans: int
+
+
+def take_up(
+    taken_at: datetime, *, senders_stopped: bool, doubt_seconds: int, actor: str
+) -> Restored:
+    """One commit, so that a ledger is never left half warned."""
+    with seam.commit("restore"):
+        locks.to_change_policy_or_people()
+        _refuse_other_keys()
+        gap = Gap(taken_at, senders_stopped)
+        operations = restores.record(gap, doubt_seconds=doubt_seconds, actor=actor)
+        plans = list(Plan.objects.filter(status__in=OPEN).order_by("created_at"))
+        for plan in plans:
+            _ask_again(plan, actor)
+    return Restored(operations, len(plans))
+
+
+def _refuse_other_keys() -> None:
+    latest = Permit.objects.order_by("-created_at").values("plan_id")[:1]
+    for operation in Operation.objects.filter(id__in=latest):
+        if operation.provider_key != admit.provider_key(operation.id):
+            raise Refused(
+                "conflict",
+                "This is not the installation ID that the ledger was written with, so providers "
+                "would not recognise its keys. Set COUNTERFOIL_INSTALLATION_ID to the old one.",
+            )
+
+
+def _ask_again(plan: Plan, actor: str) -> None:
+    with transitions.opened("ask_again", plan) as case:
+        plan = case.plan
+        if not plan.open:
+            return
+        case.note("restored", actor, detail=WARNING)
+        for approval in plan.approvals.filter(revoked_at=None):
+            plan.approvals.filter(id=approval.id).update(revoked_at=case.now)
+            case.note("approval_revoked", actor, approval=approval.id)
+        earlier = plan.escalation_detail.removeprefix(WARNING).strip()
+        plan.escalation, plan.escalation_detail = REASON, f"{WARNING} {earlier}".strip()
+        review.run(case)
+
+        known = registry.find(plan.action, plan.version)
+        if not (known and known.contract.local):
+            # If it expires or is declined now, nothing will ever ask the provider about it.
+            detail = (
+                "It was open in the restored backup, and may have been sent since. Unless it is "
+                f"approved again, look at the provider for key {admit.provider_key(plan.id)}."
+            )
+            incidents.raise_for(plan.id, "open_at_restore", detail)

@@ -1,0 +1,48 @@
+"""Activate a new policy revision, and have every open plan reviewed under it."""
+
+from approvals import actions
+from approvals.authority import locks
+from approvals.authority.policies import active
+from approvals.history import POLICY
+from approvals.lifecycle import transitions
+from approvals.models import Plan, PolicyRevision
+from approvals.policy import parsing
+from effects import canonical, events, seam
+from effects.contracts import check_name
+from effects.errors import Refused
+
+
+def activate(source: str | bytes, *, author: str, based_on: int | None = None) -> PolicyRevision:
+    """Make a new revision, even of the same text. Every open plan is then reviewed again.
+
+    `based_on` is the revision that the author started from, or 0 if there was none.
+    """
+    check_name(author, "author")
+    text = parsing.normalise(source)
+    parsing.parse(text, actions.current())
+    with seam.commit("activate_policy"):
+        locks.to_change_policy_or_people()
+        now, latest = seam.now(), active()
+        number = latest.number if latest else 0
+        if latest and based_on not in (None, number):
+            raise Refused(
+                "policy_changed",
+                f"{latest.author} activated revision {number} while you were editing.",
+            )
+        revision = PolicyRevision.objects.create(
+            number=number + 1,
+            text=text,
+            digest=canonical.digest(text),
+            author=author,
+            created_at=now,
+        )
+        events.append(
+            POLICY,
+            "policy_activated",
+            now,
+            actor=author,
+            revision=revision.number,
+            digest=revision.digest,
+        )
+        transitions.review_soon(Plan.objects.all(), now)
+    return revision

@@ -1,0 +1,1 @@
+"""HTTP requests to other systems, and the JSON that comes back."""

@@ -1,0 +1,122 @@
+"""One HTTP request on a connection of its own, with a reply bounded in size and in time."""
+
+import asyncio
+import functools
+import ssl
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from approvals.outbound import json
+from effects import redaction
+from effects.errors import NotSent
+
+MAX_REPLY_BYTES = 1024 * 1024
+
+
+class NoAnswer(Exception):
+    """The request may have arrived, and no reply says what became of it."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+@dataclass
+class Reply:
+    status: int
+    retry_after: float | None
+    body: bytes = b""
+    #: Why the body is missing. The status still counts.
+    unread: str | None = None
+
+    def value(self) -> Any:
+        """The body's JSON, or else a description of the reply."""
+        if self.unread:
+            return {"status": self.status, "unread": self.unread}
+        try:
+            return json.parse(self.body)
+        except ValueError:
+            return {"status": self.status, "text": self.text}
+
+    @property
+    def text(self) -> str:
+        return redaction.clean(self.body.decode(errors="replace")).strip()
+
+    def __str__(self) -> str:
+        return f"The provider answered {self.status}" + (f": {self.text}" if self.text else ".")
+
+
+async def request(
+    method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
+) -> Reply:
+    """Never repeated, and never redirected. Async, because only so can one deadline cover it all.
+
+    A kept-alive connection would be quicker, but one that the provider had closed meanwhile would
+    turn a request that never arrived into an unknown outcome.
+    """
+    writing = False
+    reply = None
+
+    async def trace(event: str, details: object) -> None:
+        nonlocal writing
+        writing = writing or event.endswith("send_request_headers.started")
+
+    headers = {"accept": "application/json", **headers, "accept-encoding": "identity"}
+    try:
+        async with (
+            httpx.AsyncClient(verify=_tls(), timeout=None) as client,
+            asyncio.timeout(seconds),
+            client.stream(
+                method, url, headers=headers, content=body, extensions={"trace": trace}
+            ) as response,
+        ):
+            reply = Reply(response.status_code, _retry_after(response.headers))
+            reply.body = await _body(response)
+    except Exception as error:
+        late = isinstance(error, TimeoutError)
+        cause = f"it took over {seconds:g} seconds" if late else redaction.describe(error)
+        if reply is not None:
+            reply.unread = cause
+        elif writing and not isinstance(error, httpx.ProxyError):  # That is a refused tunnel.
+            raise NoAnswer(f"No reply came: {cause}") from None
+        else:
+            raise NotSent(f"No connection was opened: {cause}") from None
+    return reply
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+async def _body(response: httpx.Response) -> bytes:
+    """httpx would inflate each chunk whole, and a small chunk can hold a great deal."""
+    body = bytearray()
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            break
+    compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+    if compressed and len(body) <= MAX_REPLY_BYTES:
+        either_header = zlib.MAX_WBITS | 32
+        body[:] = zlib.decompressobj(either_header).decompress(body, MAX_REPLY_BYTES + 1)
+    if len(body) > MAX_REPLY_BYTES:
+        raise ValueError(f"The body is longer than {MAX_REPLY_BYTES:,} bytes.")
+    return bytes(body)
+
+
+def _retry_after(headers: httpx.Headers) -> float | None:
+    text = headers.get("retry-after", "")
+    with suppress(ValueError):
+        return float(text)
+    with suppress(ValueError, OverflowError):
+        moment = parsedate_to_datetime(text)
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    return None

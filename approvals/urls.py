@@ -1,0 +1,105 @@
+"""Every route of the approvals app, and its links in the navigation bar."""
+
+from django.urls import URLPattern, URLResolver, path
+
+from approvals.api import urls as api
+from approvals.authority import approvers
+from approvals.web import (
+    accounts,
+    agents,
+    audit,
+    batch,
+    challenges,
+    inbox,
+    passkeys,
+    people,
+    policy,
+)
+from approvals.web.overview import views as overview
+from approvals.web.plan import amend
+from approvals.web.plan import views as plan
+from effects import seam
+from effects.web import navigation
+from effects.web.roles import Role
+
+app_name = "approvals"
+
+urlpatterns: list[URLPattern | URLResolver] = [
+    # Signing in and out
+    path("accounts/login/", accounts.sign_in, name="login"),
+    path("accounts/logout/", accounts.sign_out, name="logout"),
+    path("accounts/password/", accounts.change_password, name="password_change"),
+    # The agents' API
+    *api.urlpatterns,
+    # The inbox and plans
+    path("", inbox.inbox, name="inbox"),
+    path("plans/approve/", batch.approve_several, name="approve_several"),
+    path("plans/<agent>/<operation_id>/", plan.plan, name="plan"),
+    path("plans/<agent>/<operation_id>/live/", plan.live, name="plan_live"),
+    path("plans/<agent>/<operation_id>/facts/", plan.facts, name="plan_facts"),
+    path("plans/<agent>/<operation_id>/plan.json", plan.download, name="plan_bytes"),
+    path("plans/<agent>/<operation_id>/amend/", amend.amend, name="amend"),
+    # The overview
+    path("overview/", overview.overview, name="overview"),
+    # Policy
+    path("policy/", policy.policy, name="policy"),
+    path("policy/edit/", policy.edit, name="policy_edit"),
+    path("policy/revisions/", policy.history, name="policy_history"),
+    path("policy/revisions/<int:number>/", policy.revision, name="policy_revision"),
+    path("policy/revisions/<int:number>/edit/", policy.edit, name="policy_restore"),
+    # Agents and people
+    path("agents/", agents.listing, name="agents"),
+    # No agent's name starts with an underscore, but one may be called "add".
+    path("agents/_add/", agents.add, name="agent_add"),
+    path("agents/<name>/", agents.agent, name="agent"),
+    path("agents/<name>/delegate/", agents.delegate, name="agent_delegate"),
+    *(
+        path(f"agents/<name>/{change}/", agents.change, {"change": change}, name=f"agent_{change}")
+        for change in ("rotate", "suspend", "revoke")
+    ),
+    path("people/", people.listing, name="people"),
+    path("people/add/", people.add, name="person_add"),
+    path("people/stand-ins/add/", people.add_stand_in, name="stand_in_add"),
+    path("people/stand-ins/<int:key>/cancel/", people.cancel_stand_in, name="stand_in_cancel"),
+    path("people/<key>/", people.person, name="person"),
+    *(
+        path(f"people/<key>/{change}/", people.change, {"change": change}, name=f"person_{change}")
+        for change in ("password", "passkeys", "deactivate", "reactivate")
+    ),
+    # Passkeys, and the challenges that they sign
+    path("accounts/passkeys/", passkeys.listing, name="passkeys"),
+    path("accounts/passkeys/challenge/", challenges.to_add, name="passkey_add_challenge"),
+    path("accounts/passkeys/create/", passkeys.create, name="passkey_create"),
+    path("accounts/passkeys/<int:key>/rename/", passkeys.rename, name="passkey_rename"),
+    path("accounts/passkeys/<int:key>/remove/", passkeys.remove, name="passkey_remove"),
+    path(
+        "accounts/passkeys/<int:key>/remove/challenge/",
+        challenges.to_remove,
+        name="passkey_remove_challenge",
+    ),
+    path("plans/challenge/", challenges.to_approve_several, name="batch_challenge"),
+    path("plans/<agent>/<operation_id>/challenge/", challenges.to_decide, name="plan_challenge"),
+    # Audit
+    path("audit/", audit.audit, name="audit"),
+    path("audit/plans.csv", audit.spreadsheet, name="audit_csv"),
+    path("audit/evidence/", audit.evidence, name="audit_evidence"),
+    path("audit/evidence/checkpoint-<int:number>.json", audit.checkpoint, name="audit_checkpoint"),
+    path("audit/plans/<agent>/<operation_id>/", audit.story, name="audit_story"),
+    path("audit/plans/<agent>/<operation_id>/bundle", audit.story_bundle, name="audit_bundle"),
+]
+
+navigation.register(
+    "Inbox",
+    "approvals:inbox",
+    [Role.APPROVER],
+    10,
+    also=lambda person: bool(approvers.seats(person, seam.now())),
+)
+navigation.register("Audit", "approvals:audit", [Role.AUDITOR], 25)
+navigation.register("Overview", "approvals:overview", Role, 30)
+navigation.register("Policy", "approvals:policy", [Role.ADMIN], 40)
+navigation.register("Agents", "approvals:agents", [Role.ADMIN], 50)
+navigation.register("People", "approvals:people", [Role.ADMIN], 60)
+navigation.register("Passkeys", "approvals:passkeys", order=10, area="account")
+navigation.register("Change password", "approvals:password_change", order=20, area="account")
+navigation.register("Sign out", "approvals:logout", area="sign_out")

@@ -1,0 +1,189 @@
+"""The agents pages. A token is shown only in the response to the POST that made it."""
+
+from dataclasses import replace
+from datetime import UTC
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_safe
+
+from approvals import actions, history
+from approvals.administration import agents
+from approvals.models import Delegation
+from approvals.web import changes
+from approvals.web.changes import AS_TYPED, ChangeForm, PersonChoice, ZonedForm
+from effects.errors import InvalidInput, NotFound
+from effects.money import format_money, is_currency, parse_money
+from effects.text import visible
+from effects.web.roles import Role, role_required
+
+EVERY_ACTION = "*"
+
+
+class GrantForm(ZonedForm):
+    actions = forms.MultipleChoiceField(
+        label="May propose",
+        widget=forms.CheckboxSelectMultiple,
+        choices=lambda: [
+            *((name, visible(action.label)) for name, action in actions.current().items()),
+            (EVERY_ACTION, "Every action, including those added later"),
+        ],
+        error_messages={"required": "Choose at least one."},
+    )
+    limit = forms.CharField(
+        label="Limit for one plan (optional)",
+        help_text="With its currency, as EUR 5,000.00. More, or another currency, is denied.",
+        required=False,
+        widget=forms.TextInput(attrs=AS_TYPED),
+    )
+    expires = forms.DateTimeField(
+        label="Expires (optional)",
+        help_text="In the time zone below.",
+        required=False,
+        input_formats=["%Y-%m-%dT%H:%M"],
+        widget=forms.DateTimeInput(attrs={"type": "datetime-local"}),
+    )
+    field_order = ["name", "subject", "actions", "limit", "expires", "zone"]
+
+    def clean_actions(self) -> list[str]:
+        chosen: list[str] = self.cleaned_data["actions"]
+        if EVERY_ACTION in chosen and len(chosen) > 1:
+            raise forms.ValidationError("Choose every action or single ones, not both.")
+        return sorted(set(chosen) - {EVERY_ACTION})
+
+    def clean_limit(self) -> tuple[int, str] | tuple[None, None]:
+        if not (typed := self.cleaned_data["limit"].upper()):
+            return None, None
+        if (currency := next(filter(is_currency, (typed[:3], typed[-3:])), None)) is None:
+            raise forms.ValidationError("Name the currency by its code, as in EUR 5,000.00.")
+        try:
+            return parse_money(typed, currency), currency
+        except InvalidInput as error:
+            raise forms.ValidationError(str(error)) from error
+
+    @property
+    def grant(self) -> agents.Grant:
+        cleaned = self.cleaned_data
+        limit_minor, currency = cleaned["limit"]
+        return agents.Grant(cleaned["actions"], limit_minor, currency, cleaned["expires"])
+
+
+class AgentForm(GrantForm):
+    name = forms.CharField(
+        help_text="With no spaces, as purchasing-agent. It cannot be changed or used again.",
+        widget=forms.TextInput(attrs=AS_TYPED),
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["subject"] = PersonChoice(
+            label="Acts for", help_text="This person can never approve the agent's plans."
+        )
+        self.order_fields(self.field_order)
+
+
+class DelegationForm(GrantForm, ChangeForm):
+    @staticmethod
+    def showing(delegation: Delegation) -> dict[str, object]:
+        initial: dict[str, object] = {"actions": delegation.actions or [EVERY_ACTION]}
+        if delegation.limit_minor and delegation.limit_currency:
+            initial["limit"] = format_money(delegation.limit_minor, delegation.limit_currency)
+        if delegation.expires_at:
+            expires = delegation.expires_at.astimezone(UTC)
+            initial |= {"expires": f"{expires:%Y-%m-%dT%H:%M}", "zone": "UTC"}
+        return initial
+
+    def repeats(self, delegation: Delegation) -> bool:
+        """Whether it asks for what is granted already, to the minute that the form can show."""
+        end = delegation.expires_at and delegation.expires_at.replace(second=0, microsecond=0)
+        return self.grant == replace(agents.Grant.of(delegation), expires_at=end)
+
+
+@role_required(Role.ADMIN)
+@require_safe
+def listing(request: HttpRequest) -> HttpResponse:
+    page = Paginator(agents.everyone(), changes.PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {"page": page, "entries": agents.entries(page)}
+    return render(request, "approvals/administration/agents.html", context)
+
+
+@role_required(Role.ADMIN)
+@require_safe
+def agent(request: HttpRequest, name: str) -> HttpResponse:
+    context = _about(_entry(name)) | changes.told(request, history.of_agent(name))
+    return render(request, "approvals/administration/agent.html", context)
+
+
+@role_required(Role.ADMIN)
+def add(request: HttpRequest) -> HttpResponse:
+    form = AgentForm(changes.posted(request))
+
+    def perform() -> HttpResponse:
+        name, subject = form.cleaned_data["name"], form.cleaned_data["subject"]
+        return _token(request, name, agents.add(name, subject, form.grant, actor=_actor(request)))
+
+    return changes.page(request, "agent_add.html", form, perform)
+
+
+@role_required(Role.ADMIN)
+def delegate(request: HttpRequest, name: str) -> HttpResponse:
+    events = history.of_agent(name)
+    seen, entry = history.position(events), _entry(name)
+    initial = {"seen": seen, **DelegationForm.showing(entry.delegation)}
+    form = DelegationForm(changes.posted(request), initial=initial)
+
+    def perform() -> HttpResponse:
+        if entry.status == "active" and form.repeats(entry.delegation):
+            return _done(request, name, "The delegation is as it was, so its plans go on.")
+        agents.delegate(name, form.grant, actor=_actor(request), seen=form.cleaned_data["seen"])
+        return _done(request, name, "The new delegation is in force.")
+
+    return changes.page(request, "agent_delegate.html", form, perform, events, **_about(entry))
+
+
+@role_required(Role.ADMIN)
+def change(request: HttpRequest, name: str, change: str) -> HttpResponse:
+    """The changes that ask nothing but a yes: "rotate", "suspend" and "revoke"."""
+    events = history.of_agent(name)
+    form = ChangeForm(changes.posted(request), initial={"seen": history.position(events)})
+
+    def perform() -> HttpResponse:
+        actor, seen = _actor(request), form.cleaned_data["seen"]
+        if change == "rotate":
+            return _token(request, name, agents.rotate(name, actor=actor, seen=seen))
+        if change == "suspend":
+            agents.revoke_delegation(name, actor=actor, seen=seen)
+            return _done(request, name, f"{name} is suspended.")
+        agents.revoke(name, actor=actor, seen=seen)
+        return _done(request, name, f"{name} is revoked.")
+
+    about = _about(_entry(name))
+    return changes.page(request, f"agent_{change}.html", form, perform, events, **about)
+
+
+def _entry(name: str) -> agents.Entry:
+    try:
+        return agents.entries([agents.find(name)])[0]
+    except NotFound:
+        raise Http404 from None
+
+
+def _about(entry: agents.Entry) -> dict[str, object]:
+    return {"entry": entry, "open_plans": agents.open_plans(entry.delegation).count()}
+
+
+def _actor(request: HttpRequest) -> str:
+    return request.user.get_username()
+
+
+def _token(request: HttpRequest, name: str, token: str) -> HttpResponse:
+    return render(request, "approvals/administration/token.html", {"name": name, "token": token})
+
+
+def _done(request: HttpRequest, name: str, words: str) -> HttpResponse:
+    messages.success(request, words)
+    return redirect("approvals:agent", name)

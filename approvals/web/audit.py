@@ -1,0 +1,228 @@
+"""The auditor's pages. They only read."""
+
+import json
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, render
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from django.views.decorators.http import require_safe
+
+from approvals import signing_key
+from approvals.audit import bundles, checkpoints, search, verification
+from approvals.audit.records import Scope
+from approvals.audit.search import Query
+from approvals.errors import PlanAltered
+from approvals.models import Checkpoint, Head, Permit, Plan
+from approvals.statuses import Status
+from approvals.web.plan import fields, timeline
+from effects import canonical, events, seam
+from effects.desk import narration
+from effects.errors import InvalidInput
+from effects.models import Attempt, Operation
+from effects.money import is_currency, parse_money
+from effects.web.errors import error_page
+from effects.web.roles import Role, role_required
+
+
+def _day(label: str) -> forms.DateField:
+    # ISO alone: 01/02/2026 is two different days to two different auditors.
+    return forms.DateField(
+        label=label,
+        required=False,
+        input_formats=["%Y-%m-%d"],
+        widget=forms.DateInput(attrs={"type": "date"}),
+        error_messages={"invalid": "Enter a day such as 2026-01-31."},
+    )
+
+
+def _text(label: str, **attributes: str) -> forms.CharField:
+    widget = forms.TextInput(attrs=attributes)
+    return forms.CharField(label=label, required=False, max_length=255, widget=widget)
+
+
+class PeriodForm(forms.Form):
+    since = _day("From (UTC)")
+    until = _day("To (UTC)")
+
+    def clean(self) -> dict[str, Any]:
+        try:
+            self.scope = Scope(None, self.cleaned_data.get("since"), self.cleaned_data.get("until"))
+        except InvalidInput as error:
+            self.add_error("until", str(error))
+        return self.cleaned_data
+
+
+class SearchForm(PeriodForm):
+    operation = _text("ID or reference")
+    person = _text("Person")
+    agent = _text("Agent")
+    payee = _text("Payee")
+    status = forms.ChoiceField(
+        required=False,
+        choices=[("", "Any"), *((s.value, s.replace("_", " ").capitalize()) for s in Status)],
+    )
+    least = _text("Amount from", inputmode="decimal")
+    most = _text("Amount to", inputmode="decimal")
+    currency = _text("Currency", autocapitalize="characters")
+
+    field_order = ["operation", "person", "agent", "payee", "status", "currency", "least", "most"]
+
+    def clean_currency(self) -> str:
+        currency: str = self.cleaned_data["currency"].upper()
+        if currency and not is_currency(currency):
+            raise forms.ValidationError("Enter a code such as EUR.")
+        return currency
+
+    def clean(self) -> dict[str, Any]:
+        data = super().clean()
+        currency = data.get("currency")
+        typed = {name: data.pop(name, "") for name in ("least", "most")}
+        if currency == "" and any(typed.values()):
+            self.add_error("currency", "Amounts compare within one currency. Name it.")
+        for name, text in typed.items():
+            try:
+                if text and currency:
+                    data[name] = parse_money(text, currency)
+            except InvalidInput as error:
+                self.add_error(name, str(error))
+        if data.get("least", 0) > data.get("most", float("inf")):
+            self.add_error("most", "This is less than the amount before it.")
+        return data
+
+    @property
+    def query(self) -> Query:
+        return Query(**self.cleaned_data)
+
+
+PLANS_PER_PAGE = 50
+# Counting and skipping cost more with each row. The CSV has no such limit.
+MAX_LISTED = 10_000
+EVENTS_PER_PAGE = 500
+
+View = Callable[..., HttpResponseBase]
+
+
+def for_auditors(view: View) -> View:
+    # Under ATOMIC_REQUESTS, a long read would hold SQLite's write lock.
+    return transaction.non_atomic_requests(role_required(Role.AUDITOR)(require_safe(view)))
+
+
+@for_auditors
+def audit(request: HttpRequest) -> HttpResponse:
+    form = SearchForm(request.GET)
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        listed = search.find(form.query)[:MAX_LISTED]
+        page = Paginator(listed, PLANS_PER_PAGE).get_page(request.GET.get("page"))
+        context |= {
+            "page": page,
+            "rows": search.with_approvers(page),
+            "capped": page.paginator.count == MAX_LISTED,
+        }
+    return render(request, "approvals/audit/search.html", context, status=_status(form))
+
+
+@for_auditors
+def spreadsheet(request: HttpRequest) -> HttpResponseBase:
+    form = SearchForm(request.GET)
+    if not form.is_valid():
+        return render(request, "approvals/audit/search.html", {"form": form}, status=422)
+    return _download(search.as_csv(form.query), "plans.csv", "text/csv; charset=utf-8")
+
+
+@for_auditors
+def evidence(request: HttpRequest) -> HttpResponseBase:
+    form = PeriodForm(request.GET)
+    if "download" in request.GET and form.is_valid():
+        return _bundle(request, form.scope, "history")
+    context = {
+        "form": form,
+        "key": signing_key.public_key() if signing_key.available() else None,
+        "checkpoint": checkpoints.latest(),
+    }
+    return render(request, "approvals/audit/evidence.html", context, status=_status(form))
+
+
+@for_auditors
+def checkpoint(request: HttpRequest, number: int) -> HttpResponseBase:
+    signed = json.dumps(get_object_or_404(Checkpoint, number=number).signed, indent=2)
+    return _download([f"{signed}\n"], f"checkpoint-{number}.json", "application/json")
+
+
+@for_auditors
+def story(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
+    plan = _plan(agent, operation_id)
+    history = Paginator(events.history(plan.stream), EVENTS_PER_PAGE)
+    page = history.get_page(request.GET.get("page"))
+    operation = Operation.objects.filter(id=plan.id).first()
+    attempts = Attempt.objects.filter(operation=plan.id).order_by("number")[:EVENTS_PER_PAGE]
+    report = verification.of_database(Scope(plan.id))
+    approvals = plan.approvals.select_related("person", "seat").order_by("id")
+    context = {
+        "plan": plan,
+        "report": report,
+        "groups": _fields(plan),
+        "approvals": approvals,
+        "permit": Permit.objects.filter(plan=plan).first(),
+        "successor": Plan.objects.filter(predecessor=plan).first(),
+        "operation": operation,
+        "attempts": [(each, narration.OUTCOMES.get(each.outcome)) for each in attempts],
+        "receipt": _receipt(operation),
+        "page": page,
+        "lines": [(event.sequence, timeline.tell(event)) for event in page],
+        "last": events.history(plan.stream).last(),
+        "head": Head.objects.filter(stream=plan.stream).order_by("sequence", "-id").last(),
+        "now": seam.now(),
+    }
+    return render(request, "approvals/audit/story.html", context)
+
+
+@for_auditors
+def story_bundle(request: HttpRequest, agent: str, operation_id: str) -> HttpResponseBase:
+    plan = _plan(agent, operation_id)
+    return _bundle(request, Scope(plan.id), slugify(plan.operation_id))
+
+
+def _status(form: PeriodForm) -> int:
+    return 200 if form.is_valid() else 422
+
+
+def _plan(agent: str, operation_id: str) -> Plan:
+    plans = Plan.objects.select_related("subject", "delegation")
+    return get_object_or_404(plans, id=canonical.storable(f"{agent}/{operation_id}"))
+
+
+def _fields(plan: Plan) -> list[tuple[str, list[fields.Row]]]:
+    try:
+        document = plan.document
+    except PlanAltered:
+        return []
+    parts = ("arguments", "facts", "expected")
+    return [(name.capitalize(), fields.rows(getattr(document, name))) for name in parts]
+
+
+def _receipt(operation: Operation | None) -> list[fields.Row]:
+    with suppress(TypeError, ValueError):  # The verification at the top of the page says why.
+        if operation:
+            parts = {"result": operation.output_value, "evidence": operation.evidence_value}
+            return fields.rows({k: v for k, v in parts.items() if v is not None and v != {}})
+    return []
+
+
+def _bundle(request: HttpRequest, scope: Scope, name: str) -> HttpResponseBase:
+    if not signing_key.available():
+        advice = f"A bundle is signed. Ask an admin to set {signing_key.SETTING}."
+        return error_page(request, 409, "This installation has no audit key", advice)
+    return _download(bundles.export(scope), f"{name}.jsonl", "application/jsonl")
+
+
+def _download(content: Iterable[str], name: str, content_type: str) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return StreamingHttpResponse(content, content_type, headers=headers)

@@ -1,0 +1,142 @@
+"""The figures of the overview. Each query reads open work or a recent window, never all history."""
+
+import math
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+
+from django.contrib.auth import get_user_model
+from django.db.models import Count, FloatField, Min, Q, QuerySet, Sum
+from django.db.models.functions import Cast
+
+from approvals.authority import approvers, caps
+from approvals.models import Plan
+from approvals.notifications.notices import REMINDER_LEAD
+from approvals.policy.rules import Cap, Per
+from approvals.statuses import IN_DOUBT, Status
+
+DAYS = 14
+# Enough for a steady median, and few enough to sort in passing.
+MOST_DECISIONS = 1000
+SCOPES_FOR_EACH_CAP = 3
+
+OUTCOMES = {
+    "Applied": (Status.APPLIED,),
+    "Not applied": (Status.NOT_APPLIED,),
+    "Denied or declined": (Status.DENIED, Status.DECLINED),
+    "Lapsed": (Status.EXPIRED, Status.WITHDRAWN, Status.SUPERSEDED),
+}
+_SCOPE_COLUMNS = {Per.AGENT: "agent_name", Per.SUBJECT: "subject_key", Per.PAYEE: "payee"}
+
+
+@dataclass(frozen=True)
+class Pile:
+    count: int
+    urgent: int
+    oldest_at: datetime | None  # When it was proposed.
+    unpriced: int
+    totals: list[tuple[str, int]]  # Minor units of each currency.
+
+
+@dataclass(frozen=True)
+class Pace:
+    count: int
+    median_seconds: float
+    nine_in_ten_seconds: float
+
+
+@dataclass(frozen=True)
+class Share:
+    scope: str | None
+    used_minor: int
+    total_minor: int
+
+    @property
+    def percent(self) -> int:
+        """Rounded down, so that 100 means full."""
+        return self.used_minor * 100 // self.total_minor if self.total_minor else 100
+
+
+@dataclass(frozen=True)
+class Day:
+    date: date
+    counts: list[int]  # In the order of OUTCOMES.
+
+    @property
+    def total(self) -> int:
+        return sum(self.counts)
+
+
+def waiting(now: datetime) -> Pile:
+    return _pile(approvers.waiting(now), urgent=Q(expires_at__lte=now + REMINDER_LEAD))
+
+
+def in_doubt() -> Pile:
+    return _pile(Plan.objects.filter(status__in=IN_DOUBT), urgent=Q(status=Status.QUARANTINED))
+
+
+def under_way() -> Pile:
+    plans = Plan.objects.filter(status__in=(Status.APPROVED, Status.IN_PROGRESS))
+    return _pile(plans, urgent=Q(status=Status.APPROVED))
+
+
+def pace(now: datetime) -> Pace | None:
+    """How long recent plans waited until people approved, declined or amended them."""
+    decided = Plan.objects.filter(created_at__gte=_first_midnight(now), decided_at__isnull=False)
+    times = decided.order_by("-created_at").values_list("created_at", "decided_at")
+    waits = sorted((end - start).total_seconds() for start, end in times[:MOST_DECISIONS] if end)
+    if not waits:
+        return None
+    return Pace(len(waits), *(waits[math.ceil(len(waits) * part) - 1] for part in (0.5, 0.9)))
+
+
+def fullest(cap: Cap, now: datetime) -> list[Share]:
+    """The agents, people or payees that have used most of the cap."""
+    reservations = caps.within(cap, now)
+    if cap.per is Per.ALL:
+        return [Share(None, caps.total(reservations), cap.total_minor)]
+    column = _SCOPE_COLUMNS[cap.per]
+    # A float cannot overflow. It only ranks them: the figure shown is exact.
+    ranked = reservations.values(column).annotate(about=Sum(Cast("amount_minor", FloatField())))
+    keys = ranked.order_by("-about", column).values_list(column, flat=True)[:SCOPES_FOR_EACH_CAP]
+    used = {key: caps.total(reservations.filter(**{column: key})) for key in keys}
+    names = {}
+    if cap.per is Per.SUBJECT:
+        people = get_user_model()._default_manager.filter(pk__in=used)
+        names = {str(person.pk): person.get_username() for person in people}
+    elif cap.per is Per.PAYEE:  # Counted in a plain spelling, and shown as a plan had it.
+        spellings = reservations.values_list("plan__payee", flat=True)
+        # There is none if the payee's last reservation has been released meanwhile.
+        names = {key: str(each) for key in used if key for each in spellings.filter(payee=key)[:1]}
+    return [Share(names.get(key, key), amount, cap.total_minor) for key, amount in used.items()]
+
+
+def days(now: datetime) -> list[Day]:
+    """Plans by the UTC day on which they ended, today last."""
+    found = []
+    # A query for each day: SQLite would otherwise call Python to find the day of every row.
+    for start in (_first_midnight(now) + timedelta(days=number) for number in range(DAYS)):
+        ended = Plan.objects.filter(ended_at__gte=start, ended_at__lt=start + timedelta(days=1))
+        counts = ended.aggregate(
+            **{
+                f"outcome_{number}": Count("status", filter=Q(status__in=statuses))
+                for number, statuses in enumerate(OUTCOMES.values())
+            }
+        )
+        found.append(Day(start.date(), list(counts.values())))
+    return found
+
+
+def _first_midnight(now: datetime) -> datetime:
+    return datetime.combine(now.astimezone(UTC).date() - timedelta(days=DAYS - 1), time(), UTC)
+
+
+def _pile(plans: QuerySet[Plan], urgent: Q) -> Pile:
+    figures = plans.aggregate(
+        count=Count("*"),
+        urgent=Count("status", filter=urgent),
+        oldest_at=Min("created_at"),
+        unpriced=Count("status", filter=Q(currency=None)),
+    )
+    currencies = plans.order_by("currency").values_list("currency", flat=True).distinct()
+    totals = [(each, caps.total(plans.filter(currency=each))) for each in currencies if each]
+    return Pile(totals=totals, **figures)

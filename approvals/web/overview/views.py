@@ -1,0 +1,52 @@
+"""The overview."""
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from approvals import actions
+from approvals.authority import policies
+from approvals.models import Plan
+from approvals.notifications import health
+from approvals.policy import wording
+from approvals.policy.parsing import PolicyError
+from approvals.policy.rules import Policy
+from approvals.web.overview import chart, figures
+from effects import seam
+from effects.web.roles import Role, has_role, role_required
+
+
+@role_required(*Role)
+@require_safe
+def overview(request: HttpRequest) -> HttpResponse:
+    now, revision, policy_error = seam.now(), policies.active(), None
+    try:
+        policy = policies.policy_of(revision)
+    except PolicyError as error:
+        policy, policy_error = Policy(), str(error)
+    caps = zip(policy.caps, wording.caps(policy, actions.current()), strict=True)
+    days = figures.days(now)
+    rows = [day.counts for day in days]
+    drawing = chart.stacked(rows)
+    context = {
+        "now": now,
+        "any_plans": Plan.objects.exists(),
+        "has_policy": revision is not None,
+        "policy_error": policy_error,
+        "waiting": figures.waiting(now),
+        "in_doubt": figures.in_doubt(),
+        "under_way": figures.under_way(),
+        "pace": figures.pace(now),
+        "caps": [(cap, line, figures.fullest(cap, now)) for cap, line in caps],
+        "days": days,
+        "ended": sum(day.total for day in days),
+        "outcomes": list(zip(figures.OUTCOMES, map(sum, zip(*rows, strict=True)), strict=True)),
+        "ticks": drawing.ticks,
+        "columns": list(zip(days, drawing.columns, strict=True)),
+        "channels": health.of_channels(now),
+        "unreachable": health.unreachable(),
+        "is_admin": has_role(request.user, Role.ADMIN),
+        "sees_inbox": has_role(request.user, Role.APPROVER),
+        "sees_desk": has_role(request.user, Role.OPERATOR, Role.AUDITOR),
+    }
+    return render(request, "approvals/overview.html", context)

@@ -1,0 +1,267 @@
+"""The people pages. A new password is shown only in the response to its POST."""
+
+from collections.abc import Iterable
+from datetime import date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Any, cast
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.core.paginator import Paginator
+from django.core.validators import MaxValueValidator
+from django.db.models import Q
+from django.forms import Form
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_safe
+
+from approvals import history
+from approvals.administration import agents, enrolments, people, staffing, stand_ins
+from approvals.authority import policies
+from approvals.models import Delegation, StandIn
+from approvals.policy.parsing import PolicyError
+from approvals.web import changes
+from approvals.web.changes import AS_TYPED, ChangeForm, PersonChoice, ZonedForm
+from effects import canonical, seam
+from effects.text import visible
+from effects.web import navigation
+from effects.web.roles import Role, has_role, role_required
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+ROLES = {
+    Role.APPROVER: "Approver: decides plans",
+    Role.OPERATOR: "Operator: settles unknown outcomes, pauses sending",
+    Role.AUDITOR: "Auditor: reads the history and exports evidence",
+    Role.ADMIN: "Admin: changes the policy, agents and people",
+}
+
+
+class MembershipForm(forms.Form):
+    email = forms.EmailField(
+        label="E-mail address (optional)", help_text="Where notifications go.", required=False
+    )
+    roles = forms.TypedMultipleChoiceField(
+        required=False,
+        coerce=Role,
+        widget=forms.CheckboxSelectMultiple,
+        choices=[(role.value, words) for role, words in ROLES.items()],
+    )
+    groups = forms.MultipleChoiceField(
+        help_text="A rule of the policy can ask for approvers from one group.",
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+    )
+    group = forms.CharField(
+        label="New group (optional)", required=False, widget=forms.TextInput(attrs=AS_TYPED)
+    )
+    field_order = ["name", "email", "roles", "groups", "group"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if known := sorted({*people.groups_in_use(), *_groups_of_policy()}):
+            self.fields["groups"].choices = [(name, visible(name)) for name in known]  # type: ignore[attr-defined]
+        else:
+            del self.fields["groups"]
+
+    @property
+    def membership(self) -> dict[str, Any]:
+        cleaned = self.cleaned_data
+        groups = [*cleaned.get("groups", ()), *filter(None, [cleaned["group"]])]
+        return {"roles": cleaned["roles"], "groups": groups, "email": cleaned["email"]}
+
+
+def _groups_of_policy() -> Iterable[str]:
+    try:
+        rules = policies.policy_of(policies.active()).rules
+    except PolicyError:
+        return ()
+    return (rule.group for rule in rules if rule.group and ":" not in rule.group)
+
+
+class NewPersonForm(MembershipForm):
+    name = forms.CharField(
+        label="Username",
+        help_text="With no spaces. It cannot be changed.",
+        widget=forms.TextInput(attrs=AS_TYPED),
+    )
+
+
+class PersonForm(MembershipForm, ChangeForm):
+    pass
+
+
+def _day(label: str, help_text: str = "") -> forms.DateField:
+    return forms.DateField(
+        label=label,
+        help_text=help_text,
+        input_formats=["%Y-%m-%d"],  # 01/02 is another day in another country.
+        validators=[MaxValueValidator(date(9000, 1, 1), "That is too far away.")],
+        widget=forms.DateInput(attrs={"type": "date"}),
+    )
+
+
+class StandInForm(ZonedForm):
+    first_day = _day("First day")
+    last_day = _day("Last day", "Up to midnight at the end of it, in the time zone below.")
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["absent"] = PersonChoice(Role.APPROVER, label="Approver who is away")
+        self.fields["person"] = PersonChoice(label="Stand-in")
+        self.order_fields(["absent", "person", "first_day", "last_day", "zone"])
+
+    @property
+    def period(self) -> tuple[datetime, datetime]:
+        first, last = self.cleaned_data["first_day"], self.cleaned_data["last_day"]
+        start = datetime.combine(first, time(), self.chosen_zone)
+        return start, datetime.combine(last + timedelta(days=1), time(), self.chosen_zone)
+
+
+@role_required(Role.ADMIN)
+@require_safe
+def listing(request: HttpRequest) -> HttpResponse:
+    page = Paginator(people.everyone(), changes.PAGE_SIZE).get_page(request.GET.get("page"))
+    try:
+        warnings = staffing.of_approvers(policies.policy_of(policies.active()))
+    except PolicyError:
+        warnings = []  # The policy page says what is wrong with it.
+    context = {
+        "page": page,
+        "entries": people.entries(page),
+        "warnings": warnings,
+        "stand_ins": stand_ins.current(seam.now()),
+    }
+    return render(request, "approvals/administration/people.html", context)
+
+
+@role_required(Role.ADMIN)
+def person(request: HttpRequest, key: str) -> HttpResponse:
+    found = _find(key)
+    events = history.of_person(found.get_username())
+    # The position first: a change in between then makes the form stale, not blind.
+    seen, entry = history.position(events), people.entry(_find(key))
+    initial = {"seen": seen, "roles": entry.roles, "groups": entry.groups, "email": entry.email}
+    form = PersonForm(changes.posted(request), initial=initial)
+
+    def perform() -> HttpResponse:
+        seen = form.cleaned_data["seen"]
+        people.set_membership(found, **form.membership, actor=_admin(request), seen=seen)
+        return _done(request, found, "Saved.")
+
+    return changes.page(
+        request,
+        "person.html",
+        form,
+        perform,
+        events,
+        entry=entry,
+        is_self=found == request.user,
+        may_change=_admin(request).is_superuser or not found.is_superuser,
+        delegations=_delegations(found),
+        passkeys=enrolments.of(found),
+        has_enrolled=not enrolments.is_first(found),
+        stand_ins=stand_ins.current(seam.now()).filter(Q(person=found) | Q(absent=found)),
+        **changes.told(request, events),
+    )
+
+
+@role_required(Role.ADMIN)
+def add(request: HttpRequest) -> HttpResponse:
+    form = NewPersonForm(changes.posted(request))
+
+    def perform() -> HttpResponse:
+        name, password = form.cleaned_data["name"], people.new_password()
+        added = people.add(name, **form.membership, password=password, actor=_admin(request))
+        return _password(request, added, password)
+
+    return changes.page(request, "person_add.html", form, perform)
+
+
+@role_required(Role.ADMIN)
+def change(request: HttpRequest, key: str, change: str) -> HttpResponse:
+    """The changes that ask only for a yes: "password", "passkeys", "deactivate", "reactivate"."""
+    found = _find(key)
+    if change == "password" and found == request.user:
+        # That page asks for the old one, which whoever finds an open session does not have.
+        return redirect("approvals:password_change")
+    events = history.of_person(found.get_username())
+    form = ChangeForm(changes.posted(request), initial={"seen": history.position(events)})
+
+    def perform() -> HttpResponse:
+        actor, seen = _admin(request), form.cleaned_data["seen"]
+        if change == "password":
+            password = people.new_password()
+            people.set_password(found, password, actor=actor, seen=seen)
+            return _password(request, found, password)
+        if change == "passkeys":
+            enrolments.reset(found, actor=actor, seen=seen)
+            return _done(request, found, "Their passkeys are reset. They can now add a new one.")
+        people.set_active(found, change == "reactivate", actor=actor, seen=seen)
+        return _done(request, found, f"{visible(found.get_username())} is {change}d.")
+
+    delegations = _delegations(found)
+    return changes.page(
+        request,
+        f"person_{change}.html",
+        form,
+        perform,
+        events,
+        entry=people.entry(found),
+        delegations=delegations,
+        open_plans=sum(agents.open_plans(each).count() for each in delegations),
+    )
+
+
+@role_required(Role.ADMIN)
+def add_stand_in(request: HttpRequest) -> HttpResponse:
+    form = StandInForm(changes.posted(request), initial={"absent": request.GET.get("for")})
+
+    def perform() -> HttpResponse:
+        chosen = form.cleaned_data
+        stand_ins.add(chosen["person"], chosen["absent"], *form.period, actor=_admin(request))
+        messages.success(request, "The stand-in is named.")
+        return redirect("approvals:people")
+
+    return changes.page(request, "stand_in_add.html", form, perform)
+
+
+@role_required(Role.ADMIN)
+def cancel_stand_in(request: HttpRequest, key: int) -> HttpResponse:
+    stand_in = get_object_or_404(StandIn, id=key)
+
+    def perform() -> HttpResponse:
+        cancelled = stand_ins.cancel(stand_in, actor=_admin(request))
+        messages.success(request, f"The stand-in {'is cancelled' if cancelled else 'had ended'}.")
+        return redirect("approvals:people")
+
+    form = Form(changes.posted(request))
+    return changes.page(request, "stand_in_cancel.html", form, perform, stand_in=stand_in)
+
+
+def _find(key: str) -> "User":
+    try:
+        return get_object_or_404(people.everyone(), pk=canonical.storable(key))
+    except (ValueError, ValidationError):  # Not a key of this project's user model.
+        raise Http404 from None
+
+
+def _admin(request: HttpRequest) -> "User":
+    return cast("User", request.user)
+
+
+def _delegations(subject: "User") -> list[Delegation]:
+    return list(Delegation.objects.filter(subject=subject, revoked_at=None).order_by("agent"))
+
+
+def _password(request: HttpRequest, owner: "User", password: str) -> HttpResponse:
+    context = {"entry": people.entry(owner), "password": password}
+    return render(request, "approvals/administration/password.html", context)
+
+
+def _done(request: HttpRequest, changed: "User", words: str) -> HttpResponse:
+    messages.success(request, words)
+    if changed == request.user and not has_role(changed, Role.ADMIN):
+        return redirect(navigation.home_url(changed))
+    return redirect("approvals:person", changed.pk)

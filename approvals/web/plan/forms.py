@@ -1,0 +1,35 @@
+"""The forms that decide. They read what was typed; `decisions` judges it."""
+
+from typing import Any
+
+from django import forms
+
+from approvals.lifecycle.propose import MAX_NOTE_CHARACTERS
+
+
+class ReasonField(forms.CharField):
+    def __init__(self, **options: Any) -> None:
+        # The stylesheet tells an empty box by its placeholder.
+        widget = forms.Textarea(attrs={"placeholder": " "})
+        super().__init__(required=False, max_length=MAX_NOTE_CHARACTERS, widget=widget, **options)
+
+    def to_python(self, value: Any) -> str:
+        # A browser counts a line end as one character, and then sends two.
+        return (super().to_python(value) or "").replace("\r\n", "\n")
+
+
+class DecisionForm(forms.Form):
+    digest = forms.CharField(required=False)  # A missing one is refused like any other wrong one.
+    decision = forms.ChoiceField(
+        choices=[(name, name) for name in ("approve", "decline", "take_back")],
+        error_messages=dict.fromkeys(("required", "invalid_choice"), "Choose approve or decline."),
+    )
+    reason = ReasonField(
+        help_text="Optional to approve. A decline needs one, and the agent is told it."
+    )
+    assertion = forms.CharField(required=False)
+
+
+class AmendmentNoteForm(forms.Form):
+    digest = forms.CharField(required=False)
+    reason = ReasonField(help_text="Optional. It is recorded with the amendment.")

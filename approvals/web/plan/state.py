@@ -1,0 +1,109 @@
+"""How a plan stands at this moment, and what one person may do with it.
+
+A worker writes an expiry or a change of policy down only when it next looks. So this judges the
+plan afresh, without locks and without writing. It only informs: a decision is judged again.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+from approvals import actions
+from approvals.actions import Action
+from approvals.authority import approvers, caps
+from approvals.errors import PlanAltered
+from approvals.lifecycle import review, transitions
+from approvals.models import Approval, Plan
+from approvals.policy.rules import Policy
+from approvals.statuses import Status
+from effects.errors import Refused
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+
+@dataclass(frozen=True)
+class Outlook:
+    plan: Plan
+    person: "User"
+    now: datetime
+    verdict: review.Verdict
+    policy: Policy
+    altered: str = ""  # How the stored plan was found to have been changed.
+    refusal: str = ""  # Why this person cannot approve a plan that waits.
+    may_decline: bool = False  # And amend.
+
+    @property
+    def status(self) -> Status:
+        return self.verdict.status
+
+    @property
+    def waiting(self) -> bool:
+        return self.status is Status.AWAITING_APPROVAL
+
+    @property
+    def open(self) -> bool:
+        return self.waiting or self.status is Status.APPROVED
+
+    @property
+    def may_approve(self) -> bool:
+        return self.waiting and not self.refusal
+
+    @property
+    def needs_passkey(self) -> bool:
+        return bool(self.verdict.rule and self.verdict.rule.passkey)
+
+    @property
+    def own_approval(self) -> Approval | None:
+        """The approval that this person could take back."""
+        own = (a for a in self.verdict.approvals if self.person.pk in (a.person_id, a.seat_id))
+        return next(own, None)
+
+    @property
+    def held_until(self) -> datetime | None:
+        ready_at = self.verdict.ready_at
+        return ready_at if ready_at and ready_at > self.now else None
+
+    @property
+    def action(self) -> Action | None:
+        """The version that would send the plan, if it is registered."""
+        return actions.find(self.plan.action, self.plan.version)
+
+    @property
+    def cap_uses(self) -> list[caps.Use]:
+        return caps.uses(self.policy, self.plan, self.now)
+
+    @property
+    def why_not(self) -> str:
+        """Why this person cannot approve it now, whatever its status."""
+        if self.waiting:
+            return self.refusal
+        return f"It is no longer waiting: it is {self.status.replace('_', ' ')}."
+
+
+def of(plan: Plan, person: "User", now: datetime) -> Outlook:
+    altered = alteration(plan)
+    if not plan.open:
+        verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
+        return Outlook(plan, person, now, verdict, Policy(), altered)
+    case = transitions.unlocked(plan, now)
+    verdict = review.judge(case)
+    refusal, may_decline = "", False
+    if verdict.rule and verdict.status is Status.AWAITING_APPROVAL:
+        try:
+            approvers.seats_for(person, plan, verdict.rule.group, now, approving=False)
+            may_decline = True
+            seats = approvers.seats_for(person, plan, verdict.rule.group, now)
+            approvers.free_seat(person, seats, verdict.approvals)
+        except Refused as error:
+            refusal = error.message
+    return Outlook(plan, person, now, verdict, case.policy, altered, refusal, may_decline)
+
+
+def alteration(plan: Plan) -> str:
+    """What is wrong, if the plan's bytes disagree with its digest or with its columns."""
+    try:
+        review.matter_of(plan)
+    except PlanAltered as error:
+        return str(error)
+    return ""

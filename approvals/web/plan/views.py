@@ -1,0 +1,265 @@
+"""The plan page: what is signed, the decision, and what came of it."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, cast
+
+from django.contrib import messages
+from django.db import transaction
+from django.db.models import Q
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_http_methods, require_safe
+
+from approvals.authority import approvers
+from approvals.errors import PlanAltered
+from approvals.lifecycle import decide
+from approvals.models import Plan
+from approvals.passkeys import signing
+from approvals.statuses import ADMITTED, Status
+from approvals.web.plan import destination_check, timeline, warnings
+from approvals.web.plan import fields as exhibit
+from approvals.web.plan import state as outlook
+from approvals.web.plan.forms import DecisionForm
+from approvals.web.plan.state import Outlook
+from effects import canonical, events, seam
+from effects.errors import InvalidInput, Refused
+from effects.ledger import incidents
+from effects.models import Operation
+from effects.text import visible
+from effects.web.errors import error_page
+from effects.web.roles import Role, has_role, role_required
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+PlanView = Callable[[HttpRequest, Plan, "User"], HttpResponse]
+
+
+def about_a_plan(view: PlanView) -> Callable[..., HttpResponse]:
+    """Give the view the plan that its address names, if this person may read it."""
+
+    # No transaction may be open while the destination is read, whatever ATOMIC_REQUESTS says.
+    @transaction.non_atomic_requests
+    @role_required()
+    @wraps(view)
+    def found(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
+        person = cast("User", request.user)
+        plans = Plan.objects.select_related("subject", "delegation__subject")
+        plan = plans.filter(id=canonical.storable(f"{agent}/{operation_id}")).first()
+        # Before the 404, so that a stranger cannot learn which IDs exist.
+        if not approvers.may_read(person, plan, seam.now()):
+            return _no_access(request)
+        if plan is None:
+            raise Http404
+        return view(request, plan, person)
+
+    return found
+
+
+@about_a_plan
+@require_http_methods(["GET", "HEAD", "POST"])
+def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    if request.method != "POST":
+        return page(request, plan, person)
+    form = DecisionForm(request.POST)
+    if form.is_valid():
+        decision = form.cleaned_data["decision"]
+        try:
+            # The page always sends `warned`. A script that posts only the documented fields was
+            # shown no page that could have gone stale.
+            if decision == "approve" and "warned" in request.POST:
+                _refuse_unseen_warnings(plan, person, request.POST["warned"].split())
+            messages.success(request, _decide(plan, person, **form.cleaned_data))
+            return redirect(plan)
+        except Refused as refusal:
+            if _is_repeat(plan, person, decision, refusal):
+                messages.info(request, f"You had {decision}d this plan already.")
+                return redirect(plan)
+            return page(request, plan, person, form, str(refusal), status=409)
+        except InvalidInput as error:
+            form.add_error("reason", f"A reason {error.message}.")
+    if form.has_error("reason"):  # On a phone the form is several screens down.
+        form.fields["reason"].widget.attrs["autofocus"] = True
+    problem = " ".join(str(error) for errors in form.errors.values() for error in errors)
+    return page(request, plan, person, form, problem, status=422)
+
+
+@about_a_plan
+@require_safe
+def live(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    """The parts of the page that change, if any has."""
+    version = _version(plan)
+    if request.GET.get("shown") == version:
+        return HttpResponse(status=204)
+    context = _live_parts(request, plan, person, version)
+    # The form is left alone, with its text and its focus, unless the choices in it have changed.
+    context["choices_changed"] = request.GET.get("choices") != context["choices"]
+    return render(request, "approvals/plan/_live.html", context | {"form": DecisionForm()})
+
+
+@about_a_plan
+@require_safe
+def facts(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    """A more patient look at a destination that was too slow for the page itself."""
+    if not plan.open or outlook.alteration(plan):
+        return HttpResponse()
+    stale = destination_check.check([plan], destination_check.PATIENCE_SECONDS)[plan.id]
+    return render(request, "approvals/plan/_facts.html", {"plan": plan, "stale": stale})
+
+
+@about_a_plan
+@require_safe
+def download(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+    headers = {"Content-Disposition": 'attachment; filename="plan.json"'}
+    return HttpResponse(plan.canonical.encode(), "application/json", headers=headers)
+
+
+def page(
+    request: HttpRequest,
+    plan: Plan,
+    person: "User",
+    form: DecisionForm | None = None,
+    problem: str = "",
+    status: int = 200,
+) -> HttpResponse:
+    if problem:  # Show what the refusal found, not what was read before it.
+        plan = Plan.objects.get(id=plan.id)
+    context = _live_parts(request, plan, person, _version(plan))
+    view: Outlook = context["view"]
+    seats = approvers.seats(person, view.now)
+    context |= {
+        "form": form or DecisionForm(),
+        "problem": problem,
+        "has_inbox": bool(seats),
+        "next": approvers.waiting_for(person, seats, view.now).exclude(id=plan.id).first(),
+        "bytes_escaped": visible(plan.canonical) != plan.canonical,
+    }
+    if view.altered:
+        incidents.raise_for(plan.id, PlanAltered.code, view.altered)
+    else:
+        context |= _contents(view) | (_checks(view) if view.open else {})
+    return render(request, "approvals/plan.html", context, status=status)
+
+
+def _decide(
+    plan: Plan, person: "User", decision: str, digest: str, reason: str, assertion: str
+) -> str:
+    if decision == "approve":
+        decide.approve(plan.id, person, digest, reason=reason, assertion=assertion)
+        return "Your approval is recorded."
+    if decision == "decline":
+        decide.decline(plan.id, person, digest, reason=reason, assertion=assertion)
+        return "You declined this plan. It will not be sent."
+    plan = decide.revoke(plan.id, person)
+    if plan.approvals.filter(Q(person=person) | Q(seat=person), revoked_at=None).exists():
+        return "The plan had ended without being sent, so there was nothing to take back."
+    return "Your approval is taken back."
+
+
+def _refuse_unseen_warnings(plan: Plan, person: "User", shown: list[str]) -> None:
+    """A page may have been open for hours, and its warnings are those of when it was opened."""
+    view = outlook.of(plan, person, seam.now())
+    concerns = warnings.of_one(view) if view.may_approve else []
+    if titles := [f"{each.title}." for each in concerns if each.mark not in shown]:
+        news = " ".join(titles)
+        raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
+
+
+def _is_repeat(plan: Plan, person: "User", decision: str, refusal: Refused) -> bool:
+    """Whether a second click was refused only because the first had gone through."""
+    if decision == "decline":
+        return Plan.objects.filter(id=plan.id, declined_by=person).exists()
+    went_ahead = refusal.code in ("already_approved", Status.APPROVED, *ADMITTED)
+    given = plan.approvals.filter(person=person, revoked_at=None)
+    return decision == "approve" and went_ahead and given.exists()
+
+
+def _no_access(request: HttpRequest) -> HttpResponse:
+    deciding = request.method == "POST"
+    title = "That was not recorded" if deciding else "You do not have access to this plan"
+    advice = (
+        "You hold no role now, and stand in for nobody today. If you could decide plans a moment "
+        "ago, your role was taken away or your time as a stand-in has ended. Ask an admin."
+    )
+    return error_page(request, 403, title, advice)
+
+
+def _version(plan: Plan) -> str:
+    """Changes whenever the live parts might, also where only time has passed."""
+    now = seam.now()
+    passed = [plan.open and time and now >= time for time in (plan.due_at, plan.expires_at)]
+    state = (
+        events.history(plan.stream).count(),
+        plan.status,
+        plan.revision_id,
+        plan.due_at,
+        passed,
+    )
+    return canonical.digest(repr(state))[:16]
+
+
+def _live_parts(request: HttpRequest, plan: Plan, person: "User", version: str) -> dict[str, Any]:
+    view = outlook.of(plan, person, seam.now())
+    operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
+    own = view.own_approval
+    offer = signing.offer(request, person, required=view.needs_passkey)
+    rule = view.verdict.rule
+    terms = rule and (rule.quorum, rule.hold_seconds)  # The form promises these.
+    choices = (view.status, view.may_approve, view.may_decline, own and own.id, offer, terms)
+    known = {} if view.altered else plan.document.arguments
+    superseded = plan.status == Status.SUPERSEDED
+    return {
+        "plan": plan,
+        "view": view,
+        "version": version,
+        "signing": offer,
+        "choices": canonical.digest(repr(choices))[:16],
+        "operation": operation,
+        "result": _recorded(operation.output, known) if operation else [],
+        "evidence": _recorded(operation.evidence, {}) if operation else [],
+        "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
+        "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
+        "timeline": timeline.of(plan),
+    }
+
+
+def _recorded(text: str | None, known: dict[str, Any]) -> list[exhibit.Row]:
+    """What a provider said, less the fields in which it only repeats what is known."""
+    if (value := json.loads(text or "null")) is None:
+        return []
+    fields = value if isinstance(value, dict) else {"result": value}
+    news = exhibit.changes(known, fields)
+    return exhibit.rows({each.name: each.after for each in news if each.name in fields})
+
+
+def _contents(view: Outlook) -> dict[str, Any]:
+    """Every field of the stored bytes, whether or not this version of Counterfoil knows it."""
+    plan, money = view.plan, view.action.money if view.action else None
+    stored = json.loads(plan.canonical)
+    arguments, facts, expected = (stored.pop(name) for name in ("arguments", "facts", "expected"))
+    context: dict[str, Any] = {
+        "groups": [
+            ("Arguments", "what is asked for", exhibit.rows(arguments, money)),
+            ("Facts", "read from the destination by Counterfoil", exhibit.rows(facts)),
+            ("Expected", "must still hold when it is applied", exhibit.rows(expected)),
+            ("Kind of plan", "", exhibit.rows(stored)),
+        ]
+    }
+    if plan.predecessor and not outlook.alteration(plan.predecessor):
+        context["amendment"] = exhibit.comparison(
+            plan.predecessor.document.arguments, arguments, money
+        )
+    return context
+
+
+def _checks(view: Outlook) -> dict[str, Any]:
+    plan = view.plan
+    stale = destination_check.check([plan], destination_check.GLANCE_SECONDS)[plan.id]
+    return {
+        "concerns": warnings.of_one(view),
+        "reads": destination_check.reads(view.action),
+        "stale": stale,
+        "still_checking": stale is destination_check.SLOW,
+    }

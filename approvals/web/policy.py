@@ -1,0 +1,180 @@
+"""The policy pages: the active revision, the history and the editor."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_safe
+
+from approvals import actions
+from approvals.administration import people, policy_impact, policy_preview
+from approvals.authority import policies
+from approvals.lifecycle import revisions
+from approvals.models import PolicyRevision
+from approvals.policy import parsing, wording
+from approvals.policy.parsing import PolicyError
+from approvals.policy.rules import Policy
+from effects import canonical
+from effects.errors import Refused
+from effects.web.roles import Role, role_required
+
+
+class PolicyForm(forms.Form):
+    text = forms.CharField(
+        label="Policy",
+        required=False,
+        strip=False,
+        widget=forms.Textarea(
+            attrs={"class": "mono", "spellcheck": "false", "autocapitalize": "off", "dir": "ltr"}
+        ),
+    )
+    file = forms.FileField(
+        label="Or upload a file",
+        help_text="It takes the place of the text above.",
+        required=False,
+    )
+    # The revision that the author last saw, and the digest of the text that they saw checked.
+    based_on = forms.IntegerField(min_value=0)
+    checked = forms.CharField(required=False)
+
+    def clean(self) -> dict[str, Any]:
+        """Leave in `text` the normalised policy, from whichever field it came."""
+        cleaned = self.cleaned_data
+        if self.errors:
+            return cleaned
+        upload = cleaned["file"]
+        try:
+            source = upload.read(parsing.MAX_FILE_BYTES + 1) if upload else cleaned["text"]
+            cleaned["text"] = parsing.normalise(source)
+        except parsing.PolicyError as error:
+            self.add_error("file" if upload else "text", str(error))
+        else:
+            self.data = {"text": cleaned["text"]}  # A browser does not keep an upload for us.
+        return cleaned
+
+
+REVISIONS_PER_PAGE = 50
+FIRST_POLICY = """\
+[[rule]]
+name = "A person decides everything"
+then = "ask"
+"""
+
+
+@role_required(Role.ADMIN)
+@require_safe
+def policy(request: HttpRequest) -> HttpResponse:
+    active = policies.active()
+    context = _stored(active, warn=True) if active else {}
+    return render(request, "approvals/policy/active.html", context)
+
+
+@role_required(Role.ADMIN)
+@require_safe
+def history(request: HttpRequest) -> HttpResponse:
+    listed = PolicyRevision.objects.order_by("-number").defer("text")
+    page = Paginator(listed, REVISIONS_PER_PAGE).get_page(request.GET.get("page"))
+    return render(request, "approvals/policy/history.html", {"page": page})
+
+
+@role_required(Role.ADMIN)
+@require_safe
+def revision(request: HttpRequest, number: int) -> HttpResponse:
+    shown = get_object_or_404(PolicyRevision, number=number)
+    previous = PolicyRevision.objects.filter(number=number - 1).first()
+    context = {
+        "previous": previous,
+        "next": PolicyRevision.objects.filter(number=number + 1).first(),
+        "diff": policy_preview.diff(previous.text if previous else "", shown.text),
+        **_stored(shown),
+    }
+    return render(request, "approvals/policy/revision.html", context)
+
+
+@role_required(Role.ADMIN)
+def edit(request: HttpRequest, number: int | None = None) -> HttpResponse:
+    """Start from the active revision, or from the text of revision `number`."""
+    active = policies.active()
+    if request.method != "POST":
+        start = active if number is None else get_object_or_404(PolicyRevision, number=number)
+        form = PolicyForm(initial={"text": start.text if start else FIRST_POLICY})
+        return _editor(request, form, active.number if active else 0)
+
+    form = PolicyForm(request.POST, request.FILES)
+    if not form.is_valid():
+        return _editor(request, form, form.cleaned_data.get("based_on", 0), status=422)
+    text, based_on = form.cleaned_data["text"], form.cleaned_data["based_on"]
+    activating = "activate" in request.POST
+    edited = activating and form.cleaned_data["checked"] != canonical.digest(text)
+    try:
+        if activating and not edited and (done := _activate(request, text, based_on)):
+            return done
+        active = policies.active()
+        found = policy_preview.of(text, active)
+    except PolicyError as error:
+        form.add_error("text", str(error))
+        return _editor(request, form, based_on, status=422)
+
+    # The preview compares with what is active now, so from here on the author has seen that.
+    overtaken = bool(active and active.number != based_on)
+    return _editor(
+        request,
+        form,
+        active.number if active else 0,
+        status=409 if overtaken or edited else 200,
+        preview=found,
+        checked=canonical.digest(text),
+        active=active,
+        overtaken=overtaken,
+        edited=edited,
+        recent_days=policy_impact.RECENT_DAYS,
+        **_in_words(found.policy),
+    )
+
+
+def _activate(request: HttpRequest, text: str, based_on: int) -> HttpResponse | None:
+    """None if another text has been activated since `based_on`."""
+    try:
+        made = revisions.activate(text, author=request.user.get_username(), based_on=based_on)
+    except Refused:
+        if (active := policies.active()) is None or active.text != text:
+            return None
+        made = active  # A second click.
+    messages.success(request, f"Revision {made.number} is active.")
+    return redirect("approvals:policy")
+
+
+def _editor(
+    request: HttpRequest, form: PolicyForm, based_on: int, status: int = 200, **context: object
+) -> HttpResponse:
+    context |= {
+        "form": form,
+        "based_on": based_on,
+        "actions": [
+            (name, list(action.schema().get("properties", {})))
+            for name, action in actions.current().items()
+            if not action.read_only
+        ],
+        "groups": people.groups_in_use(),
+    }
+    return render(request, "approvals/policy/edit.html", context, status=status)
+
+
+def _stored(shown: PolicyRevision, *, warn: bool = False) -> dict[str, object]:
+    try:
+        read = policies.policy_of(shown)
+    except PolicyError as error:
+        return {"revision": shown, "unreadable": str(error)}
+    return {
+        "revision": shown,
+        "warnings": warn and policy_preview.warnings(read),
+        **_in_words(read),
+    }
+
+
+def _in_words(read: Policy) -> dict[str, object]:
+    known = actions.current()
+    return {"rules": wording.rules(read, known), "caps": wording.caps(read, known)}
