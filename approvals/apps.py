@@ -15,14 +15,13 @@ class ApprovalsConfig(AppConfig):
         from approvals.lifecycle.guard import PermitGuard
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
         from approvals.notifications import configuration, delivery, notices
-        from effects import registry, triggers
+        from effects import interface, registry, triggers
         from effects.management import base
-        from effects.running import due
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
-        due.finders.append(admit.due_plans)
-        due.finders += [notices.due_reminders, delivery.due_messages]
-        due.finders.append(checkpoints.due)
+        interface.finders.extend(
+            [admit.due_plans, notices.due_reminders, delivery.due_messages, checkpoints.due]
+        )
         triggers.protect(Plan, state=Plan.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):
             triggers.protect(model)

@@ -9,8 +9,9 @@ from django.core.checks import CheckMessage, Error, Warning
 from django.urls import NoReverseMatch, reverse
 from django.utils.module_loading import import_string
 
+from approvals import conf
 from approvals.connectors import catalogue
-from effects.checks import is_routed_elsewhere
+from effects.databases import is_routed_elsewhere
 
 MIDDLEWARE = (
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -45,13 +46,13 @@ def connectors(**kwargs: Any) -> list[CheckMessage]:
 
 
 def _identity() -> Iterator[CheckMessage]:
-    if not _is_origin(getattr(settings, "COUNTERFOIL_URL", None)):
+    if not _is_origin(getattr(conf.settings, "URL", None)):
         yield Error(
             "Links for approvers need the site's public address.",
             hint='Set COUNTERFOIL_URL, with no path or last slash: "https://shop.example.com".',
             id="approvals.E001",
         )
-    installation = getattr(settings, "COUNTERFOIL_INSTALLATION_ID", None)
+    installation = getattr(conf.settings, "INSTALLATION_ID", None)
     if not (isinstance(installation, str) and installation.strip()):
         yield Error(
             "Provider keys need a name for this installation.",

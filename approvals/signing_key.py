@@ -12,9 +12,9 @@ from pathlib import Path
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
+from approvals import conf
 from approvals.conf import home
 
 SETTING = "COUNTERFOIL_AUDIT_KEY"
@@ -55,11 +55,11 @@ def _message(purpose: str, text: str) -> bytes:
 
 
 def _configured() -> str:
-    return str(getattr(settings, SETTING, "") or os.environ.get(SETTING, "")).strip()
+    return str(conf.settings.AUDIT_KEY or os.environ.get(SETTING, "")).strip()
 
 
 def _file() -> Path | None:
-    folder = getattr(settings, "COUNTERFOIL_HOME", None)
+    folder = conf.settings.HOME
     return Path(folder) / FILE if folder else None
 
 

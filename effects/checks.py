@@ -8,13 +8,14 @@ from django.apps import apps
 from django.conf import settings
 from django.contrib.staticfiles import finders
 from django.core.checks import CheckMessage, Error, Warning
-from django.db import DEFAULT_DB_ALIAS, connections, router
+from django.db import DEFAULT_DB_ALIAS, connections
 from django.template import TemplateDoesNotExist, TemplateSyntaxError
 from django.template.loader import get_template
 from django.urls import URLResolver, get_resolver
 from django.utils.version import get_version_tuple
 
 from effects import databases
+from effects.databases import is_routed_elsewhere
 
 DESK_APPS = (
     "django.contrib.auth",
@@ -37,13 +38,6 @@ def desk(**kwargs: Any) -> list[CheckMessage]:
         hint = f"Add to INSTALLED_APPS: {', '.join(missing)}."
         return [Error("The desk's pages need other apps.", hint=hint, id="effects.E006")]
     return list(_files())
-
-
-def is_routed_elsewhere(app_label: str) -> bool:
-    """Whether a router takes any model of the app away from the default database."""
-    models = apps.get_app_config(app_label).get_models()
-    routes = (router.db_for_read, router.db_for_write)
-    return any(route(model) != DEFAULT_DB_ALIAS for model in models for route in routes)
 
 
 def _time() -> Iterator[CheckMessage]:

@@ -14,6 +14,8 @@ from effects.text import visible
 MAX_NAME_CHARACTERS = 255
 # A century. Longer spans overflow date arithmetic, and "for ever" is written as None.
 MAX_SECONDS = 100 * 365 * 86_400
+# Each attempt becomes a row. A count beyond this is damage, not history.
+MAX_IMPORTED_ATTEMPTS = 100_000
 
 # Every fresh `execute` checks its handler, and reading a signature is slow.
 _known_to_fit: WeakSet[object] = WeakSet()

@@ -5,11 +5,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import dj_database_url
+from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.db import (
+    DEFAULT_DB_ALIAS,
     InterfaceError,
     InternalError,
     OperationalError,
+    router,
 )
 
 POSTGRESQL = "django.db.backends.postgresql"
@@ -106,3 +109,10 @@ def _sqlite(path: str | Path) -> dict[str, Any]:
             "init_command": ";".join(f"PRAGMA {pragma}" for pragma in pragmas),
         },
     }
+
+
+def is_routed_elsewhere(app_label: str) -> bool:
+    """Whether a router takes any model of the app away from the default database."""
+    models = apps.get_app_config(app_label).get_models()
+    routes = (router.db_for_read, router.db_for_write)
+    return any(route(model) != DEFAULT_DB_ALIAS for model in models for route in routes)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from effects import registry, standalone
+from effects import conf, registry, standalone
 from effects.contracts import Arguments, EffectContract, EffectResult, Handler, check_seconds
 from effects.registry import Registration
 from effects.running import async_bridge
@@ -11,14 +11,11 @@ from effects.running import async_bridge
 if TYPE_CHECKING:
     from effects.running.dispatch import Dispatcher
 
-# A sender renews its lease, so this is only how long a crash on another host goes unnoticed.
-DEFAULT_LEASE_SECONDS = 30
-
 
 class EffectExecutor:
     """Safe to share between threads, and to create before `effects.setup`."""
 
-    def __init__(self, *, lease_seconds: float = DEFAULT_LEASE_SECONDS) -> None:
+    def __init__(self, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -> None:
         check_seconds(lease_seconds, "lease_seconds")
         self.lease_seconds = lease_seconds
 

@@ -8,14 +8,12 @@ from dataclasses import dataclass, field
 
 from django.db import Error, connections
 
-from effects import databases, redaction, seam
-from effects.executor import DEFAULT_LEASE_SECONDS
+from effects import conf, databases, redaction, seam
 from effects.host import log_context, wakeups
 from effects.ledger import incidents
 from effects.running import due, group_commit, heartbeats
 from effects.running.due import Job
 
-DEFAULT_CONCURRENCY = 8
 # New work rings the bell. This is for what falls due by the clock, and for a lost ring.
 LOOK_SECONDS = 0.5
 # A job that raises is left alone, twice as long each time, so that it cannot spin or fill the log.
@@ -53,8 +51,8 @@ class Worker:
     def __init__(
         self,
         *,
-        concurrency: int = DEFAULT_CONCURRENCY,
-        lease_seconds: float = DEFAULT_LEASE_SECONDS,
+        concurrency: int = conf.Settings.WORKER_CONCURRENCY,
+        lease_seconds: float = conf.Settings.LEASE_SECONDS,
     ) -> None:
         self.concurrency = concurrency
         self.lease_seconds = lease_seconds
@@ -209,7 +207,7 @@ def _raise_incident(operation_id: str, error: BaseException) -> None:
     """The failed commit was rolled back, and with it every trace that a person could see."""
     detail = f"A worker failed on it, and will keep trying: {redaction.describe(error)}"
     try:
-        incidents.raise_for(operation_id, "work_failed", detail)
+        incidents.raise_incident(operation_id, "work_failed", detail)
     except Exception as trouble:  # The job's next failure tries again.
         logger.error("No incident could be raised: %s", redaction.describe(trouble))
         connections.close_all()

@@ -257,7 +257,7 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
     monkeypatch.setattr(calls, "refuse_open_transaction", lambda: None)  # Nothing is sent.
     admit.admit(admitted.id)
     Plan.objects.filter(id=admitted.id).update(status="applied")  # A known payee.
-    incidents.raise_for(admitted.id, "test", "Something to acknowledge.")
+    incidents.raise_incident(admitted.id, "test", "Something to acknowledge.")
     checkpoints.make()
 
     seed.seed()

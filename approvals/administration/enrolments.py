@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
-from django.conf import settings
 from django.db.models import QuerySet
 from webauthn import generate_registration_options, verify_registration_response
 from webauthn.helpers import base64url_to_bytes, bytes_to_base64url, options_to_json_dict
@@ -14,7 +13,7 @@ from webauthn.helpers.structs import (
     UserVerificationRequirement,
 )
 
-from approvals import signing_key
+from approvals import conf, signing_key
 from approvals.administration import changes
 from approvals.administration.changes import Actor, Change
 from approvals.models import Nonce, Passkey
@@ -158,7 +157,7 @@ def _require_first(person: "User") -> None:
 
 def _begin(person: "User", name: str, proof: Statement) -> Options:
     address.require()
-    handle = f"{settings.COUNTERFOIL_INSTALLATION_ID}/{person.pk}"
+    handle = f"{conf.settings.INSTALLATION_ID}/{person.pk}"
     options = generate_registration_options(
         rp_id=address.rp_id(),
         rp_name="Counterfoil",

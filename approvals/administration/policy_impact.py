@@ -10,7 +10,7 @@ from approvals.authority import caps
 from approvals.errors import PlanAltered
 from approvals.models import Plan
 from approvals.policy import wording
-from approvals.policy.rules import Cap, Matter, Policy, Then
+from approvals.policy.rules import Cap, Policy, PolicyInput, Then
 from approvals.statuses import OPEN, Status
 
 # The newest plans stand for the rest, so that a long queue does not make the editor slow.
@@ -114,15 +114,15 @@ def _outcome(policy: Policy, plan: Plan, present: _Present | None) -> Outcome:
         arguments = plan.document.arguments
     except PlanAltered:
         return denied
-    matter = Matter(plan.action, plan.agent_id, arguments, plan.amount_minor, plan.currency)
-    rule = policy.rule_for(matter)
+    proposal = PolicyInput(plan.action, plan.agent_id, arguments, plan.amount_minor, plan.currency)
+    rule = policy.rule_for(proposal)
     if rule is None or rule.then is Then.DENY:
         return denied
     exceeded = list(present.exceeded(policy, plan)) if present else []
     if any(cap.then is Then.DENY for cap in exceeded):
         return Outcome(Then.DENY, "Denied by a cap")
     if rule.then is Then.ALLOW and (exceeded or plan.escalation):
-        rule = policy.asking_rule_for(matter, rule)
+        rule = policy.asking_rule_for(proposal, rule)
     if present and present.now >= plan.created_at + timedelta(seconds=rule.expires_seconds):
         return Outcome(Then.DENY, "Expired")
     if rule.then is Then.ALLOW:

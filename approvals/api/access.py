@@ -5,15 +5,14 @@ import threading
 import time
 from collections import defaultdict, deque
 
-from django.conf import settings
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
+from approvals import conf
 from approvals.administration import agents
 from approvals.models import Agent
 from effects.errors import CounterfoilError
 
-DEFAULT_RATE_PER_MINUTE = 6000
 WINDOW_SECONDS = 60
 
 
@@ -37,7 +36,7 @@ class RateLimit:
 
     def count(self, caller: str, now: float) -> None:
         """Raises `RateLimited`. A refused call is not counted, so it does not prolong the wait."""
-        most = getattr(settings, "COUNTERFOIL_RATE_PER_MINUTE", DEFAULT_RATE_PER_MINUTE)
+        most = conf.settings.RATE_PER_MINUTE
         with self._lock:
             calls = self._calls[caller]
             while calls and calls[0] <= now - WINDOW_SECONDS:

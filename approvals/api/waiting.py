@@ -5,15 +5,14 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.conf import settings
 from django.db import connection
 
+from approvals import conf
 from approvals.agents.schemas import MAX_WAIT_SECONDS, Answer
 from approvals.api import responses
 from approvals.models import Agent
 from effects.host import wakeups
 
-DEFAULT_MAX_WAITERS = 200
 # A ring can be lost, and nothing rings for an expiry while no worker runs. Both are rare, and
 # each look opens a database connection, for every one of the waiters.
 LOOK_AGAIN_SECONDS = 10
@@ -48,7 +47,7 @@ def _seat() -> Iterator[bool]:
     """Each waiter holds a thread, and some threads must be left for everybody else."""
     global _waiters
     with _lock:
-        seated = _waiters < getattr(settings, "COUNTERFOIL_MAX_WAITERS", DEFAULT_MAX_WAITERS)
+        seated = _waiters < conf.settings.MAX_WAITERS
         _waiters += seated
     try:
         yield seated

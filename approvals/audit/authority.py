@@ -10,7 +10,7 @@ from approvals.audit.rebuild import Story
 from approvals.audit.records import Record
 from approvals.audit.report import Wrong, reading
 from approvals.passkeys import signatures
-from approvals.policy.rules import Matter, Rule, Then
+from approvals.policy.rules import PolicyInput, Rule, Then
 from effects.events import OPERATION_PREFIX, timestamp
 
 
@@ -85,14 +85,14 @@ def _rule(name: str, plan: Record, permit: Record, grounds: Grounds) -> Rule:
     if (policy := grounds.policy(permit["revision"])) is None:
         raise Wrong(name, f"The text of policy revision {permit['revision']} is lost.")
     arguments = plans.thaw(plan["canonical"], plan["digest"]).arguments
-    matter = Matter(
+    proposal = PolicyInput(
         plan["action"], plan["agent"], arguments, plan["amount_minor"], plan["currency"]
     )
-    rule = policy.rule_for(matter)
+    rule = policy.rule_for(proposal)
     if rule is None or rule.then is Then.DENY:
         raise Wrong(name, f"Policy revision {permit['revision']} denies the plan.")
     if rule.then is Then.ALLOW and (permit["approval_ids"] or plan["predecessor"]):
-        rule = policy.asking_rule_for(matter, rule)
+        rule = policy.asking_rule_for(proposal, rule)
     hash_chain.agree(name, permit, {"rule": rule.name}, "the policy gives")
     return rule
 

@@ -9,20 +9,17 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
-from django.conf import settings
 from django.db import connection
 from django.db.models import Max
 
-from approvals import signing_key
+from approvals import conf, signing_key
 from approvals.models import Checkpoint, Head
 from approvals.notifications import outbox
 from effects import canonical, events, seam, sql
+from effects.interface import Job, Search
 from effects.models import Event
-from effects.running.due import Job, Search
 
 PURPOSE = "checkpoint"
-# How long history may stay unsigned, against how many checkpoints there are to keep and check.
-DEFAULT_SECONDS = 900
 # Keeps the commit short on SQLite, where it holds the write lock.
 EVENTS_PER_CHECKPOINT = 5000
 # An ordinary commit takes milliseconds. One that outlasts this is left to the next checkpoint.
@@ -108,7 +105,7 @@ def _sign(
 
 
 def _is_due(now: datetime) -> bool:
-    seconds = getattr(settings, "COUNTERFOIL_CHECKPOINT_SECONDS", DEFAULT_SECONDS)
+    seconds = conf.settings.CHECKPOINT_SECONDS
     if not (seconds and signing_key.available()):
         return False
     long_ago, last = now - timedelta(seconds=seconds), latest()

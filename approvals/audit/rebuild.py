@@ -19,7 +19,6 @@ from effects.contracts import (
     EffectStatus,
     ProbeStatus,
 )
-from effects.ledger import imports
 
 _PLAN_FOLLOWS = {
     EffectStatus.PREPARED: Status.IN_PROGRESS,
@@ -160,7 +159,7 @@ def _begin(story: Story, link: Link) -> None:
         "output": data.get("output"),
     }
     # Of another ledger's attempts, the event has only the count.
-    count = min(data.get("attempts", 0), imports.MAX_ATTEMPTS)
+    count = min(data.get("attempts", 0), contracts.MAX_IMPORTED_ATTEMPTS)
     story.attempts = {number + 1: {} for number in range(count)}
     if story.operation["status"] == EffectStatus.REJECTED:
         story.ruled_out.update(story.attempts)

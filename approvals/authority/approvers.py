@@ -1,6 +1,11 @@
-"""Who may decide a plan, and which plans wait for whom."""
+"""Who may decide a plan, and which plans wait for whom.
+
+A seat is one approver's authority. A person holds their own, and those of the absent approvers
+whom they stand in for.
+"""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +15,6 @@ from django.db.models.fields.json import KT
 from django.db.models.functions import Left, StrIndex
 
 from approvals.models import Approval, Passkey, Plan, StandIn
-from approvals.passkeys import trust
-from approvals.passkeys.signatures import BadSignature
-from approvals.policy.rules import Rule
 from approvals.statuses import Status
 from effects.errors import Refused
 from effects.web.roles import Role, roles_of
@@ -21,11 +23,16 @@ if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
 
+Seats = Mapping[Any, set[str]]  # As `seats` gives them.
+# What the amendments of one proposal share: their ID up to the tilde. Empty for any other plan.
+_LINEAGE = Left("id", StrIndex("id", Value("~")))
+
+
 def stand_ins(now: datetime) -> QuerySet[StandIn]:
     return StandIn.objects.filter(cancelled_at=None, starts_at__lte=now, ends_at__gt=now)
 
 
-def seats(person: "User", now: datetime) -> dict[Any, set[str]]:
+def seats(person: "User", now: datetime) -> Seats:
     """The approvers whose authority this person holds now, their own first, with their groups.
 
     Read afresh, since a role can be lost while a page is open.
@@ -83,42 +90,13 @@ def free_seat(person: "User", held: Sequence[Any], given: Sequence[Approval]) ->
     return free[0]
 
 
-def defect(approval: Approval, plan: Plan, rule: Rule, now: datetime) -> Refused | None:
-    """Why the approval does not count towards this plan, if it does not."""
+def lost_seat(approval: Approval, plan: Plan, group: str | None, now: datetime) -> Refused | None:
+    """Object to an approval whose person could not give it today."""
+    with suppress(Refused):
+        if approval.seat_id in seats_for(approval.person, plan, group, now):
+            return None
     who = approval.person.get_username()
-    if approval.plan_id != plan.id or approval.digest != plan.digest:
-        return Refused("approval_mismatch", f"{who} approved another plan or operation.")
-    if approval.revoked_at:
-        return Refused("approval_revoked", f"{who} took their approval back.")
-    if approval.consumed_at:
-        return Refused("approval_consumed", f"The approval by {who} has been used.")
-    if now >= approval.expires_at:
-        return Refused("approval_expired", f"The approval by {who} has expired.")
-    try:
-        stands = approval.seat_id in seats_for(approval.person, plan, rule.group, now)
-    except Refused:
-        stands = False
-    if not stands:
-        return Refused("approval_missing", f"{who} may no longer approve this plan.")
-    return signature_defect(approval, plan, rule)
-
-
-def signature_defect(approval: Approval, plan: Plan, rule: Rule) -> Refused | None:
-    """A signature must hold if the rule demands one, and also if one was given unasked."""
-    if rule.passkey or approval.signature is not None:
-        try:
-            trust.verify_approval(approval, plan)
-        except BadSignature as error:
-            who = approval.person.get_username()
-            return Refused("approval_missing", f"The approval by {who} does not count. {error}")
-    return None
-
-
-Seats = Mapping[Any, set[str]]  # As `seats` gives them.
-
-
-# What the amendments of one proposal share: their ID up to the tilde. Empty for any other plan.
-_LINEAGE = Left("id", StrIndex("id", Value("~")))
+    return Refused("approval_missing", f"{who} may no longer approve this plan.")
 
 
 def waiting(now: datetime) -> QuerySet[Plan]:

@@ -1,0 +1,23 @@
+"""The gateway's Django settings, with their defaults. docs/settings.md explains each."""
+
+from effects import conf
+
+
+class Settings(conf.Settings):
+    # These two have no default. A system check says so if they are missing.
+    URL: str
+    INSTALLATION_ID: str
+
+    AUDIT_KEY: str = ""
+    RATE_PER_MINUTE: int = 6000
+    MAX_WAITING: int = 1000
+    MAX_WAITERS: int = 200
+    # How long history may stay unsigned, against how many checkpoints there are to keep and check.
+    CHECKPOINT_SECONDS: int = 900
+    SENDS_MAIL: bool = False
+    SLACK_URL: str = ""
+    WEBHOOK_URL: str = ""
+    WEBHOOK_SECRET: str = ""
+
+
+settings = Settings()

@@ -6,9 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from django.conf import settings
-
-from approvals import actions
+from approvals import actions, conf
 from effects import redaction, registry
 from effects.errors import InvalidInput, NotSent, UsageError
 from effects.management import base
@@ -43,7 +41,7 @@ loaded = Catalogue()
 def load() -> None:
     """Register the file's actions, in place of those that an earlier call registered."""
     unload()
-    if not (folder := getattr(settings, "COUNTERFOIL_HOME", None)):
+    if not (folder := conf.settings.HOME):
         return
     try:
         _read(Path(folder) / FILE)

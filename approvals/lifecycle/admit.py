@@ -1,27 +1,22 @@
-"""Admission: one commit checks authority, consumes approvals, writes the permit and claims."""
+"""Admit a plan: one commit reviews it, consumes its approvals, writes its permit and claims."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-from django.conf import settings
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
+from approvals import conf
 from approvals.lifecycle import review, transitions
 from approvals.lifecycle.guard import DETAILS
 from approvals.lifecycle.review import Verdict
-from approvals.lifecycle.transitions import Case
+from approvals.lifecycle.transitions import LockedPlan
 from approvals.models import Approval, Permit, Plan
-from approvals.statuses import Status
-from effects import registry, sql
-from effects.executor import DEFAULT_LEASE_SECONDS
-from effects.ledger import pauses
-from effects.ledger.values import Request, Step
-from effects.running import calls
-from effects.running.dispatch import Dispatcher
-from effects.running.due import Job, Search
+from approvals.statuses import OPEN, Status
+from effects import interface, registry, sql
+from effects.interface import Job, Search
 
 # No action can have this name, so no slow provider can hold up an expiry.
 REVIEW_LANE = "(review)"
@@ -32,66 +27,88 @@ class Admission:
     """`code` is `admitted`, `replayed`, or why not: the plan's reason, `on_hold` or `paused`."""
 
     code: str
-    dispatcher: Dispatcher | None = None
-    step: Step | None = None
-
-    def send(self) -> None:
-        if self.dispatcher and self.step:
-            self.dispatcher.finish(self.step)
+    send: Callable[[], object] = lambda: None
 
 
-def admit(
-    plan_id: str,
-    *,
-    lease_seconds: float = DEFAULT_LEASE_SECONDS,
-    presented: Sequence[int] | None = None,
-) -> Admission:
-    """Only a process that will call `send` on the result may call this.
-
-    It weighs the plan's own approvals, or else those whose IDs are `presented`.
-    """
-    calls.refuse_open_transaction()
+def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -> Admission:
+    """Admit the plan if it may run now. The caller must then call `send` on the result."""
+    interface.refuse_open_transaction()
     plan = transitions.find(plan_id)
     if not plan.open:  # No plan opens again, so a worker that comes second needs no lock.
         return _too_late(plan)
-    with transitions.opened("admit", plan) as case:
-        plan = case.plan
+    with transitions.lock("admit", plan) as locked:
+        plan = locked.plan
         if not plan.open:
             return _too_late(plan)
-        approvals = None if presented is None else list(Approval.objects.filter(id__in=presented))
-        verdict = review.judge(case, approvals)
-        if presented is None or verdict.status is not Status.AWAITING_APPROVAL:
-            review.record(case, verdict)
+        verdict = review.run(locked)
         if verdict.status is Status.AWAITING_APPROVAL:
             specific = verdict.reason and verdict.reason.startswith("approval_")
             return Admission(str(verdict.reason) if specific else "approval_missing")
         if verdict.ready_at is None:
             return Admission(verdict.reason or verdict.status)
-        if case.now < verdict.ready_at:
+        if locked.now < verdict.ready_at:
             return Admission("on_hold")
         if (registration := registry.find(plan.action, plan.version)) is None:
             return Admission("version_not_registered")
-        if pauses.covers(plan.action):
+        if interface.is_paused(plan.action):
             return Admission("paused")
 
-        _issue_permit(case, verdict)
-        dispatcher = Dispatcher(registration, lease_seconds)
-        key = provider_key(plan.id)
-        request = Request(plan.id, registration.contract, plan.canonical, key, _asked_at(plan))
-        return Admission("admitted", dispatcher, dispatcher.begin([request])[0])
+        _issue_permit(locked, verdict)
+        key, contract = provider_key(plan.id), registration.contract
+        request = interface.Request(plan.id, contract, plan.canonical, key, _asked_at(plan))
+        return Admission(
+            "admitted", interface.claim_first_send(registration, request, lease_seconds)
+        )
+
+
+def _issue_permit(locked: LockedPlan, verdict: Verdict) -> None:
+    """Consume the approvals and write down why the plan may run."""
+    plan, approval_ids = locked.plan, [each.id for each in verdict.approvals]
+    if approval_ids:
+        unused = Approval.objects.filter(id__in=approval_ids, consumed_at=None, revoked_at=None)
+        if unused.update(consumed_at=locked.now) != len(approval_ids):
+            raise RuntimeError(f"An approval of {plan.id} changed while it was locked.")
+    ends = [
+        plan.expires_at,
+        locked.delegation.expires_at,
+        *(a.expires_at for a in verdict.approvals),
+    ]
+    permit = Permit(
+        plan=plan,
+        digest=plan.digest,
+        subject_id=plan.subject_id,
+        delegation=locked.delegation,
+        revision_id=plan.revision_id or 0,
+        rule=plan.rule or "",
+        approval_ids=approval_ids,
+        created_at=locked.now,
+        expires_at=min(end for end in ends if end),
+    )
+    sql.insert(Permit, [permit])
+    locked.note(
+        "admitted",
+        digest=permit.digest,
+        subject=locked.delegation.subject.get_username(),
+        delegation=permit.delegation_id,
+        revision=permit.revision_id,
+        rule=permit.rule,
+        approvals=approval_ids,
+        expires_at=permit.expires_at,
+    )
+    locked.save(Status.IN_PROGRESS, None, DETAILS[Status.IN_PROGRESS])
 
 
 def review_now(plan: Plan) -> Plan:
     """Bring an open plan up to date with the time and its authority, without admitting it."""
-    with transitions.opened("review", plan) as case:
-        if case.plan.open:
-            review.run(case)
-    return case.plan
+    with transitions.lock("review", plan) as locked:
+        if locked.plan.open:
+            review.run(locked)
+    return locked.plan
 
 
 def provider_key(plan_id: str) -> str:
-    """The same after a restore, different for each agent, and within every provider's length."""
-    source = f"{settings.COUNTERFOIL_INSTALLATION_ID}/{plan_id}"
+    """Derive the idempotency key: unchanged by a restore, and short enough for any provider."""
+    source = f"{conf.settings.INSTALLATION_ID}/{plan_id}"
     return f"cf-{hashlib.sha256(source.encode()).hexdigest()[:40]}"
 
 
@@ -100,19 +117,27 @@ def _asked_at(plan: Plan) -> datetime:
     return _asked_at(plan.predecessor) if plan.predecessor else plan.created_at
 
 
+def due(now: datetime) -> QuerySet[Plan]:
+    """The open plans that a worker should look at now, leaving out what a pause holds back."""
+    held_back = Q(status=Status.APPROVED) & interface.paused("action")
+    return Plan.objects.filter(status__in=OPEN, due_at__lte=now).exclude(held_back)
+
+
 def due_plans(search: Search) -> Iterator[Job]:
-    due = Plan.objects.filter(due_at__lte=search.now).exclude(id__in=search.skip)
-    approved = due.filter(status=Status.APPROVED)
-    to_review = Q(status=Status.AWAITING_APPROVAL)
-    for action, version in approved.values_list("action", "version").distinct():
-        these = Q(status=Status.APPROVED, action=action, version=version)
-        if registry.find(action, version) is None or pauses.covers(action):
-            to_review |= these & Q(expires_at__lte=search.now)
-            continue
-        for (plan_id,) in due.filter(these).order_by("due_at").values_list("id")[: search.limit]:
-            send = partial(_send, plan_id, search.lease_seconds)
-            yield Job(action, plan_id, send, is_operation=True)
-    for plan in due.filter(to_review).defer("canonical", "note")[: search.limit]:
+    """Give the worker the approved plans to send, and the waiting or expired ones to review."""
+    approved, expired = Q(status=Status.APPROVED), Q(expires_at__lte=search.now)
+    to_send = due(search.now).filter(approved).exclude(expired | Q(id__in=search.skip))
+    for action, version in to_send.values_list("action", "version").distinct():
+        if registry.find(action, version):
+            found = to_send.filter(action=action, version=version).order_by("due_at")
+            for plan_id in found.values_list("id", flat=True)[: search.limit]:
+                send = partial(_send, plan_id, search.lease_seconds)
+                yield Job(action, plan_id, send, is_operation=True)
+    # Not from `due`, because a plan expires during a pause too.
+    to_review = Plan.objects.filter(
+        Q(status=Status.AWAITING_APPROVAL) | (approved & expired), due_at__lte=search.now
+    )
+    for plan in to_review.exclude(id__in=search.skip).defer("canonical", "note")[: search.limit]:
         yield Job(REVIEW_LANE, plan.id, partial(review_now, plan), is_operation=True)
 
 
@@ -122,37 +147,3 @@ def _too_late(plan: Plan) -> Admission:
 
 def _send(plan_id: str, lease_seconds: float) -> None:
     admit(plan_id, lease_seconds=lease_seconds).send()
-
-
-def _issue_permit(case: Case, verdict: Verdict) -> Permit:
-    """Consume the approvals and write down why the plan may run."""
-    plan, approval_ids = case.plan, [each.id for each in verdict.approvals]
-    if approval_ids:
-        unused = Approval.objects.filter(id__in=approval_ids, consumed_at=None, revoked_at=None)
-        if unused.update(consumed_at=case.now) != len(approval_ids):
-            raise RuntimeError(f"An approval of {plan.id} changed while it was locked.")
-    ends = [plan.expires_at, case.delegation.expires_at, *(a.expires_at for a in verdict.approvals)]
-    permit = Permit(
-        plan=plan,
-        digest=plan.digest,
-        subject_id=plan.subject_id,
-        delegation=case.delegation,
-        revision_id=plan.revision_id or 0,
-        rule=plan.rule or "",
-        approval_ids=approval_ids,
-        created_at=case.now,
-        expires_at=min(end for end in ends if end),
-    )
-    sql.insert(Permit, [permit])
-    case.note(
-        "admitted",
-        digest=permit.digest,
-        subject=case.delegation.subject.get_username(),
-        delegation=permit.delegation_id,
-        revision=permit.revision_id,
-        rule=permit.rule,
-        approvals=approval_ids,
-        expires_at=permit.expires_at,
-    )
-    transitions.move(plan, Status.IN_PROGRESS, case.now, detail=DETAILS[Status.IN_PROGRESS])
-    return permit

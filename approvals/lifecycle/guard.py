@@ -1,21 +1,21 @@
-"""Permits: issued at admission, and checked by the ledger before every send."""
+"""What the ledger calls for an admitted plan: before every send, and after every outcome."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from approvals.authority import approvers, delegations, locks, policies
+from approvals.authority import delegations, locks, policies, quorum
 from approvals.errors import PlanAltered
 from approvals.lifecycle import review, transitions
 from approvals.models import Permit, Plan
+from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Then
 from approvals.statuses import Status
-from effects import canonical, sql
+from effects import canonical, interface, sql
 from effects.contracts import EffectStatus
-from effects.ledger import incidents
 from effects.models import Operation
 from effects.registry import Guard, Summary
 
-_FOLLOWS: Mapping[str, Status] = {
+_PLAN_STATUSES: Mapping[str, Status] = {
     EffectStatus.PREPARED: Status.IN_PROGRESS,
     EffectStatus.DISPATCHED: Status.IN_PROGRESS,
     EffectStatus.OUTCOME_UNKNOWN: Status.UNKNOWN,
@@ -39,6 +39,7 @@ class PermitGuard(Guard):
         locks.to_rely_on_authority(operation_id.partition("/")[0])
 
     def refusal(self, operation: Operation, now: datetime) -> str | None:
+        """Say why the permit does not allow a send now, if it does not."""
         permit = sql.find(Permit, "plan_id", operation.id)
         plan = sql.find(Plan, "id", operation.id)
         if permit is None or plan is None:
@@ -46,7 +47,7 @@ class PermitGuard(Guard):
         permit.plan = plan
         if not permit.digest == operation.fingerprint == canonical.digest(permit.plan.canonical):
             detail = "The plan's bytes are not those that its permit names."
-            incidents.raise_for(operation.id, PlanAltered.code, detail)
+            interface.raise_incident(operation.id, PlanAltered.code, detail)
             return detail
         # By number: the same text activated again is another revision, and revives nothing.
         active = policies.active()
@@ -59,7 +60,8 @@ class PermitGuard(Guard):
         return _lack_of_signatures(permit, operation, policies.policy_of(active), now)
 
     def on_status_change(self, operation: Operation, now: datetime) -> None:
-        status = _FOLLOWS[operation.status]
+        """Copy the ledger's status to the plan. This is where a plan becomes `applied`."""
+        status = _PLAN_STATUSES[operation.status]
         if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
             status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
         plan = sql.find(Plan, "id", operation.id)
@@ -84,26 +86,23 @@ class PermitGuard(Guard):
 def _lack_of_signatures(
     permit: Permit, operation: Operation, policy: Policy, now: datetime
 ) -> str | None:
-    """A permit is only a row, so where passkeys are demanded it is not taken at its word."""
+    """Verify the signatures again where the rule demands them, since a permit can be forged."""
     if not any(rule.passkey for rule in policy.rules):
         return None
     plan = permit.plan
-    matter = review.matter_of(plan)
+    proposal = review.policy_input(plan)
     if (operation.contract_name, operation.contract_version) != (plan.action, plan.version):
         return "It is not the action that its plan names."
-    rule = policy.rule_for(matter)
+    rule = policy.rule_for(proposal)
     if rule is None or rule.then is Then.DENY or plan.digest != permit.digest:
         return "The policy does not allow its plan."
     if rule.then is Then.ALLOW and plan.escalation:
-        rule = policy.asking_rule_for(matter, rule)
+        rule = policy.asking_rule_for(proposal, rule)
     if not (rule.then is Then.ASK and rule.passkey):
         return None
-    given = plan.approvals.filter(id__in=permit.approval_ids, hold_until__lte=now)
-    signers = {
-        each.person_id
-        for each in given.filter(expires_at__gt=now).select_related("person", "seat")
-        if approvers.signature_defect(each, plan, rule) is None
-    }
-    if len(signers) < rule.quorum:
+    given = list(plan.approvals.filter(id__in=permit.approval_ids).select_related("person", "seat"))
+    objections = {each.id: trust.bad_signature(each, plan, demanded=True) for each in given}
+    ready_at = quorum.tally(plan, rule, given, now, objections).ready_at
+    if ready_at is None or now < ready_at:
         return f'It lacks the passkey signatures that the rule "{rule.name}" demands.'
     return None

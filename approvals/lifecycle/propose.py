@@ -1,34 +1,44 @@
-"""What an agent can do: propose, withdraw, and read."""
+"""Turn an agent's proposal into a frozen plan and record it. Also withdraw a plan, and read."""
 
 import logging
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from django.conf import settings
-
-from approvals import actions, plans
+from approvals import actions, conf, plans
 from approvals.actions import Action, Reading
 from approvals.authority import delegations
 from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
 from approvals.lifecycle import review, transitions
-from approvals.lifecycle.transitions import Case
+from approvals.lifecycle.transitions import NewPlan
 from approvals.models import Agent, Delegation, Plan
 from approvals.policy.rules import plain_spelling
 from approvals.statuses import LIVE, Status
-from effects import canonical, redaction, seam, sql
+from effects import canonical, interface, redaction, seam, sql
 from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
-from effects.running import async_bridge
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
-DEFAULT_MAX_WAITING = 1000
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A frozen plan that has not been stored."""
+
+    plan: Plan
+
+
+class UnauthorisedDraft(Draft):
+    """A draft made without a delegation, and so without reading the destination. It is denied."""
 
 
 def propose(
     agent: Agent, operation_id: str, action: str, arguments: Mapping[str, Any], note: str = ""
 ) -> tuple[Plan, bool]:
-    """The plan for this operation, and whether it was recorded before."""
+    """Record a proposal, or replay it. Return the plan, and whether it was recorded before."""
     if not OPERATION_ID.fullmatch(operation_id):
         raise InvalidInput(
             "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit",
@@ -40,28 +50,74 @@ def propose(
         return _replay(recorded, action, arguments), True
 
     delegation = delegations.latest(agent.name)
-    plan = draft(plan_id, delegation, actions.named(action), arguments, note)
-    with transitions.opened("propose", plan) as case:
-        if case.plan is not plan:  # The same call, sent twice at once.
-            return _replay(case.plan, action, arguments), True
-        record(case, actor=f"agent:{agent.name}")
+    draft = make_draft(plan_id, delegation, actions.named(action), arguments, note)
+    plan = draft.plan
+    with transitions.lock("propose", plan) as locked:
+        if not isinstance(locked, NewPlan):  # The same call, sent twice at once.
+            return _replay(locked.plan, action, arguments), True
+        record(locked, draft, actor=f"agent:{agent.name}")
         if plan.status == Status.AWAITING_APPROVAL:
             _refuse_too_many(agent)
     return plan, False
 
 
-def record(case: Case, actor: str) -> None:
+def make_draft(
+    plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
+) -> Draft:
+    """Validate, read the destination and freeze. No transaction is open, and nothing is saved."""
+    if action.read_only:
+        raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
+    checked = action.validate(arguments)
+    amount_minor, currency = action.amount_of(checked) or (None, None)
+    payee = action.payee_of(checked)
+    # The plan goes back to the agent, so one without authority learns nothing of the destination,
+    # nor of other agents' business keys.
+    refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
+    reading = Reading() if refusal else read(action, checked)
+    version = reading.version or action.version
+    text = plans.freeze(
+        plans.PlanDocument(
+            action.name, version, checked, dict(reading.expected), dict(reading.facts)
+        )
+    )
+    # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
+    parts = [checked.get(name) for name in action.business_key]
+    key = [plain_spelling(part) if isinstance(part, str | int) else part for part in parts]
+    looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
+    plan = Plan(
+        id=plan_id,
+        agent_id=delegation.agent_id,
+        subject_id=delegation.subject_id,
+        delegation=delegation,
+        canonical=text,
+        digest=canonical.digest(text),
+        proposal_digest=fingerprint(action.name, arguments),
+        note=note,
+        action=action.name,
+        version=version,
+        amount_minor=amount_minor,
+        currency=currency,
+        payee=payee,
+        business_key=fingerprint(action.name, key) if key and not refusal else None,
+        likeness=fingerprint(action.name, looks),
+    )
+    return UnauthorisedDraft(plan) if refusal else Draft(plan)
+
+
+def record(locked: NewPlan, draft: Draft, actor: str) -> None:
     """Store a drafted plan with its first review."""
-    plan = case.plan
-    if plan.reason and not delegations.refusal_of_action(case.delegation, plan.action, case.now):
+    plan = locked.plan
+    if isinstance(draft, UnauthorisedDraft) and not delegations.refusal_of_action(
+        locked.delegation, plan.action, locked.now
+    ):
         # It has no expected revisions, no facts and no business key, so it must never run.
         raise DestinationUnavailable(
             "The agent's authority came back before the destination was read. Nothing was "
             "recorded, so repeat the same call."
         )
     _refuse_duplicate(plan)
-    plan.created_at = plan.expires_at = case.now
-    case.note(
+    plan.created_at = plan.expires_at = locked.now
+    locked.note(
         "proposed",
         actor,
         action=plan.action,
@@ -71,22 +127,24 @@ def record(case: Case, actor: str) -> None:
         currency=plan.currency,
         payee=plan.payee,
         agent=plan.agent_id,
-        subject=case.delegation.subject.get_username(),
+        subject=locked.delegation.subject.get_username(),
         delegation=plan.delegation_id,
         note=plan.note,
         predecessor=plan.predecessor_id,
     )
-    review.run(case)
+    review.run(locked)
 
 
 def withdraw(agent: Agent, operation_id: str) -> Plan:
-    """Repeatable. A plan that has ended unsent in some other way is returned as it is."""
-    with transitions.opened("withdraw", transitions.find(f"{agent.name}/{operation_id}")) as case:
-        if case.plan.admitted:
+    """Withdraw an open plan. One that has already ended unsent is returned as it is."""
+    with transitions.lock("withdraw", transitions.find(f"{agent.name}/{operation_id}")) as locked:
+        if locked.plan.admitted:
             raise Refused("conflict", "It has been admitted, so it is too late to withdraw it.")
-        if case.plan.open:
-            case.end(Status.WITHDRAWN, f"agent:{agent.name}", "withdrawn", "The agent withdrew it.")
-    return case.plan
+        if locked.plan.open:
+            locked.end(
+                Status.WITHDRAWN, f"agent:{agent.name}", "withdrawn", "The agent withdrew it."
+            )
+    return locked.plan
 
 
 def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
@@ -99,7 +157,7 @@ def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
         raise refusal
     checked = definition.validate(arguments)
     try:
-        return redaction.masked(async_bridge.call(definition.query, checked))
+        return redaction.masked(interface.call(definition.query, checked))
     except CounterfoilError:
         raise
     except Exception as error:
@@ -113,7 +171,7 @@ def check_text(text: str, field: str) -> None:
 
 
 def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
-    """Recognised by action and arguments alone, so the destination is not asked again."""
+    """Return the plan if the action and arguments are the same. The destination is not read."""
     if fingerprint(action, arguments) == plan.proposal_digest:
         return plan
     definition = actions.find(action, plan.version) or actions.named(action)
@@ -144,7 +202,7 @@ def _refuse_duplicate(plan: Plan) -> None:
 
 
 def _refuse_too_many(agent: Agent) -> None:
-    most = getattr(settings, "COUNTERFOIL_MAX_WAITING", DEFAULT_MAX_WAITING)
+    most = conf.settings.MAX_WAITING
     if agent.plans.filter(status=Status.AWAITING_APPROVAL).count() > most:
         raise TooManyWaiting(
             f"This agent already has {most:,} plans waiting for approval. Nothing was recorded. "
@@ -152,59 +210,10 @@ def _refuse_too_many(agent: Agent) -> None:
         )
 
 
-logger = logging.getLogger(__name__)
-
-
-def draft(
-    plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
-) -> Plan:
-    """Validate, read the destination and freeze. No transaction is open, and nothing is saved.
-
-    A draft with a `reason` was made without authority, and is fit only to be denied.
-    """
-    if action.read_only:
-        raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
-    checked = action.validate(arguments)
-    amount_minor, currency = action.amount_of(checked) or (None, None)
-    payee = action.payee_of(checked)
-    # The plan goes back to the agent, so one without authority learns nothing of the destination,
-    # nor of other agents' business keys.
-    refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
-    reading = Reading() if refusal else read(action, checked)
-    version = reading.version or action.version
-    text = plans.freeze(
-        plans.PlanDocument(
-            action.name, version, checked, dict(reading.expected), dict(reading.facts)
-        )
-    )
-    # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
-    parts = [checked.get(name) for name in action.business_key]
-    key = [plain_spelling(part) if isinstance(part, str | int) else part for part in parts]
-    looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
-    return Plan(
-        id=plan_id,
-        agent_id=delegation.agent_id,
-        subject_id=delegation.subject_id,
-        delegation=delegation,
-        canonical=text,
-        digest=canonical.digest(text),
-        proposal_digest=fingerprint(action.name, arguments),
-        note=note,
-        action=action.name,
-        version=version,
-        amount_minor=amount_minor,
-        currency=currency,
-        payee=payee,
-        business_key=fingerprint(action.name, key) if key and not refusal else None,
-        likeness=fingerprint(action.name, looks),
-        reason=refusal.code if refusal else None,
-    )
-
-
 def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
-    """What the destination says now."""
+    """Read the facts and expected revisions from the destination."""
     try:
-        reading: Reading = async_bridge.call(action.read, arguments)
+        reading: Reading = interface.call(action.read, arguments)
     except InvalidInput:
         raise
     except Exception as error:

@@ -1,4 +1,4 @@
-"""After a restore, nobody knows what became of the plans that were open in the backup."""
+"""Send the plans that were open in a restored backup back for approval. Any may have run."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,10 +7,8 @@ from approvals.authority import locks
 from approvals.lifecycle import admit, review, transitions
 from approvals.models import Permit, Plan
 from approvals.statuses import OPEN
-from effects import registry, seam
+from effects import interface, registry, seam
 from effects.errors import Refused
-from effects.ledger import incidents, restores
-from effects.ledger.restores import Gap
 from effects.models import Operation
 
 REASON = "restored"
@@ -27,15 +25,15 @@ class Restored:
     plans: int
 
 
-def take_up(
+def resume(
     taken_at: datetime, *, senders_stopped: bool, doubt_seconds: int, actor: str
 ) -> Restored:
-    """One commit, so that a ledger is never left half warned."""
+    """Put the backup's unfinished work in doubt. It is one commit, so none can be missed."""
     with seam.commit("restore"):
         locks.to_change_policy_or_people()
         _refuse_other_keys()
-        gap = Gap(taken_at, senders_stopped)
-        operations = restores.record(gap, doubt_seconds=doubt_seconds, actor=actor)
+        gap = interface.Gap(taken_at, senders_stopped)
+        operations = interface.record_restore(gap, doubt_seconds=doubt_seconds, actor=actor)
         plans = list(Plan.objects.filter(status__in=OPEN).order_by("created_at"))
         for plan in plans:
             _ask_again(plan, actor)
@@ -54,17 +52,17 @@ def _refuse_other_keys() -> None:
 
 
 def _ask_again(plan: Plan, actor: str) -> None:
-    with transitions.opened("ask_again", plan) as case:
-        plan = case.plan
+    with transitions.lock("ask_again", plan) as locked:
+        plan = locked.plan
         if not plan.open:
             return
-        case.note("restored", actor, detail=WARNING)
+        locked.note("restored", actor, detail=WARNING)
         for approval in plan.approvals.filter(revoked_at=None):
-            plan.approvals.filter(id=approval.id).update(revoked_at=case.now)
-            case.note("approval_revoked", actor, approval=approval.id)
+            plan.approvals.filter(id=approval.id).update(revoked_at=locked.now)
+            locked.note("approval_revoked", actor, approval=approval.id)
         earlier = plan.escalation_detail.removeprefix(WARNING).strip()
         plan.escalation, plan.escalation_detail = REASON, f"{WARNING} {earlier}".strip()
-        review.run(case)
+        review.run(locked)
 
         known = registry.find(plan.action, plan.version)
         if not (known and known.contract.local):
@@ -73,4 +71,4 @@ def _ask_again(plan: Plan, actor: str) -> None:
                 "It was open in the restored backup, and may have been sent since. Unless it is "
                 f"approved again, look at the provider for key {admit.provider_key(plan.id)}."
             )
-            incidents.raise_for(plan.id, "open_at_restore", detail)
+            interface.raise_incident(plan.id, "open_at_restore", detail)

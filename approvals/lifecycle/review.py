@@ -1,19 +1,19 @@
-"""Judging an open plan afresh. Proposing, approving and admitting all use this one judgement."""
+"""Judge an open plan by the present policy. Proposing, deciding and admitting all do this."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from approvals import actions
-from approvals.authority import approvers, caps, delegations
+from approvals.authority import approvers, caps, delegations, quorum
 from approvals.errors import PlanAltered
-from approvals.lifecycle import transitions
-from approvals.lifecycle.transitions import Case
+from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
 from approvals.models import Approval, Plan
-from approvals.policy.rules import Matter, Rule, Then
+from approvals.passkeys import trust
+from approvals.policy.rules import PolicyInput, Rule, Then
 from approvals.statuses import IN_DOUBT, OPEN, Status
+from effects import interface
 from effects.errors import InvalidInput
-from effects.ledger import incidents
 from effects.models import Operation
 from effects.text import counted
 
@@ -30,54 +30,58 @@ class Verdict:
     ready_at: datetime | None = None  # When the last hold that matters ends.
 
 
-def run(case: Case) -> Verdict:
-    verdict = judge(case)
-    record(case, verdict)
+def run(locked: LockedPlan) -> Verdict:
+    """Judge the plan, and write the verdict."""
+    verdict = judge(locked)
+    _record(locked, verdict)
     return verdict
 
 
-def judge(case: Case, presented: Sequence[Approval] | None = None) -> Verdict:
-    """What the plan's status should be now. It writes nothing."""
-    plan = case.plan
+def judge(context: PlanContext) -> Verdict:
+    """Work out what the plan's status should be now. Nothing is written."""
+    plan, stored = context.plan, not isinstance(context, NewPlan)
     try:
-        matter = matter_of(plan)
+        proposal = policy_input(plan)
     except PlanAltered as error:
         return Verdict(Status.DENIED, error.code, str(error))
-    if plan.status and case.now >= plan.expires_at:
+    if stored and context.now >= plan.expires_at:
         return _expired(plan)
-    if refusal := delegations.refusal(case.delegation, plan, case.now):
+    if refusal := delegations.refusal(context.delegation, plan, context.now):
         return Verdict(Status.DENIED, refusal.code, refusal.message)
-    if case.policy_error:
-        return Verdict(Status.DENIED, "policy_invalid", case.policy_error)
-    if (rule := case.policy.rule_for(matter)) is None:
-        detail = "No rule of the policy covers this." if case.revision else "No policy is active."
+    if context.policy_error:
+        return Verdict(Status.DENIED, "policy_invalid", context.policy_error)
+    if (rule := context.policy.rule_for(proposal)) is None:
+        detail = (
+            "No rule of the policy covers this." if context.revision else "No policy is active."
+        )
         return Verdict(Status.DENIED, "no_rule", detail)
     if rule.then is Then.DENY:
         return Verdict(Status.DENIED, "policy_denied", f'The rule "{rule.name}" denies it.', rule)
 
-    exceeded = [use for use in caps.uses(case.policy, plan, case.now) if use.exceeded]
+    exceeded = [use for use in caps.uses(context.policy, plan, context.now) if use.exceeded]
     for use in exceeded:
         if use.cap.then is Then.DENY:
             return Verdict(Status.DENIED, "cap_exceeded", use.excess, rule)
-    escalation = _escalation(plan, exceeded, case.now)
+    escalation = _escalation(plan, exceeded, context.now)
     if escalation and rule.then is Then.ALLOW:
-        rule = case.policy.asking_rule_for(matter, rule)
+        rule = context.policy.asking_rule_for(proposal, rule)
 
     expires_at = plan.created_at + timedelta(seconds=rule.expires_seconds)
-    if plan.status:  # A new policy can shorten a plan's life, but never lengthen it.
+    if stored:  # A new policy can shorten a plan's life, but never lengthen it.
         expires_at = min(expires_at, plan.expires_at)
-    if case.now >= expires_at:
+    if context.now >= expires_at:
         return _expired(plan)
     verdict = Verdict(Status.APPROVED, rule=rule, escalation=escalation, expires_at=expires_at)
     if rule.then is Then.ALLOW:
-        return replace(verdict, detail=f'The rule "{rule.name}" allows it.', ready_at=case.now)
-    return _count(case, verdict, rule, _own_approvals(plan) if presented is None else presented)
+        return replace(verdict, detail=f'The rule "{rule.name}" allows it.', ready_at=context.now)
+    given = Approval.objects.filter(plan_id=plan.id).select_related("person").order_by("id")
+    return _count(context, verdict, rule, list(given) if stored else [])
 
 
-def record(case: Case, verdict: Verdict) -> None:
-    plan, rule = case.plan, verdict.rule
-    told_before = (plan.status, plan.rule, plan.group, plan.quorum, plan.passkey)
-    plan.revision = case.revision
+def _record(locked: LockedPlan, verdict: Verdict) -> None:
+    plan, rule = locked.plan, verdict.rule
+    recorded = (plan.status, plan.rule, plan.group, plan.quorum, plan.passkey)
+    plan.revision = locked.revision
     if rule:
         plan.rule, plan.group, plan.passkey = rule.name, rule.group, rule.passkey
         plan.quorum = rule.quorum if rule.then is Then.ASK else 0
@@ -85,11 +89,11 @@ def record(case: Case, verdict: Verdict) -> None:
         plan.escalation, plan.escalation_detail = verdict.escalation
     plan.expires_at = verdict.expires_at or plan.expires_at
     if verdict.status in OPEN:
-        plan.decided_at = (plan.decided_at or case.now) if _by_people(verdict) else None
-        times = (verdict.ready_at, plan.expires_at, case.delegation.expires_at)
+        plan.decided_at = (plan.decided_at or locked.now) if _by_people(verdict) else None
+        times = (verdict.ready_at, plan.expires_at, locked.delegation.expires_at)
         plan.due_at = min(time for time in times if time)
-    if told_before != (verdict.status, plan.rule, plan.group, plan.quorum, plan.passkey):
-        case.note(
+    if recorded != (verdict.status, plan.rule, plan.group, plan.quorum, plan.passkey):
+        locked.note(
             verdict.status.value,
             revision=plan.revision_id,
             rule=rule and rule.name,
@@ -99,13 +103,13 @@ def record(case: Case, verdict: Verdict) -> None:
             detail=verdict.detail,
             expires_at=verdict.expires_at,
         )
-    transitions.move(plan, verdict.status, case.now, reason=verdict.reason, detail=verdict.detail)
+    locked.save(verdict.status, verdict.reason, verdict.detail)
     if verdict.reason == PlanAltered.code:
-        incidents.raise_for(plan.id, PlanAltered.code, verdict.detail)
+        interface.raise_incident(plan.id, PlanAltered.code, verdict.detail)
 
 
-def matter_of(plan: Plan) -> Matter:
-    """What policy looks at, once the copied columns are seen to agree with the bytes."""
+def policy_input(plan: Plan) -> PolicyInput:
+    """Build what rules match on. Raises `PlanAltered` if the columns disagree with the bytes."""
     document = plan.document
     agrees = (document.action, document.version) == (plan.action, plan.version)
     if agrees and (action := actions.find(plan.action, plan.version)):
@@ -117,32 +121,31 @@ def matter_of(plan: Plan) -> Matter:
             agrees = False
     if not agrees:
         raise PlanAltered("The plan's stored action, amount or payee differs from its bytes.")
-    return Matter(plan.action, plan.agent_id, document.arguments, plan.amount_minor, plan.currency)
+    return PolicyInput(
+        plan.action, plan.agent_id, document.arguments, plan.amount_minor, plan.currency
+    )
 
 
 def _by_people(verdict: Verdict) -> bool:
     return verdict.status is Status.APPROVED and bool(verdict.approvals)
 
 
-def _own_approvals(plan: Plan) -> list[Approval]:
-    if not plan.status:
-        return []
-    return list(Approval.objects.filter(plan=plan).select_related("person").order_by("id"))
-
-
-def _count(case: Case, verdict: Verdict, rule: Rule, approvals: Sequence[Approval]) -> Verdict:
-    judged = [(each, approvers.defect(each, case.plan, rule, case.now)) for each in approvals]
-    good = list({each.seat_id: each for each, defect in judged if defect is None}.values())
-    if len(good) >= rule.quorum:
-        # A hold that was promised to an approver survives a policy that shortens it.
-        hold = timedelta(seconds=rule.hold_seconds)
-        ends = sorted(max(each.hold_until, each.created_at + hold) for each in good)
-        names = " and ".join(each.person.get_username() for each in good)
-        detail = f"Approved by {names}."
-        return replace(verdict, detail=detail, approvals=good, ready_at=ends[-1])
+def _count(context: PlanContext, verdict: Verdict, rule: Rule, given: list[Approval]) -> Verdict:
+    plan, now = context.plan, context.now
+    objections = {
+        each.id: approvers.lost_seat(each, plan, rule.group, now)
+        or trust.bad_signature(each, plan, demanded=rule.passkey)
+        for each in given
+        if not each.revoked_at
+    }
+    tally = quorum.tally(plan, rule, given, now, objections)
+    good = tally.counted
+    if tally.ready_at:
+        detail = f"Approved by {' and '.join(each.person.get_username() for each in good)}."
+        return replace(verdict, detail=detail, approvals=good, ready_at=tally.ready_at)
 
     reason, cause = verdict.escalation or (None, "")
-    if judged and (defect := judged[-1][1]):
+    if defect := tally.latest_defect:
         reason, cause = defect.code, defect.message
     missing = rule.quorum - len(good)
     detail = (

@@ -1,4 +1,4 @@
-"""A plan opened for one commit, with the policy and the time as they are under its locks."""
+"""Lock a plan, write its status and record its events. No other module writes a plan's state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,24 +17,48 @@ from effects import canonical, events, seam, sql
 from effects.errors import NotFound
 from effects.host import wakeups
 
+_STATE = tuple(field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE)
+
 
 @dataclass
-class Case:
+class PlanContext:
+    """A plan with the time and the authority that it is judged by. It holds no lock."""
+
     plan: Plan
     now: datetime
     delegation: Delegation
     revision: PolicyRevision | None
     policy: Policy
-    policy_error: str | None = None
+    policy_error: str | None
+
+
+class LockedPlan(PlanContext):
+    """A plan that was read under its locks, and may be changed until the transaction ends."""
 
     def note(self, event_type: str, actor: str | None = None, /, **data: object) -> None:
         data = {key: value for key, value in data.items() if value is not None}
         events.append_all([events.Draft(self.plan.stream, event_type, self.now, actor, data)])
 
-    def end(self, status: Status, actor: str, reason: str, detail: str, /, **data: object) -> None:
-        """End an open plan on someone's word."""
-        self.note(status.value, actor, reason=reason, detail=detail, **data)
+    def save(self, status: Status, reason: str | None, detail: str) -> None:
         move(self.plan, status, self.now, reason=reason, detail=detail)
+
+    def end(self, status: Status, actor: str, reason: str, detail: str, /, **data: object) -> None:
+        """End an open plan because a person or its agent asked for that."""
+        self.note(status.value, actor, reason=reason, detail=detail, **data)
+        self.save(status, reason, detail)
+
+
+class NewPlan(LockedPlan):
+    """A locked plan that has no row yet. Its first review inserts it."""
+
+    def save(self, status: Status, reason: str | None, detail: str) -> None:
+        plan = self.plan
+        _set_status(plan, status, self.now, reason, detail)
+        plan.save(force_insert=True)
+        notices.moved(plan, None, self.now)
+        if status is Status.APPROVED:
+            caps.reserve(plan, self.now)
+            wakeups.notify(wakeups.WORK)
 
 
 def find(plan_id: str) -> Plan:
@@ -44,11 +68,8 @@ def find(plan_id: str) -> Plan:
 
 
 @contextmanager
-def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Case]:
-    """One commit over a plan, stored or about to be.
-
-    The case holds the plan as it is stored now, or the very object given if there is none.
-    """
+def lock(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[LockedPlan]:
+    """Open a transaction, lock the plan and read it again. One with no row is a `NewPlan`."""
     plans = [plan, successor] if successor else [plan]
     with seam.commit(name):
         locks.to_rely_on_authority(plan.agent_id)
@@ -57,45 +78,27 @@ def opened(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Cas
         keys = [f"business_key:{each.business_key}" for each in plans if each.business_key]
         seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
         now = seam.now()
-        plan = sql.find(Plan, "id", plan.id) or plan
-        yield Case(plan, now, delegations.get(plan.delegation_id), revision, policy, policy_error)
+        stored = sql.find(Plan, "id", plan.id)
+        kind, plan = (LockedPlan, stored) if stored else (NewPlan, plan)
+        yield kind(plan, now, delegations.get(plan.delegation_id), revision, policy, policy_error)
 
 
-def unlocked(plan: Plan, now: datetime) -> Case:
-    """A case to be judged for a page. Nothing may be written on the strength of it."""
-    return Case(plan, now, plan.delegation, *_active_policy())
-
-
-def _active_policy() -> tuple[PolicyRevision | None, Policy, str | None]:
-    """A revision that cannot be read gives a policy that allows nothing, and the reason."""
-    revision = policies.active()
-    try:
-        return revision, policies.policy_of(revision), None
-    except PolicyError as error:
-        return revision, Policy(), str(error)
-
-
-_STATE = tuple(field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE)
+def unlocked(plan: Plan, now: datetime) -> PlanContext:
+    """Gather what a page needs to judge the plan without writing anything."""
+    return PlanContext(plan, now, plan.delegation, *_active_policy())
 
 
 def move(
     plan: Plan, status: Status, now: datetime, *, reason: str | None = None, detail: str = ""
 ) -> None:
-    """Write the plan's state. A plan that has no status yet is inserted."""
+    """Write a stored plan's new state. The caller holds the lock of the plan's stream."""
     before = plan.status
-    if before and status not in MOVES[before]:
+    if status not in MOVES[before]:
         raise RuntimeError(f"Plan {plan.id} cannot go from {before} to {status}.")
-    plan.status, plan.reason, plan.detail = status.value, reason, detail
-    if status not in OPEN:
-        plan.due_at = None
-    if status in FINAL:
-        plan.ended_at = now
-    is_news = status != before or notices.changes_hands(plan)
-    if not before:
-        plan.save(force_insert=True)
-    else:
-        sql.update(Plan, _STATE, ("id", "status"), [(plan, (plan.id, before))])
-    if is_news:
+    _set_status(plan, status, now, reason, detail)
+    should_notify = status != before or notices.group_has_changed(plan)
+    sql.update(Plan, _STATE, ("id", "status"), [(plan, (plan.id, before))])
+    if should_notify:
         notices.moved(plan, before, now)
     if status == before:
         return
@@ -106,7 +109,7 @@ def move(
         caps.release(plan)
     if status is Status.APPROVED:
         wakeups.notify(wakeups.WORK)
-    elif before and (status in FINAL or status is Status.QUARANTINED):
+    elif status in FINAL or status is Status.QUARANTINED:
         wakeups.notify(plan.stream)  # For an agent that waits.
 
 
@@ -114,3 +117,20 @@ def review_soon(plans: QuerySet[Plan], now: datetime) -> None:
     """Have a worker judge the open ones again, because their authority has changed."""
     plans.filter(status__in=OPEN).update(due_at=now)
     wakeups.notify(wakeups.WORK)
+
+
+def _set_status(plan: Plan, status: Status, now: datetime, reason: str | None, detail: str) -> None:
+    plan.status, plan.reason, plan.detail = status.value, reason, detail
+    if status not in OPEN:
+        plan.due_at = None
+    if status in FINAL:
+        plan.ended_at = now
+
+
+def _active_policy() -> tuple[PolicyRevision | None, Policy, str | None]:
+    """A revision that cannot be read gives a policy that allows nothing, and the reason."""
+    revision = policies.active()
+    try:
+        return revision, policies.policy_of(revision), None
+    except PolicyError as error:
+        return revision, Policy(), str(error)

@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
-from approvals import actions, plans
+from approvals import actions, conf, plans
 from approvals.errors import PlanAltered
 from approvals.models.directory import Agent, Delegation
 from approvals.models.policy import PolicyRevision
@@ -18,7 +18,7 @@ from effects import events
 
 
 class Plan(models.Model):
-    #: The only columns that ever change. `authority.transitions` writes them.
+    #: The only columns that ever change. `lifecycle.transitions` writes them.
     STATE = (
         "status",
         "reason",
@@ -126,7 +126,7 @@ class Plan(models.Model):
 
     @property
     def url(self) -> str:
-        return f"{settings.COUNTERFOIL_URL}{self.get_absolute_url()}"
+        return f"{conf.settings.URL}{self.get_absolute_url()}"
 
     @property
     def operation_id(self) -> str:

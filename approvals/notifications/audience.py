@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 from django.contrib.auth import get_user_model
 from django.db.models import Q, QuerySet
 
-from approvals.authority import approvers as standing
-from approvals.models import Approval, Plan
+from approvals.authority import approvers
+from approvals.models import Plan
 from approvals.passkeys import trust
-from approvals.passkeys.signatures import BadSignature
 from approvals.statuses import Status
 from effects.web.roles import Role
 
@@ -25,32 +24,25 @@ def of(plan: Plan, now: datetime) -> "QuerySet[User]":
         operators = Q(groups__name=Role.OPERATOR.group_name) | Q(is_superuser=True)
         return _active().filter(pk__in=_active().filter(operators))
     approvals = plan.approvals.filter(revoked_at=None).values_list("person", "seat")
-    approvers = {key for pair in approvals for key in pair}
-    return _active().filter(pk__in={plan.subject_id, *approvers, *standing.amenders(plan)})
+    approved = {key for pair in approvals for key in pair}
+    return _active().filter(pk__in={plan.subject_id, *approved, *approvers.amenders(plan)})
 
 
 def _deciders(plan: Plan, now: datetime) -> set[Any]:
-    """Everyone whom `standing.seats_for` would accept and whose approval is still wanted."""
+    """Everyone whom `approvers.seats_for` would accept and whose approval is still wanted."""
     given = plan.approvals.filter(revoked_at=None, expires_at__gt=now)
-    approved = [each for each in given if _is_signed_as_needed(each, plan)]
-    left_out = {plan.subject_id, *standing.amenders(plan)}
+    approved = [
+        each for each in given if not trust.bad_signature(each, plan, demanded=plan.passkey)
+    ]
+    left_out = {plan.subject_id, *approvers.amenders(plan)}
     left_out.update(each.person_id for each in approved)
-    approvers = _active().filter(groups__name=Role.APPROVER.group_name)
+    eligible = _active().filter(groups__name=Role.APPROVER.group_name)
     if plan.group is not None:
-        approvers = approvers.filter(groups__name=plan.group)
-    seats = set(approvers.values_list("pk", flat=True)) - left_out
+        eligible = eligible.filter(groups__name=plan.group)
+    seats = set(eligible.values_list("pk", flat=True)) - left_out
     seats -= {each.seat_id for each in approved}
-    stand_ins = standing.stand_ins(now).filter(absent__in=seats).values_list("person", flat=True)
+    stand_ins = approvers.stand_ins(now).filter(absent__in=seats).values_list("person", flat=True)
     return (seats | set(stand_ins)) - left_out
-
-
-def _is_signed_as_needed(approval: Approval, plan: Plan) -> bool:
-    if plan.passkey or approval.signature is not None:
-        try:
-            trust.verify_approval(approval, plan)
-        except BadSignature:
-            return False
-    return True
 
 
 def _active() -> "QuerySet[User]":

@@ -4,9 +4,9 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.conf import settings
 from django.core.checks import CheckMessage, Error
 
+from approvals import conf
 from approvals.models import Channel
 
 SWITCHES = {
@@ -19,16 +19,21 @@ _SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){8,21}(?:[A-Za-z0-9+/]{2,3}={0,
 
 
 def channels() -> list[Channel]:
-    return [channel for channel, name in SWITCHES.items() if getattr(settings, name, None)]
+    return [
+        each
+        for each in SWITCHES
+        if (conf.settings.SENDS_MAIL if each is Channel.MAIL else url(each))
+    ]
 
 
 def url(channel: Channel) -> str:
-    return str(getattr(settings, SWITCHES[channel]))
+    settings = conf.settings
+    return str((settings.SLACK_URL if channel is Channel.SLACK else settings.WEBHOOK_URL) or "")
 
 
 def secrets() -> list[str]:
     """More than one while a secret is being replaced."""
-    return str(getattr(settings, "COUNTERFOIL_WEBHOOK_SECRET", "")).split()
+    return str(conf.settings.WEBHOOK_SECRET).split()
 
 
 def fault(channel: Channel) -> str | None:

@@ -10,7 +10,7 @@ from approvals.models import Channel, Message, Outage
 from approvals.notifications import configuration, notices, senders
 from approvals.notifications.senders import Undelivered
 from effects import seam
-from effects.running.due import Job, Search
+from effects.interface import Job, Search
 from effects.text import visible
 
 # Several times a sender's timeout. After a crash, another worker takes over when it runs out.

@@ -11,14 +11,14 @@ from approvals.notifications import audience, configuration, outbox, wording
 from approvals.notifications.wording import Event
 from approvals.statuses import Status
 from effects import seam
-from effects.running.due import Job, Search
+from effects.interface import Job, Search
 
 # Long enough to come out of a meeting. A shorter life is reminded of when half of it is left.
 REMINDER_LEAD = timedelta(hours=1)
 REMINDER_LANE = "(reminders)"
 
 
-def changes_hands(plan: Plan) -> bool:
+def group_has_changed(plan: Plan) -> bool:
     """Whether a new policy gives a waiting plan to another group. Ask before it is written."""
     return (
         bool(configuration.channels())
@@ -27,8 +27,8 @@ def changes_hands(plan: Plan) -> bool:
     )
 
 
-def moved(plan: Plan, before: str, now: datetime) -> None:
-    """Called in the commit that moves the plan."""
+def moved(plan: Plan, before: str | None, now: datetime) -> None:
+    """Queue the messages for a change of status, in its commit. A new plan has no `before`."""
     if plan.status == Status.AWAITING_APPROVAL:
         _queue(Event.WAITING, plan, now)
     elif plan.status == Status.QUARANTINED:
@@ -81,13 +81,13 @@ def _waits(plan: Plan, now: datetime) -> bool:
     return plan.status == Status.AWAITING_APPROVAL and now < plan.expires_at
 
 
-def _is_routine(plan: Plan, before: str) -> bool:
+def _is_routine(plan: Plan, before: str | None) -> bool:
     """Policy alone denied it on arrival, or allowed it and it went through.
 
     An agent can make thousands of those, and they would bury the messages that matter.
     """
     went_through = plan.status == Status.APPLIED and before != Status.QUARANTINED
-    return not before or (went_through and not plan.quorum)
+    return before is None or (went_through and not plan.quorum)
 
 
 def _queue(event: Event, plan: Plan, now: datetime, *, to_people: bool = True) -> None:

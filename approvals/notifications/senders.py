@@ -10,11 +10,11 @@ from email.utils import format_datetime
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from django.conf import settings
 from django.core import mail
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
+from approvals import conf
 from approvals.models import Channel, Message
 from approvals.notifications import configuration, outbox
 from effects import redaction
@@ -50,7 +50,7 @@ def send(message: Message, now: datetime) -> None:
 def _mail(message: Message) -> None:
     address = outbox.address_of(message.person) if message.person else ""
     headers = {
-        "Message-ID": f"<{message}@{urlsplit(settings.COUNTERFOIL_URL).hostname}>",
+        "Message-ID": f"<{message}@{urlsplit(conf.settings.URL).hostname}>",
         "Date": format_datetime(message.created_at),
         "Auto-Submitted": "auto-generated",
     }

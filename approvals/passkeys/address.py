@@ -4,12 +4,11 @@ from ipaddress import ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.conf import settings
 from django.core import checks
 from django.http import HttpRequest
 from django.http.request import split_domain_port
 
-from approvals import signing_key
+from approvals import conf, signing_key
 from effects.errors import Refused
 
 _ADVICE = "Set COUNTERFOIL_URL to an https address with a host name, or to http://localhost:PORT."
@@ -17,7 +16,7 @@ _ADVICE = "Set COUNTERFOIL_URL to an https address with a host name, or to http:
 
 def origin() -> str:
     """The public address as a browser writes it."""
-    url = urlsplit(settings.COUNTERFOIL_URL.lower())
+    url = urlsplit(conf.settings.URL.lower())
     usual_port = ":443" if url.scheme == "https" else ":80"
     return f"{url.scheme}://{url.netloc.removesuffix(usual_port)}"
 

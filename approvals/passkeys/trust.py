@@ -15,6 +15,7 @@ from approvals.passkeys import address, signatures
 from approvals.passkeys.signatures import BadSignature, Enrolment, Signature, Statement
 from approvals.statuses import Status
 from effects import canonical, events
+from effects.errors import Refused
 from effects.models import Event
 
 if TYPE_CHECKING:
@@ -64,6 +65,17 @@ def verify(signature: Signature, person: "User", expected: Statement) -> tuple[P
                 signature, enrolment, expected, origin=address.origin()
             )
     raise BadSignature("That passkey has been removed, or was never enrolled for this person.")
+
+
+def bad_signature(approval: Approval, plan: Plan, *, demanded: bool) -> Refused | None:
+    """Object to an approval whose signature is demanded, or was given unasked, and fails."""
+    if demanded or approval.signature is not None:
+        try:
+            verify_approval(approval, plan)
+        except BadSignature as error:
+            who = approval.person.get_username()
+            return Refused("approval_missing", f"The approval by {who} does not count. {error}")
+    return None
 
 
 def verify_approval(approval: Approval, plan: Plan) -> None:

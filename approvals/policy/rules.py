@@ -25,7 +25,7 @@ class Per(StrEnum):
 
 
 @dataclass(frozen=True)
-class Matter:
+class PolicyInput:
     """What a policy may look at."""
 
     action: str
@@ -52,18 +52,18 @@ class Rule:
     hold_seconds: int = 0
     expires_seconds: int = DEFAULT_EXPIRES_SECONDS
 
-    def matches(self, matter: Matter, *, any_spelling: bool = False) -> bool:
+    def matches(self, proposal: PolicyInput, *, any_spelling: bool = False) -> bool:
         if self.up_to_minor is not None and (
-            matter.amount_minor is None or matter.amount_minor > self.up_to_minor
+            proposal.amount_minor is None or proposal.amount_minor > self.up_to_minor
         ):
             return False
         equal = _alike if any_spelling else same
         return (
-            (not self.actions or matter.action in self.actions)
-            and self.covers_agent(matter.agent)
-            and self.currency in (None, matter.currency)
+            (not self.actions or proposal.action in self.actions)
+            and self.covers_agent(proposal.agent)
+            and self.currency in (None, proposal.currency)
             and all(
-                any(equal(matter.arguments.get(name), value) for value in values)
+                any(equal(proposal.arguments.get(name), value) for value in values)
                 for name, values in self.arguments.items()
             )
         )
@@ -92,11 +92,11 @@ class Policy:
     rules: tuple[Rule, ...] = ()
     caps: tuple[Cap, ...] = ()
 
-    def rule_for(self, matter: Matter) -> Rule | None:
+    def rule_for(self, proposal: PolicyInput) -> Rule | None:
         """The first rule that matches. None denies."""
-        return max(_readings(self.rules, matter, None), key=_strictness)
+        return max(_readings(self.rules, proposal, None), key=_strictness)
 
-    def asking_rule_for(self, matter: Matter, allowing: Rule) -> Rule:
+    def asking_rule_for(self, proposal: PolicyInput, allowing: Rule) -> Rule:
         """Who decides a plan that a rule would allow, when it needs a person all the same.
 
         It is the rule that would have asked had the plan been larger, so that splitting or
@@ -104,7 +104,7 @@ class Policy:
         """
         asking = (rule for rule in self.rules if rule.then is Then.ASK)
         anyone = Rule(allowing.name, Then.ASK, expires_seconds=allowing.expires_seconds)
-        return max(_readings(asking, matter, anyone), key=_strictness) or anyone
+        return max(_readings(asking, proposal, anyone), key=_strictness) or anyone
 
 
 def same(given: object, wanted: object) -> bool:
@@ -127,7 +127,7 @@ def _alike(given: object, wanted: str | int) -> bool:
 
 
 def _readings(
-    rules: Iterable[Rule], matter: Matter, otherwise: Rule | None
+    rules: Iterable[Rule], proposal: PolicyInput, otherwise: Rule | None
 ) -> Iterator[Rule | None]:
     """The first rule that matches, after those that would but for the spelling of a value.
 
@@ -135,9 +135,9 @@ def _readings(
     another spelling neither escapes a rule nor gains by one.
     """
     for rule in rules:
-        if rule.matches(matter, any_spelling=True):
+        if rule.matches(proposal, any_spelling=True):
             yield rule
-            if rule.matches(matter):
+            if rule.matches(proposal):
                 return
     yield otherwise
 

@@ -89,7 +89,7 @@ def restore(folder: Path, options: Sequence[str]) -> str:
                 "The backup was taken under another installation ID, so providers would not "
                 "recognise its keys. Set COUNTERFOIL_INSTALLATION_ID as it was then."
             )
-        said = _take_up(draft, [f"--taken-at={manifest.taken_at.isoformat()}", *options])
+        said = _resume(draft, [f"--taken-at={manifest.taken_at.isoformat()}", *options])
         for name in names:
             (draft / name).rename(target / name)
         # Last, and already paused: no crash leaves a ledger that would send without looking.
@@ -186,7 +186,7 @@ def _checked(folder: Path) -> Manifest:
     return manifest
 
 
-def _take_up(draft: Path, options: Sequence[str]) -> str:
+def _resume(draft: Path, options: Sequence[str]) -> str:
     """In another process, because this one loaded its secrets and actions from an empty home."""
     program = f"from approvals import cli; cli.run({settings.SETTINGS_MODULE!r})"
     result = subprocess.run(

@@ -14,14 +14,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from approvals.authority import approvers
-from approvals.models import Channel, Message, Plan
-from approvals.statuses import Status
-from effects import seam
+from approvals.lifecycle import admit
+from approvals.models import Channel, Message
+from effects import interface, seam
 from effects.contracts import AttemptOutcome, EffectStatus
-from effects.desk import backlog
-from effects.ledger import pauses
-from effects.models import Attempt, Operation, Pause
-from effects.running import heartbeats
+from effects.models import Attempt, Pause
 
 LATENCY_WINDOW = timedelta(minutes=10)
 # Enough for a steady 99th percentile, and few enough to sort in passing.
@@ -39,14 +36,14 @@ ANSWERED = {
 class Gateway(Collector):
     def collect(self) -> Iterator[Metric]:
         now = seam.now()
-        paused = [pause.contract_name for pause in pauses.in_force()]
+        paused = [pause.contract_name for pause in interface.pauses_in_force()]
         yield from _plans(now)
         yield from _doubts(now)
-        yield _gauge("workers", "Workers that are running.", len(heartbeats.workers(now)))
+        yield _gauge("workers", "Workers that are running.", len(interface.live_workers(now)))
         yield _gauge(
             "worker_lag_seconds",
             "How long the oldest work that is due has waited for a worker.",
-            _age(_oldest_due(now, paused), now),
+            _age(_oldest_due(now), now),
         )
         yield _gauge("paused", "1 while all sending is paused.", Pause.EVERYTHING in paused)
         yield _gauge("actions_paused", "Actions paused by name.", len(list(filter(None, paused))))
@@ -64,7 +61,7 @@ def _plans(now: datetime) -> Iterator[Metric]:
 
 def _doubts(now: datetime) -> Iterator[Metric]:
     quarantined = Q(status=EffectStatus.QUARANTINED)
-    found = backlog.in_doubt(now).aggregate(
+    found = interface.in_doubt(now).aggregate(
         unknown=Count("id", filter=~quarantined),
         oldest=Min("since", filter=~quarantined),
         quarantined=Count("id", filter=quarantined),
@@ -78,23 +75,15 @@ def _doubts(now: datetime) -> Iterator[Metric]:
     yield _gauge(
         "operations_quarantined", "Operations that wait for an operator.", found["quarantined"]
     )
-    yield _gauge("incidents_open", "Incidents not acknowledged.", backlog.open_incidents().count())
-
-
-def _oldest_due(now: datetime, paused: list[str]) -> datetime | None:
-    """What a pause holds back, or what no worker could run, is not the workers' lag."""
-    approved, unsent = Q(status=Status.APPROVED), Q(status=EffectStatus.PREPARED)
-    if Pause.EVERYTHING not in paused:
-        approved &= Q(action__in=paused)
-        unsent &= Q(contract_name__in=paused)
-    plans = Plan.objects.filter(status__in=[Status.AWAITING_APPROVAL, Status.APPROVED])
-    operations = Operation.objects.filter(arguments__isnull=False).exclude(
-        unsent | Q(status=EffectStatus.QUARANTINED)
+    yield _gauge(
+        "incidents_open", "Incidents not acknowledged.", interface.open_incidents().count()
     )
-    times = [
-        work.filter(due_at__lte=now).aggregate(since=Min("due_at"))["since"]
-        for work in (plans.exclude(approved), operations)
-    ]
+
+
+def _oldest_due(now: datetime) -> datetime | None:
+    """Find when the oldest due work fell due. What is quarantined waits for a person instead."""
+    operations = interface.due_operations(now).exclude(status=EffectStatus.QUARANTINED)
+    times = [work.aggregate(since=Min("due_at"))["since"] for work in (admit.due(now), operations)]
     return min(filter(None, times), default=None)
 
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import django
 from django.core.exceptions import ImproperlyConfigured
 
+from approvals.conf import Settings as Defaults
 from approvals.conf import environment, home
 from approvals.site import logs
 from approvals.site.company import configuration as company
@@ -21,16 +22,22 @@ COUNTERFOIL_HOME = environment.folder("COUNTERFOIL_HOME", ".counterfoil")
 COUNTERFOIL_URL = environment.origin(
     "COUNTERFOIL_URL", home.read(COUNTERFOIL_HOME / home.URL_FILE) or "http://localhost:8000"
 )
-COUNTERFOIL_RATE_PER_MINUTE = environment.number("COUNTERFOIL_RATE_PER_MINUTE", 6000)
-COUNTERFOIL_MAX_WAITING = environment.number("COUNTERFOIL_MAX_WAITING", 1000)
-COUNTERFOIL_WORKER_CONCURRENCY = environment.number("COUNTERFOIL_WORKER_CONCURRENCY", 8)
-COUNTERFOIL_LEASE_SECONDS = environment.number("COUNTERFOIL_LEASE_SECONDS", 30)
+COUNTERFOIL_RATE_PER_MINUTE = environment.number(
+    "COUNTERFOIL_RATE_PER_MINUTE", Defaults.RATE_PER_MINUTE
+)
+COUNTERFOIL_MAX_WAITING = environment.number("COUNTERFOIL_MAX_WAITING", Defaults.MAX_WAITING)
+COUNTERFOIL_WORKER_CONCURRENCY = environment.number(
+    "COUNTERFOIL_WORKER_CONCURRENCY", Defaults.WORKER_CONCURRENCY
+)
+COUNTERFOIL_LEASE_SECONDS = environment.number("COUNTERFOIL_LEASE_SECONDS", Defaults.LEASE_SECONDS)
 COUNTERFOIL_CHECKPOINT_SECONDS = environment.number(
-    "COUNTERFOIL_CHECKPOINT_SECONDS", 900, minimum=0
+    "COUNTERFOIL_CHECKPOINT_SECONDS", Defaults.CHECKPOINT_SECONDS, minimum=0
 )
 COUNTERFOIL_WEB_WORKERS = environment.number("COUNTERFOIL_WEB_WORKERS", 1)
 COUNTERFOIL_WEB_CONNECTIONS = environment.number("COUNTERFOIL_WEB_CONNECTIONS", 16, minimum=2)
-COUNTERFOIL_MAX_WAITERS = environment.number("COUNTERFOIL_MAX_WAITERS", 200, minimum=0)
+COUNTERFOIL_MAX_WAITERS = environment.number(
+    "COUNTERFOIL_MAX_WAITERS", Defaults.MAX_WAITERS, minimum=0
+)
 # Each agent that waits for an outcome holds a thread. The rest serve everybody else.
 COUNTERFOIL_WEB_THREADS = environment.number(
     "COUNTERFOIL_WEB_THREADS", COUNTERFOIL_MAX_WAITERS + 16, minimum=COUNTERFOIL_MAX_WAITERS + 1

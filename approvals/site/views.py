@@ -11,8 +11,7 @@ from django.views.decorators.http import require_safe
 from prometheus_client.exposition import choose_encoder
 
 from approvals.site.metrics import Gateway
-from effects import redaction, seam
-from effects.running import heartbeats
+from effects import interface, redaction, seam
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +21,7 @@ logger = logging.getLogger(__name__)
 def health(request: HttpRequest, *, needs_worker: bool = False) -> JsonResponse:
     """Without a worker it is still 200: people must be able to decide, and to see the warning."""
     try:
-        workers = heartbeats.workers(seam.now())
+        workers = interface.live_workers(seam.now())
     except Error as error:
         return _database_unreachable(error)
     if workers:

@@ -2,15 +2,23 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from effects import registry, seam
+from effects import conf, recovery, registry, seam
 from effects.contracts import UNCERTAIN, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.desk import narration
+from effects.ledger import claims
 from effects.models import Attempt, Operation
-from effects.recovery import Row
+from effects.recovery import Next, Row
+
+_STEPS = {
+    Next.SEND: "resend under the same key if that is still safe",
+    Next.FENCE: "ask the provider to refuse the key for good",
+    Next.QUARANTINE: "quarantine it if the outcome is still unknown",
+    Next.REJECT: "record that it was not applied",
+}
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ def of(
         "bad" if operation.status == Status.QUARANTINED else "warn",
         headline,
         "Its sender went silent, and may have sent it." if silent else why_held(operation, now),
-        *_next_look(operation, held=held, paused=paused),
+        *_next_recovery(operation, attempts, now, held=held, paused=paused),
         can_settle=True,
         live_senders=[
             f"Attempt {each.number}, by {_process(each.sender)}"
@@ -89,24 +97,25 @@ def next_send(operation: Operation, paused: bool) -> tuple[str, datetime | None]
     return "The worker will send it, if it still has authority.", operation.due_at
 
 
-def _next_look(operation: Operation, *, held: bool, paused: bool) -> tuple[str, datetime | None]:
-    contract = contract_of(operation)
+def _next_recovery(
+    operation: Operation, attempts: Sequence[Attempt], now: datetime, *, held: bool, paused: bool
+) -> tuple[str, datetime | None]:
+    """Say what recovery will decide when the operation is next due, if a probe finds nothing."""
+    registration = registry.find(operation.contract_name, operation.contract_version)
     if held:
         return "The provider is being asked about it now.", None
     if operation.arguments is None:
         return "Nothing, until you settle it or a caller runs it again with its arguments.", None
-    if contract is None:
+    if registration is None:
         return "Nothing from here. Only a process that has its contract can ask the provider.", None
-    if operation.due_at is None:
+    probe, quarantined = registration.contract.outcome_probe, operation.status == Status.QUARANTINED
+    if operation.due_at is None or (quarantined and not probe):
         return "Nothing. It stays as it is until an operator settles it.", None
-    if operation.status == Status.QUARANTINED:
-        if contract.outcome_probe is None:
-            return "Nothing. It stays as it is until an operator settles it.", None
+    if quarantined:
         return "Counterfoil will probe again, but will not send.", operation.due_at
-    steps = ["probe the provider"] if contract.outcome_probe else []
-    if contract.provider_idempotency_guaranteed and not (paused or operation.flawed):
-        steps.append("resend under the same key if that is still safe")
-    elif contract.fence:
-        steps.append("ask the provider to refuse the key for good")
-    plan = ", then ".join(steps) or "weigh what is known"
+    then, lease_seconds = max(now, operation.due_at), conf.settings.LEASE_SECONDS
+    situation = claims.situation_of(operation, attempts, registration, then, lease_seconds)
+    decision = recovery.decide(replace(situation, paused=paused))
+    steps = [probe and situation.in_doubt and "probe the provider", _STEPS.get(decision.next)]
+    plan = ", then ".join(step for step in steps if step) or "weigh what is known"
     return f"Counterfoil will {plan}.", operation.due_at

@@ -48,7 +48,7 @@ def desk(request: HttpRequest) -> HttpResponse:
         request.GET.get("incidents")
     )
     pages = _pages({each.operation_id for each in incident_page})
-    in_force = pauses.in_force()
+    in_force = pauses.pauses_in_force()
     names = pauses.registered_names() | {each.contract_name for each in page}
     context = {
         "now": now,
@@ -97,8 +97,8 @@ def resume(request: HttpRequest) -> HttpResponse:
     except CounterfoilError as error:
         _say(request, messages.ERROR, str(error))
     else:
-        level = messages.WARNING if pauses.covers(name) else messages.SUCCESS
-        _say(request, level, narration.resumed(name, changed, pauses.in_force()))
+        level = messages.WARNING if pauses.is_paused(name) else messages.SUCCESS
+        _say(request, level, narration.resumed(name, changed, pauses.pauses_in_force()))
     return redirect("effects:desk")
 
 
@@ -192,7 +192,7 @@ def _page(
     problem: str = "",
     status: int = 200,
 ) -> HttpResponse:
-    now, paused = seam.now(), pauses.covers(operation.contract_name)
+    now, paused = seam.now(), pauses.is_paused(operation.contract_name)
     attempts = list(operation.attempts.order_by("number"))
     upcoming = next_step.of(operation, attempts, now, paused=paused)
     history = _history(operation)

@@ -13,8 +13,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from django.conf import settings
 from django.db import connection
+
+from effects import conf
 
 # The file of a killed process is its proof of death. After a month nobody still asks for it.
 KEEP_PROOF_SECONDS = 30 * 86_400
@@ -30,7 +31,7 @@ def shared_folder() -> Path | None:
     """Where the processes of one host that use this ledger find each other, if anywhere."""
     if connection.vendor == "sqlite" and not connection.is_in_memory_db():  # type: ignore[attr-defined]
         return Path(f"{connection.settings_dict['NAME']}-processes")
-    home = getattr(settings, "COUNTERFOIL_HOME", None)
+    home = conf.settings.HOME
     return Path(home) / "processes" if home else None
 
 

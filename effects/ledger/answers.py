@@ -28,7 +28,7 @@ def record(registration: Registration, claim: Claim, answer: Answer, lease_secon
             locked,
             registration,
             lease_seconds,
-            paused=pauses.covers(operation.contract_name),
+            paused=pauses.is_paused(operation.contract_name),
             evidence=evidence,
             report=answer,
             fenced=fenced,

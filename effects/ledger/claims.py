@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import InterfaceError, OperationalError, transaction
 
@@ -11,7 +11,7 @@ from effects import events, recovery, redaction, registry, seam, sql
 from effects.contracts import AttemptOutcome
 from effects.contracts import EffectStatus as Status
 from effects.ledger import incidents, pauses, restores
-from effects.ledger.transaction import LockedOperation, ledger_transaction
+from effects.ledger.transaction import LockedOperation, ledger_transaction, past_attempts
 from effects.ledger.values import CallKind, Claim, Report, Request, Step, is_intact
 from effects.models import Attempt, Operation
 from effects.recovery import Decision, Evidence, Next, Row
@@ -38,7 +38,7 @@ def claim(
     with ledger_transaction(
         "claim", {each.operation_id: registration.guard for each in requests}
     ) as batch:
-        paused = pauses.covers(registration.contract.name)
+        paused = pauses.is_paused(registration.contract.name)
         operations = [batch.record(request, registration.guard) for request in requests]
         restores.put_new_in_doubt(operations, requests)
         return [
@@ -51,7 +51,7 @@ def claim_if_due(
 ) -> list[Step]:
     """A worker's claim. It respects the back-off, in case another worker came first."""
     with ledger_transaction("claim", {each.id: each.guard for each in operations}) as batch:
-        paused = pauses.covers(registration.contract.name)
+        paused = pauses.is_paused(registration.contract.name)
         return [
             _claim_next_call(locked, registration, lease_seconds, paused)
             if _is_due(locked)
@@ -131,6 +131,34 @@ def guard_refusal(locked: LockedOperation, registered: str | None = None) -> str
         return f"The guard failed: {cause}"
 
 
+def situation_of(
+    operation: Operation,
+    attempts: Sequence[Attempt],
+    registration: Registration,
+    now: datetime,
+    lease_seconds: float,
+) -> recovery.Situation:
+    """Describe a stored operation to `recovery.decide`."""
+    contract = registration.contract
+    counted = [
+        attempt
+        for attempt in attempts[operation.attempts_forgiven :]
+        if attempt.outcome != AttemptOutcome.WITHHELD and attempt.sender != restores.SENDER
+    ]
+    first_in_doubt = next((each.sender for each in attempts if not each.absent), None)
+    return recovery.Situation(
+        contract=contract,
+        attempts=past_attempts(attempts),
+        now=now,
+        attempts_remain=len(counted) < contract.max_attempts,
+        flawed=operation.flawed,
+        quarantined=operation.status == Status.QUARANTINED,
+        fenced=contract.fence is not None and operation.reason == Row.DEADLINE_PASSED,
+        send_seconds=registration.handler_timeout_seconds or lease_seconds,
+        doubted_at=operation.uncertain_since if first_in_doubt == restores.SENDER else None,
+    )
+
+
 def proceed(
     locked: LockedOperation,
     registration: Registration,
@@ -141,27 +169,11 @@ def proceed(
     report: Report = Report(),  # noqa: B008
     fenced: bool = False,
 ) -> Claim | None:
-    """Ask recovery what is safe now, and do it."""
-    operation, contract = locked.operation, registration.contract
-    counted = [
-        attempt
-        for attempt in locked.attempts[operation.attempts_forgiven :]
-        if attempt.outcome != AttemptOutcome.WITHHELD and attempt.sender != restores.SENDER
-    ]
-    restored = locked.in_doubt and locked.in_doubt[0].sender == restores.SENDER
-    had_last_fence = contract.fence is not None and operation.reason == Row.DEADLINE_PASSED
-    situation = recovery.Situation(
-        contract=contract,
-        attempts=locked.past_attempts(),
-        now=locked.now,
-        evidence=evidence,
-        attempts_remain=len(counted) < contract.max_attempts,
-        flawed=operation.flawed,
-        quarantined=locked.quarantined,
-        paused=paused,
-        fenced=fenced or had_last_fence,
-        send_seconds=registration.handler_timeout_seconds or lease_seconds,
-        doubted_at=operation.uncertain_since if restored else None,
+    """Ask `recovery.decide` what is safe now, and do it. Every send and resend starts here."""
+    operation = locked.operation
+    situation = situation_of(operation, locked.attempts, registration, locked.now, lease_seconds)
+    situation = replace(
+        situation, evidence=evidence, paused=paused, fenced=fenced or situation.fenced
     )
     decision, refusal = recovery.decide(situation), None
     if decision.next is Next.SEND and (refusal := guard_refusal(locked, registration.guard)):

@@ -12,7 +12,7 @@ from django.db import IntegrityError
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, Field
 
 from effects import canonical, events, redaction, seam, sql
-from effects.contracts import FINAL, UNCERTAIN, AttemptOutcome, check_name
+from effects.contracts import FINAL, MAX_IMPORTED_ATTEMPTS, UNCERTAIN, AttemptOutcome, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import Refused
 from effects.models import Attempt, Operation
@@ -20,8 +20,6 @@ from effects.models import Attempt, Operation
 SOURCE = "production-agent-systems"
 # No process lock has this name, so only an operator can say that these senders have stopped.
 SENDER = f"a program that used {SOURCE}"
-# Each attempt becomes a row. A count beyond this is damage, not history.
-MAX_ATTEMPTS = 100_000
 IDS_NAMED = 10
 OPERATIONS_PER_WRITE = 500  # Bounds the memory that rows and events take on their way in.
 
@@ -61,7 +59,7 @@ class OldOperation(BaseModel):
     result_json: JsonText | None
     provider_operation_id: Text | None
     error: Text | None
-    attempts: int = Field(ge=0, le=MAX_ATTEMPTS)
+    attempts: int = Field(ge=0, le=MAX_IMPORTED_ATTEMPTS)
     evidence_json: JsonObject
     created_at: Moment
     updated_at: Moment

@@ -22,7 +22,7 @@ def raise_on(locked: LockedOperation, kind: str, detail: str) -> None:
         locked.note("incident_raised", kind=kind, detail=detail)
 
 
-def raise_for(operation_id: str, kind: str, detail: str) -> None:
+def raise_incident(operation_id: str, kind: str, detail: str) -> None:
     """Raise an incident from outside the ledger, perhaps before the operation exists."""
     stream = events.stream_of(operation_id)
     with seam.commit("incident"):

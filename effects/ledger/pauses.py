@@ -1,5 +1,7 @@
 """Stopping all sends, or those of one contract. Probes and fences go on."""
 
+from django.db.models import Q
+
 from effects import events, registry, seam, sql
 from effects.contracts import check_name
 from effects.errors import NotFound
@@ -39,12 +41,18 @@ def resume(contract_name: str = Pause.EVERYTHING, *, actor: str) -> bool:
     return bool(lifted)
 
 
-def covers(contract_name: str) -> bool:
+def paused(field: str) -> Q:
+    """A filter for the rows whose `field` names a paused contract. Combine it with `&`."""
+    names = [each.contract_name for each in pauses_in_force()]
+    return Q() if Pause.EVERYTHING in names else Q(**{f"{field}__in": names})
+
+
+def is_paused(contract_name: str) -> bool:
     statement = "SELECT 1 FROM effects_pause WHERE contract_name IN ('', %s)"
     return bool(sql.query(statement, [contract_name]))
 
 
-def in_force() -> list[Pause]:
+def pauses_in_force() -> list[Pause]:
     """A pause of everything comes first."""
     return list(Pause.objects.order_by("contract_name"))
 

@@ -28,7 +28,7 @@ class Gap:
     senders_stopped: bool
 
 
-def record(gap: Gap, *, doubt_seconds: int, actor: str) -> int:
+def record_restore(gap: Gap, *, doubt_seconds: int, actor: str) -> int:
     """Pause sending and put every open operation in doubt. Returns how many there are."""
     taken_at = events.timestamp(gap.since)
     with seam.commit("restore"):

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
@@ -44,14 +44,8 @@ class LockedOperation:
     def quarantined(self) -> bool:
         return self.operation.status == Status.QUARANTINED
 
-    def past_attempts(self) -> tuple[recovery.PastAttempt, ...]:
-        return tuple(
-            recovery.PastAttempt(each.started_at, AttemptOutcome(each.outcome), each.absent)
-            for each in self.attempts
-        )
-
     def key_lives(self, contract: EffectContract) -> bool:
-        attempts = self.past_attempts()
+        attempts = past_attempts(self.attempts)
         return recovery.Situation(contract=contract, attempts=attempts, now=self.now).key_lives()
 
     def note(self, event_type: str, /, *, actor: str | None = None, **data: Any) -> None:
@@ -141,6 +135,13 @@ class LockedOperation:
     def rule_out_attempts(self) -> None:
         for attempt in self.attempts:
             attempt.absent = True
+
+
+def past_attempts(attempts: Iterable[Attempt]) -> tuple[recovery.PastAttempt, ...]:
+    return tuple(
+        recovery.PastAttempt(each.started_at, AttemptOutcome(each.outcome), each.absent)
+        for each in attempts
+    )
 
 
 def event_data(report: Report) -> dict[str, Any]:

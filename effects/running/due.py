@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
+from django.db.models import Q, QuerySet
+
 from effects import registry, seam
 from effects.contracts import EffectStatus
 from effects.ledger import claims, pauses
@@ -38,14 +40,17 @@ def jobs(search: Search, among: Iterable[Finder] | None = None) -> Iterator[Job]
         yield from (job for job in finder(search) if job.key not in search.skip)
 
 
+def due_operations(now: datetime) -> QuerySet[Operation]:
+    """The operations that a worker should look at now, leaving out what a pause holds back."""
+    held_back = Q(status=EffectStatus.PREPARED) & pauses.paused("contract_name")
+    # An imported operation has nothing to send or probe with until a caller brings it.
+    return Operation.objects.filter(due_at__lte=now, arguments__isnull=False).exclude(held_back)
+
+
 def operations(search: Search) -> Iterator[Job]:
-    due = Operation.objects.filter(due_at__lte=search.now)
+    due = due_operations(search.now).exclude(id__in=search.skip)
     for name, version in due.values_list("contract_name", "contract_version").distinct():
-        # An imported operation has nothing to send or probe with until a caller brings it.
-        found = due.filter(contract_name=name, contract_version=version, arguments__isnull=False)
-        found = found.exclude(id__in=search.skip).order_by("due_at")
-        if pauses.covers(name):
-            found = found.exclude(status=EffectStatus.PREPARED)
+        found = due.filter(contract_name=name, contract_version=version).order_by("due_at")
         if registry.find(name, version) is None:
             found = found.filter(settle_by__lte=search.now).exclude(status=EffectStatus.QUARANTINED)
         for operation in found.only("contract_name", "contract_version", "guard")[: search.limit]:

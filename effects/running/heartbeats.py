@@ -21,7 +21,7 @@ SILENCE = timedelta(seconds=4 * BEAT_SECONDS)
 logger = logging.getLogger(__name__)
 
 
-def workers(now: datetime) -> list[str]:
+def live_workers(now: datetime) -> list[str]:
     """Those heard from lately. One that was killed on this host is missed at once."""
     heard = Heartbeat.objects.filter(at__gt=now - SILENCE).values_list("worker", flat=True)
     return [worker for worker in heard if not seam.world.is_dead(worker)]

@@ -15,12 +15,12 @@ register = template.Library()
 @register.simple_tag(takes_context=True)
 def pauses_in_force(context: Context) -> list[Pause]:
     """Who paused what, and why, is for people who have signed in."""
-    return pauses.in_force() if _is_signed_in(context) else []
+    return pauses.pauses_in_force() if _is_signed_in(context) else []
 
 
 @register.simple_tag(takes_context=True)
 def no_worker_runs(context: Context) -> bool:
-    return _is_signed_in(context) and not heartbeats.workers(seam.now())
+    return _is_signed_in(context) and not heartbeats.live_workers(seam.now())
 
 
 @register.simple_tag(takes_context=True)

@@ -18,7 +18,7 @@ def fill_in(page, choice):
 def test_an_operator_confirms_a_quarantined_write(page, sign_in, live_server, check_page):
     scene = Scene()
     name = scene.lose("buyer/../" + "W" * 100, committed=True).id
-    incidents.raise_for("buyer/plan", "bytes_changed", "The bytes differ.")
+    incidents.raise_incident("buyer/plan", "bytes_changed", "The bytes differ.")
     sign_in(person("operator"))
     page.goto(f"{live_server.url}/desk/")
     page.get_by_role("button", name="Pause sending").click()

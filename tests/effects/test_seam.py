@@ -24,7 +24,7 @@ def pause_from_another_thread():
 def test_a_commit_gives_up_its_turn_before_its_callbacks_run():
     with seam.commit("first"):
         transaction.on_commit(pause_from_another_thread)
-    assert pauses.covers("anything")
+    assert pauses.is_paused("anything")
 
 
 def test_a_commit_that_fails_gives_up_its_turn():
@@ -39,4 +39,4 @@ def test_a_writer_waits_for_its_turn_no_longer_than_for_the_database(monkeypatch
     monkeypatch.setitem(connection.settings_dict["OPTIONS"], "timeout", 0.01)
     with seam.commit("first"), pytest.raises(OperationalError, match="database is locked"):
         pause_from_another_thread()
-    assert not pauses.covers("anything")
+    assert not pauses.is_paused("anything")

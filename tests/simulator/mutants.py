@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from unittest.mock import patch
 
-from approvals.authority import approvers, caps, policies
-from approvals.lifecycle import guard as permits
-from approvals.lifecycle import revisions
+from approvals.authority import caps, policies, quorum
+from approvals.lifecycle.guard import PermitGuard
 from approvals.models import Permit
 from effects import recovery
 from effects.ledger import answers, claims, outcomes
@@ -96,18 +95,18 @@ def skip_guard_on_resend(real, locked, *registered):
     return None if locked.attempts else real(locked, *registered)
 
 
-@breaks(permits.PermitGuard, "refusal", caught_by=2)
+@breaks(PermitGuard, "refusal", caught_by=2)
 def compare_policy_content(real, guard, operation, now):
     active, pinned = policies.active(), Permit.objects.get(plan=operation.id).revision
     same_text = pinned.digest == active.digest
-    with patch.object(revisions, "active", lambda: pinned if same_text else active):
+    with patch.object(policies, "active", lambda: pinned if same_text else active):
         return real(guard, operation, now)
 
 
-@breaks(approvers, "defect", caught_by=2)
-def count_expired_approval(real, approval, plan, rule, now):
+@breaks(quorum, "defect", caught_by=2)
+def count_expired_approval(real, approval, plan, now):
     approval.expires_at = plan.expires_at
-    return real(approval, plan, rule, now)
+    return real(approval, plan, now)
 
 
 @breaks(outcomes, "_refusal_is_final", caught_by=3)

@@ -10,6 +10,7 @@ from approvals.models import Agent, Plan
 from effects.errors import CounterfoilError
 from effects.ledger import pauses
 from effects.web.roles import Role
+from tests.approving import approvals_lasting
 from tests.simulator.mix import SETBACK_SECONDS
 from tests.simulator.observer import reference
 from tests.simulator.scheduler import Process
@@ -117,7 +118,8 @@ class People:
 
     def approve(self, plan, name):
         seconds = self.random.choice([None, None, 12])
-        decide.approve(plan.id, self.cast[name], plan.digest, valid_seconds=seconds)
+        with approvals_lasting(seconds):
+            decide.approve(plan.id, self.cast[name], plan.digest)
         self.world.note(
             "approves", reference(plan.id), person=name, digest=plan.digest, valid_seconds=seconds
         )

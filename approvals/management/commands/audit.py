@@ -15,7 +15,7 @@ from approvals.audit import bundles, checkpoints, verification
 from approvals.audit.checkpoint_checks import Kept
 from approvals.audit.records import Scope
 from approvals.audit.report import Report
-from effects.desk import lookup
+from effects import interface
 from effects.errors import InvalidInput, NotFound
 from effects.management import base
 from effects.text import visible
@@ -85,7 +85,7 @@ class Command(base.Command):
         until: date | None,
         **options: Any,
     ) -> None:
-        scope = Scope(None if operation is None else lookup.full_id(operation), since, until)
+        scope = Scope(None if operation is None else interface.full_id(operation), since, until)
         lines = _progress(bundles.export(scope))
         if output == "-":
             for line in lines:

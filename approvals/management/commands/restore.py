@@ -66,17 +66,17 @@ class Command(base.Command):
         if options["in_place"] != bool(options["taken_at"]):
             raise CommandError("--in-place and --taken-at go together. A folder knows its time.")
         if options["in_place"]:
-            self.take_up(options["taken_at"], stopped, doubt_hours)
+            self.resume(options["taken_at"], stopped, doubt_hours)
         else:
             passed_on = [f"--doubt-hours={doubt_hours}", *["--sender-stopped"] * stopped]
             self.stdout.write(backups.restore(options["folder"].expanduser(), passed_on))
 
-    def take_up(self, taken_at: datetime, stopped: bool, doubt_hours: int) -> None:
+    def resume(self, taken_at: datetime, stopped: bool, doubt_hours: int) -> None:
         if Event._meta.db_table not in connection.introspection.table_names():
             raise CommandError("There is no ledger here. Restore the database first.")
         if hasattr(settings, "COUNTERFOIL_GENERATED"):
             preparation.for_writing()
-        restored = restore.take_up(
+        restored = restore.resume(
             taken_at,
             senders_stopped=stopped,
             doubt_seconds=doubt_hours * 3600,

@@ -86,8 +86,8 @@ def of(plan: Plan, person: "User", now: datetime) -> Outlook:
     if not plan.open:
         verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
         return Outlook(plan, person, now, verdict, Policy(), altered)
-    case = transitions.unlocked(plan, now)
-    verdict = review.judge(case)
+    context = transitions.unlocked(plan, now)
+    verdict = review.judge(context)
     refusal, may_decline = "", False
     if verdict.rule and verdict.status is Status.AWAITING_APPROVAL:
         try:
@@ -97,13 +97,13 @@ def of(plan: Plan, person: "User", now: datetime) -> Outlook:
             approvers.free_seat(person, seats, verdict.approvals)
         except Refused as error:
             refusal = error.message
-    return Outlook(plan, person, now, verdict, case.policy, altered, refusal, may_decline)
+    return Outlook(plan, person, now, verdict, context.policy, altered, refusal, may_decline)
 
 
 def alteration(plan: Plan) -> str:
     """What is wrong, if the plan's bytes disagree with its digest or with its columns."""
     try:
-        review.matter_of(plan)
+        review.policy_input(plan)
     except PlanAltered as error:
         return str(error)
     return ""

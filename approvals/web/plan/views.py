@@ -23,9 +23,8 @@ from approvals.web.plan import fields as exhibit
 from approvals.web.plan import state as outlook
 from approvals.web.plan.forms import DecisionForm
 from approvals.web.plan.state import Outlook
-from effects import canonical, events, seam
+from effects import canonical, events, interface, seam
 from effects.errors import InvalidInput, Refused
-from effects.ledger import incidents
 from effects.models import Operation
 from effects.text import visible
 from effects.web.errors import error_page
@@ -137,7 +136,7 @@ def page(
         "bytes_escaped": visible(plan.canonical) != plan.canonical,
     }
     if view.altered:
-        incidents.raise_for(plan.id, PlanAltered.code, view.altered)
+        interface.raise_incident(plan.id, PlanAltered.code, view.altered)
     else:
         context |= _contents(view) | (_checks(view) if view.open else {})
     return render(request, "approvals/plan.html", context, status=status)

@@ -130,7 +130,7 @@ class Command(base.Command):
         columns = ["operation_id", "contract_name", "status", "attempts", "reason", "created_at"]
         empty = _doubt_about_the_ledger() or "No operation matches."
         self.write_listing(rows, json=json, empty=empty, columns=columns)
-        for pause in pauses.in_force():
+        for pause in pauses.pauses_in_force():
             self.stderr.write(visible(f"Sending is paused for {pause}, by {pause.actor}."))
 
     def list_events(self, *, name: str, json: bool, **options: Any) -> None:
@@ -183,7 +183,7 @@ class Command(base.Command):
     def resume(self, *, action: str | None, actor: str, **options: Any) -> None:
         name = _contract_name(action)
         changed = pauses.resume(name, actor=actor)
-        self._say(narration.resumed(name, changed, pauses.in_force()))
+        self._say(narration.resumed(name, changed, pauses.pauses_in_force()))
         if doubt := _doubt_about_the_ledger():
             self._say(doubt)
 
@@ -224,7 +224,7 @@ class Command(base.Command):
             self._say(asked)
         self._say(f"{operation.id} is {operation.status}.")
         if operation.status == EffectStatus.PREPARED:
-            self._say(next_step.next_send(operation, pauses.covers(operation.contract_name))[0])
+            self._say(next_step.next_send(operation, pauses.is_paused(operation.contract_name))[0])
 
     def _say(self, text: str) -> None:
         self.stdout.write(visible(text))

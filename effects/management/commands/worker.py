@@ -2,12 +2,11 @@ import signal
 from argparse import ArgumentParser
 from typing import Any
 
-from django.conf import settings
 from django.core.management.base import CommandError
 
-from effects.executor import DEFAULT_LEASE_SECONDS
+from effects import conf
 from effects.management import base
-from effects.worker import DEFAULT_CONCURRENCY, Worker
+from effects.worker import Worker
 
 
 class Command(base.Command):
@@ -19,8 +18,8 @@ class Command(base.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         worker = Worker(
-            concurrency=getattr(settings, "COUNTERFOIL_WORKER_CONCURRENCY", DEFAULT_CONCURRENCY),
-            lease_seconds=getattr(settings, "COUNTERFOIL_LEASE_SECONDS", DEFAULT_LEASE_SECONDS),
+            concurrency=conf.settings.WORKER_CONCURRENCY,
+            lease_seconds=conf.settings.LEASE_SECONDS,
         )
         if not options["once"]:
             for signal_number in (signal.SIGTERM, signal.SIGINT):

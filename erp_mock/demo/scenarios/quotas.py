@@ -8,6 +8,7 @@ from django.db import connections
 from django.db.models import F
 
 from approvals.administration import people
+from approvals.authority import quorum
 from approvals.lifecycle import decide
 from approvals.models import Approval, Plan
 from effects.models import Operation
@@ -135,8 +136,10 @@ def quotas() -> tuple[int, ...]:
 
 
 def _present_elsewhere(stage: Stage, approval: Approval, approved: Plan, other: Plan) -> None:
-    code = admit(other.id, presented=[approval.id])
+    defect = quorum.defect(approval, other, stage.clock.now())
+    code = defect and defect.code
     stage.see("gateway", "is shown the first plan's approval for it", code, "approval_mismatch")
+    stage.see("gateway", "is asked to admit it", admit(other.id), "approval_missing")
     stage.see("disk", "holds", _written(), NOTHING)
     approved.refresh_from_db()
     stage.see("plan", "that was approved is still", approved.status, "approved")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from approvals.administration import agents, people
@@ -102,7 +103,10 @@ class Stage:
 
     def approve(self, valid_seconds: float | None = None) -> Approval:
         plan, person = self.plan, people.find("approver")
-        approval = decide.approve(plan.id, person, plan.digest, valid_seconds=valid_seconds)
+        approval = decide.approve(plan.id, person, plan.digest)
+        if valid_seconds:  # An approval lasts as long as its plan, so the scenario shortens it.
+            approval.expires_at = approval.created_at + timedelta(seconds=valid_seconds)
+            approval.save(update_fields=["expires_at"])
         lasting = f", for {valid_seconds} seconds" if valid_seconds else ""
         self.see("approver", f"approves those exact bytes{lasting}", self.plan.status, "approved")
         return approval
@@ -160,8 +164,8 @@ def propose(operation_id: str, action: str, arguments: Mapping[str, Any]) -> tup
     return proposals.propose(Agent.objects.get(name=seed.AGENT), operation_id, action, arguments)
 
 
-def admit(plan_id: str, presented: list[int] | None = None) -> str:
-    admitted = admission.admit(plan_id, presented=presented)
+def admit(plan_id: str) -> str:
+    admitted = admission.admit(plan_id)
     admitted.send()
     return admitted.code
 

@@ -11,7 +11,7 @@ from approvals import signing_key
 from approvals.audit import search
 from approvals.audit.checkpoint_checks import Kept
 from approvals.models import Plan
-from approvals.urls.audit import urlpatterns
+from approvals.urls import urlpatterns
 from effects import seam
 from effects.desk import resolving
 from effects.web.roles import Role
@@ -49,7 +49,9 @@ def test_only_auditors_get_in_and_only_to_read(history, client):
     urls = [
         reverse(f"approvals:{each.name}", kwargs={k: values[k] for k in each.pattern.converters})
         for each in urlpatterns
+        if str(each.pattern).startswith("audit/")
     ]
+    assert len(urls) == 6
     assert {client.get(url).status_code for url in urls} == {302}
     client.force_login(history.gateway.person("other", Role.APPROVER, Role.OPERATOR, Role.ADMIN))
     assert {client.get(url).status_code for url in urls} == {403}

@@ -8,6 +8,7 @@ from effects.errors import NotSent, Refused
 from effects.ledger import pauses
 from effects.models import Incident, Operation
 from effects.web.roles import Role
+from tests.approving import approvals_lasting
 from tests.fixtures.gateway import POLICY
 from tests.racing import race
 
@@ -134,7 +135,8 @@ def test_an_error_in_the_stored_policy_never_allows(gateway):
 
 def test_admission_refuses_at_the_very_moment_of_expiry(gateway, fake_clock):
     plan = gateway.propose()
-    gateway.approve(plan, valid_seconds=60)
+    with approvals_lasting(60):
+        gateway.approve(plan)
     fake_clock.advance(60)
     assert admit.admit(plan.id).code == "approval_expired"
     gateway.approve(plan)

@@ -20,7 +20,7 @@ SMALL = 100
 def restore(fake_clock):
     def restore():
         taken_at = fake_clock.now() - timedelta(seconds=1)
-        restoring.take_up(taken_at, senders_stopped=True, doubt_seconds=HOUR, actor="operator")
+        restoring.resume(taken_at, senders_stopped=True, doubt_seconds=HOUR, actor="operator")
         pauses.resume(actor="operator")
 
     return restore

@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from approvals import actions
 from approvals.authority import policies
 from approvals.policy import lint, parsing
-from approvals.policy.rules import Matter
+from approvals.policy.rules import PolicyInput
 from effects.money import parse_money
 from tests.fixtures.gateway import POLICY
 from tests.servers import PRODUCTION
@@ -64,8 +64,10 @@ def test_the_manuals_example_decides_as_its_table_says():
     assert len(rows) == 5
     for supplier, amount, name in rows:
         arguments = {"supplier_id": supplier}
-        matter = Matter("purchase_order", "bot", arguments, parse_money(amount, "EUR"), "EUR")
-        assert policy.rule_for(matter).name == name
+        proposal = PolicyInput(
+            "purchase_order", "bot", arguments, parse_money(amount, "EUR"), "EUR"
+        )
+        assert policy.rule_for(proposal).name == name
 
 
 def test_the_manuals_commands_work(run_command, tmp_path, monkeypatch):

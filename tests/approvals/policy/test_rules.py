@@ -1,18 +1,18 @@
 import pytest
 
-from approvals.policy.rules import Matter
+from approvals.policy.rules import PolicyInput
 from tests.approvals.policy.writing import CAP, policy, toml
 
 SMALL = 'currency = "EUR"; up_to_minor = 500; then = "allow"'
 SPELLINGS = ["sup-13", " SUP-13\t", "SUP -13", "SUP-\u200b13", "\uff33UP-13", "SUP-13\u00a0"]
 
 
-def matter(amount_minor=1, currency="EUR", agent="bot", **arguments):
-    return Matter("transfer", agent, arguments, amount_minor, currency)
+def proposal(amount_minor=1, currency="EUR", agent="bot", **arguments):
+    return PolicyInput("transfer", agent, arguments, amount_minor, currency)
 
 
 def decider(read, *args, **kwargs):
-    rule = read.rule_for(matter(*args, **kwargs))
+    rule = read.rule_for(proposal(*args, **kwargs))
     return rule and rule.name
 
 
@@ -49,9 +49,9 @@ def test_a_number_does_not_escape_as_text_and_true_is_not_one():
 
 def test_an_allowed_plan_that_needs_a_person_goes_to_the_first_asking_rule_that_it_matches():
     read = policy(SMALL, 'agent = "other"; then = "ask"', 'then = "ask"; quorum = 2')
-    assert read.asking_rule_for(matter(), read.rules[0]).name == "r3"
+    assert read.asking_rule_for(proposal(), read.rules[0]).name == "r3"
     alone = policy(SMALL)
-    anyone = alone.asking_rule_for(matter(), alone.rules[0])
+    anyone = alone.asking_rule_for(proposal(), alone.rules[0])
     assert (anyone.then, anyone.group, anyone.quorum) == ("ask", None, 1)
 
 

@@ -114,7 +114,7 @@ def test_what_waits_for_an_operator_is_counted_apart(scrape, fake_clock):
     scene.lose(committed=True)
     fake_clock.advance(60)
     scene.execute()
-    incidents.raise_for("one", "plan_altered", "The bytes changed.")
+    incidents.raise_incident("one", "plan_altered", "The bytes changed.")
     fake_clock.advance(3600)
 
     assert scrape() == {"operations_quarantined": 1, "incidents_open": 1}

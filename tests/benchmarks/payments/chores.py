@@ -10,7 +10,7 @@ from django.urls import reverse
 
 from approvals.authority import caps, policies
 from approvals.models import Plan
-from effects import seam, worker
+from effects import conf, seam, worker
 from effects.running import due
 from tests.benchmarks.payments import stage
 
@@ -43,7 +43,7 @@ def check_cap():
 
 def worker_pass():
     """Look for work, and admit, send and record the one plan that `propose` has left."""
-    limit = worker.DEFAULT_CONCURRENCY * worker.JOBS_FOUND_PER_THREAD
+    limit = conf.Settings.WORKER_CONCURRENCY * worker.JOBS_FOUND_PER_THREAD
     [job] = due.jobs(due.Search(seam.now(), lease_seconds=30, limit=limit))
     job.run()
 

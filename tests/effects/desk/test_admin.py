@@ -16,7 +16,7 @@ MODELS = [Operation, Attempt, Event, Incident]
 @pytest.fixture(autouse=True)
 def _records():
     Scene().lose("buyer/a_1", committed=True)
-    incidents.raise_for("buyer/a_1", "bytes_changed", "Turned\u202earound")
+    incidents.raise_incident("buyer/a_1", "bytes_changed", "Turned\u202earound")
 
 
 def address(model, view):

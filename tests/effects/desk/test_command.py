@@ -125,14 +125,14 @@ def test_a_ledger_started_in_the_wrong_folder_gives_no_all_clear():
 
 
 def test_what_has_a_history_but_was_never_admitted_is_not_said_to_be_missing():
-    incidents.raise_for("buyer/waiting", "work_failed", "It failed.")
+    incidents.raise_incident("buyer/waiting", "work_failed", "It failed.")
     for arguments in (["check", "waiting"], ["confirm", "waiting", *STATEMENT]):
         with pytest.raises(CommandError, match="buyer/waiting has not been admitted"):
             ledger(*arguments)
 
 
 def test_an_incident_is_listed_until_it_is_acknowledged():
-    incidents.raise_for("buyer/a", "bytes_changed", "The bytes differ.")
+    incidents.raise_incident("buyer/a", "bytes_changed", "The bytes differ.")
     [incident] = json.loads(ledger("incidents", "--json"))
     ledger("acknowledge", incident["id"], "--actor", "operator", "--note", "Restored.")
     assert ledger("incidents") == "No incidents.\n"
@@ -151,7 +151,7 @@ def test_the_runbooks_commands_are_understood():
             name = f"buyer/{lines.index(line)}"
             arguments[1] = scene.lose(name, committed=False).id
         if arguments[0] == "acknowledge":
-            incidents.raise_for("one", "bytes_changed", "The bytes differ.")
+            incidents.raise_incident("one", "bytes_changed", "The bytes differ.")
             arguments[1] = json.loads(ledger("incidents", "--json"))[0]["id"]
         assert ledger(*arguments)
 

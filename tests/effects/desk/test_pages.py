@@ -70,7 +70,7 @@ def test_the_desk_pages_and_its_queries_do_not_grow_with_its_rows(operator, monk
     def queries_after(names):
         for name in names:
             scene.lose(name, committed=True)
-            incidents.raise_for(name, "bytes_changed", "The bytes differ.")
+            incidents.raise_incident(name, "bytes_changed", "The bytes differ.")
         with CaptureQueriesContext(connection) as queries:
             operator.get(DESK)
         return len(queries)
@@ -221,7 +221,7 @@ def test_a_poll_is_answered_only_when_something_has_changed(operator):
 def test_an_auditor_reads_and_cannot_act_and_an_approver_cannot_read(client):
     Scene().lose(committed=True)
     pauses.pause("pay", actor="operator")
-    incidents.raise_for("one", "bytes_changed", "The bytes differ.")
+    incidents.raise_incident("one", "bytes_changed", "The bytes differ.")
     acknowledge = reverse("effects:acknowledge", args=[Incident.objects.get().id])
     for role, code in [("approver", 403), ("auditor", 200)]:
         client.force_login(person(role), "django.contrib.auth.backends.ModelBackend")
@@ -251,7 +251,7 @@ def test_a_pause_shows_on_every_page_to_people_who_are_signed_in(operator):
 
 
 def test_an_incident_stays_until_it_is_acknowledged(operator):
-    incidents.raise_for("buyer/never-admitted", "bytes_changed", "The bytes differ.")
+    incidents.raise_incident("buyer/never-admitted", "bytes_changed", "The bytes differ.")
     page = operator.get(DESK).text
     assert "The bytes differ." in page
     assert url("buyer/never-admitted") not in page

@@ -26,7 +26,7 @@ PROVIDERS = {
 
 def restore(clock, *, age_seconds=DAY, stopped=False):
     gap = Gap(clock.now() - timedelta(seconds=age_seconds), stopped)
-    return restores.record(gap, doubt_seconds=DAY, actor="operator")
+    return restores.record_restore(gap, doubt_seconds=DAY, actor="operator")
 
 
 def resume():

@@ -16,7 +16,7 @@ SILENCE_SECONDS = heartbeats.SILENCE.total_seconds()
 
 
 def workers():
-    return heartbeats.workers(seam.now())
+    return heartbeats.live_workers(seam.now())
 
 
 def test_a_worker_is_heard_until_it_stops_and_leaves_no_history():

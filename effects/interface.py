@@ -1,0 +1,59 @@
+"""What an app built on the ledger may ask of it. `approvals` reaches the ledger only from here.
+
+The ledger never imports that app. It calls back in six places, which the app fills at start-up:
+
+- `Guard.lock` and `Guard.refusal`, from `registry.guards`, before every send;
+- `Guard.on_status_change`, in the commit of every change of status;
+- `Guard.summaries`, for the operator's desk;
+- `finders`, for the worker's jobs;
+- `management.base.before_probing`, before a command asks a provider about an operation.
+
+Handlers, probes and fences come with their contracts, in `registry.registrations`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from effects.desk.backlog import in_doubt, open_incidents
+from effects.desk.lookup import full_id
+from effects.ledger.incidents import raise_incident
+from effects.ledger.pauses import is_paused, paused, pauses_in_force
+from effects.ledger.restores import Gap, may_be_a_repeat, record_restore
+from effects.ledger.values import Request
+from effects.registry import Registration
+from effects.running.async_bridge import call
+from effects.running.calls import refuse_open_transaction
+from effects.running.dispatch import Dispatcher
+from effects.running.due import Job, Search, due_operations, finders
+from effects.running.heartbeats import live_workers
+
+__all__ = [
+    "Gap",
+    "Job",
+    "Request",
+    "Search",
+    "call",
+    "claim_first_send",
+    "due_operations",
+    "finders",
+    "full_id",
+    "in_doubt",
+    "is_paused",
+    "live_workers",
+    "may_be_a_repeat",
+    "open_incidents",
+    "paused",
+    "pauses_in_force",
+    "raise_incident",
+    "record_restore",
+    "refuse_open_transaction",
+]
+
+
+def claim_first_send(
+    registration: Registration, request: Request, lease_seconds: float
+) -> Callable[[], object]:
+    """Record and claim an operation in the caller's commit. Return the call that then sends it."""
+    dispatcher = Dispatcher(registration, lease_seconds)
+    [step] = dispatcher.begin([request])
+    return partial(dispatcher.finish, step)
