@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from approvals.event_types import GatewayEvent
 from effects import canonical, events
 from effects.errors import Refused
 from effects.models import Event
@@ -15,30 +16,30 @@ from effects.money import format_money
 AGENTS = "agents"
 PEOPLE = "people"
 
-_WORDS = {
-    "agent_added": ("good", "Added"),
-    "token_rotated": ("info", "Token replaced"),
-    "agent_revoked": ("stop", "Revoked"),
-    "delegation_granted": ("info", "Delegation granted"),
-    "delegation_revoked": ("stop", "Delegation ended"),
-    "person_added": ("good", "Added"),
-    "membership_changed": ("info", "Roles and groups changed"),
-    "email_changed": ("info", "E-mail address changed"),
-    "password_set": ("info", "Password changed"),
-    "person_deactivated": ("stop", "Deactivated"),
-    "person_reactivated": ("good", "Reactivated"),
-    "passkey_enrolled": ("good", "Passkey added"),
-    "passkey_renamed": ("info", "Passkey renamed"),
-    "passkey_removed": ("stop", "Passkey removed"),
-    "passkeys_reset": ("stop", "Passkeys reset"),
-    "company_identity_linked": ("info", "Company identity linked"),
-    "stand_in_named": ("info", "Stand-in named"),
-    "stand_in_cancelled": ("stop", "Stand-in cancelled"),
+TITLES: Mapping[str, tuple[str, str]] = {
+    GatewayEvent.AGENT_ADDED: ("good", "Added"),
+    GatewayEvent.TOKEN_ROTATED: ("info", "Token replaced"),
+    GatewayEvent.AGENT_REVOKED: ("stop", "Revoked"),
+    GatewayEvent.DELEGATION_GRANTED: ("info", "Delegation granted"),
+    GatewayEvent.DELEGATION_REVOKED: ("stop", "Delegation ended"),
+    GatewayEvent.PERSON_ADDED: ("good", "Added"),
+    GatewayEvent.MEMBERSHIP_CHANGED: ("info", "Roles and groups changed"),
+    GatewayEvent.EMAIL_CHANGED: ("info", "E-mail address changed"),
+    GatewayEvent.PASSWORD_SET: ("info", "Password changed"),
+    GatewayEvent.PERSON_DEACTIVATED: ("stop", "Deactivated"),
+    GatewayEvent.PERSON_REACTIVATED: ("good", "Reactivated"),
+    GatewayEvent.PASSKEY_ENROLLED: ("good", "Passkey added"),
+    GatewayEvent.PASSKEY_RENAMED: ("info", "Passkey renamed"),
+    GatewayEvent.PASSKEY_REMOVED: ("stop", "Passkey removed"),
+    GatewayEvent.PASSKEYS_RESET: ("stop", "Passkeys reset"),
+    GatewayEvent.COMPANY_IDENTITY_LINKED: ("info", "Company identity linked"),
+    GatewayEvent.STAND_IN_NAMED: ("info", "Stand-in named"),
+    GatewayEvent.STAND_IN_CANCELLED: ("stop", "Stand-in cancelled"),
 }
 
 
 @dataclass(frozen=True)
-class Told:
+class Description:
     at: datetime
     actor: str | None
     tone: str
@@ -67,18 +68,18 @@ def refuse_if_changed(newest_first: QuerySet[Event], seen: int | None) -> None:
         raise Refused(
             "changed_meanwhile",
             "Nothing was done, because there has been a change since this form was opened: "
-            f"{tell(latest).title.lower()} by {latest.actor}.",
+            f"{describe(latest).title.lower()} by {latest.actor}.",
         )
 
 
-def tell(event: Event) -> Told:
+def describe(event: Event) -> Description:
     data = event.data
-    tone, title = _WORDS.get(event.type, ("neutral", event.type.replace("_", " ").capitalize()))
+    tone, title = TITLES.get(event.type, ("neutral", event.type.replace("_", " ").capitalize()))
     start, end = (
         datetime.fromisoformat(moment) if moment else None
         for moment in (data.get("starts_at"), data.get("ends_at") or data.get("expires_at"))
     )
-    return Told(event.at, event.actor, tone, title, _detail(event.type, data), start, end)
+    return Description(event.at, event.actor, tone, title, _detail(event.type, data), start, end)
 
 
 def _naming(key: str, name: str) -> Q:
@@ -87,19 +88,19 @@ def _naming(key: str, name: str) -> Q:
 
 
 def _detail(event_type: str, data: Mapping[str, Any]) -> str:
-    if event_type == "delegation_granted":
+    if event_type == GatewayEvent.DELEGATION_GRANTED:
         words = f"For {data['subject']}: {', '.join(data['actions']) or 'every action'}"
         if limit := data["limit_minor"]:
             words += f", up to {format_money(limit, data['limit_currency'])} a plan"
         return words
-    if event_type in ("person_added", "membership_changed"):
+    if event_type in (GatewayEvent.PERSON_ADDED, GatewayEvent.MEMBERSHIP_CHANGED):
         roles, groups = (", ".join(data[key]) or "none" for key in ("roles", "groups"))
         return f"Roles: {roles}. Groups: {groups}."
-    if event_type == "email_changed":
+    if event_type == GatewayEvent.EMAIL_CHANGED:
         return str(data["email"] or "Removed")
     if event_type.startswith("passkey"):
         return str(data.get("name") or ", ".join(data["names"]))
-    if event_type == "company_identity_linked":
+    if event_type == GatewayEvent.COMPANY_IDENTITY_LINKED:
         return f"{data['subject']} at {data['issuer']}"
     if event_type.startswith("stand_in_"):
         return f"{data['person']} for {data['absent']}"

@@ -7,6 +7,7 @@ SHA-256 of that text. The first event of a stream has sequence 1 and no `previou
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from django.db.models import QuerySet
@@ -15,6 +16,39 @@ from effects import canonical, seam, sql
 from effects.models import Event
 
 OPERATION_PREFIX = "operation:"
+
+
+class LedgerEvent(StrEnum):
+    """The types of the ledger's events. Each is stored as its name in lower case."""
+
+    # An operation took the status of this name.
+    PREPARED = auto()
+    DISPATCHED = auto()
+    OUTCOME_UNKNOWN = auto()
+    RECONCILING = auto()
+    QUARANTINED = auto()
+    CONFIRMED = auto()
+    REJECTED = auto()
+    # Something else happened to an operation.
+    ASKING = auto()
+    PROBED = auto()
+    FENCED = auto()
+    WAITING = auto()
+    LATE_OUTCOME = auto()
+    SENDER_DEAD = auto()
+    AUTHORITY_REFUSED = auto()
+    CHECK_REQUESTED = auto()
+    RETRY_AUTHORISED = auto()
+    INCIDENT_RAISED = auto()
+    INCIDENT_ACKNOWLEDGED = auto()
+    MAY_HAVE_BEEN_SENT = auto()
+    ARGUMENTS_SUPPLIED = auto()
+    IMPORTED = auto()
+    IMPORTED_EVENT = auto()
+    # Something happened to the whole ledger.
+    PAUSED = auto()
+    RESUMED = auto()
+    RESTORED = auto()
 
 
 class Draft(NamedTuple):
@@ -40,7 +74,7 @@ def timestamp(moment: datetime) -> str:
 def append(
     stream: str, event_type: str, at: datetime, /, *, actor: str | None = None, **data: object
 ) -> None:
-    """Add one event, in the commit that makes the change which it tells of."""
+    """Add one event, in the commit that makes the change which it records."""
     seam.lock([stream])
     append_all([Draft(stream, event_type, at, actor, data)])
 
@@ -60,12 +94,12 @@ def append_all(drafts: Sequence[Draft]) -> None:
                 "previous": previous,
                 "sequence": sequence,
                 "stream": stream,
-                "type": event_type,
+                "type": str(event_type),
             }
         )
         digest = canonical.digest(body)
         heads[stream] = (sequence, digest)
-        events.append(Event(None, stream, sequence, event_type, at, body, digest))
+        events.append(Event(None, stream, sequence, str(event_type), at, body, digest))
     sql.insert(Event, events)
 
 

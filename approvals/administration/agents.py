@@ -15,6 +15,7 @@ from django.db.models import Max, QuerySet
 
 from approvals import actions, history
 from approvals.authority import delegations, locks
+from approvals.event_types import GatewayEvent
 from approvals.lifecycle import transitions
 from approvals.models import Agent, Delegation, Plan
 from approvals.statuses import OPEN
@@ -97,7 +98,7 @@ def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> st
         agent = Agent.objects.create(
             name=name, token_digest=canonical.digest(token), created_at=now
         )
-        events.append(STREAM, "agent_added", now, actor=actor, agent=name)
+        events.append(STREAM, GatewayEvent.AGENT_ADDED, now, actor=actor, agent=name)
         _grant(agent, subject, grant, now, actor)
     return token
 
@@ -114,7 +115,7 @@ def rotate(name: str, *, actor: str, seen: int | None = None) -> str:
         _refuse_revoked(agent)
         agent.token_digest = canonical.digest(token)
         agent.save(update_fields=["token_digest"])
-        events.append(STREAM, "token_rotated", now, actor=actor, agent=name)
+        events.append(STREAM, GatewayEvent.TOKEN_ROTATED, now, actor=actor, agent=name)
     return token
 
 
@@ -126,7 +127,7 @@ def revoke(name: str, *, actor: str, seen: int | None = None) -> bool:
         _end_delegation(agent, now, actor)
         agent.revoked_at = now
         agent.save(update_fields=["revoked_at"])
-        events.append(STREAM, "agent_revoked", now, actor=actor, agent=name)
+        events.append(STREAM, GatewayEvent.AGENT_REVOKED, now, actor=actor, agent=name)
     return True
 
 
@@ -192,7 +193,7 @@ def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: st
     )
     events.append(
         STREAM,
-        "delegation_granted",
+        GatewayEvent.DELEGATION_GRANTED,
         now,
         actor=actor,
         agent=agent.name,
@@ -211,6 +212,11 @@ def _end_delegation(agent: Agent, now: datetime, actor: str) -> None:
         live.revoked_at = now
         live.save(update_fields=["revoked_at"])
         events.append(
-            STREAM, "delegation_revoked", now, actor=actor, agent=agent.name, delegation=live.id
+            STREAM,
+            GatewayEvent.DELEGATION_REVOKED,
+            now,
+            actor=actor,
+            agent=agent.name,
+            delegation=live.id,
         )
         transitions.review_soon(agent.plans.all(), now)

@@ -11,6 +11,7 @@ from django.db.models import Q
 
 from approvals import history
 from approvals.authority import locks
+from approvals.event_types import GatewayEvent
 from approvals.lifecycle import transitions
 from approvals.models import Approval, Plan
 from effects import events, seam
@@ -33,7 +34,7 @@ class Change:
     unrestricted: bool  # Whether the actor may do what only a superuser may.
     now: datetime
 
-    def note(self, event_type: str, /, **data: object) -> None:
+    def note(self, event_type: GatewayEvent, /, **data: object) -> None:
         data = {"person": self.person.get_username(), **data}
         events.append(history.PEOPLE, event_type, self.now, actor=self.actor, **data)
 

@@ -16,6 +16,7 @@ from webauthn.helpers.structs import (
 from approvals import conf, signing_key
 from approvals.administration import changes
 from approvals.administration.changes import Actor, Change
+from approvals.event_types import GatewayEvent
 from approvals.models import Nonce, Passkey
 from approvals.notifications import outbox
 from approvals.passkeys import address, signatures, signing, trust
@@ -42,7 +43,9 @@ def of(person: "User") -> QuerySet[Passkey]:
 def is_first(person: "User") -> bool:
     """Whether they have enrolled none, ever or since a reset. Removing the last does not count."""
     latest = next(trust.changes_of(person), None)
-    return (latest is None or latest.type == trust.RESET) and not of(person).exists()
+    return (latest is None or latest.type == GatewayEvent.PASSKEYS_RESET) and not of(
+        person
+    ).exists()
 
 
 def ask_to_add(person: "User") -> Options:
@@ -85,7 +88,7 @@ def finish(person: "User", answer: str) -> Passkey:
         passkey.created_at = change.now
         passkey.save()
         change.note(
-            trust.ENROLLED,
+            GatewayEvent.PASSKEY_ENROLLED,
             **vars(enrolment),
             name=passkey.name,
             seal=passkey.seal,
@@ -103,7 +106,9 @@ def rename(person: "User", passkey: Passkey, name: str) -> None:
         passkey = _present(person, passkey)
         if name != passkey.name:
             of(person).filter(id=passkey.id).update(name=name)
-            change.note("passkey_renamed", credential_id=passkey.credential_id, name=name)
+            change.note(
+                GatewayEvent.PASSKEY_RENAMED, credential_id=passkey.credential_id, name=name
+            )
             words = f"The passkey “{passkey.name}” is now called “{name}”."
             _tell(person, "A passkey was renamed", words)
 
@@ -113,7 +118,7 @@ def remove(person: "User", passkey: Passkey, assertion: str) -> None:
     with changes.to(person, person.get_username()) as change:
         passkey = _present(person, passkey)
         signing.accept(person, assertion, _removing(person, passkey), change.now)
-        _end(change, trust.REMOVED, [passkey])
+        _end(change, GatewayEvent.PASSKEY_REMOVED, [passkey])
         _tell(person, "A passkey was removed", f"The passkey “{passkey.name}” was removed.")
 
 
@@ -122,7 +127,7 @@ def reset(person: "User", *, actor: Actor, seen: int | None = None) -> None:
     with changes.to(person, actor, seen) as change:
         if actor == person:
             raise Refused("own_passkeys", "Another admin must reset your passkeys.")
-        _end(change, trust.RESET, list(of(person)))
+        _end(change, GatewayEvent.PASSKEYS_RESET, list(of(person)))
         words = f"{change.actor} reset your passkeys. You can now add a new one."
         _tell(person, "Your passkeys were reset", words)
 
@@ -200,7 +205,7 @@ def _verified(credential: dict[str, object], nonce: Nonce) -> Passkey:
     )
 
 
-def _end(change: Change, event_type: str, passkeys: Sequence[Passkey]) -> None:
+def _end(change: Change, event_type: GatewayEvent, passkeys: Sequence[Passkey]) -> None:
     Passkey.objects.filter(id__in=[each.id for each in passkeys]).update(removed_at=change.now)
     change.note(
         event_type,

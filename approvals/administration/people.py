@@ -15,6 +15,7 @@ from django.db.models import QuerySet
 from approvals import history
 from approvals.administration import changes
 from approvals.administration.changes import Actor, Change
+from approvals.event_types import GatewayEvent
 from effects import canonical
 from effects.contracts import check_name
 from effects.errors import InvalidInput, NotFound, Refused
@@ -98,7 +99,7 @@ def add(
         if model._default_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": name}).exists():
             raise Refused("name_taken", f"There is already a person named {name}.")
         person.save()
-        _write_membership(change, roles, groups, "person_added")
+        _write_membership(change, roles, groups, GatewayEvent.PERSON_ADDED)
         _write_email(change, email)
     return person
 
@@ -116,7 +117,7 @@ def set_membership(
     with changes.to(person, actor, seen) as change:
         before = entry(person)
         if (set(roles), set(groups)) != (set(before.roles), set(before.groups)):
-            _write_membership(change, roles, groups, "membership_changed")
+            _write_membership(change, roles, groups, GatewayEvent.MEMBERSHIP_CHANGED)
             change.review_plans()
         if email is not None:
             _write_email(change, email)
@@ -129,7 +130,7 @@ def set_password(person: "User", password: str, *, actor: Actor, seen: int | Non
         change.refuse_takeover()
         person.password = hashed
         person.save(update_fields=["password"])
-        change.note("password_set")
+        change.note(GatewayEvent.PASSWORD_SET)
 
 
 def set_active(person: "User", active: bool, *, actor: Actor, seen: int | None = None) -> None:
@@ -138,7 +139,9 @@ def set_active(person: "User", active: bool, *, actor: Actor, seen: int | None =
         if person.is_active != active:
             person.is_active = active
             person.save(update_fields=["is_active"])
-            change.note("person_reactivated" if active else "person_deactivated")
+            change.note(
+                GatewayEvent.PERSON_REACTIVATED if active else GatewayEvent.PERSON_DEACTIVATED
+            )
             change.review_plans()
 
 
@@ -167,11 +170,11 @@ def _write_email(change: Change, email: str) -> None:
             raise InvalidInput(f"is longer than {MAX_EMAIL_CHARACTERS} characters", "email")
     setattr(person, person.get_email_field_name(), email)
     person.save(update_fields=[person.get_email_field_name()])
-    change.note("email_changed", email=email)
+    change.note(GatewayEvent.EMAIL_CHANGED, email=email)
 
 
 def _write_membership(
-    change: Change, roles: Collection[Role], groups: Collection[str], event_type: str
+    change: Change, roles: Collection[Role], groups: Collection[str], event_type: GatewayEvent
 ) -> None:
     person, before = change.person, entry(change.person)
     roles = {Role(role) for role in roles}

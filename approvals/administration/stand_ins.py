@@ -7,6 +7,7 @@ from django.db.models import QuerySet
 
 from approvals.administration import changes
 from approvals.administration.changes import Actor, Change
+from approvals.event_types import GatewayEvent
 from approvals.models import StandIn
 from effects.errors import InvalidInput, Refused
 from effects.web.roles import Role
@@ -45,7 +46,7 @@ def add(
         stand_in = StandIn.objects.create(
             person=person, absent=absent, starts_at=starts_at, ends_at=ends_at
         )
-        _record(change, "stand_in_named", stand_in)
+        _record(change, GatewayEvent.STAND_IN_NAMED, stand_in)
     return stand_in
 
 
@@ -54,7 +55,7 @@ def cancel(stand_in: StandIn, *, actor: Actor) -> bool:
     with changes.to(stand_in.absent, actor) as change:
         running = StandIn.objects.filter(id=stand_in.id, cancelled_at=None, ends_at__gt=change.now)
         if cancelled := bool(running.update(cancelled_at=change.now)):
-            _record(change, "stand_in_cancelled", stand_in)
+            _record(change, GatewayEvent.STAND_IN_CANCELLED, stand_in)
     return cancelled
 
 
@@ -67,7 +68,7 @@ def _check_people(person: "User", absent: "User") -> None:
         raise Refused("not_an_approver", f"{absent.get_username()} is not an active approver.")
 
 
-def _record(change: Change, event_type: str, stand_in: StandIn) -> None:
+def _record(change: Change, event_type: GatewayEvent, stand_in: StandIn) -> None:
     change.note(
         event_type,
         stand_in=stand_in.id,

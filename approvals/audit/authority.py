@@ -5,66 +5,71 @@ from datetime import datetime, timedelta
 from approvals import plans
 from approvals.actions import PERMIT_GUARD
 from approvals.audit import hash_chain
-from approvals.audit.authority_history import Grounds
-from approvals.audit.rebuild import Story
+from approvals.audit.authority_history import AuthorityHistory
+from approvals.audit.rebuild import Rebuilt
 from approvals.audit.records import Record
-from approvals.audit.report import Wrong, reading
+from approvals.audit.report import Discrepancy, reading
+from approvals.event_types import GatewayEvent
 from approvals.passkeys import signatures
 from approvals.policy.rules import PolicyInput, Rule, Then
 from effects.events import OPERATION_PREFIX, timestamp
 
 
-def check(stream: str, record: Record, story: Story, grounds: Grounds) -> None:
+def check(stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHistory) -> None:
     """The record's rows have been seen to agree with the story."""
-    _check_signatures(stream, story, grounds)
-    name, permit = f"{stream}, permit", story.permit
+    _check_signatures(stream, rebuilt, history)
+    name, permit = f"{stream}, permit", rebuilt.permit
     if not permit:
-        if story.sends and (story.plan or story.operation["guard"] == PERMIT_GUARD):
-            raise Wrong(str(story.sends[0]), "It was sent without a permit.")
+        if rebuilt.sends and (rebuilt.plan or rebuilt.operation["guard"] == PERMIT_GUARD):
+            raise Discrepancy(str(rebuilt.sends[0]), "It was sent without a permit.")
         return
     plan = record["plans"][0]
     with reading(name):
         pinned = {column: plan[column] for column in ("digest", "subject", "delegation")}
         hash_chain.agree(name, permit, pinned, "the plan's is")
-        _check_current(name, permit, permit["created_at"], grounds)
-        _check_delegation(name, plan, grounds.delegations[permit["delegation"]])
-        _check_approvals(stream, story, _rule(name, plan, permit, grounds), grounds)
-    if not story.operation:
-        raise Wrong(name, "No operation was recorded with it.")
+        _check_current(name, permit, permit["created_at"], history)
+        _check_delegation(name, plan, history.delegations[permit["delegation"]])
+        _check_approvals(stream, rebuilt, _rule(name, plan, permit, history), history)
+    if not rebuilt.operation:
+        raise Discrepancy(name, "No operation was recorded with it.")
     sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
-    hash_chain.agree(f"{stream}, operation", story.operation, sent, "its permit calls for")
-    for link in story.sends:
-        _check_current(str(link), permit, link.at, grounds)
+    hash_chain.agree(f"{stream}, operation", rebuilt.operation, sent, "its permit calls for")
+    for link in rebuilt.sends:
+        _check_current(str(link), permit, link.at, history)
 
 
-def _check_signatures(stream: str, story: Story, grounds: Grounds) -> None:
+def _check_signatures(stream: str, rebuilt: Rebuilt, history: AuthorityHistory) -> None:
     nonces = set()
-    for link in story.signed:
+    for link in rebuilt.signed:
         with reading(str(link)):
             signature = link.data["signature"]
-            if (enrolment := grounds.passkey(signature["credential_id"], link.at)) is None:
-                raise Wrong(str(link), "It is signed with a passkey that was not enrolled then.")
-            approving = link.type == "approval_given"
+            if (enrolment := history.passkey(signature["credential_id"], link.at)) is None:
+                raise Discrepancy(
+                    str(link), "It is signed with a passkey that was not enrolled then."
+                )
+            approving = link.type == GatewayEvent.APPROVAL_GIVEN
             expected = signatures.decision(
                 "approve" if approving else "decline",
                 operation=stream.removeprefix(OPERATION_PREFIX),
-                digest=story.plan["digest"],
+                digest=rebuilt.plan["digest"],
                 person=link.actor or "",
                 expires_at=(link.data if approving else signature["statement"])["expires_at"],
             )
             signatures.check(signature, enrolment, expected)
             if signature["statement"]["nonce"] in nonces:
-                raise Wrong(str(link), "Its signature is a copy of an earlier one.")
+                raise Discrepancy(str(link), "Its signature is a copy of an earlier one.")
             nonces.add(signature["statement"]["nonce"])
 
 
-def _check_current(name: str, permit: Record, at: str, grounds: Grounds) -> None:
-    if not grounds.was_active(permit["revision"], at):
-        raise Wrong(name, f"Policy revision {permit['revision']} was not the active one then.")
-    if not grounds.was_in_force(permit["delegation"], at):
-        raise Wrong(name, f"Delegation {permit['delegation']} was not in force then.")
+def _check_current(name: str, permit: Record, at: str, history: AuthorityHistory) -> None:
+    if not history.was_active(permit["revision"], at):
+        raise Discrepancy(
+            name, f"Policy revision {permit['revision']} was not the active one then."
+        )
+    if not history.was_in_force(permit["delegation"], at):
+        raise Discrepancy(name, f"Delegation {permit['delegation']} was not in force then.")
     if at >= permit["expires_at"]:
-        raise Wrong(name, "The permit had expired by then.")
+        raise Discrepancy(name, "The permit had expired by then.")
 
 
 def _check_delegation(name: str, plan: Record, delegation: Record) -> None:
@@ -77,29 +82,29 @@ def _check_delegation(name: str, plan: Record, delegation: Record) -> None:
         and (delegation["agent"], delegation["subject"]) == (plan["agent"], plan["subject"])
         and plan["action"] in (delegation["actions"] or [plan["action"]])
     ):
-        raise Wrong(name, f"Delegation {plan['delegation']} does not cover the plan.")
+        raise Discrepancy(name, f"Delegation {plan['delegation']} does not cover the plan.")
 
 
-def _rule(name: str, plan: Record, permit: Record, grounds: Grounds) -> Rule:
+def _rule(name: str, plan: Record, permit: Record, history: AuthorityHistory) -> Rule:
     """The rule that the policy of the permit's revision gives, worked out again."""
-    if (policy := grounds.policy(permit["revision"])) is None:
-        raise Wrong(name, f"The text of policy revision {permit['revision']} is lost.")
+    if (policy := history.policy(permit["revision"])) is None:
+        raise Discrepancy(name, f"The text of policy revision {permit['revision']} is lost.")
     arguments = plans.thaw(plan["canonical"], plan["digest"]).arguments
     proposal = PolicyInput(
         plan["action"], plan["agent"], arguments, plan["amount_minor"], plan["currency"]
     )
     rule = policy.rule_for(proposal)
     if rule is None or rule.then is Then.DENY:
-        raise Wrong(name, f"Policy revision {permit['revision']} denies the plan.")
+        raise Discrepancy(name, f"Policy revision {permit['revision']} denies the plan.")
     if rule.then is Then.ALLOW and (permit["approval_ids"] or plan["predecessor"]):
         rule = policy.asking_rule_for(proposal, rule)
     hash_chain.agree(name, permit, {"rule": rule.name}, "the policy gives")
     return rule
 
 
-def _check_approvals(stream: str, story: Story, rule: Rule, grounds: Grounds) -> None:
-    plan, at = story.plan, story.permit["created_at"]
-    used = {key: story.approvals[key] for key in story.permit["approval_ids"]}
+def _check_approvals(stream: str, rebuilt: Rebuilt, rule: Rule, history: AuthorityHistory) -> None:
+    plan, at = rebuilt.plan, rebuilt.permit["created_at"]
+    used = {key: rebuilt.approvals[key] for key in rebuilt.permit["approval_ids"]}
     for key, approval in used.items():
         name = f"{stream}, approval {key}"
         person, seat = approval["person"], approval["seat"]
@@ -107,20 +112,22 @@ def _check_approvals(stream: str, story: Story, rule: Rule, grounds: Grounds) ->
         held = datetime.fromisoformat(approval["created_at"]) + timedelta(seconds=rule.hold_seconds)
         hold_until = max(approval["hold_until"], timestamp(held))
         if approval["revoked_at"] or not hold_until <= at < approval["expires_at"]:
-            raise Wrong(name, "It was revoked, on hold or expired when it was used.")
+            raise Discrepancy(name, "It was revoked, on hold or expired when it was used.")
         # Sends are held against the permit's expiry, but it is the approval's that was signed.
-        if story.permit["expires_at"] > approval["expires_at"]:
-            raise Wrong(name, "The permit outlives it.")
+        if rebuilt.permit["expires_at"] > approval["expires_at"]:
+            raise Discrepancy(name, "The permit outlives it.")
         if {person, seat} & {plan["subject"], plan["amended_by"]}:
-            raise Wrong(name, "It comes from the plan's subject, or from whoever amended it.")
+            raise Discrepancy(name, "It comes from the plan's subject, or from whoever amended it.")
         signature = approval["signature"]
-        if rule.passkey and not (signature and grounds.passkey(signature["credential_id"], at)):
-            raise Wrong(name, f'The rule "{rule.name}" needs it signed with a current passkey.')
-        if seat != person and not grounds.stood_in(person, seat, at):
-            raise Wrong(name, f"{person} was not standing in for {seat} when it was used.")
+        if rule.passkey and not (signature and history.passkey(signature["credential_id"], at)):
+            raise Discrepancy(
+                name, f'The rule "{rule.name}" needs it signed with a current passkey.'
+            )
+        if seat != person and not history.stood_in(person, seat, at):
+            raise Discrepancy(name, f"{person} was not standing in for {seat} when it was used.")
     count = min(len({each[role] for each in used.values()}) for role in ("person", "seat"))
     if rule.then is Then.ASK and count < rule.quorum:
-        raise Wrong(
+        raise Discrepancy(
             f"{stream}, permit",
             f'The rule "{rule.name}" needs {rule.quorum} of the approvers, and it had {count}.',
         )

@@ -6,9 +6,9 @@ from typing import Any
 from approvals.audit import hash_chain
 from approvals.audit.hash_chain import Link
 from approvals.audit.records import SHARED, Record
-from approvals.audit.report import Wrong, reading
-from approvals.history import AGENTS
-from approvals.history import POLICY as POLICY
+from approvals.audit.report import Discrepancy, reading
+from approvals.event_types import GatewayEvent
+from approvals.history import AGENTS, POLICY
 from approvals.passkeys.signatures import Enrolment
 from approvals.policy import parsing
 from approvals.policy.rules import Policy
@@ -17,7 +17,7 @@ from effects import canonical
 _GRANTED = ("agent", "subject", "actions", "limit_minor", "limit_currency", "expires_at")
 
 
-class Grounds:
+class AuthorityHistory:
     def __init__(self, admit_signer: Callable[[str, str], None]) -> None:
         self._admit_signer = admit_signer
         self._passkeys: dict[str, Record] = {}
@@ -37,7 +37,7 @@ class Grounds:
         known += new
         for link in new:
             with reading(str(link)):
-                self._heed(link)
+                self.apply(link)
         if name == POLICY:
             rows = record["revisions"]
             self._texts = {canonical.digest(row["text"]): row["text"] for row in rows}
@@ -45,7 +45,7 @@ class Grounds:
             for row in rows:
                 if canonical.digest(row["text"]) != row["digest"]:
                     label = f"policy revision {row['number']}"
-                    raise Wrong(label, "Its text does not match its digest.")
+                    raise Discrepancy(label, "Its text does not match its digest.")
         elif name == AGENTS:
             hash_chain.match("delegation", record["delegations"], self.delegations, "id")
         else:
@@ -94,42 +94,43 @@ class Grounds:
 
     def _end(self, kind: str, key: object, link: Link) -> None:
         if link.at < self._last_used.get((kind, key), link.at):
-            raise Wrong(str(link), f"It ended {kind} {key}, which was used afterwards.")
+            raise Discrepancy(str(link), f"It ended {kind} {key}, which was used afterwards.")
 
-    def _heed(self, link: Link) -> None:
+    def apply(self, link: Link) -> None:
+        """Apply one event to the tables that are rebuilt from it."""
         data = link.data
         match link.stream, link.type:
-            case "policy", "policy_activated":
+            case "policy", GatewayEvent.POLICY_ACTIVATED:
                 if data["revision"] != len(self.revisions) + 1:
-                    raise Wrong(str(link), "Its revision is not the next in order.")
+                    raise Discrepancy(str(link), "Its revision is not the next in order.")
                 told = {"digest": data["digest"], "author": link.actor, "created_at": link.at}
                 self.revisions[data["revision"]] = told
                 self._end("revision", data["revision"] - 1, link)
-            case "agents", "delegation_granted":
+            case "agents", GatewayEvent.DELEGATION_GRANTED:
                 told = {name: data[name] for name in _GRANTED}
                 told |= {"created_at": link.at, "revoked_at": None}
                 self._add(link, self.delegations, data["delegation"], told)
-            case "agents", "delegation_revoked":
+            case "agents", GatewayEvent.DELEGATION_REVOKED:
                 self.delegations[data["delegation"]]["revoked_at"] = link.at
                 self._end("delegation", data["delegation"], link)
-            case "people", "stand_in_named":
+            case "people", GatewayEvent.STAND_IN_NAMED:
                 told = {name: data[name] for name in ("person", "absent", "starts_at", "ends_at")}
                 self._add(link, self.stand_ins, data["stand_in"], told | {"cancelled_at": None})
-            case "people", "stand_in_cancelled":
+            case "people", GatewayEvent.STAND_IN_CANCELLED:
                 self.stand_ins[data["stand_in"]]["cancelled_at"] = link.at
                 self._end("stand-in", data["stand_in"], link)
-            case "people", "passkey_enrolled":
+            case "people", GatewayEvent.PASSKEY_ENROLLED:
                 if not Enrolment.from_event(data).is_sealed(data["key"], data["seal"]):
-                    raise Wrong(str(link), "Its seal does not hold.")
+                    raise Discrepancy(str(link), "Its seal does not hold.")
                 self._admit_signer(str(link), data["key"])
                 told = data | {"created_at": link.at, "removed_at": None}
                 self._add(link, self._passkeys, data["credential_id"], told)
-            case "people", "passkey_removed" | "passkeys_reset":
+            case "people", GatewayEvent.PASSKEY_REMOVED | GatewayEvent.PASSKEYS_RESET:
                 for key in self._passkeys.keys() & data["credential_ids"]:
                     self._passkeys[key]["removed_at"] = self._passkeys[key]["removed_at"] or link.at
                     self._end("passkey", key, link)
 
     def _add(self, link: Link, table: dict[Any, Record], key: object, told: Record) -> None:
         if key in table:
-            raise Wrong(str(link), "It grants again what an earlier event granted.")
+            raise Discrepancy(str(link), "It grants again what an earlier event granted.")
         table[key] = told

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 from approvals import signing_key
 from approvals.audit import records
 from approvals.audit.records import Record, Scope
-from approvals.audit.report import Wrong
+from approvals.audit.report import Discrepancy
 from effects import canonical, events, seam
 from effects.errors import InvalidInput
 
@@ -71,11 +71,11 @@ class Reader:
             if len(record) != 2 or not signing_key.verify(
                 self.header["key"], PURPOSE, signed, signature
             ):
-                raise Wrong(f"line {number}", "The bundle's signature does not hold.")
+                raise Discrepancy(f"line {number}", "The bundle's signature does not hold.")
             for extra, _ in self._lines:
-                raise Wrong(f"line {extra}", "It was added after the bundle's signed end.")
+                raise Discrepancy(f"line {extra}", "It was added after the bundle's signed end.")
             return
-        raise Wrong(
+        raise Discrepancy(
             f"line {self._last_number}", "The bundle is cut off here: it has no signed end."
         )
 
@@ -90,9 +90,9 @@ class Reader:
         record = _decode(line)
         # One spelling only, so that no two readers can take a line for different things.
         if record is None or _encode(record) != line:
-            raise Wrong(f"line {number}", "It is not a record as an export writes it.")
+            raise Discrepancy(f"line {number}", "It is not a record as an export writes it.")
         if record.pop("previous", None) != self._previous:
-            raise Wrong(
+            raise Discrepancy(
                 f"line {number}",
                 f"It does not follow line {self._last_number}. One of the two was changed, or a "
                 "line was removed, added or moved here.",

@@ -10,13 +10,13 @@ from approvals import signing_key
 from approvals.audit import checkpoints, hash_chain
 from approvals.audit.hash_chain import Link
 from approvals.audit.records import Record
-from approvals.audit.report import Report, Wrong, reading
+from approvals.audit.report import Discrepancy, Report, reading
 from effects import canonical
 from effects.errors import InvalidInput
 
 
 @dataclass(frozen=True)
-class Kept:
+class SavedCheckpoint:
     """A checkpoint that was kept where the server cannot reach it."""
 
     number: int
@@ -24,7 +24,7 @@ class Kept:
     statement: str
 
     @classmethod
-    def read(cls, content: str) -> "Kept":
+    def read(cls, content: str) -> "SavedCheckpoint":
         """What `audit checkpoint` printed, or the body of the webhook."""
         try:
             signed = json.loads(content)
@@ -46,8 +46,10 @@ class Kept:
         return kept
 
 
-class Pins:
-    def __init__(self, report: Report, trusted: Collection[str], kept: Sequence[Kept]) -> None:
+class CheckpointChecks:
+    def __init__(
+        self, report: Report, trusted: Collection[str], kept: Sequence[SavedCheckpoint]
+    ) -> None:
         self.report, self.trusted = report, trusted
         self.unseen = list(kept)
         self.number = 0
@@ -67,7 +69,7 @@ class Pins:
 
     def add(self, record: Record) -> None:
         if self.heads.execute("SELECT 1 FROM seen").fetchone():
-            raise Wrong(f"checkpoint {record['number']}", "It comes after a stream.")
+            raise Discrepancy(f"checkpoint {record['number']}", "It comes after a stream.")
         last, previous = self.number, self.previous
         number, statement = record["number"], record["statement"]
         name = f"checkpoint {number}"
@@ -79,28 +81,30 @@ class Pins:
             if not signing_key.verify(
                 said["key"], checkpoints.PURPOSE, statement, record["signature"]
             ):
-                raise Wrong(name, "Its signature does not hold.")
+                raise Discrepancy(name, "Its signature does not hold.")
             self.admit_signer(name, said["key"])
             told = {"number": said["number"], "created_at": said["at"], "through": said["through"]}
             hash_chain.agree(name, record, told, "its statement says")
             if any(each.statement != statement for each in kept):
-                raise Wrong(name, "It is not the one that was kept: history has been rewritten.")
+                raise Discrepancy(
+                    name, "It is not the one that was kept: history has been rewritten."
+                )
             heads = [(each["stream"], each["sequence"], each["digest"]) for each in record["heads"]]
             # A bundle of everything may withhold nothing.
             withheld = record["withheld"] if self.report.scope else []
             leaves = [*(checkpoints.leaf(*head) for head in heads), *withheld]
             if checkpoints.root(leaves) != said["heads"]:
-                raise Wrong(name, "Its list of heads is not the one that was signed.")
+                raise Discrepancy(name, "Its list of heads is not the one that was signed.")
             self.heads.executemany(
                 "INSERT INTO head VALUES (?, ?, ?, ?)",
                 [(str(each[0]), int(each[1]), str(each[2]), number) for each in heads],
             )
             if number <= last:
-                raise Wrong(name, "It is repeated or out of order.")
+                raise Discrepancy(name, "It is repeated or out of order.")
             if number > last + 1 and not self.report.scope:
-                raise Wrong(f"checkpoint {last + 1}", "It is missing.")
+                raise Discrepancy(f"checkpoint {last + 1}", "It is missing.")
             if number == last + 1 and said["previous"] != previous:
-                raise Wrong(name, f"It does not follow checkpoint {last}. One was replaced.")
+                raise Discrepancy(name, f"It does not follow checkpoint {last}. One was replaced.")
         self.report.counts["checkpoint"] += 1
         if number != last + 1:
             self.run_start = number
@@ -110,7 +114,7 @@ class Pins:
 
     def admit_signer(self, name: str, key: str) -> None:
         if self.trusted and key not in self.trusted:
-            raise Wrong(name, f"It is signed by the key {key}, which is not a trusted one.")
+            raise Discrepancy(name, f"It is signed by the key {key}, which is not a trusted one.")
         self.report.signers.add(key)
 
     def is_first_sight(self, stream: str) -> bool:
@@ -130,12 +134,12 @@ class Pins:
             if not links:
                 raise _deleted(stream, number)
             if sequence > len(links):
-                raise Wrong(
+                raise Discrepancy(
                     f"{stream}, event {len(links) + 1}",
                     f"It is missing. Checkpoint {number} saw this stream reach event {sequence}.",
                 )
             if sequence < 1 or links[sequence - 1].digest != digest:
-                raise Wrong(
+                raise Discrepancy(
                     f"{stream}, event {sequence}",
                     f"It, or one before it, was rewritten after checkpoint {number}.",
                 )
@@ -143,19 +147,19 @@ class Pins:
         vouched = (at for at, _, number in heads if any(number in run for run in self.vouched))
         self.report.counts["kept event"] += max(vouched, default=0)
 
-    def left_over(self) -> Iterator[Wrong]:
+    def left_over(self) -> Iterator[Discrepancy]:
         for kept in self.unseen:
             why = (
                 "This part of the history does not hold it. Export everything to check against it."
                 if self.report.scope
                 else "It is missing: history was cut back, or this copy is older than it."
             )
-            yield Wrong(f"checkpoint {kept.number}", why)
+            yield Discrepancy(f"checkpoint {kept.number}", why)
         for stream, number in self.heads.execute(
             "SELECT stream, MIN(checkpoint) FROM head GROUP BY 1"
         ):
             yield _deleted(stream, number)
 
 
-def _deleted(stream: str, checkpoint: int) -> Wrong:
-    return Wrong(stream, f"The whole stream is missing. Checkpoint {checkpoint} saw it.")
+def _deleted(stream: str, checkpoint: int) -> Discrepancy:
+    return Discrepancy(stream, f"The whole stream is missing. Checkpoint {checkpoint} saw it.")

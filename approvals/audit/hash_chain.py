@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from approvals.audit.records import Record
-from approvals.audit.report import Wrong, reading
+from approvals.audit.report import Discrepancy, reading
 from effects import canonical
 
 MAX_QUOTED_CHARACTERS = 80
@@ -35,17 +35,19 @@ def follow(stream: str, rows: Iterable[Record], last: Link | None = None) -> lis
         name = f"{stream}, event {sequence}"
         with reading(name):
             if row["sequence"] != sequence:
-                raise Wrong(
+                raise Discrepancy(
                     name, f"It is missing. Event {_quoted(row['sequence'])} is in its place."
                 )
             if canonical.digest(row["body"]) != row["digest"]:
-                raise Wrong(name, "Its text does not match its digest.")
+                raise Discrepancy(name, "Its text does not match its digest.")
             body = json.loads(row["body"])
             if canonical.encode_trusted(body) != row["body"]:
-                raise Wrong(name, "Its text is not canonical.")
+                raise Discrepancy(name, "Its text is not canonical.")
             agree(name, {**row, "stream": stream}, _indexed(body), "its text says")
             if body["previous"] != (last and last.digest):
-                raise Wrong(name, f"It does not follow event {sequence - 1}. One was rewritten.")
+                raise Discrepancy(
+                    name, f"It does not follow event {sequence - 1}. One was rewritten."
+                )
             last = Link(
                 stream,
                 sequence,
@@ -63,7 +65,7 @@ def agree(name: str, row: Record, told: Mapping[str, Any], source: str = "events
     for column, value in told.items():
         # `==` would take 1 for true.
         if type(row[column]) is not type(value) or row[column] != value:
-            raise Wrong(
+            raise Discrepancy(
                 name, f"Its {column} is {_quoted(row[column])}, but {source} {_quoted(value)}."
             )
 
@@ -80,11 +82,13 @@ def match(
         identity = row[key] if key else None
         label = f"{name} {identity}" if key else name
         if identity not in unmatched:
-            raise Wrong(label, "No event tells of it.")
+            raise Discrepancy(label, "No event tells of it.")
         with reading(label):
             agree(label, row, unmatched.pop(identity))
     for identity in unmatched:
-        raise Wrong(f"{name} {identity}" if key else name, "Events tell of it, but it is missing.")
+        raise Discrepancy(
+            f"{name} {identity}" if key else name, "Events tell of it, but it is missing."
+        )
 
 
 def _indexed(body: Record) -> Record:

@@ -9,7 +9,7 @@ from effects.errors import CounterfoilError
 from effects.text import counted
 
 
-class Wrong(Exception):
+class Discrepancy(Exception):
     """A record that cannot be as Counterfoil wrote it. Both parts may hold untrusted text."""
 
     def __init__(self, record: str, what: str) -> None:
@@ -24,9 +24,9 @@ def reading(record: str) -> Iterator[None]:
     try:
         yield
     except CounterfoilError as error:
-        raise Wrong(record, str(error)) from error
+        raise Discrepancy(record, str(error)) from error
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
-        raise Wrong(record, "It is malformed.") from None
+        raise Discrepancy(record, "It is malformed.") from None
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Report:
     signers: set[str] = field(default_factory=set)
     kept: list[int] = field(default_factory=list)  # Checkpoints that came from elsewhere.
     counts: Counter[str] = field(default_factory=Counter)
-    problems: list[Wrong] = field(default_factory=list)
+    problems: list[Discrepancy] = field(default_factory=list)
 
     @property
     def subject(self) -> str:

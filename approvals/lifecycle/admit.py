@@ -9,6 +9,7 @@ from functools import partial
 from django.db.models import Q, QuerySet
 
 from approvals import conf
+from approvals.event_types import GatewayEvent
 from approvals.lifecycle import review, transitions
 from approvals.lifecycle.guard import DETAILS
 from approvals.lifecycle.review import Verdict
@@ -86,7 +87,7 @@ def _issue_permit(locked: LockedPlan, verdict: Verdict) -> None:
     )
     sql.insert(Permit, [permit])
     locked.note(
-        "admitted",
+        GatewayEvent.ADMITTED,
         digest=permit.digest,
         subject=locked.delegation.subject.get_username(),
         delegation=permit.delegation_id,

@@ -14,6 +14,7 @@ from django.db.models import Q, QuerySet
 
 from approvals import actions
 from approvals.authority import approvers
+from approvals.event_types import GatewayEvent
 from approvals.lifecycle import propose, review, transitions
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, NewPlan
@@ -95,7 +96,7 @@ def approve(
             signature=signature,
         )
         locked.note(
-            "approval_given",
+            GatewayEvent.APPROVAL_GIVEN,
             person.get_username(),
             approval=approval.id,
             digest=digest,
@@ -234,7 +235,7 @@ def _no_longer_waiting(plan: Plan) -> Refused:
 def _revoke_all(locked: LockedPlan, approvals: QuerySet[Approval], person: "User") -> None:
     for approval in approvals.filter(revoked_at=None, consumed_at=None):
         Approval.objects.filter(id=approval.id).update(revoked_at=locked.now)
-        locked.note("approval_revoked", person.get_username(), approval=approval.id)
+        locked.note(GatewayEvent.APPROVAL_REVOKED, person.get_username(), approval=approval.id)
 
 
 def _draft_successor(old: Plan, arguments: Mapping[str, Any]) -> propose.Draft:

@@ -10,6 +10,7 @@ from approvals import actions, conf, plans
 from approvals.actions import Action, Reading
 from approvals.authority import delegations
 from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
+from approvals.event_types import GatewayEvent
 from approvals.lifecycle import review, transitions
 from approvals.lifecycle.transitions import NewPlan
 from approvals.models import Agent, Delegation, Plan
@@ -118,7 +119,7 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
     _refuse_duplicate(plan)
     plan.created_at = plan.expires_at = locked.now
     locked.note(
-        "proposed",
+        GatewayEvent.PROPOSED,
         actor,
         action=plan.action,
         version=plan.version,

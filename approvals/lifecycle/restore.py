@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from approvals.authority import locks
+from approvals.event_types import GatewayEvent
 from approvals.lifecycle import admit, review, transitions
 from approvals.models import Permit, Plan
 from approvals.statuses import OPEN
@@ -56,10 +57,10 @@ def _ask_again(plan: Plan, actor: str) -> None:
         plan = locked.plan
         if not plan.open:
             return
-        locked.note("restored", actor, detail=WARNING)
+        locked.note(GatewayEvent.RESTORED, actor, detail=WARNING)
         for approval in plan.approvals.filter(revoked_at=None):
             plan.approvals.filter(id=approval.id).update(revoked_at=locked.now)
-            locked.note("approval_revoked", actor, approval=approval.id)
+            locked.note(GatewayEvent.APPROVAL_REVOKED, actor, approval=approval.id)
         earlier = plan.escalation_detail.removeprefix(WARNING).strip()
         plan.escalation, plan.escalation_detail = REASON, f"{WARNING} {earlier}".strip()
         review.run(locked)

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from approvals import actions
 from approvals.authority import approvers, caps, delegations, quorum
 from approvals.errors import PlanAltered
+from approvals.event_types import GatewayEvent
 from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
 from approvals.models import Approval, Plan
 from approvals.passkeys import trust
@@ -94,7 +95,7 @@ def _record(locked: LockedPlan, verdict: Verdict) -> None:
         plan.due_at = min(time for time in times if time)
     if recorded != (verdict.status, plan.rule, plan.group, plan.quorum, plan.passkey):
         locked.note(
-            verdict.status.value,
+            GatewayEvent(verdict.status),
             revision=plan.revision_id,
             rule=rule and rule.name,
             group=plan.group,

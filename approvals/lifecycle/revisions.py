@@ -3,6 +3,7 @@
 from approvals import actions
 from approvals.authority import locks
 from approvals.authority.policies import active
+from approvals.event_types import GatewayEvent
 from approvals.history import POLICY
 from approvals.lifecycle import transitions
 from approvals.models import Plan, PolicyRevision
@@ -38,7 +39,7 @@ def activate(source: str | bytes, *, author: str, based_on: int | None = None) -
         )
         events.append(
             POLICY,
-            "policy_activated",
+            GatewayEvent.POLICY_ACTIVATED,
             now,
             actor=author,
             revision=revision.number,

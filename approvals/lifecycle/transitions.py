@@ -8,6 +8,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from approvals.authority import caps, delegations, locks, policies
+from approvals.event_types import GatewayEvent
 from approvals.models import Delegation, Plan, PolicyRevision
 from approvals.notifications import notices
 from approvals.policy.parsing import PolicyError
@@ -35,7 +36,7 @@ class PlanContext:
 class LockedPlan(PlanContext):
     """A plan that was read under its locks, and may be changed until the transaction ends."""
 
-    def note(self, event_type: str, actor: str | None = None, /, **data: object) -> None:
+    def note(self, event_type: GatewayEvent, actor: str | None = None, /, **data: object) -> None:
         data = {key: value for key, value in data.items() if value is not None}
         events.append_all([events.Draft(self.plan.stream, event_type, self.now, actor, data)])
 
@@ -44,7 +45,7 @@ class LockedPlan(PlanContext):
 
     def end(self, status: Status, actor: str, reason: str, detail: str, /, **data: object) -> None:
         """End an open plan because a person or its agent asked for that."""
-        self.note(status.value, actor, reason=reason, detail=detail, **data)
+        self.note(GatewayEvent(status), actor, reason=reason, detail=detail, **data)
         self.save(status, reason, detail)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from django.core.exceptions import ImproperlyConfigured
 
 from approvals import history, signing_key
+from approvals.event_types import GatewayEvent
 from approvals.models import Approval, Passkey, Plan
 from approvals.passkeys import address, signatures
 from approvals.passkeys.signatures import BadSignature, Enrolment, Signature, Statement
@@ -21,14 +22,18 @@ from effects.models import Event
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-ENROLLED, REMOVED, RESET = "passkey_enrolled", "passkey_removed", "passkeys_reset"
+_CHANGES = (
+    GatewayEvent.PASSKEY_ENROLLED,
+    GatewayEvent.PASSKEY_REMOVED,
+    GatewayEvent.PASSKEYS_RESET,
+)
 _ENDINGS = (Status.DECLINED, Status.WITHDRAWN, Status.SUPERSEDED, Status.DENIED, Status.EXPIRED)
 
 
 def changes_of(person: "User") -> Iterator[Event]:
     """What has happened to the person's passkeys, newest first."""
     name = person.get_username()
-    found = history.of_person(name).filter(type__in=(ENROLLED, REMOVED, RESET))
+    found = history.of_person(name).filter(type__in=_CHANGES)
     return (event for event in found if event.data.get("person") == name)
 
 
@@ -93,16 +98,21 @@ def verify_approval(approval: Approval, plan: Plan) -> None:
 
     told = list(
         events.history(plan.stream).filter(
-            type__in=("approval_given", "approval_revoked", *_ENDINGS)
+            type__in=(GatewayEvent.APPROVAL_GIVEN, GatewayEvent.APPROVAL_REVOKED, *_ENDINGS)
         )
     )
     # By nonce, because an ECDSA signature can be rewritten into another that also holds.
     nonce = canonical.encode(approval.signature["statement"]["nonce"])
-    given = [each for each in told if each.type == "approval_given" and nonce in each.body]
+    given = [
+        each for each in told if each.type == GatewayEvent.APPROVAL_GIVEN and nonce in each.body
+    ]
     if len(given) != 1 or not _tells_of(given[0], approval):
         raise BadSignature("Its signature belongs to another approval.")
     for event in told:
-        revoked = event.type == "approval_revoked" and event.data.get("approval") == approval.id
+        revoked = (
+            event.type == GatewayEvent.APPROVAL_REVOKED
+            and event.data.get("approval") == approval.id
+        )
         if revoked or event.type in _ENDINGS:
             raise BadSignature("The history shows that it was taken back, or that the plan ended.")
 

@@ -176,7 +176,7 @@ def story(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         "attempts": [(each, narration.OUTCOMES.get(each.outcome)) for each in attempts],
         "receipt": _receipt(operation),
         "page": page,
-        "lines": [(event.sequence, timeline.tell(event)) for event in page],
+        "lines": [(event.sequence, timeline.narrate(event)) for event in page],
         "last": events.history(plan.stream).last(),
         "head": Head.objects.filter(stream=plan.stream).order_by("sequence", "-id").last(),
         "now": seam.now(),

@@ -107,7 +107,7 @@ def page(
 def told(request: HttpRequest, events: QuerySet[Event]) -> dict[str, Any]:
     """The context of `_history.html`."""
     shown = Paginator(events, EVENTS_PER_PAGE).get_page(request.GET.get("page"))
-    return {"page": shown, "history": [history.tell(event) for event in shown]}
+    return {"page": shown, "history": [history.describe(event) for event in shown]}
 
 
 def _show(form: Form, error: InvalidInput) -> None:

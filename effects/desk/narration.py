@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from effects.events import LedgerEvent
 from effects.models import Event, Pause
 
 Data = Mapping[str, Any]
@@ -75,8 +76,10 @@ def _line(event: Event) -> Line:
     data, actor = event.data, event.actor
     if teller := NARRATORS.get(event.type):
         tone, sentence = teller(data, actor or "Counterfoil")
-        routine = event.type in ("reconciling", "asking")
-        routine |= event.type in ("outcome_unknown", "prepared") and set(data) <= {"reason"}
+        routine = event.type in (LedgerEvent.RECONCILING, LedgerEvent.ASKING)
+        routine |= event.type in (LedgerEvent.OUTCOME_UNKNOWN, LedgerEvent.PREPARED) and set(
+            data
+        ) <= {"reason"}
         return Line(event.at, tone, sentence, _detail(event.type, data), routine)
     sentence = _words(event.type).capitalize() + (f", by {actor}." if actor else ".")
     return Line(event.at, "neutral", sentence, _first_text(data, "detail", "reason", "note"))
@@ -110,11 +113,11 @@ def _first_text(data: Data, *keys: str) -> str:
 
 
 def _detail(event_type: str, data: Data) -> str:
-    if data.get("by") == "operator" or event_type == "retry_authorised":
+    if data.get("by") == "operator" or event_type == LedgerEvent.RETRY_AUTHORISED:
         statement = data.get("evidence", data)
         stopped = " Stated that every sender had stopped." if statement["sender_stopped"] else ""
         return f"“{statement['reason']}” Evidence: {statement['evidence_reference']}.{stopped}"
-    if event_type == "imported_event":
+    if event_type == LedgerEvent.IMPORTED_EVENT:
         inner = data["data"] if isinstance(data["data"], dict) else {}
         evidence = inner.get("evidence")
         data = {**inner, **evidence} if isinstance(evidence, dict) else inner
@@ -188,38 +191,47 @@ def _check_requested(data: Data, actor: str) -> Sentence:
 
 
 NARRATORS: Mapping[str, Callable[[Data, str], Sentence]] = {
-    "prepared": _prepared,
-    "dispatched": _dispatched,
-    "outcome_unknown": _unknown,
-    "reconciling": _asking,
-    "asking": _asking,
-    "probed": _answered("probed the provider"),
-    "fenced": _answered("asked the provider to refuse the key for good"),
-    "confirmed": _final("good", "confirmed", "Applied"),
-    "rejected": _final("stop", "rejected", "Not applied"),
-    "check_requested": _check_requested,
-    "quarantined": lambda data, _: ("bad", f"Quarantined for an operator. {_why(data)}".strip()),
-    "waiting": lambda data, _: ("wait", f"Waiting. {_why(data)}".strip()),
-    "late_outcome": lambda data, _: ("warn", f"Late news. {_ended(data)}"),
-    "sender_dead": lambda data, _: (
+    LedgerEvent.PREPARED: _prepared,
+    LedgerEvent.DISPATCHED: _dispatched,
+    LedgerEvent.OUTCOME_UNKNOWN: _unknown,
+    LedgerEvent.RECONCILING: _asking,
+    LedgerEvent.ASKING: _asking,
+    LedgerEvent.PROBED: _answered("probed the provider"),
+    LedgerEvent.FENCED: _answered("asked the provider to refuse the key for good"),
+    LedgerEvent.CONFIRMED: _final("good", "confirmed", "Applied"),
+    LedgerEvent.REJECTED: _final("stop", "rejected", "Not applied"),
+    LedgerEvent.CHECK_REQUESTED: _check_requested,
+    LedgerEvent.QUARANTINED: lambda data, _: (
+        "bad",
+        f"Quarantined for an operator. {_why(data)}".strip(),
+    ),
+    LedgerEvent.WAITING: lambda data, _: ("wait", f"Waiting. {_why(data)}".strip()),
+    LedgerEvent.LATE_OUTCOME: lambda data, _: ("warn", f"Late news. {_ended(data)}"),
+    LedgerEvent.SENDER_DEAD: lambda data, _: (
         "neutral",
         f"The process that made attempt {data['attempt']} has ended, so it can send no more.",
     ),
-    "authority_refused": lambda data, _: ("stop", "It has no authority to be sent."),
-    "retry_authorised": lambda data, actor: ("info", f"{actor} authorised a retry."),
-    "incident_raised": lambda data, _: ("bad", f"Incident: {_words(data['kind'])}."),
-    "incident_acknowledged": lambda data, actor: (
+    LedgerEvent.AUTHORITY_REFUSED: lambda data, _: ("stop", "It has no authority to be sent."),
+    LedgerEvent.RETRY_AUTHORISED: lambda data, actor: ("info", f"{actor} authorised a retry."),
+    LedgerEvent.INCIDENT_RAISED: lambda data, _: ("bad", f"Incident: {_words(data['kind'])}."),
+    LedgerEvent.INCIDENT_ACKNOWLEDGED: lambda data, actor: (
         "neutral",
         f"{actor} acknowledged the incident ({_words(data['kind'])}).",
     ),
-    "may_have_been_sent": lambda data, _: (
+    LedgerEvent.MAY_HAVE_BEEN_SENT: lambda data, _: (
         "warn",
         f"A restore lost the history after {data['since']}. Attempt {data['attempt']} stands for "
         "whatever may have been sent since.",
     ),
-    "arguments_supplied": lambda data, _: ("neutral", "A caller brought matching arguments."),
-    "imported_event": lambda data, _: ("neutral", f"In the old ledger: {_words(data['type'])}."),
-    "imported": lambda data, actor: (
+    LedgerEvent.ARGUMENTS_SUPPLIED: lambda data, _: (
+        "neutral",
+        "A caller brought matching arguments.",
+    ),
+    LedgerEvent.IMPORTED_EVENT: lambda data, _: (
+        "neutral",
+        f"In the old ledger: {_words(data['type'])}.",
+    ),
+    LedgerEvent.IMPORTED: lambda data, actor: (
         "info",
         f"{actor} imported it from {data['source']}, as {_words(data['status'])}.",
     ),

@@ -9,6 +9,7 @@ from dataclasses import replace
 from effects import canonical, events, redaction, registry
 from effects.contracts import EffectContract, ProbeStatus, check_name
 from effects.desk import narration
+from effects.events import LedgerEvent
 from effects.ledger import resolutions
 from effects.ledger.resolutions import Statement, Verdict
 from effects.ledger.values import Answer, CallKind, Claim, Report, is_intact
@@ -78,7 +79,7 @@ def why_no_probe(operation: Operation) -> str | None:
 def what_was_asked(operation: Operation, *, after: int) -> str:
     """What the provider has answered since the event numbered `after`, or why it was not asked."""
     history = events.history(events.stream_of(operation.id))
-    answers = history.filter(sequence__gt=after, type__in=["probed", "fenced"])
+    answers = history.filter(sequence__gt=after, type__in=[LedgerEvent.PROBED, LedgerEvent.FENCED])
     told = [f"{line.sentence} {line.detail}".strip() for line in map(narration.narrate, answers)]
     if why := why_no_probe(operation):
         told.insert(0, f"No probe could be made: {why}.")

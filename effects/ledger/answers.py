@@ -2,6 +2,7 @@
 
 from effects.contracts import EffectContract, ProbeStatus
 from effects.contracts import EffectStatus as Status
+from effects.events import LedgerEvent
 from effects.ledger import claims, incidents, pauses
 from effects.ledger.transaction import LockedOperation, event_data, ledger_transaction
 from effects.ledger.values import Answer, CallKind, Claim, Step
@@ -46,7 +47,7 @@ def note(
     actor: str | None = None,
 ) -> None:
     locked.note(
-        "fenced" if claim.kind is CallKind.FENCE else "probed",
+        LedgerEvent.FENCED if claim.kind is CallKind.FENCE else LedgerEvent.PROBED,
         actor=actor,
         answer=answer.status.value,
         attempt=claim.attempt,

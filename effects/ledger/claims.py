@@ -10,6 +10,7 @@ from django.db import InterfaceError, OperationalError, transaction
 from effects import events, recovery, redaction, registry, seam, sql
 from effects.contracts import AttemptOutcome
 from effects.contracts import EffectStatus as Status
+from effects.events import LedgerEvent
 from effects.ledger import incidents, pauses, restores
 from effects.ledger.transaction import LockedOperation, ledger_transaction, past_attempts
 from effects.ledger.values import CallKind, Claim, Report, Request, Step, is_intact
@@ -177,7 +178,7 @@ def proceed(
     )
     decision, refusal = recovery.decide(situation), None
     if decision.next is Next.SEND and (refusal := guard_refusal(locked, registration.guard)):
-        locked.note("authority_refused", error=refusal)
+        locked.note(LedgerEvent.AUTHORITY_REFUSED, error=refusal)
         decision = recovery.decide(replace(situation, authorised=False))
 
     if decision.row in (Row.REFUSED, Row.PROVED_ABSENT):
@@ -267,7 +268,7 @@ def _claim_question(locked: LockedOperation, kind: CallKind, lease_seconds: floa
     if locked.operation.status == Status.OUTCOME_UNKNOWN:
         locked.move(Status.RECONCILING, errand=kind.value)
     else:
-        locked.note("asking", errand=kind.value)
+        locked.note(LedgerEvent.ASKING, errand=kind.value)
     return locked.lease(kind, lease_seconds)
 
 
@@ -288,7 +289,7 @@ def _wait_or_quarantine(
         if status != operation.status:
             locked.move(status, reason=reason)
         elif reason != operation.reason:
-            locked.note("waiting", reason=reason)
+            locked.note(LedgerEvent.WAITING, reason=reason)
         operation.reason = reason
 
     given_up = locked.quarantined or decision.row in (Row.DEADLINE_PASSED, Row.CANNOT_SETTLE)

@@ -15,6 +15,7 @@ from effects import canonical, events, redaction, seam, sql
 from effects.contracts import FINAL, MAX_IMPORTED_ATTEMPTS, UNCERTAIN, AttemptOutcome, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import Refused
+from effects.events import LedgerEvent
 from effects.models import Attempt, Operation
 
 SOURCE = "production-agent-systems"
@@ -118,7 +119,7 @@ def _not_yet_here(old: Sequence[OldOperation]) -> list[OldOperation]:
     same = {
         stream
         for stream, event_type, body in found
-        if event_type == "imported"
+        if event_type == LedgerEvent.IMPORTED
         and json.loads(body)["data"]["record"] == by_stream[stream].digest()
     }
     if clashes := sorted(by_stream[stream].operation_id for stream in taken - same):
@@ -192,7 +193,7 @@ def _history(old: OldOperation, operation: Operation, actor: str) -> list[events
     drafts = [
         events.Draft(
             stream,
-            "imported_event",
+            LedgerEvent.IMPORTED_EVENT,
             each.timestamp,
             None,
             {"type": each.event_type, "sequence": each.sequence, "data": each.data_json},
@@ -211,4 +212,7 @@ def _history(old: OldOperation, operation: Operation, actor: str) -> list[events
         "provider_key": operation.provider_key,
         "output": operation.output_value,
     }
-    return [*drafts, events.Draft(stream, "imported", operation.updated_at, actor, arrival)]
+    return [
+        *drafts,
+        events.Draft(stream, LedgerEvent.IMPORTED, operation.updated_at, actor, arrival),
+    ]

@@ -6,6 +6,7 @@ from datetime import datetime
 from effects import events, seam
 from effects.contracts import check_name
 from effects.errors import NotFound, Refused
+from effects.events import LedgerEvent
 from effects.host import log_context
 from effects.ledger import values
 from effects.ledger.transaction import LockedOperation
@@ -19,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 def raise_on(locked: LockedOperation, kind: str, detail: str) -> None:
     if _is_new(locked.operation.id, kind, detail, locked.now):
-        locked.note("incident_raised", kind=kind, detail=detail)
+        locked.note(LedgerEvent.INCIDENT_RAISED, kind=kind, detail=detail)
 
 
 def raise_incident(operation_id: str, kind: str, detail: str) -> None:
@@ -29,7 +30,7 @@ def raise_incident(operation_id: str, kind: str, detail: str) -> None:
         seam.lock([stream])
         now = seam.now()
         if _is_new(operation_id, kind, detail, now):
-            events.append(stream, "incident_raised", now, kind=kind, detail=detail)
+            events.append(stream, LedgerEvent.INCIDENT_RAISED, now, kind=kind, detail=detail)
 
 
 def acknowledge(incident_id: int, *, actor: str, note: str = "") -> Incident:
@@ -47,7 +48,12 @@ def acknowledge(incident_id: int, *, actor: str, note: str = "") -> Incident:
         incident.acknowledged_by, incident.note = actor, note
         incident.save()
         events.append(
-            stream, "incident_acknowledged", now, actor=actor, kind=incident.kind, note=note
+            stream,
+            LedgerEvent.INCIDENT_ACKNOWLEDGED,
+            now,
+            actor=actor,
+            kind=incident.kind,
+            note=note,
         )
     return incident
 

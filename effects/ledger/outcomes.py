@@ -5,6 +5,7 @@ from typing import Any
 
 from effects.contracts import NEVER_LEFT, AttemptOutcome, EffectContract
 from effects.contracts import EffectStatus as Status
+from effects.events import LedgerEvent
 from effects.ledger import incidents
 from effects.ledger.transaction import LockedOperation, event_data, ledger_transaction
 from effects.ledger.values import Claim, Outcome
@@ -32,7 +33,7 @@ def _record(
     details: dict[str, Any] = {"attempt": attempt.number, "outcome": attempt.outcome}
 
     if operation.final:
-        locked.note("late_outcome", **details, **event_data(outcome))
+        locked.note(LedgerEvent.LATE_OUTCOME, **details, **event_data(outcome))
         _look_for_contradiction(locked, contract, attempt, outcome)
         return
 
@@ -64,12 +65,12 @@ def _leave_open(
     locked.apply_retry_after(outcome)
     details |= event_data(outcome)
     if operation.lease_token not in (None, claim.token):
-        locked.note("late_outcome", **details)  # The present holder will weigh it.
+        locked.note(LedgerEvent.LATE_OUTCOME, **details)  # The present holder will weigh it.
         return
     operation.error = outcome.error
     status = Status.OUTCOME_UNKNOWN if locked.in_doubt else Status.PREPARED
     if locked.quarantined or status == operation.status:
-        locked.note("late_outcome", **details)
+        locked.note(LedgerEvent.LATE_OUTCOME, **details)
     else:
         locked.move(status, **details)
     # Twice running, it may be a lease too short to send under, and trying at once would spin.

@@ -5,6 +5,7 @@ from django.db.models import Q
 from effects import events, registry, seam, sql
 from effects.contracts import check_name
 from effects.errors import NotFound
+from effects.events import LedgerEvent
 from effects.host import wakeups
 from effects.ledger import values
 from effects.models import Operation, Pause
@@ -24,7 +25,9 @@ def pause(contract_name: str = Pause.EVERYTHING, *, actor: str, reason: str = ""
             contract_name=contract_name, defaults={"actor": actor, "reason": reason, "since": now}
         )
         if created:
-            events.append(STREAM, "paused", now, actor=actor, contract=contract_name, reason=reason)
+            events.append(
+                STREAM, LedgerEvent.PAUSED, now, actor=actor, contract=contract_name, reason=reason
+            )
     return created
 
 
@@ -36,7 +39,9 @@ def resume(contract_name: str = Pause.EVERYTHING, *, actor: str) -> bool:
         seam.lock([STREAM])
         lifted, _ = Pause.objects.filter(contract_name=contract_name).delete()
         if lifted:
-            events.append(STREAM, "resumed", seam.now(), actor=actor, contract=contract_name)
+            events.append(
+                STREAM, LedgerEvent.RESUMED, seam.now(), actor=actor, contract=contract_name
+            )
             wakeups.notify(wakeups.WORK)
     return bool(lifted)
 

@@ -9,6 +9,7 @@ from effects import canonical, registry
 from effects.contracts import UNCERTAIN, EffectContract, ProbeStatus, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import InvalidInput, Refused
+from effects.events import LedgerEvent
 from effects.host import wakeups
 from effects.ledger import answers, claims, values
 from effects.ledger.transaction import LockedOperation, ledger_transaction
@@ -77,7 +78,7 @@ def resolve(
         if statement and not refusal:
             refusal = _apply(locked, question, contract, findings, verdict, statement, report)
         elif not (refusal or locked.operation.lease_token):
-            locked.note("check_requested", actor=actor)
+            locked.note(LedgerEvent.CHECK_REQUESTED, actor=actor)
             _hand_to_the_worker(locked)
         wakeups.notify(wakeups.WORK)
     # Raised after the commit, so that what the provider answered is kept.
@@ -202,7 +203,7 @@ def _authorise_retry(
     settle_within_seconds = (contract or EffectContract).settle_within_seconds
     operation.settle_by = locked.now + timedelta(seconds=settle_within_seconds)
     locked.note(
-        "retry_authorised",
+        LedgerEvent.RETRY_AUTHORISED,
         actor=statement.actor,
         reason=statement.reason,
         evidence_reference=statement.evidence_reference,

@@ -9,6 +9,7 @@ from effects import events, registry, seam, sql
 from effects.contracts import FINAL, AttemptOutcome, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.errors import InvalidInput
+from effects.events import LedgerEvent
 from effects.ledger import pauses
 from effects.ledger.transaction import LockedOperation, ledger_transaction
 from effects.ledger.values import Request
@@ -39,7 +40,7 @@ def record_restore(gap: Gap, *, doubt_seconds: int, actor: str) -> int:
                 raise InvalidInput(f"The backup's time, {taken_at}, is in the future.")
             events.append(
                 STREAM,
-                "restored",
+                LedgerEvent.RESTORED,
                 batch.now,
                 actor=actor,
                 backup_taken_at=gap.since,
@@ -78,7 +79,7 @@ def put_in_doubt(locked: LockedOperation, gap: Gap, contract: EffectContract | N
         for attempt in locked.attempts:
             attempt.stopped_at = attempt.stopped_at or locked.now
     locked.note(
-        "may_have_been_sent",
+        LedgerEvent.MAY_HAVE_BEEN_SENT,
         attempt=operation.attempt_count,
         sender=SENDER,
         since=gap.since,

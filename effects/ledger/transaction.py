@@ -11,6 +11,7 @@ from effects import canonical, events, recovery, registry, seam, sql
 from effects.contracts import MOVES, UNCERTAIN, AttemptOutcome, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.errors import NotFound
+from effects.events import LedgerEvent
 from effects.host import log_context
 from effects.ledger.values import CallKind, Claim, Report, Request
 from effects.models import Attempt, Operation
@@ -48,7 +49,7 @@ class LockedOperation:
         attempts = past_attempts(self.attempts)
         return recovery.Situation(contract=contract, attempts=attempts, now=self.now).key_lives()
 
-    def note(self, event_type: str, /, *, actor: str | None = None, **data: Any) -> None:
+    def note(self, event_type: LedgerEvent, /, *, actor: str | None = None, **data: Any) -> None:
         self.operation.updated_at = self.now
         stream = events.stream_of(self.operation.id)
         data = {key: value for key, value in data.items() if value is not None}
@@ -64,7 +65,7 @@ class LockedOperation:
             operation.uncertain_since = operation.uncertain_since or self.now
         elif status is not Status.DISPATCHED:
             operation.uncertain_since = None
-        self.note(status.value, actor=actor, **data)
+        self.note(LedgerEvent(status), actor=actor, **data)
 
     def lease(self, kind: CallKind, lease_seconds: float) -> Claim:
         operation = self.operation
@@ -107,7 +108,7 @@ class LockedOperation:
         for attempt in self.attempts:
             if attempt.stopped_at is None and seam.world.is_dead(attempt.sender):
                 attempt.stopped_at = self.now
-                self.note("sender_dead", attempt=attempt.number)
+                self.note(LedgerEvent.SENDER_DEAD, attempt=attempt.number)
 
     def postpone(self) -> None:
         """Come back after the back-off: at the deadline if that is sooner, never too early."""
@@ -178,7 +179,7 @@ class Transaction:
             request.check_same(locked.operation)
             if locked.operation.arguments is None:
                 locked.operation.arguments, locked.operation.guard = request.arguments, guard
-                locked.note("arguments_supplied", guard=guard)
+                locked.note(LedgerEvent.ARGUMENTS_SUPPLIED, guard=guard)
             return locked
         contract = request.contract
         operation = Operation(
@@ -196,7 +197,7 @@ class Transaction:
         )
         locked = self.operations[operation.id] = LockedOperation(operation, self.now, is_new=True)
         locked.note(
-            "prepared",
+            LedgerEvent.PREPARED,
             contract=contract.name,
             version=contract.version,
             fingerprint=operation.fingerprint,

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from approvals import signing_key
 from approvals.audit import bundles, checkpoints, verification
-from approvals.audit.checkpoint_checks import Kept
+from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.audit.records import Scope
 from approvals.audit.report import Report
 from effects import interface
@@ -190,9 +190,9 @@ def _key(given: str) -> str:
     return text.lower()
 
 
-def _kept(path: Path) -> Kept:
+def _kept(path: Path) -> SavedCheckpoint:
     try:
-        return Kept.read(_small_file(path))
+        return SavedCheckpoint.read(_small_file(path))
     except InvalidInput as error:
         raise InvalidInput(error.message, str(path)) from None
 

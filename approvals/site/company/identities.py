@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from approvals.administration import changes, people
 from approvals.administration.changes import Actor
 from approvals.authority import locks
+from approvals.event_types import GatewayEvent
 from approvals.models import CompanyIdentity
 from approvals.site.company.configuration import Provider
 from effects import seam
@@ -57,7 +58,7 @@ def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
         CompanyIdentity.objects.update_or_create(
             person=person, defaults={"issuer": issuer, "subject": subject}
         )
-        change.note("company_identity_linked", issuer=issuer, subject=subject)
+        change.note(GatewayEvent.COMPANY_IDENTITY_LINKED, issuer=issuer, subject=subject)
 
 
 def _known(issuer: str, subject: str) -> "User | None":

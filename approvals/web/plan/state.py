@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class PlanState:
     plan: Plan
     person: "User"
     now: datetime
@@ -81,11 +81,11 @@ class Outlook:
         return f"It is no longer waiting: it is {self.status.replace('_', ' ')}."
 
 
-def of(plan: Plan, person: "User", now: datetime) -> Outlook:
+def of(plan: Plan, person: "User", now: datetime) -> PlanState:
     altered = alteration(plan)
     if not plan.open:
         verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
-        return Outlook(plan, person, now, verdict, Policy(), altered)
+        return PlanState(plan, person, now, verdict, Policy(), altered)
     context = transitions.unlocked(plan, now)
     verdict = review.judge(context)
     refusal, may_decline = "", False
@@ -97,7 +97,7 @@ def of(plan: Plan, person: "User", now: datetime) -> Outlook:
             approvers.free_seat(person, seats, verdict.approvals)
         except Refused as error:
             refusal = error.message
-    return Outlook(plan, person, now, verdict, context.policy, altered, refusal, may_decline)
+    return PlanState(plan, person, now, verdict, context.policy, altered, refusal, may_decline)
 
 
 def alteration(plan: Plan) -> str:

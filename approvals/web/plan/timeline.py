@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from approvals.event_types import GatewayEvent
 from approvals.models import Plan
 from effects import events
 from effects.desk import narration
@@ -13,7 +14,7 @@ from effects.models import Event
 # An operation that is probed for months has a long middle. The admin has all of it.
 SHOWN_AT_EACH_END = 40
 
-Told = tuple[str, str, str]  # A tone, a sentence, and a detail.
+Narration = tuple[str, str, str]  # A tone, a sentence, and a detail.
 
 
 @dataclass(frozen=True)
@@ -27,42 +28,42 @@ def of(plan: Plan) -> Timeline:
     first = list(history[:SHOWN_AT_EACH_END])
     rest = history.filter(sequence__gt=SHOWN_AT_EACH_END).reverse()
     last = list(rest[:SHOWN_AT_EACH_END])[::-1] if len(first) == SHOWN_AT_EACH_END else []
-    lines = [line for line in map(tell, first + last) if not line.routine]
+    lines = [line for line in map(narrate, first + last) if not line.routine]
     return Timeline(lines, last[0].sequence - SHOWN_AT_EACH_END - 1 if last else 0)
 
 
-def tell(event: Event) -> Line:
-    if teller := _TELLERS.get(event.type):
+def narrate(event: Event) -> Line:
+    if teller := NARRATORS.get(event.type):
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged event.
             return Line(event.at, *teller(event.data, event.actor or "Counterfoil"))
     return narration.narrate(event)
 
 
-def _proposed(data: Data, actor: str) -> Told:
+def _proposed(data: Data, actor: str) -> Narration:
     if predecessor := data.get("predecessor"):
         return "info", f"{actor} made this plan by amending {predecessor}.", ""
     return "info", f"{data['agent']} proposed it, acting for {data['subject']}.", ""
 
 
-def _approval_given(data: Data, actor: str) -> Told:
+def _approval_given(data: Data, actor: str) -> Narration:
     return "good", f"{actor} approved it{_manner(data)}.", _quote(data.get("reason"))
 
 
-def _declined(data: Data, actor: str) -> Told:
+def _declined(data: Data, actor: str) -> Narration:
     reason = data["detail"].removeprefix(f"Declined by {actor}: ")
     return "stop", f"{actor} declined it{_manner(data)}.", _quote(reason)
 
 
-def _superseded(data: Data, actor: str) -> Told:
+def _superseded(data: Data, actor: str) -> Narration:
     sentence = f"{actor} amended it. {data['successor']} takes its place."
     return "neutral", sentence, _quote(data.get("why"))
 
 
-def _admitted(data: Data, actor: str) -> Told:
+def _admitted(data: Data, actor: str) -> Narration:
     return "info", f"Authority checked once more, under policy revision {data['revision']}.", ""
 
 
-def _judged(tone: str, sentence: str) -> Callable[[Data, str], Told]:
+def _judged(tone: str, sentence: str) -> Callable[[Data, str], Narration]:
     return lambda data, _: (tone, sentence, data.get("detail", ""))
 
 
@@ -75,16 +76,25 @@ def _quote(words: str | None) -> str:
     return f"“{words}”" if words else ""
 
 
-_TELLERS: Mapping[str, Callable[[Data, str], Told]] = {
-    "proposed": _proposed,
-    "awaiting_approval": _judged("wait", "Waiting for approval."),
-    "approval_given": _approval_given,
-    "approval_revoked": lambda _, actor: ("neutral", f"{actor} took an approval back.", ""),
-    "approved": _judged("info", "Cleared to be sent."),
-    "admitted": _admitted,
-    "declined": _declined,
-    "superseded": _superseded,
-    "denied": _judged("stop", "Denied."),
-    "expired": _judged("neutral", "Expired."),
-    "withdrawn": lambda *_: ("neutral", "The agent withdrew it.", ""),
+NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
+    GatewayEvent.PROPOSED: _proposed,
+    GatewayEvent.AWAITING_APPROVAL: _judged("wait", "Waiting for approval."),
+    GatewayEvent.APPROVAL_GIVEN: _approval_given,
+    GatewayEvent.APPROVAL_REVOKED: lambda _, actor: (
+        "neutral",
+        f"{actor} took an approval back.",
+        "",
+    ),
+    GatewayEvent.APPROVED: _judged("info", "Cleared to be sent."),
+    GatewayEvent.ADMITTED: _admitted,
+    GatewayEvent.DECLINED: _declined,
+    GatewayEvent.SUPERSEDED: _superseded,
+    GatewayEvent.RESTORED: lambda data, actor: (
+        "neutral",
+        f"Restored, by {actor}.",
+        data["detail"],
+    ),
+    GatewayEvent.DENIED: _judged("stop", "Denied."),
+    GatewayEvent.EXPIRED: _judged("neutral", "Expired."),
+    GatewayEvent.WITHDRAWN: lambda *_: ("neutral", "The agent withdrew it.", ""),
 }

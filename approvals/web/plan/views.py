@@ -22,7 +22,7 @@ from approvals.web.plan import destination_check, timeline, warnings
 from approvals.web.plan import fields as exhibit
 from approvals.web.plan import state as outlook
 from approvals.web.plan.forms import DecisionForm
-from approvals.web.plan.state import Outlook
+from approvals.web.plan.state import PlanState
 from effects import canonical, events, interface, seam
 from effects.errors import InvalidInput, Refused
 from effects.models import Operation
@@ -126,7 +126,7 @@ def page(
     if problem:  # Show what the refusal found, not what was read before it.
         plan = Plan.objects.get(id=plan.id)
     context = _live_parts(request, plan, person, _version(plan))
-    view: Outlook = context["view"]
+    view: PlanState = context["view"]
     seats = approvers.seats(person, view.now)
     context |= {
         "form": form or DecisionForm(),
@@ -233,7 +233,7 @@ def _recorded(text: str | None, known: dict[str, Any]) -> list[exhibit.Row]:
     return exhibit.rows({each.name: each.after for each in news if each.name in fields})
 
 
-def _contents(view: Outlook) -> dict[str, Any]:
+def _contents(view: PlanState) -> dict[str, Any]:
     """Every field of the stored bytes, whether or not this version of Counterfoil knows it."""
     plan, money = view.plan, view.action.money if view.action else None
     stored = json.loads(plan.canonical)
@@ -253,7 +253,7 @@ def _contents(view: Outlook) -> dict[str, Any]:
     return context
 
 
-def _checks(view: Outlook) -> dict[str, Any]:
+def _checks(view: PlanState) -> dict[str, Any]:
     plan = view.plan
     stale = destination_check.check([plan], destination_check.GLANCE_SECONDS)[plan.id]
     return {

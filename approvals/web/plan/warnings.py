@@ -13,7 +13,7 @@ from approvals.errors import PlanAltered
 from approvals.models import Plan
 from approvals.statuses import IN_DOUBT, OPEN, Status
 from approvals.web.plan import fields, state
-from approvals.web.plan.state import Outlook
+from approvals.web.plan.state import PlanState
 from effects.money import format_money
 from effects.text import counted, visible
 
@@ -57,7 +57,7 @@ class Concern:
         return f"{'look_alike_sent' if sent else self.code}:{self.other.id}"
 
 
-def of_one(view: Outlook) -> list[Concern]:
+def of_one(view: PlanState) -> list[Concern]:
     """The warnings of a plan that has just been judged afresh."""
     plan, escalation = view.plan, view.verdict.escalation
     concerns = _gather([plan], view.now, {plan.id: escalation})[plan.id]

@@ -70,7 +70,7 @@ def test_each_change_is_one_event_and_no_change_is_none():
     actor, person = admin(), admin("second")
     for change in ("email", "email", "roles", "roles", "password", "activity", "activity"):
         CHANGES[change](person, actor)
-    told = [history.tell(event) for event in history.of_person("second")]
+    told = [history.describe(event) for event in history.of_person("second")]
     assert [(each.title, each.actor) for each in told] == [
         ("Deactivated", "admin"),
         ("Password changed", "admin"),

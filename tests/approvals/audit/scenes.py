@@ -10,7 +10,7 @@ from django.db import connection, transaction
 from approvals import signing_key
 from approvals.administration import agents, stand_ins
 from approvals.audit import bundles, checkpoints, verification
-from approvals.audit.checkpoint_checks import Kept
+from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.audit.records import Scope
 from approvals.lifecycle import decide, propose
 from effects import EffectContract, EffectExecutor, canonical, seam, triggers
@@ -71,7 +71,7 @@ class History:
 
 
 def keep(checkpoint):
-    return Kept.read(json.dumps(checkpoint.signed))
+    return SavedCheckpoint.read(json.dumps(checkpoint.signed))
 
 
 def export(**scope):

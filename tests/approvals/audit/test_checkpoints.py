@@ -5,7 +5,7 @@ import pytest
 from django.db import connection
 
 from approvals.audit import checkpoints, verification
-from approvals.audit.checkpoint_checks import Kept
+from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.models import Checkpoint, Head, Message
 from effects import events, seam
 from effects.errors import InvalidInput
@@ -108,11 +108,11 @@ def test_the_webhooks_body_serves_as_a_kept_checkpoint(settings):
     checkpoints.make()
     body = Message.objects.get(event_type="audit.checkpoint").body
 
-    assert verification.of_database(kept=[Kept.read(body)]).kept == [1]
+    assert verification.of_database(kept=[SavedCheckpoint.read(body)]).kept == [1]
     with pytest.raises(InvalidInput, match="signature does not hold"):
-        Kept.read(body.replace("null", "1"))
+        SavedCheckpoint.read(body.replace("null", "1"))
     with pytest.raises(InvalidInput, match="not a checkpoint"):
-        Kept.read(json.dumps([body]))
+        SavedCheckpoint.read(json.dumps([body]))
 
 
 def test_after_a_change_of_key_the_old_one_must_be_named(settings, caplog):

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from approvals import signing_key
 from approvals.audit import search
-from approvals.audit.checkpoint_checks import Kept
+from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.models import Plan
 from approvals.urls import urlpatterns
 from effects import seam
@@ -172,7 +172,7 @@ def test_the_story_of_a_tampered_operation_still_opens_and_says_so(history, audi
 
 def test_the_key_checkpoint_and_bundles_from_the_pages_verify_together(history, auditor):
     assert signing_key.public_key() in auditor.get("/audit/evidence/").text
-    kept = Kept.read(body(auditor.get("/audit/evidence/checkpoint-2.json")).decode())
+    kept = SavedCheckpoint.read(body(auditor.get("/audit/evidence/checkpoint-2.json")).decode())
     for url in ("/audit/evidence/?download=bundle", f"{STORY}bundle"):
         report = verify_bundle(body(auditor.get(url)), kept=[kept])
         assert (problems(report), report.kept) == ([], [2])
