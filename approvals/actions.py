@@ -37,7 +37,7 @@ class Reading:
 
     expected: Mapping[str, Any] = field(default_factory=dict)
     facts: Mapping[str, Any] = field(default_factory=dict)
-    # Where the destination's guarantees vary: the registered version that fits them now.
+    # If the destination's guarantees can change, the registered version that fits them now.
     version: str | None = None
 
 
@@ -75,11 +75,11 @@ class Action:
     read_only: bool = False
 
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema of the arguments."""
+        """Return the JSON Schema of the arguments."""
         return {**self.Arguments.model_json_schema(), "additionalProperties": False}
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments with their defaults, or `InvalidInput` naming the field."""
+        """Return the arguments with their defaults, or raise `InvalidInput` naming the field."""
         return validated(self.Arguments, arguments)
 
     def read(self, arguments: Mapping[str, Any]) -> Reading:
@@ -87,7 +87,7 @@ class Action:
         return Reading()
 
     def describe(self, plan: PlanDocument) -> str:
-        """What will happen, in one line. Use the plan alone: this runs for every row of a list."""
+        """Say in one line what will happen. Read only the plan: this runs for every list row."""
         words = [self.label]
         if amount := self.amount_of(plan.arguments):
             words.append(f"of {format_money(*amount)}")
@@ -210,7 +210,7 @@ def find(name: str, version: str) -> Action | None:
 
 
 def summary(plan: PlanDocument) -> str:
-    """The action's own words for a plan; failing that, its name. Untrusted text."""
+    """Describe a plan in its action's words, or else by its name. The text is untrusted."""
     action = find(plan.action, plan.version)
     try:
         return str(action.describe(plan)) if action else plan.action
@@ -243,7 +243,7 @@ def _check_definition(action: Action) -> None:
 
 
 def _check_spelling(action: Action) -> None:
-    """A misspelt `business_key` or `postcondition` would silently drop its protection."""
+    """Refuse a misspelt `business_key` or `postcondition`, which would protect nothing."""
     known = {*vars(Action), *_PARAMETERS}
     for name in sorted(vars(type(action)).keys() - known):
         if close := difflib.get_close_matches(name, known, n=1, cutoff=0.88):
@@ -253,7 +253,7 @@ def _check_spelling(action: Action) -> None:
 
 
 def _check_methods(action: Action) -> None:
-    """Found at the call, a wrong signature would look like a send whose outcome is unknown."""
+    """Refuse a wrong signature now. At the call, it would look like an unknown outcome."""
     for name, parameters in _PARAMETERS.items():
         if (method := getattr(action, name, None)) is None:
             continue

@@ -1,4 +1,4 @@
-"""Refusals of proposals. Like all refusals, each has a stable code."""
+"""The errors that refuse a proposal. Each has a stable code."""
 
 from effects.errors import CounterfoilError
 

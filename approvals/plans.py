@@ -1,4 +1,4 @@
-"""The plan: every input of a write, frozen into canonical bytes. Pure."""
+"""Freeze every input of a write into a plan's canonical bytes, and read them back. Pure."""
 
 import json
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The life of a plan, as agents and people see it."""
+"""The statuses of a plan, and the legal moves between them."""
 
 from collections.abc import Mapping
 from enum import StrEnum

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
 
-Seats = Mapping[Any, set[str]]  # As `seats` gives them.
+Seats = Mapping[Any, set[str]]  # The groups of each approver, by primary key.
 # What the amendments of one proposal share: their ID up to the tilde. Empty for any other plan.
 _LINEAGE = Left("id", StrIndex("id", Value("~")))
 
@@ -33,9 +33,9 @@ def stand_ins(now: datetime) -> QuerySet[StandIn]:
 
 
 def seats(person: "User", now: datetime) -> Seats:
-    """The approvers whose authority this person holds now, their own first, with their groups.
+    """Find the seats that this person holds now, their own first.
 
-    Read afresh, since a role can be lost while a page is open.
+    They are read each time, since a role can be lost while a page is open.
     """
     people = get_user_model()._default_manager.filter(is_active=True)
     if not people.filter(pk=person.pk).exists():
@@ -48,12 +48,12 @@ def seats(person: "User", now: datetime) -> Seats:
 
 
 def may_read(person: "User", plan: Plan | None, now: datetime) -> bool:
-    """With no plan, whether they may read every plan."""
+    """Say whether the person may read this plan or, given none, every plan."""
     return bool(roles_of(person) or (plan and person.pk == plan.subject_id) or seats(person, now))
 
 
 def amenders(plan: Plan) -> set[Any]:
-    """Everyone who amended this plan or a predecessor."""
+    """Find everyone who amended this plan or a predecessor."""
     found = set()
     while plan.predecessor:
         found.add(plan.amended_by_id)
@@ -64,7 +64,7 @@ def amenders(plan: Plan) -> set[Any]:
 def seats_for(
     person: "User", plan: Plan, group: str | None, now: datetime, *, approving: bool = True
 ) -> list[Any]:
-    """The seats from which this person may decide the plan. Raises `Refused` if there is none."""
+    """List the seats from which this person may decide the plan, or raise `Refused`."""
     barred = {plan.subject_id} | (amenders(plan) if approving else set())
     if person.pk == plan.subject_id:
         raise Refused("own_plan", "The agent acts for you, so someone else must decide.")
@@ -81,7 +81,7 @@ def seats_for(
 
 
 def free_seat(person: "User", held: Sequence[Any], given: Sequence[Approval]) -> Any:
-    """The first of these seats that has not approved. Raises `Refused` if there is none."""
+    """Choose the first of these seats that has not approved, or raise `Refused`."""
     if any(each.person_id == person.pk for each in given):
         raise Refused("already_approved", "You have approved this plan already.")
     taken = {key for each in given for key in (each.seat_id, each.person_id)}
@@ -100,13 +100,13 @@ def lost_seat(approval: Approval, plan: Plan, group: str | None, now: datetime) 
 
 
 def waiting(now: datetime) -> QuerySet[Plan]:
-    """Those that expire soonest come first."""
+    """List the plans that wait for approval, the soonest to expire first."""
     plans = Plan.objects.filter(status=Status.AWAITING_APPROVAL, expires_at__gt=now)
     return plans.order_by("expires_at", "id")
 
 
 def waiting_for(person: "User", seats: Seats, now: datetime) -> QuerySet[Plan]:
-    """What `seats_for` would let this person approve, as one query."""
+    """List the plans that `seats_for` would let this person approve, in one query."""
     fits = Q(pk__in=[])
     for seat, groups in seats.items():
         in_group = Q(group=None) | Q(group__in=[name for name in groups if name])
@@ -117,7 +117,7 @@ def waiting_for(person: "User", seats: Seats, now: datetime) -> QuerySet[Plan]:
 
 
 def _uninvolved(key: Any, now: datetime, *, as_seat: bool = True) -> Q:
-    """Plans that are not for this person, and that they have neither amended nor approved."""
+    """Match the plans that are not for this person, and that they did not amend or approve."""
     given = Approval.objects.filter(plan=OuterRef("id"), revoked_at=None, expires_at__gt=now)
     given = given.filter(Q(person=key) | Q(seat=key) if as_seat else Q(person=key))
     # One that lacks a signature, or whose passkey has gone, must be given again.

@@ -1,4 +1,7 @@
-"""Caps count what may have been spent. A plan is judged against earlier reservations only."""
+"""Reserve a plan's amount, and total the reservations under each cap.
+
+A cap counts all that may have been spent. A plan is judged against earlier reservations only.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -30,7 +33,7 @@ class Use:
 
     @property
     def excess(self) -> str:
-        """What to say if it is exceeded."""
+        """The sentence that explains an exceeded cap."""
         total = format_money(self.cap.total_minor, self.cap.currency)
         return f'It would exceed the cap "{self.cap.name}" of {total}.'
 
@@ -40,7 +43,7 @@ def lock_names(policy: Policy, plan: Plan) -> list[str]:
 
 
 def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
-    """How much of each cap would be used with this plan."""
+    """Work out how much of each cap would be used with this plan."""
     if not (covering := _covering(policy, plan)):
         return []
     own = sql.find(Reservation, "plan_id", plan.id)
@@ -54,14 +57,14 @@ def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
 
 
 def within(cap: Cap, end: datetime) -> QuerySet[Reservation]:
-    """The reservations in the cap's window, of every scope."""
+    """List the reservations in the cap's window, for all agents, subjects and payees."""
     start = end - timedelta(seconds=cap.window_seconds)
     reservations = Reservation.objects.filter(currency=cap.currency, at__gt=start)
     return reservations.filter(action__in=cap.actions) if cap.actions else reservations
 
 
 def total(priced: QuerySet[Reservation] | QuerySet[Plan]) -> int:
-    """The exact sum of `amount_minor`, however large."""
+    """Sum `amount_minor` exactly, however large the total."""
     half = Value(_HALF, output_field=BigIntegerField())
     amount = F("amount_minor")
     sums = priced.aggregate(high=Sum(amount / half), low=Sum(amount.bitand(_HALF - 1)))
@@ -69,7 +72,7 @@ def total(priced: QuerySet[Reservation] | QuerySet[Plan]) -> int:
 
 
 def reserve(plan: Plan, now: datetime) -> None:
-    """Every plan with money reserves, so that a cap added later counts it too."""
+    """Reserve the plan's amount even if no cap covers it, so that a later cap counts it."""
     if plan.amount_minor and plan.currency:
         reservation = Reservation(
             plan_id=plan.id,

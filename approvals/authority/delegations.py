@@ -1,4 +1,4 @@
-"""Reading a delegation, and whether it covers a plan."""
+"""Read a delegation, and check whether it covers a plan."""
 
 from datetime import datetime
 
@@ -11,14 +11,14 @@ from effects.money import format_money
 
 
 def get(delegation_id: int) -> Delegation:
-    """With its subject, both as they are stored now."""
+    """Read a delegation and its subject from the database."""
     delegation = sql.get(Delegation, delegation_id)
     delegation.subject = sql.get(get_user_model(), delegation.subject_id)
     return delegation
 
 
 def latest(agent_name: str) -> Delegation:
-    """The agent's live delegation, or else the one that it had last."""
+    """Read the agent's newest delegation, whether or not it is still in force."""
     statement = "SELECT MAX(id) FROM approvals_delegation WHERE agent_id = %s"
     return get(sql.query(statement, [agent_name])[0][0])
 

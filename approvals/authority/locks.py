@@ -1,6 +1,6 @@
-"""The lock order: the policy, an agent's delegation, cap scopes, then the plan's own stream.
+"""Take locks in order: the policy, an agent's delegation, cap scopes, then the plan's stream.
 
-Whoever relies on authority shares the first two, and whoever changes it holds one alone. So a
+A reader of authority takes the first two shared, and a writer takes its one exclusively. So a
 revocation either commits before an admission reads it, or waits until that admission is done.
 """
 

@@ -63,7 +63,7 @@ def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -
 
 
 def _issue_permit(locked: LockedPlan, verdict: Verdict) -> None:
-    """Consume the approvals and write down why the plan may run."""
+    """Consume the approvals and record why the plan may run."""
     plan, approval_ids = locked.plan, [each.id for each in verdict.approvals]
     if approval_ids:
         unused = Approval.objects.filter(id__in=approval_ids, consumed_at=None, revoked_at=None)
@@ -114,7 +114,7 @@ def provider_key(plan_id: str) -> str:
 
 
 def _asked_at(plan: Plan) -> datetime:
-    """When the agent proposed it, however often it has been amended since."""
+    """Find when the agent first proposed the plan, before any amendment."""
     return _asked_at(plan.predecessor) if plan.predecessor else plan.created_at
 
 

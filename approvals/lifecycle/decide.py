@@ -1,6 +1,7 @@
 """What a person can do with a plan: approve, decline, amend, and take an approval back.
 
-Each names the digest that the person saw, and raises `Refused` with the true state if it is late.
+A decision names the digest that the person saw. One that comes too late raises `Refused`, which
+says what has become of the plan.
 """
 
 from collections.abc import Iterator, Mapping
@@ -34,23 +35,21 @@ MAX_AMENDMENTS = 20
 
 
 def ask_to_sign(verb: str, digests: Mapping[str, str], person: "User") -> signing.Options:
-    """One challenge to approve, or to decline, these plans, given as digests by ID.
+    """Make one passkey challenge to approve or decline these plans, given as digests by ID.
 
     The browser's answer is the `assertion` of each decision. A plan that this person cannot decide
     is left out, to be refused when it is decided, unless that leaves none.
     """
     if verb not in ("approve", "decline") or not digests:
         raise InvalidInput("Choose a plan, and approve or decline.")
-    if not approvers.seats(person, seam.now()):  # Before any refusal that would tell of a plan.
+    if not approvers.seats(person, seam.now()):  # Before any refusal that would reveal a plan.
         raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
     statements, refusals = [], []
     for plan_id, digest in digests.items():
         try:
             with _deciding("ask_to_sign", transitions.find(plan_id), digest) as (locked, _, rule):
-                plan = locked.plan
-                approvers.seats_for(
-                    person, plan, rule.group, locked.now, approving=verb == "approve"
-                )
+                plan, approving = locked.plan, verb == "approve"
+                approvers.seats_for(person, plan, rule.group, locked.now, approving=approving)
                 statements.append(_statement(verb, plan, person))
         except CounterfoilError as error:
             refusals.append(error)
@@ -60,12 +59,7 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: "User") -> signin
 
 
 def approve(
-    plan_id: str,
-    person: "User",
-    digest: str,
-    *,
-    reason: str = "",
-    assertion: str = "",
+    plan_id: str, person: "User", digest: str, *, reason: str = "", assertion: str = ""
 ) -> Approval:
     """Record an approval, which lasts as long as the plan, and review the plan again."""
     propose.check_text(reason, "reason")

@@ -49,7 +49,7 @@ class PermitGuard(Guard):
             detail = "The plan's bytes are not those that its permit names."
             interface.raise_incident(operation.id, PlanAltered.code, detail)
             return detail
-        # By number: the same text activated again is another revision, and revives nothing.
+        # Compared by number: activating the same text again must not revive old permits.
         active = policies.active()
         if active is None or active.number != permit.revision_id:
             return f"Policy revision {permit.revision_id}, which allowed it, is no longer active."

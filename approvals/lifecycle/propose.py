@@ -76,14 +76,12 @@ def make_draft(
     refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
     reading = Reading() if refusal else read(action, checked)
     version = reading.version or action.version
-    text = plans.freeze(
-        plans.PlanDocument(
-            action.name, version, checked, dict(reading.expected), dict(reading.facts)
-        )
-    )
+    expected, facts = dict(reading.expected), dict(reading.facts)
+    text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts))
     # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
     parts = [checked.get(name) for name in action.business_key]
     key = [plain_spelling(part) if isinstance(part, str | int) else part for part in parts]
+    # Two plans look alike if they pay one payee the same amount, or have the same arguments.
     looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
     plan = Plan(
         id=plan_id,
@@ -92,15 +90,15 @@ def make_draft(
         delegation=delegation,
         canonical=text,
         digest=canonical.digest(text),
-        proposal_digest=fingerprint(action.name, arguments),
+        proposal_digest=_fingerprint(action.name, arguments),
         note=note,
         action=action.name,
         version=version,
         amount_minor=amount_minor,
         currency=currency,
         payee=payee,
-        business_key=fingerprint(action.name, key) if key and not refusal else None,
-        likeness=fingerprint(action.name, looks),
+        business_key=_fingerprint(action.name, key) if key and not refusal else None,
+        likeness=_fingerprint(action.name, looks),
     )
     return UnauthorisedDraft(plan) if refusal else Draft(plan)
 
@@ -108,9 +106,8 @@ def make_draft(
 def record(locked: NewPlan, draft: Draft, actor: str) -> None:
     """Store a drafted plan with its first review."""
     plan = locked.plan
-    if isinstance(draft, UnauthorisedDraft) and not delegations.refusal_of_action(
-        locked.delegation, plan.action, locked.now
-    ):
+    refusal = delegations.refusal_of_action(locked.delegation, plan.action, locked.now)
+    if isinstance(draft, UnauthorisedDraft) and not refusal:
         # It has no expected revisions, no facts and no business key, so it must never run.
         raise DestinationUnavailable(
             "The agent's authority came back before the destination was read. Nothing was "
@@ -142,14 +139,13 @@ def withdraw(agent: Agent, operation_id: str) -> Plan:
         if locked.plan.admitted:
             raise Refused("conflict", "It has been admitted, so it is too late to withdraw it.")
         if locked.plan.open:
-            locked.end(
-                Status.WITHDRAWN, f"agent:{agent.name}", "withdrawn", "The agent withdrew it."
-            )
+            actor = f"agent:{agent.name}"
+            locked.end(Status.WITHDRAWN, actor, "withdrawn", "The agent withdrew it.")
     return locked.plan
 
 
 def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
-    """Pass a read straight through. It needs a delegation, but no plan, and leaves no record."""
+    """Run a read-only action. It needs a delegation but no plan, and leaves no record."""
     definition = actions.named(action)
     if not definition.read_only:
         raise InvalidInput(f"{action} writes, so it must be proposed", "action")
@@ -162,7 +158,7 @@ def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
     except CounterfoilError:
         raise
     except Exception as error:
-        raise unavailable(definition, error) from error
+        raise _unavailable(definition, error) from error
 
 
 def check_text(text: str, field: str) -> None:
@@ -171,9 +167,38 @@ def check_text(text: str, field: str) -> None:
         raise InvalidInput(f"is longer than {MAX_NOTE_CHARACTERS:,} characters", field)
 
 
+def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
+    """Read the facts and expected revisions from the destination."""
+    try:
+        reading: Reading = interface.call(action.read, arguments)
+    except InvalidInput:
+        raise
+    except Exception as error:
+        raise _unavailable(action, error) from error
+    try:
+        canonical.encode({"expected": dict(reading.expected), "facts": dict(reading.facts)})
+        if reading.version and not actions.find(action.name, reading.version):
+            raise LookupError(f"Version {reading.version} is not registered.")
+    except Exception as error:  # The action's fault, or the destination's; never the agent's.
+        raise _unavailable(action, error) from error
+    return reading
+
+
+def _fingerprint(action_name: str, value: object) -> str:
+    return canonical.digest(canonical.encode({"action": action_name, "arguments": value}))
+
+
+def _unavailable(action: Action, error: Exception) -> DestinationUnavailable:
+    logger.warning("The destination of %s was not read: %s", action.name, redaction.describe(error))
+    return DestinationUnavailable(
+        f"The destination of {action.name} could not be read. Nothing was recorded, so repeat "
+        "the same call in a moment."
+    )
+
+
 def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
     """Return the plan if the action and arguments are the same. The destination is not read."""
-    if fingerprint(action, arguments) == plan.proposal_digest:
+    if _fingerprint(action, arguments) == plan.proposal_digest:
         return plan
     definition = actions.find(action, plan.version) or actions.named(action)
     if action != plan.action:
@@ -209,32 +234,3 @@ def _refuse_too_many(agent: Agent) -> None:
             f"This agent already has {most:,} plans waiting for approval. Nothing was recorded. "
             "Withdraw some, or wait until they are decided."
         )
-
-
-def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
-    """Read the facts and expected revisions from the destination."""
-    try:
-        reading: Reading = interface.call(action.read, arguments)
-    except InvalidInput:
-        raise
-    except Exception as error:
-        raise unavailable(action, error) from error
-    try:
-        canonical.encode({"expected": dict(reading.expected), "facts": dict(reading.facts)})
-        if reading.version and not actions.find(action.name, reading.version):
-            raise LookupError(f"Version {reading.version} is not registered.")
-    except Exception as error:  # The action's fault, or the destination's; never the agent's.
-        raise unavailable(action, error) from error
-    return reading
-
-
-def fingerprint(action_name: str, value: object) -> str:
-    return canonical.digest(canonical.encode({"action": action_name, "arguments": value}))
-
-
-def unavailable(action: Action, error: Exception) -> DestinationUnavailable:
-    logger.warning("The destination of %s was not read: %s", action.name, redaction.describe(error))
-    return DestinationUnavailable(
-        f"The destination of {action.name} could not be read. Nothing was recorded, so repeat "
-        "the same call in a moment."
-    )

@@ -25,10 +25,10 @@ class Verdict:
     reason: str | None = None
     detail: str = ""
     rule: Rule | None = None
-    escalation: tuple[str, str] | None = None  # A code and a sentence.
+    escalation: tuple[str, str] | None = None  # Why a person must decide: a code and a sentence.
     expires_at: datetime | None = None
     approvals: Sequence[Approval] = ()  # Those that count.
-    ready_at: datetime | None = None  # When the last hold that matters ends.
+    ready_at: datetime | None = None  # When it may be sent: the end of the last hold.
 
 
 def run(locked: LockedPlan) -> Verdict:
@@ -52,10 +52,8 @@ def judge(context: PlanContext) -> Verdict:
     if context.policy_error:
         return Verdict(Status.DENIED, "policy_invalid", context.policy_error)
     if (rule := context.policy.rule_for(proposal)) is None:
-        detail = (
-            "No rule of the policy covers this." if context.revision else "No policy is active."
-        )
-        return Verdict(Status.DENIED, "no_rule", detail)
+        why = "No rule of the policy covers this." if context.revision else "No policy is active."
+        return Verdict(Status.DENIED, "no_rule", why)
     if rule.then is Then.DENY:
         return Verdict(Status.DENIED, "policy_denied", f'The rule "{rule.name}" denies it.', rule)
 
@@ -158,6 +156,7 @@ def _count(context: PlanContext, verdict: Verdict, rule: Rule, given: list[Appro
 
 
 def _escalation(plan: Plan, exceeded: list[caps.Use], now: datetime) -> tuple[str, str] | None:
+    """Say why a person must decide even if the rule allows the plan."""
     if plan.escalation:
         return plan.escalation, plan.escalation_detail
     if plan.predecessor_id:

@@ -23,7 +23,14 @@ PACKAGES = [
     "approvals.agents",
     "approvals.agents.langgraph",
 ]
-ALSO = ["effects.databases.configuration", "effects.redaction.hide", "effects.triggers.lifted"]
+ALSO = [
+    "effects.databases.configuration",
+    "effects.redaction.hide",
+    "effects.triggers.lifted",
+    "effects.web.middleware.SignInRedirectMiddleware",
+    "effects.worker.Worker",
+    "approvals.site.webserver",
+]
 OURS = ("effects", "approvals", "erp_mock")
 
 # Members of public classes that only Counterfoil itself calls.
@@ -50,6 +57,9 @@ def python():
     for package in PACKAGES:
         for name, value in exports(package).items():
             yield from _describe(f"{package}.{name}", value)
+    for name, value in exports("effects").items():
+        if value.__module__ == "effects.errors":
+            yield f"effects.errors.{name}"
     for name in ALSO:
         yield from _describe(name, pkgutil.resolve_name(name))
 
