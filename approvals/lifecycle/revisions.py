@@ -14,7 +14,7 @@ from effects.errors import Refused
 
 
 def activate(source: str | bytes, *, author: str, based_on: int | None = None) -> PolicyRevision:
-    """Store the text as a new revision, even if it is unchanged. Every open plan is then reviewed again.
+    """Store the text as a new revision, even if it is unchanged.
 
     `based_on` is the revision that the author started from, or 0 if there was none.
     """
