@@ -18,7 +18,7 @@ from approvals.connectors.templates import (
     check_header_name,
 )
 from approvals.connectors.variables import Variables
-from approvals.outbound import json as values
+from approvals.outbound import json_values
 from approvals.plans import PlanDocument
 from effects import canonical
 from effects.contracts import OutcomeProbeResult, ProbeStatus
@@ -130,7 +130,7 @@ class ProbedHttpAction(HttpAction):
             [*self.probe_url.templates, *self.probe_headers.templates, *self.match.templates]
         )
         for key, pointers in {"match": probe.match, "items": [probe.items or ""]}.items():
-            if not all(map(values.is_pointer, pointers)):
+            if not all(map(json_values.is_pointer, pointers)):
                 raise InvalidInput('takes JSON pointers, such as "/data"', f"{where}.{key}")
         used = {name for template in self.match.templates for name in template.arguments}
         if KEY not in used and not (self.business_key and used >= set(self.business_key)):
@@ -162,14 +162,17 @@ class ProbedHttpAction(HttpAction):
             return OutcomeProbeResult(ProbeStatus.UNKNOWN, evidence={"status": 404})
         if reply.status != 200 or reply.unread:
             raise http.NoAnswer(reply.unread or str(reply), reply.retry_after)
-        document = values.parse(reply.body)
-        candidates = [document] if self.items is None else values.at(document, self.items)
+        document = json_values.parse(reply.body)
+        candidates = [document] if self.items is None else json_values.at(document, self.items)
         if not isinstance(candidates, list):
             raise http.NoAnswer(f'The reply has no list at "{self.items}".')
         found = [
             candidate
             for candidate in candidates
-            if all(values.same(values.at(candidate, at), value) for at, value in match.items())
+            if all(
+                json_values.same(json_values.at(candidate, at), value)
+                for at, value in match.items()
+            )
         ]
         evidence = {"status": 200, "looked_for": match, "matches": len(found)}
         if not found:

@@ -18,7 +18,7 @@ from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.jsonschema import specification_with
 
-from approvals.outbound import json as values
+from approvals.outbound import json_values
 from effects import canonical
 from effects.errors import InvalidInput
 from effects.text import visible
@@ -165,8 +165,8 @@ class Schema:
 
     def _target(self, part: Part) -> Any:
         reference = unquote(str(part.get("$ref", "")))
-        local = reference.startswith("#") and values.is_pointer(reference[1:])
-        return values.at(self.document, reference[1:]) if local else None
+        local = reference.startswith("#") and json_values.is_pointer(reference[1:])
+        return json_values.at(self.document, reference[1:]) if local else None
 
     def _every_part(self, schema: Any) -> Iterator[Part]:
         if isinstance(schema, dict):
@@ -205,7 +205,7 @@ def _item_schema(part: Part, index: int) -> Any:
 
 
 def _enum(validator: Any, allowed: list[Any], value: Any, part: Part) -> Iterator[ValidationError]:
-    if not any(values.same(value, each) for each in allowed):
+    if not any(json_values.same(value, each) for each in allowed):
         yield ValidationError("It is none of the allowed values.")
 
 

@@ -13,7 +13,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client
 from mcp.types import PaginatedRequestParams
 
-from approvals.outbound import json
+from approvals.outbound import json_values
 from effects import redaction
 from effects.errors import NotSent
 
@@ -148,4 +148,6 @@ async def _connected(transport: Any, seconds: float) -> AsyncIterator[Client]:
 
 
 def _as_json(model: Any) -> dict[str, Any]:
-    return dict(json.cleaned(model.model_dump(mode="json", by_alias=True, exclude_none=True)))
+    return dict(
+        json_values.cleaned(model.model_dump(mode="json", by_alias=True, exclude_none=True))
+    )

@@ -17,7 +17,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from approvals.outbound import json as values
+from approvals.outbound import json_values
 from effects import redaction
 from effects.text import visible
 
@@ -88,7 +88,7 @@ async def command(
 
 def _message(line: bytes) -> Any:
     try:
-        message = values.cleaned(json.loads(line.decode(errors="replace")))
+        message = json_values.cleaned(json.loads(line.decode(errors="replace")))
         return jsonrpc_message_adapter.validate_python(message, by_name=False)
     except (ValueError, RecursionError):
         return None  # Some servers print a greeting among their messages.

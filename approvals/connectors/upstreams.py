@@ -19,7 +19,7 @@ from approvals.connectors.definitions import ToolDefinition, UpstreamDefinition
 from approvals.connectors.schemas import Schema
 from approvals.connectors.templates import Headers, Template, Url
 from approvals.connectors.variables import Place, Variables
-from approvals.outbound import json as values
+from approvals.outbound import json_values
 from approvals.plans import PlanDocument
 from effects import redaction
 from effects.errors import EffectRejected, InvalidInput
@@ -151,7 +151,7 @@ class Tool(DefinedAction):
     def query(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         with self.upstream.link.ready() as (session, tools):
             live = _essence(tools[self.tool])["inputSchema"] if self.tool in tools else None
-            if not values.same(live, self.arguments.document):
+            if not json_values.same(live, self.arguments.document):
                 raise EffectRejected(
                     f"Upstream {self.upstream.name} has changed or dropped {self.tool}, so nothing "
                     "was sent. Run `actions check` and restart, then propose it again.",

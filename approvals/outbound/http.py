@@ -13,7 +13,7 @@ from typing import Any
 
 import httpx
 
-from approvals.outbound import json
+from approvals.outbound import json_values
 from effects import redaction
 from effects.errors import NotSent
 
@@ -41,7 +41,7 @@ class Reply:
         if self.unread:
             return {"status": self.status, "unread": self.unread}
         try:
-            return json.parse(self.body)
+            return json_values.parse(self.body)
         except ValueError:
             return {"status": self.status, "text": self.text}
 
