@@ -1,5 +1,7 @@
 """A file that a person wrote, as the same text whichever editor saved it. Pure."""
 
+import webencodings
+
 from effects.canonical import storable
 from effects.errors import InvalidInput
 
@@ -15,9 +17,8 @@ def read(source: str | bytes, what: str, max_bytes: int) -> str:
     if len(source) > longest_file(max_bytes):
         raise too_long
     if isinstance(source, bytes):
-        encoding = "utf-16" if source[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
         try:
-            source = source.decode(encoding)
+            source, _ = webencodings.decode(source, "utf-8", "strict")
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise InvalidInput(f"Line {line} is not UTF-8. Save the file as UTF-8.") from None

@@ -1,11 +1,12 @@
 """A bundle: one JSON record a line, each with the digest of the one before, the last signed."""
 
-import codecs
 import io
 import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Any, TextIO
+from typing import Any, BinaryIO
+
+import webencodings
 
 from approvals import signing_key
 from approvals.audit import records
@@ -43,19 +44,12 @@ def lines(contents: Iterable[Record]) -> Iterator[str]:
     yield f"{_encode(end)}\n"
 
 
-def decoded(file: io.BufferedReader) -> TextIO:
-    """The file's text, however it was saved. PowerShell writes UTF-16 when it redirects output."""
-    wide = file.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    return io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", errors="replace")
-
-
 class Reader:
     """Gives the records between the first line and the last. Raises `Wrong` at a broken link."""
 
-    def __init__(self, text: TextIO) -> None:
-        self._text = text
+    def __init__(self, file: BinaryIO) -> None:
         self._last_number, self._previous = 0, ""
-        self._lines = self._numbered()
+        self._lines = self._numbered(file)
         number, line = next(self._lines, (0, ""))
         self.header = _header(line)
         self._link(number, line)
@@ -79,12 +73,16 @@ class Reader:
             f"line {self._last_number}", "The bundle is cut off here: it has no signed end."
         )
 
-    def _numbered(self) -> Iterator[tuple[int, str]]:
-        number = 0
-        while line := self._text.readline(-1 if self._last_number else MAX_HEADER_CHARACTERS):
-            number += 1
-            if line := line.strip(" \t\n"):
-                yield number, line
+    def _numbered(self, file: BinaryIO) -> Iterator[tuple[int, str]]:
+        number, line = 1, ""
+        for piece in _line_pieces(file):
+            line += piece
+            if not self._last_number and len(line) > MAX_HEADER_CHARACTERS:
+                return
+            if line.endswith("\n"):
+                if line := line.strip(" \t\n"):
+                    yield number, line
+                number, line = number + 1, ""
 
     def _link(self, number: int, line: str) -> Record:
         record = _decode(line)
@@ -99,6 +97,15 @@ class Reader:
             )
         self._last_number, self._previous = number, canonical.digest(line)
         return record
+
+
+def _line_pieces(file: BinaryIO) -> Iterator[str]:
+    """Yield the file's lines with Unix line ends. A long line comes in several pieces."""
+    # A bundle is written in ASCII, but PowerShell saves redirected output as UTF-16.
+    chunks, _ = webencodings.iter_decode(iter(lambda: file.read(64 * 1024), b""), "utf-8")
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    for chunk in chain(chunks, ["\n"]):  # The last line may lack its end.
+        yield from io.StringIO(line_ends.decode(chunk))
 
 
 def _header(line: str) -> Record:

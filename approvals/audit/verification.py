@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import islice
-from typing import TextIO
+from typing import BinaryIO
 
 from approvals import signing_key
 from approvals.audit import authority, bundles, hash_chain, rebuild, records
@@ -44,7 +44,7 @@ def of_database(
 
 
 def of_bundle(
-    file: TextIO,
+    file: BinaryIO,
     *,
     trusted: Collection[str] = (),
     kept: Sequence[SavedCheckpoint] = (),

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import webencodings
 from django.core.exceptions import ImproperlyConfigured
 
 URL_FILE = "server.url"
@@ -16,7 +17,7 @@ URL_FILE = "server.url"
 def read(path: Path) -> str | None:
     """Return the text of a one-line file, or None if there is no such file."""
     try:
-        text = path.read_text(encoding="utf-8-sig").strip()
+        text: str = webencodings.decode(path.read_bytes(), "utf-8", "strict")[0].strip()
     except FileNotFoundError:
         return None
     except OSError as error:

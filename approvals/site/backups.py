@@ -178,8 +178,8 @@ def _digests(folder: Path) -> dict[str, str]:
 
 def _checked(folder: Path) -> Manifest:
     try:
-        manifest = Manifest.model_validate_json((folder / MANIFEST).read_text("utf-8-sig"))
-    except (FileNotFoundError, NotADirectoryError, UnicodeDecodeError, ValidationError):
+        manifest = Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValidationError):
         raise CommandError(f"{folder} is no backup: it has no readable {MANIFEST}.") from None
     if differing := sorted(manifest.files.items() ^ _digests(folder).items()):
         raise CommandError(f"The backup is damaged: {differing[0][0]} is not as it was written.")

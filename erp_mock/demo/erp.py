@@ -93,7 +93,7 @@ def _request(
 ) -> httpx.Response:
     try:
         # Read for each call, because an ERP that restarts may listen elsewhere.
-        address = (settings.COUNTERFOIL_HOME / "erp.url").read_text(encoding="utf-8-sig").strip()
+        address = (settings.COUNTERFOIL_HOME / "erp.url").read_text().strip()
     except FileNotFoundError:
         raise NotSent("The mock ERP is not running. `serve` starts it.") from None
     redaction.hide(settings.ERP_TOKEN)

@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
+import webencodings
 from django.core.management.base import CommandError
 from tqdm import tqdm
 
@@ -22,7 +23,7 @@ from effects.text import visible
 
 T = TypeVar("T")
 
-MAX_CHECKPOINT_CHARACTERS = 64 * 1024
+MAX_CHECKPOINT_BYTES = 128 * 1024
 
 
 class Command(base.Command):
@@ -111,7 +112,7 @@ class Command(base.Command):
             if bundle is None:
                 report = verification.of_database(trusted=trusted, kept=kept, watch=_progress)
             else:
-                with bundles.decoded(bundle.open("rb")) as file:
+                with bundle.open("rb") as file:
                     report = verification.of_bundle(
                         file, trusted=trusted, kept=kept, watch=_progress
                     )
@@ -198,5 +199,5 @@ def _kept(path: Path) -> SavedCheckpoint:
 
 
 def _small_file(path: Path) -> str:
-    with bundles.decoded(path.open("rb")) as file:
-        return file.read(MAX_CHECKPOINT_CHARACTERS)
+    with path.open("rb") as file:
+        return str(webencodings.decode(file.read(MAX_CHECKPOINT_BYTES), "utf-8")[0])

@@ -3,6 +3,8 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
+import webencodings
+
 from approvals.administration import enrolments, people
 from approvals.site.company import configuration, identities
 from effects.errors import InvalidInput
@@ -115,9 +117,12 @@ class Command(base.Command):
 
 def _read_password() -> str:
     try:
-        line = getpass.getpass() if sys.stdin.isatty() else sys.stdin.readline()
+        if sys.stdin.isatty():
+            line = getpass.getpass()
+        else:
+            line, _ = webencodings.decode(sys.stdin.buffer.readline(), "utf-8", "strict")
     except (EOFError, UnicodeDecodeError):
         line = ""
-    if not (password := line.removeprefix("\ufeff").rstrip("\r\n")):
+    if not (password := line.rstrip("\r\n")):
         raise InvalidInput("the first line of standard input is empty or not UTF-8", "password")
     return password

@@ -80,9 +80,7 @@ def export(**scope):
 
 def verify_bundle(content, **options):
     options.setdefault("trusted", [signing_key.public_key()])
-    return verification.of_bundle(
-        bundles.decoded(io.BufferedReader(io.BytesIO(content))), **options
-    )
+    return verification.of_bundle(io.BytesIO(content), **options)
 
 
 def records_of(content):

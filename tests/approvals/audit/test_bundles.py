@@ -1,3 +1,4 @@
+import io
 import json
 import random
 from copy import deepcopy
@@ -7,7 +8,7 @@ import pytest
 
 from approvals import signing_key
 from approvals.administration import agents
-from approvals.audit import checkpoints
+from approvals.audit import bundles, checkpoints, verification
 from effects import seam
 from effects.errors import InvalidInput
 from tests.approvals.audit.scenes import (
@@ -48,6 +49,7 @@ def test_a_bundle_is_verified_without_the_database(history, django_assert_num_qu
     "save",
     [
         lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.replace("\n", "\r\n").encode("utf-16"),
         lambda text: text.rstrip().encode(),
@@ -57,6 +59,23 @@ def test_a_bundle_is_verified_without_the_database(history, django_assert_num_qu
 def test_a_bundle_reads_the_same_however_it_was_saved(history, save):
     content = export()
     assert verify_bundle(save(content.decode())) == verify_bundle(content)
+
+
+def test_lines_keep_their_numbers_when_a_line_end_is_split_between_two_reads(history):
+    class Trickle(io.BytesIO):
+        def read(self, size):
+            return super().read(1)
+
+    lines = export().decode().splitlines()
+    report = verification.of_bundle(Trickle("\r\n".join(lines[:3]).encode("utf-16")))
+    assert report.problems[0].record == "line 3"
+
+
+def test_little_is_read_of_a_large_file_that_is_no_bundle():
+    file = io.BytesIO(b"x" * 100 * bundles.MAX_HEADER_CHARACTERS)
+    with pytest.raises(InvalidInput, match="not a bundle"):
+        verification.of_bundle(file)
+    assert file.tell() <= 2 * bundles.MAX_HEADER_CHARACTERS
 
 
 def test_a_bundle_by_another_key_passes_only_if_no_key_is_trusted_and_then_says_so(

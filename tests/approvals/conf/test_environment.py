@@ -106,8 +106,9 @@ def test_mail_without_a_server_is_refused_and_not_dropped():
         NoMailServer().send_messages([EmailMessage(to=["approver@example.com"])])
 
 
-def test_a_secret_that_was_restored_through_a_windows_editor_is_unchanged(tmp_path):
-    (tmp_path / "installation-id").write_bytes(b"\xef\xbb\xbfabc\r\n")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_secret_that_was_restored_through_a_windows_editor_is_unchanged(tmp_path, encoding):
+    (tmp_path / "installation-id").write_bytes("abc\r\n".encode(encoding))
 
     assert home.secret(tmp_path, "COUNTERFOIL_INSTALLATION_ID") == "abc"
 
