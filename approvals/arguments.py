@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import pydantic
 
-from effects import canonical
+from effects import canonical, validation
 from effects.errors import InvalidInput
 from effects.money import MAX_AMOUNT_MINOR
 from effects.text import visible
@@ -28,20 +28,11 @@ def validated(shape: type[pydantic.BaseModel], arguments: Mapping[str, Any]) -> 
             canonical.encode(arguments, "arguments"), strict=True, extra="forbid"
         )
     except pydantic.ValidationError as error:
-        raise _first_fault(error) from None
+        unknown = "is not a field of this action"
+        raise validation.first_fault(error, "arguments", extra_forbidden=unknown) from None
     checked = model.model_dump(mode="json", by_alias=True)
     _refuse_lookalike_numbers(arguments, checked, "arguments")
     return checked
-
-
-def _first_fault(error: pydantic.ValidationError) -> InvalidInput:
-    # An unknown field is often a misspelling of the one that is then missing.
-    fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    path = ".".join(["arguments", *(visible(str(part)[:80]) for part in fault["loc"])])
-    message = {"extra_forbidden": "is not a field of this action", "missing": "is required"}.get(
-        fault["type"], fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    )
-    return InvalidInput(message, path)
 
 
 def _refuse_lookalike_numbers(given: object, checked: object, path: str) -> None:

@@ -6,9 +6,8 @@ import pydantic
 from django.http import HttpRequest
 
 from approvals.errors import TooLarge
-from effects import canonical
+from effects import canonical, validation
 from effects.errors import InvalidInput
-from effects.text import visible
 
 MAX_BODY_BYTES = 1024 * 1024
 
@@ -23,15 +22,12 @@ def parse(request: HttpRequest, shape: type[Body]) -> Body:
     try:
         return shape.model_validate(value)
     except pydantic.ValidationError as error:
-        # An unknown field is often a misspelling of the one that is then missing.
-        fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        message = {
-            "extra_forbidden": f"is not a field. There are: {', '.join(shape.model_fields)}",
-            "missing": "is required",
-            "dict_type": "must be a JSON object",
-            "string_type": "must be a string",
-        }.get(fault["type"], fault["msg"])
-        raise InvalidInput(message, visible(str(fault["loc"][0])[:80])) from None
+        raise validation.first_fault(
+            error,
+            extra_forbidden=f"is not a field. There are: {', '.join(shape.model_fields)}",
+            dict_type="must be a JSON object",
+            string_type="must be a string",
+        ) from None
 
 
 def _read(request: HttpRequest) -> bytes:

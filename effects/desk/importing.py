@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from effects.errors import InvalidInput, Refused
 from effects.ledger import imports
 from effects.ledger.imports import Imported, OldOperation
+from effects.validation import first_fault
 
 SQLITE_HEADER = b"SQLite format 3\x00"
 # Commits may still be in the write-ahead log, and a crash leaves its undoing in the journal.
@@ -80,11 +81,8 @@ def _checked(row: dict[str, Any]) -> OldOperation:
     try:
         return OldOperation.model_validate(row)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        cause = first["msg"].removeprefix("Value error, ")
         raise InvalidInput(
-            f"Operation {row.get('operation_id')} cannot be imported ({place}: {cause}). "
+            f"Operation {row.get('operation_id')} cannot be imported ({first_fault(error)}). "
             "Nothing was imported."
         ) from error
 
