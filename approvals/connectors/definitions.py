@@ -1,12 +1,12 @@
 """The shape of actions.toml. Whatever is not understood is an error, never ignored. Pure."""
 
-import difflib
 import tomllib
 from typing import Annotated, Any, Literal
 
 import pydantic
 
-from approvals import textfiles
+from approvals import tomlfiles
+from approvals.tomlfiles import Table
 from effects import canonical
 from effects.contracts import MAX_SECONDS, EffectContract
 from effects.errors import InvalidInput
@@ -19,25 +19,6 @@ MAX_TIMEOUT_SECONDS = 3600
 
 Seconds = Annotated[float, pydantic.Field(gt=0, le=MAX_SECONDS)]
 Timeout = Annotated[float, pydantic.Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
-
-
-class Table(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(strict=True, extra="forbid", frozen=True)
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _name_the_key_that_was_meant(cls, values: object) -> object:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in values if isinstance(values, dict) else ():
-            if key not in known:
-                close = difflib.get_close_matches(key, known, n=1)
-                hint = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known)}."
-                raise InvalidInput(f"is not a known key. {hint}", key)
-        return values
-
-    def content(self, *without: str) -> dict[str, Any]:
-        """What a version is made of. Defaults are left out, so a new option changes no version."""
-        return self.model_dump(by_alias=True, exclude_defaults=True, exclude=set(without))
 
 
 class Money(Table):
@@ -122,27 +103,10 @@ class Definitions(Table):
 
 def parse(source: bytes) -> Definitions:
     """Errors name the key and never repeat its value, which could be a pasted secret."""
-    text = textfiles.read(source, "The file", MAX_BYTES)
+    text = tomlfiles.normalise(source, "The file", MAX_BYTES)
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidInput(f"This is not valid TOML: {error}") from None
     canonical.encode(document)  # TOML also has dates, infinities and NULs.
-    try:
-        return Definitions.model_validate(document)
-    except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-    path = [str(part) for part in fault["loc"]]
-    cause = fault.get("ctx", {}).get("error")
-    if isinstance(cause, InvalidInput):
-        raise InvalidInput(cause.message, ".".join([*path, cause.field or ""]))
-    message = {
-        "missing": "is required",
-        "dict_type": "must be a table",
-        "model_type": "must be a table",
-        "list_type": "must be a list in square brackets",
-        "string_type": "must be text in quotes",
-        "int_type": "must be a whole number, without quotes",
-        "float_type": "must be a number, without quotes",
-    }.get(fault["type"], str(cause or fault["msg"].replace("Input should", "must")))
-    raise InvalidInput(message, ".".join(path))
+    return Definitions.read(document)

@@ -1,31 +1,33 @@
 """Reading a policy file. Whatever is not understood is an error, never ignored. Pure."""
 
-import difflib
 import re
 import tomllib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
-from typing import Any, NoReturn, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from approvals import textfiles
+from pydantic import Field, PlainValidator
+
+from approvals import tomlfiles
 from approvals.actions import Action
 from approvals.policy.rules import DEFAULT_EXPIRES_SECONDS, Cap, Per, Policy, Rule, Then
+from approvals.tomlfiles import Table, require_known
 from effects.canonical import MAX_INTEGER_BITS, storable
 from effects.contracts import MAX_SECONDS
 from effects.errors import InvalidInput
 from effects.money import MAX_AMOUNT_MINOR, is_currency
 from effects.text import visible
 
-E = TypeVar("E", bound=StrEnum)
 T = TypeVar("T", Rule, Cap)
+Actions = Mapping[str, Action] | None
 
 MAX_POLICY_BYTES = 256 * 1024
-MAX_FILE_BYTES = textfiles.longest_file(MAX_POLICY_BYTES)
+MAX_FILE_BYTES = tomlfiles.longest_file(MAX_POLICY_BYTES)
 MAX_QUORUM = 100
-_ASKING_KEYS = ("group", "quorum", "passkey", "hold_seconds")
-_MATCHING_KEYS = ("action", "agent", "arguments", "currency", "up_to_minor")
-_RULE_KEYS = ("name", "then", "expires_seconds", *_MATCHING_KEYS, *_ASKING_KEYS)
-_CAP_KEYS = ("name", "then", "action", "per", "currency", "total_minor", "window_seconds")
+_HINTS = {
+    "arguments": ' Write it as { supplier_id = "SUP-42" }.',
+    **dict.fromkeys(("up_to_minor", "total_minor"), " It counts minor units: EUR 5.00 is 500."),
+}
 
 
 class PolicyError(InvalidInput):
@@ -35,23 +37,24 @@ class PolicyError(InvalidInput):
 def normalise(source: str | bytes) -> str:
     """The text as it is stored: the same whichever editor saved it."""
     try:
-        return textfiles.read(source, "The policy", MAX_POLICY_BYTES)
+        return tomlfiles.normalise(source, "The policy", MAX_POLICY_BYTES)
     except InvalidInput as error:
         raise PolicyError(error.message) from None
 
 
-def parse(text: str, actions: Mapping[str, Action] | None = None) -> Policy:
+def parse(text: str, actions: Actions = None) -> Policy:
     """Read normalised text. Given the actions, also check every name that refers to one."""
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         problem = f"The policy is not valid TOML: {error}.{_advice(text, str(error))}"
         raise PolicyError(visible(problem)) from None
-    _Table("The policy", document, ("rule", "cap"), actions)
-    return Policy(
-        _each(document, "rule", _RULE_KEYS, _rule, actions),
-        _each(document, "cap", _CAP_KEYS, _cap, actions),
-    )
+    try:
+        for key in document:
+            require_known("key", key, ("rule", "cap"))
+    except InvalidInput as error:
+        raise PolicyError(f"The policy: {error}") from None
+    return Policy(_each(document, "rule", _rule, actions), _each(document, "cap", _cap, actions))
 
 
 def _advice(text: str, error: str) -> str:
@@ -67,171 +70,132 @@ def _advice(text: str, error: str) -> str:
     return advice
 
 
-class _Table:
-    def __init__(
-        self,
-        where: str,
-        values: dict[str, Any],
-        keys: Collection[str],
-        actions: Mapping[str, Action] | None,
-    ) -> None:
-        self.where, self.values, self.known_actions = where, values, actions
-        for key in values:
-            self.require_known("key", key, keys)
-
-    def fail(self, problem: str) -> NoReturn:
-        raise PolicyError(visible(f"{self.where}: {problem}"))
-
-    def require_known(self, kind: str, name: str, known: Collection[str]) -> None:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known) or 'none'}."
-            self.fail(f'unknown {kind} "{name}". {hint}')
-
-    def need(self, *keys: str) -> None:
-        for key in keys:
-            if key not in self.values:
-                self.fail(f"{key} is required.")
-
-    def text(self, key: str) -> str | None:
-        value = self.values.get(key)
-        if value is None:
-            return None
-        if not isinstance(value, str) or not value.strip() or storable(value) != value:
-            self.fail(f"{key} must be text in quotes, and not empty.")
-        return value.strip()
-
-    def texts(self, key: str) -> tuple[str, ...]:
-        if key not in self.values:
-            return ()
-        values = _listed(self.values[key])
-        if not values or not all(isinstance(each, str) and each.strip() for each in values):
-            self.fail(f"{key} must be a name in quotes, or a list of them.")
-        return tuple(each.strip() for each in values)
-
-    def number(self, key: str, least: int, most: int, default: int = 0) -> int:
-        value = self.values.get(key, default)
-        if type(value) is not int or not least <= value <= most:
-            unit = " It counts minor units: EUR 5.00 is 500." if key.endswith("_minor") else ""
-            self.fail(
-                f"{key} must be a whole number from {least} to {most:,}, without quotes.{unit}"
-            )
-        return value
-
-    def choice(self, key: str, choices: Collection[E]) -> E:
-        self.need(key)
-        word = (self.text(key) or "").lower()
-        self.require_known(f"value of {key}", word, choices)
-        return next(choice for choice in choices if choice == word)
-
-    def currency(self) -> str | None:
-        code = self.text("currency")
-        if code is not None and not (code.isascii() and is_currency(code.upper())):
-            self.fail(f'"{code}" is not an ISO 4217 currency code.')
-        return code and code.upper()
-
-    def actions(self) -> tuple[tuple[str, ...], list[Action]]:
-        """The names given, and the actions that they cover where those are known."""
-        names = self.texts("action")
-        if self.known_actions is None:
-            return names, []
-        for name in names:
-            self.require_known("action", name, self.known_actions)
-        return names, [self.known_actions[name] for name in names or self.known_actions]
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _each(
     document: dict[str, Any],
     kind: str,
-    keys: Collection[str],
-    build: Callable[[_Table], T],
-    actions: Mapping[str, Action] | None,
+    build: Callable[[dict[str, Any], Actions], T],
+    actions: Actions,
 ) -> tuple[T, ...]:
+    """Build every rule or every cap, and name the one that has a mistake."""
     tables = document.get(kind, [])
     if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
         raise PolicyError(f"Start each {kind} with [[{kind}]], in double brackets.")
     built: dict[str, T] = {}
     for number, values in enumerate(tables, 1):
-        title = f' ("{values["name"]}")' if isinstance(values.get("name"), str) else ""
-        table = _Table(f"{kind.capitalize()} {number}{title}", values, keys, actions)
-        table.need("name")
-        item = build(table)
-        if built.setdefault(item.name, item) is not item:
-            table.fail(f"an earlier {kind} has the same name.")
+        try:
+            item = build(values, actions)
+            if built.setdefault(item.name, item) is not item:
+                raise InvalidInput(f"an earlier {kind} has the same name")
+        except InvalidInput as error:
+            title = f' ("{values["name"]}")' if isinstance(values.get("name"), str) else ""
+            problem = str(error) if str(error).endswith((".", "?")) else f"{error}."
+            problem += _HINTS.get(error.field or "", "")
+            raise PolicyError(visible(f"{kind.capitalize()} {number}{title}: {problem}")) from None
     return tuple(built.values())
 
 
-def _rule(table: _Table) -> Rule:
-    then = table.choice("then", list(Then))
-    for key in _ASKING_KEYS:
-        if key in table.values and then is not Then.ASK:
-            table.fail(f'{key} has no effect unless then = "ask".')
-    passkey = table.values.get("passkey", False)
-    if not isinstance(passkey, bool):
-        table.fail("passkey must be true or false, without quotes.")
-    up_to_minor = None
-    if "up_to_minor" in table.values:
-        if "currency" not in table.values:
-            table.fail("up_to_minor needs a currency.")
-        up_to_minor = table.number("up_to_minor", 0, MAX_AMOUNT_MINOR)
-    names, covered = table.actions()
-    rule = Rule(
-        name=table.text("name") or "",
-        then=then,
-        actions=names,
-        agents=table.texts("agent"),
-        arguments=_argument_values(table, covered),
-        currency=table.currency(),
-        up_to_minor=up_to_minor,
-        group=table.text("group"),
-        quorum=table.number("quorum", 1, MAX_QUORUM, default=1),
-        passkey=passkey,
-        hold_seconds=table.number("hold_seconds", 0, MAX_SECONDS),
-        expires_seconds=table.number("expires_seconds", 1, MAX_SECONDS, DEFAULT_EXPIRES_SECONDS),
-    )
+def _text(value: object) -> str:
+    if not isinstance(value, str) or not value.strip() or storable(value) != value:
+        raise ValueError("must be text in quotes, and not empty")
+    return value.strip()
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    names = value if isinstance(value, list) else [value]
+    if not names or not all(isinstance(each, str) and each.strip() for each in names):
+        raise ValueError("must be a name in quotes, or a list of them")
+    return tuple(each.strip() for each in names)
+
+
+def _argument_values(value: Any) -> tuple[str | int, ...]:
+    values = value if isinstance(value, list) else [value]
+    if not values or not all(
+        isinstance(each, str) or (isinstance(each, int) and each.bit_length() <= MAX_INTEGER_BITS)
+        for each in values
+    ):
+        raise ValueError("must be text, a whole number, true, false or a list")
+    return tuple(values)
+
+
+def _currency(value: object) -> str:
+    code = _text(value)
+    if not (code.isascii() and is_currency(code.upper())):
+        raise ValueError(f'"{code}" is not an ISO 4217 currency code')
+    return code.upper()
+
+
+def _one_of(*choices: StrEnum) -> PlainValidator:
+    def choose(value: object) -> StrEnum:
+        word = _text(value).lower()
+        require_known("value", word, choices)
+        return next(choice for choice in choices if choice == word)
+
+    return PlainValidator(choose)
+
+
+Text = Annotated[str, PlainValidator(_text)]
+Names = Annotated[tuple[str, ...], PlainValidator(_names)]
+Currency = Annotated[str, PlainValidator(_currency)]
+Amount = Annotated[int, Field(ge=0, le=MAX_AMOUNT_MINOR)]
+
+
+class _RuleTable(Table):
+    name: Text
+    then: Annotated[Then, _one_of(*Then)]
+    actions: Names = Field((), alias="action")
+    agents: Names = Field((), alias="agent")
+    arguments: dict[str, Annotated[Any, PlainValidator(_argument_values)]] = {}
+    currency: Currency | None = None
+    up_to_minor: Amount | None = None
+    group: Text | None = None
+    quorum: int = Field(1, ge=1, le=MAX_QUORUM)
+    passkey: bool = False
+    hold_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
+    expires_seconds: int = Field(DEFAULT_EXPIRES_SECONDS, ge=1, le=MAX_SECONDS)
+
+
+class _CapTable(Table):
+    name: Text
+    then: Annotated[Then, _one_of(Then.ASK, Then.DENY)]
+    actions: Names = Field((), alias="action")
+    per: Annotated[Per, _one_of(*Per)]
+    currency: Currency
+    total_minor: Amount
+    window_seconds: int = Field(ge=1, le=MAX_SECONDS)
+
+
+def _rule(values: dict[str, Any], actions: Actions) -> Rule:
+    rule = Rule(**dict(_RuleTable.read(values)))
+    for key in ("group", "quorum", "passkey", "hold_seconds"):
+        if key in values and rule.then is not Then.ASK:
+            raise InvalidInput(f'{key} has no effect unless then = "ask"')
+    if rule.up_to_minor is not None and rule.currency is None:
+        raise InvalidInput("up_to_minor needs a currency")
     if rule.hold_seconds >= rule.expires_seconds:
-        table.fail("hold_seconds must be less than expires_seconds, or every plan would expire.")
+        raise InvalidInput(
+            "hold_seconds must be less than expires_seconds, or every plan would expire"
+        )
+    if covered := _look_up(rule.actions or tuple(actions or ()), actions):
+        declared = {name for each in covered for name in each.schema().get("properties", {})}
+        for name in rule.arguments:
+            require_known("argument", name, sorted(declared))
     return rule
 
 
-def _argument_values(table: _Table, covered: list[Action]) -> dict[str, tuple[Any, ...]]:
-    wanted = table.values.get("arguments", {})
-    if not isinstance(wanted, dict):
-        table.fail('arguments must be a table, such as { supplier_id = "SUP-42" }.')
-    declared = sorted({name for each in covered for name in each.schema().get("properties", {})})
-    for name, value in wanted.items():
-        if covered:
-            table.require_known("argument", name, declared)
-        if value == [] or not all(map(_is_plain, _listed(value))):
-            table.fail(f"arguments.{name} must be text, a whole number, true, false or a list.")
-    return {name: tuple(_listed(value)) for name, value in wanted.items()}
-
-
-def _is_plain(value: object) -> bool:
-    if isinstance(value, int):
-        return value.bit_length() <= MAX_INTEGER_BITS
-    return isinstance(value, str)
-
-
-def _cap(table: _Table) -> Cap:
-    table.need("currency", "total_minor", "window_seconds")
-    per = table.choice("per", list(Per))
-    names, covered = table.actions()
-    for action in covered if names else ():
+def _cap(values: dict[str, Any], actions: Actions) -> Cap:
+    cap = Cap(**dict(_CapTable.read(values)))
+    for action in _look_up(cap.actions, actions):
         if action.money is None:
-            table.fail(f"{action.name} has no amount to cap.")
-        if per is Per.PAYEE and action.payee is None:
-            table.fail(f"{action.name} has no payee to count by.")
-    return Cap(
-        name=table.text("name") or "",
-        then=table.choice("then", [Then.ASK, Then.DENY]),
-        per=per,
-        currency=table.currency() or "",
-        total_minor=table.number("total_minor", 0, MAX_AMOUNT_MINOR),
-        window_seconds=table.number("window_seconds", 1, MAX_SECONDS),
-        actions=names,
-    )
+            raise InvalidInput(f"{action.name} has no amount to cap")
+        if cap.per is Per.PAYEE and action.payee is None:
+            raise InvalidInput(f"{action.name} has no payee to count by")
+    return cap
+
+
+def _look_up(names: tuple[str, ...], actions: Actions) -> list[Action]:
+    """Return the named actions, or none if the caller gave no actions to check against."""
+    if actions is None:
+        return []
+    for name in names:
+        require_known("action", name, actions)
+    return [actions[name] for name in names]

@@ -93,7 +93,7 @@ def test_a_bad_variable_stops_serving_but_not_loading(version, changes, lack):
         (
             "rejected_on",
             "reject_on",
-            "send.reject_on: is not a known key. Did you mean rejected_on",
+            'send: unknown key "reject_on". Did you mean rejected_on',
         ),
         ('url = "${PAY_URL}/refunds"\n', "", "send.url: is required"),
         *(("402", n, f"send.rejected_on: {n} cannot show") for n in ("200", "302", "408", "503")),
@@ -139,7 +139,7 @@ def test_a_mistake_stops_the_start_with_its_action_and_key(version, old, new, me
         ("[actions.refund", "not valid TOML"),
         (b'title = "\xe9"', "Line 1 is not UTF-8"),
         ("\0", "The file holds a NUL"),
-        ("[action.refund]", "action: is not a known key. Did you mean actions?"),
+        ("[action.refund]", 'unknown key "action". Did you mean actions?'),
         ("[[actions]]", "actions: must be a table"),
         (REFUND.replace("actions.refund", 'actions."a b"'), "actions.a b: needs another name"),
         (REFUND.replace("actions.refund", "actions.transfer"), "already named transfer"),
