@@ -3,25 +3,18 @@
 import copy
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
-from jsonschema import (
-    Draft3Validator,
-    Draft202012Validator,
-    SchemaError,
-    ValidationError,
-    validators,
-)
+from jsonschema import Draft3Validator, Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
-from referencing import Registry
 from referencing.jsonschema import specification_with
 
 from approvals.outbound import json_values
-from effects import canonical
+from effects import canonical, json_schema
 from effects.errors import InvalidInput
-from effects.text import visible
+from effects.validation import field_path
 
 Part = dict[str, Any]
 
@@ -30,21 +23,6 @@ _PASSIVE_KEYWORDS = {
     *("$comment", "$defs", "$id", "$schema", "default", "definitions", "deprecated"),
     *("description", "else", "examples", "maxContains", "minContains", "then", "title"),
     *("contentEncoding", "contentMediaType", "readOnly", "writeOnly"),
-}
-_DEMANDS = {
-    "const": "must be {}",
-    "enum": "must be one of {}",
-    "exclusiveMaximum": "must be less than {}",
-    "exclusiveMinimum": "must be more than {}",
-    "format": "must have the format {}",
-    "maximum": "must be at most {}",
-    "maxItems": "must have at most {} items",
-    "maxLength": "must have at most {} characters",
-    "minimum": "must be at least {}",
-    "minItems": "must have at least {} items",
-    "minLength": "must have at least {} characters",
-    "pattern": "must match {}",
-    "type": "must be of type {}",
 }
 
 
@@ -59,27 +37,16 @@ class Schema:
         if dialect is Draft3Validator:  # Its `required` means something else.
             raise InvalidInput("must be draft 4 or later", f"{where}.$schema")
         canonical.encode(document, where)  # Bounds the nesting of what a server lists.
-        try:
-            dialect.check_schema(document)
-        except SchemaError as error:
-            raise InvalidInput(_demand(error), _path(where, error.absolute_path)) from None
+        exact = {"const": _const, "enum": _enum, "pattern": _pattern}
+        self.validator = json_schema.validator(
+            document, where, dialect, keywords=exact, format_checker=dialect.FORMAT_CHECKER
+        )
         self.dialect = dialect
         for part in self._every_part(document):
             for keyword in part.keys() & {"$ref", "$dynamicRef", "$recursiveRef"}:
                 if keyword != "$ref" or not isinstance(self._target(part), dict | bool):
                     message = f"has a {keyword} that is not a pointer into this same schema"
                     raise InvalidInput(message, where)
-        strict = validators.extend(  # type: ignore[no-untyped-call]
-            dialect,
-            {"const": _const, "enum": _enum, "pattern": _pattern},
-            type_checker=dialect.TYPE_CHECKER.redefine(
-                "integer", lambda _, value: type(value) is int
-            ),
-        )
-        # With `$schema` left in, a reference to the root would return to the lenient validator.
-        root = {keyword: value for keyword, value in document.items() if keyword != "$schema"}
-        # An empty registry, because the default one fetches what it lacks.
-        self.validator = strict(root, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
 
     @property
     def properties(self) -> Part:
@@ -116,13 +83,9 @@ class Schema:
             raise
         except Exception:  # A valid schema can still loop, overflow or refer to nonsense.
             raise InvalidInput("cannot be checked against the schema", "arguments") from None
-        if error is None:
-            return checked
-        path = list(error.absolute_path)
-        if error.validator == "required":
-            path.append(next(name for name in error.validator_value if name not in error.instance))
-            raise InvalidInput("is required", _path("arguments", path))
-        raise InvalidInput(_demand(error), _path("arguments", path))
+        if error is not None:
+            raise json_schema.fault(error, "arguments")
+        return checked
 
     def _complete(self, value: Any, schemas: list[Any], path: tuple[str | int, ...]) -> None:
         """Refuse undeclared fields and add defaults, at every level."""
@@ -142,7 +105,7 @@ class Schema:
             declared = [schema for part in parts for schema in _field_schemas(part, name)]
             if not declared and not _is_open(parts, top=not path):
                 raise InvalidInput(
-                    "is not a field of this action", _path("arguments", (*path, name))
+                    "is not a field of this action", field_path("arguments", *path, name)
                 )
             others = [part.get("additionalProperties") for part in parts]
             self._complete(item, declared or others, (*path, name))
@@ -217,12 +180,3 @@ def _pattern(validator: Any, pattern: str, value: Any, part: Part) -> Iterator[V
     """In Python, though not in JSON Schema, `$` lets a last newline through."""
     if isinstance(value, str) and not re.search(re.sub(r"(?<!\\)\$$", r"\\Z", pattern), value):
         yield ValidationError("It does not match.")
-
-
-def _demand(error: ValidationError | SchemaError) -> str:
-    wording = _DEMANDS.get(str(error.validator), f"does not satisfy the schema's {error.validator}")
-    return wording.format(json.dumps(error.validator_value)[:300])
-
-
-def _path(root: str, steps: Iterable[str | int]) -> str:
-    return ".".join([root, *(visible(str(step)[:80]) for step in steps)])

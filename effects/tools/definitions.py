@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from effects import redaction
+from effects import json_schema, redaction
 from effects.contracts import (
     Arguments,
     EffectContract,
@@ -43,7 +43,8 @@ class ToolDefinition:
             check_seconds(self.handler_timeout_seconds, "handler_timeout_seconds")
             if contract is None:
                 raise UsageError(f"{self.name} has a handler timeout, which needs a contract.")
-        object.__setattr__(self, "_validator", _validator(self.input_schema))
+        validator = json_schema.validator(self.input_schema, "input_schema")
+        object.__setattr__(self, "_validator", validator)
 
     def validate(self, arguments: Arguments) -> None:
         if error := next(self._validator.iter_errors(arguments), None):
@@ -63,18 +64,3 @@ class PermissionPolicy:
 
     def __call__(self, tool: ToolDefinition, arguments: Arguments) -> bool:
         return tool.name in self.allowed_tools
-
-
-def _validator(schema: Mapping[str, Any]) -> Any:
-    # Imported here, as they would double the start-up of a script that defines no tool.
-    from jsonschema import Draft202012Validator, SchemaError, validators
-    from referencing import Registry
-
-    try:
-        Draft202012Validator.check_schema(dict(schema))
-    except SchemaError as error:
-        raise InvalidInput(error.message, "input_schema") from None
-    # JSON Schema takes 5.0 for an integer, but to the ledger it is another request than 5.
-    types = Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, v: type(v) is int)
-    strict = validators.extend(Draft202012Validator, type_checker=types)  # type: ignore[no-untyped-call]
-    return strict(schema, registry=Registry())  # An empty registry fetches no remote $ref.
