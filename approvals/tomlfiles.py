@@ -72,7 +72,7 @@ def normalise(source: str | bytes, what: str, max_bytes: int) -> str:
         raise too_long
     if isinstance(source, bytes):
         try:
-            source, _ = webencodings.decode(source, "utf-8", "strict")
+            source = str(webencodings.decode(source, "utf-8", "strict")[0])
         except UnicodeDecodeError as error:
             line = error.object.count(b"\n", 0, error.start) + 1
             raise InvalidInput(f"Line {line} is not UTF-8. Save the file as UTF-8.") from None
