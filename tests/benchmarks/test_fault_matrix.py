@@ -8,7 +8,7 @@ from tests.benchmarks import fault_matrix
 from tests.benchmarks.fault_matrix import FENCED, MATRIX
 from tests.requirements import require
 
-MANUAL = Path(__file__).parents[2] / "docs" / "fault-matrix.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "evidence.md"
 
 
 @pytest.mark.real

@@ -57,7 +57,7 @@ def test_the_checker_imports_nothing_of_the_product():
 
 
 def test_the_manual_lists_every_broken_rule_with_its_property():
-    manual = (ROOT / "docs" / "testing.md").read_text()
+    manual = (ROOT / "docs" / "evidence.md").read_text()
 
     listed = re.findall(r"^\| `([a-z-]+)` \|.*?\| (\d) \|", manual, re.MULTILINE)
     assert listed == [(name, str(mutant.property)) for name, mutant in MUTANTS.items()]
