@@ -13,7 +13,7 @@ from erp_mock.seed import seed
 from tests.erp_mock.client import uses_erp
 
 pytestmark = uses_erp
-MANUAL = (Path(__file__).parents[2] / "docs" / "mock-erp.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "demos.md").read_text()
 
 
 def erp(line):
