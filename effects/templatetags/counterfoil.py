@@ -1,4 +1,4 @@
-"""The filters and tags that every page is written with. docs/pages.md lists them."""
+"""The filters and tags that every page is written with. See docs/contributing.md."""
 
 from datetime import UTC, datetime
 from typing import Any

@@ -78,7 +78,7 @@ def test_every_error_is_shown_and_tied_to_its_field():
 @pytest.mark.django_db
 @pytest.mark.parametrize(("count", "shown"), [(0, "No orders yet"), (51, "EUR 12,500.00")])
 def test_the_documented_skeleton_renders(rf, count, shown):
-    manual = (Path(__file__).parents[3] / "docs/pages.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/contributing.md").read_text(encoding="utf-8")
     skeleton = re.search("```django\n(.*?)```", manual, re.DOTALL)[1]
     order = {"supplier": "S", "amount_minor": 1_250_000, "currency": "EUR", "status": "applied"}
     request = rf.get("/")
