@@ -175,15 +175,15 @@ def test_another_spelling_of_the_payee_is_a_look_alike_all_the_same(gateway):
 
 
 def test_a_plan_drafted_without_authority_never_runs_on_authority_regained(gateway, monkeypatch):
-    draft = propose.draft
+    make_draft = propose.make_draft
 
     def while_the_subject_is_away(*arguments):
-        plan = draft(*arguments)
+        draft = make_draft(*arguments)
         people.set_active(gateway.subject, True, actor="test")
-        return plan
+        return draft
 
     people.set_active(gateway.subject, False, actor="test")
-    monkeypatch.setattr(propose, "draft", while_the_subject_is_away)
+    monkeypatch.setattr(propose, "make_draft", while_the_subject_is_away)
     with pytest.raises(DestinationUnavailable, match="repeat"):
         gateway.propose(amount_minor=100)
     assert gateway.propose(amount_minor=100).document.expected == {"payee": 1}

@@ -9,7 +9,7 @@ from django.template import RequestContext, Template
 from django.urls import include, path
 from django.utils import timezone
 
-from approvals.urls import accounts
+from approvals.web import accounts
 from effects.templatetags.counterfoil import STATUS_TONES
 from effects.web.roles import Role, public, role_required
 
@@ -64,7 +64,9 @@ def broken(request):
 
 
 approvals = [
-    *accounts.urlpatterns,
+    path("accounts/login/", accounts.sign_in, name="login"),
+    path("accounts/logout/", accounts.sign_out, name="logout"),
+    path("accounts/password/", accounts.change_password, name="password_change"),
     path("", role_required(Role.APPROVER)(sample), name="inbox"),
     path("audit/", role_required(Role.AUDITOR, Role.ADMIN)(sample), name="audit"),
 ]
