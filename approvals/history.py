@@ -13,6 +13,7 @@ from effects.errors import Refused
 from effects.models import Event
 from effects.money import format_money
 
+POLICY = "policy"
 AGENTS = "agents"
 PEOPLE = "people"
 
@@ -105,6 +106,3 @@ def _detail(event_type: str, data: Mapping[str, Any]) -> str:
     if event_type.startswith("stand_in_"):
         return f"{data['person']} for {data['absent']}"
     return ""
-
-
-POLICY = "policy"

@@ -26,8 +26,8 @@ from approvals.audit import checkpoints
 from approvals.lifecycle import admit
 from approvals.models import Plan
 from approvals.site.company import configuration
+from effects import interface
 from effects.ledger import incidents
-from effects.running import calls
 from effects.web.roles import Role
 from erp_mock import seed
 from erp_mock.demo import urls
@@ -254,7 +254,7 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
     )
 
     gateway.approve(admitted := gateway.propose("admitted", 900_000))
-    monkeypatch.setattr(calls, "refuse_open_transaction", lambda: None)  # Nothing is sent.
+    monkeypatch.setattr(interface, "refuse_open_transaction", lambda: None)  # Nothing is sent.
     admit.admit(admitted.id)
     Plan.objects.filter(id=admitted.id).update(status="applied")  # A known payee.
     incidents.raise_incident(admitted.id, "test", "Something to acknowledge.")
