@@ -84,8 +84,8 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("audit/plans.csv", audit.spreadsheet, name="audit_csv"),
     path("audit/evidence/", audit.evidence, name="audit_evidence"),
     path("audit/evidence/checkpoint-<int:number>.json", audit.checkpoint, name="audit_checkpoint"),
-    path("audit/plans/<agent>/<operation_id>/", audit.story, name="audit_story"),
-    path("audit/plans/<agent>/<operation_id>/bundle", audit.story_bundle, name="audit_bundle"),
+    path("audit/plans/<agent>/<operation_id>/", audit.record, name="audit_story"),
+    path("audit/plans/<agent>/<operation_id>/bundle", audit.record_bundle, name="audit_bundle"),
 ]
 
 navigation.register(

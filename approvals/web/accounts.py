@@ -1,16 +1,27 @@
-"""Signing in and out, and changing one's password."""
+"""The pages for signing in and out and for changing one's password."""
+
+from typing import TYPE_CHECKING
 
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.views import LoginView, LogoutView, PasswordChangeView
-from django.http import HttpResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import get_script_prefix
 
 from approvals.administration import people
 from effects.web import navigation
 from effects.web.roles import public, role_required
+
+if TYPE_CHECKING:
+    from django.contrib.auth.models import User
+
+
+class SignedInRequest(HttpRequest):
+    """The type of a request that `role_required` has let in. Its user is never anonymous."""
+
+    user: "User"
 
 
 class SignInForm(AuthenticationForm):
@@ -25,7 +36,7 @@ class SignInView(LoginView):
     form_class = SignInForm
 
     def get_success_url(self) -> str:
-        # Everybody arrives by the root, but the page there is for approvers.
+        # Everybody arrives at the root URL, but that is the inbox, which only approvers can use.
         asked_for = self.get_redirect_url()
         if asked_for in ("", get_script_prefix()):
             return navigation.home_url(self.request.user)
@@ -40,10 +51,7 @@ class ChangePasswordView(PasswordChangeView):
         people.set_password(person, form.cleaned_data["new_password1"], actor=person.get_username())
         update_session_auth_hash(self.request, person)
         messages.success(self.request, "Password changed. Your other browsers are signed out.")
-        return redirect(self.get_success_url())
-
-    def get_success_url(self) -> str:
-        return navigation.home_url(self.request.user)
+        return redirect(navigation.home_url(self.request.user))
 
 
 sign_in = public(SignInView.as_view())

@@ -88,7 +88,7 @@ class AgentForm(GrantForm):
 
 class DelegationForm(GrantForm, ChangeForm):
     @staticmethod
-    def showing(delegation: Delegation) -> dict[str, object]:
+    def initial_from(delegation: Delegation) -> dict[str, object]:
         initial: dict[str, object] = {"actions": delegation.actions or [EVERY_ACTION]}
         if delegation.limit_minor and delegation.limit_currency:
             initial["limit"] = format_money(delegation.limit_minor, delegation.limit_currency)
@@ -97,8 +97,8 @@ class DelegationForm(GrantForm, ChangeForm):
             initial |= {"expires": f"{expires:%Y-%m-%dT%H:%M}", "zone": "UTC"}
         return initial
 
-    def repeats(self, delegation: Delegation) -> bool:
-        """Whether it asks for what is granted already, to the minute that the form can show."""
+    def is_same_as(self, delegation: Delegation) -> bool:
+        """Tell whether the form asks for what is already granted. It shows expiry in minutes."""
         end = delegation.expires_at and delegation.expires_at.replace(second=0, microsecond=0)
         return self.grant == replace(agents.Grant.of(delegation), expires_at=end)
 
@@ -114,7 +114,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 @role_required(Role.ADMIN)
 @require_safe
 def agent(request: HttpRequest, name: str) -> HttpResponse:
-    context = _about(_entry(name)) | changes.told(request, history.of_agent(name))
+    context = _agent_context(_find(name)) | changes.history_context(request, history.of_agent(name))
     return render(request, "approvals/administration/agent.html", context)
 
 
@@ -124,66 +124,65 @@ def add(request: HttpRequest) -> HttpResponse:
 
     def perform() -> HttpResponse:
         name, subject = form.cleaned_data["name"], form.cleaned_data["subject"]
-        return _token(request, name, agents.add(name, subject, form.grant, actor=_actor(request)))
+        token = agents.add(name, subject, form.grant, actor=request.user.get_username())
+        return _show_token(request, name, token)
 
-    return changes.page(request, "agent_add.html", form, perform)
+    return changes.form_page(request, "agent_add.html", form, perform)
 
 
 @role_required(Role.ADMIN)
 def delegate(request: HttpRequest, name: str) -> HttpResponse:
     events = history.of_agent(name)
-    seen, entry = history.position(events), _entry(name)
-    initial = {"seen": seen, **DelegationForm.showing(entry.delegation)}
+    seen, entry = history.position(events), _find(name)
+    initial = {"seen": seen, **DelegationForm.initial_from(entry.delegation)}
     form = DelegationForm(changes.posted(request), initial=initial)
 
     def perform() -> HttpResponse:
-        if entry.status == "active" and form.repeats(entry.delegation):
+        if entry.status == "active" and form.is_same_as(entry.delegation):
             return _done(request, name, "The delegation is as it was, so its plans go on.")
-        agents.delegate(name, form.grant, actor=_actor(request), seen=form.cleaned_data["seen"])
+        actor, seen = request.user.get_username(), form.cleaned_data["seen"]
+        agents.delegate(name, form.grant, actor=actor, seen=seen)
         return _done(request, name, "The new delegation is in force.")
 
-    return changes.page(request, "agent_delegate.html", form, perform, events, **_about(entry))
+    context = _agent_context(entry)
+    return changes.form_page(request, "agent_delegate.html", form, perform, events, **context)
 
 
 @role_required(Role.ADMIN)
 def change(request: HttpRequest, name: str, change: str) -> HttpResponse:
-    """The changes that ask nothing but a yes: "rotate", "suspend" and "revoke"."""
+    """Confirm and make a change that has no fields: "rotate", "suspend" or "revoke"."""
     events = history.of_agent(name)
     form = ChangeForm(changes.posted(request), initial={"seen": history.position(events)})
 
     def perform() -> HttpResponse:
-        actor, seen = _actor(request), form.cleaned_data["seen"]
+        actor, seen = request.user.get_username(), form.cleaned_data["seen"]
         if change == "rotate":
-            return _token(request, name, agents.rotate(name, actor=actor, seen=seen))
+            return _show_token(request, name, agents.rotate(name, actor=actor, seen=seen))
         if change == "suspend":
             agents.revoke_delegation(name, actor=actor, seen=seen)
             return _done(request, name, f"{name} is suspended.")
         agents.revoke(name, actor=actor, seen=seen)
         return _done(request, name, f"{name} is revoked.")
 
-    about = _about(_entry(name))
-    return changes.page(request, f"agent_{change}.html", form, perform, events, **about)
+    context = _agent_context(_find(name))
+    return changes.form_page(request, f"agent_{change}.html", form, perform, events, **context)
 
 
-def _entry(name: str) -> agents.Entry:
+def _find(name: str) -> agents.Entry:
     try:
         return agents.entries([agents.find(name)])[0]
     except NotFound:
         raise Http404 from None
 
 
-def _about(entry: agents.Entry) -> dict[str, object]:
+def _agent_context(entry: agents.Entry) -> dict[str, object]:
     return {"entry": entry, "open_plans": agents.open_plans(entry.delegation).count()}
 
 
-def _actor(request: HttpRequest) -> str:
-    return request.user.get_username()
-
-
-def _token(request: HttpRequest, name: str, token: str) -> HttpResponse:
+def _show_token(request: HttpRequest, name: str, token: str) -> HttpResponse:
     return render(request, "approvals/administration/token.html", {"name": name, "token": token})
 
 
-def _done(request: HttpRequest, name: str, words: str) -> HttpResponse:
-    messages.success(request, words)
+def _done(request: HttpRequest, name: str, message: str) -> HttpResponse:
+    messages.success(request, message)
     return redirect("approvals:agent", name)

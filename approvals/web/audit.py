@@ -1,4 +1,4 @@
-"""The auditor's pages. They only read."""
+"""The auditor's read-only pages: search, one plan's record, and evidence to download."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -17,7 +17,6 @@ from django.views.decorators.http import require_safe
 from approvals import signing_key
 from approvals.audit import bundles, checkpoints, search, verification
 from approvals.audit.records import Scope
-from approvals.audit.search import Query
 from approvals.errors import PlanAltered
 from approvals.models import Checkpoint, Head, Permit, Plan
 from approvals.statuses import Status
@@ -30,9 +29,16 @@ from effects.money import is_currency, parse_money
 from effects.web.errors import error_page
 from effects.web.roles import Role, role_required
 
+PLANS_PER_PAGE = 50
+# COUNT and OFFSET cost more with each row. The CSV has no such limit.
+MAX_LISTED = 10_000
+EVENTS_PER_PAGE = 500
 
-def _day(label: str) -> forms.DateField:
-    # ISO alone: 01/02/2026 is two different days to two different auditors.
+View = Callable[..., HttpResponseBase]
+
+
+def _day_field(label: str) -> forms.DateField:
+    # Only ISO dates: 01/02/2026 is two different days to two different auditors.
     return forms.DateField(
         label=label,
         required=False,
@@ -42,14 +48,14 @@ def _day(label: str) -> forms.DateField:
     )
 
 
-def _text(label: str, **attributes: str) -> forms.CharField:
+def _text_field(label: str, **attributes: str) -> forms.CharField:
     widget = forms.TextInput(attrs=attributes)
     return forms.CharField(label=label, required=False, max_length=255, widget=widget)
 
 
 class PeriodForm(forms.Form):
-    since = _day("From (UTC)")
-    until = _day("To (UTC)")
+    since = _day_field("From (UTC)")
+    until = _day_field("To (UTC)")
 
     def clean(self) -> dict[str, Any]:
         try:
@@ -60,17 +66,17 @@ class PeriodForm(forms.Form):
 
 
 class SearchForm(PeriodForm):
-    operation = _text("ID or reference")
-    person = _text("Person")
-    agent = _text("Agent")
-    payee = _text("Payee")
+    operation = _text_field("ID or reference")
+    person = _text_field("Person")
+    agent = _text_field("Agent")
+    payee = _text_field("Payee")
     status = forms.ChoiceField(
         required=False,
         choices=[("", "Any"), *((s.value, s.replace("_", " ").capitalize()) for s in Status)],
     )
-    least = _text("Amount from", inputmode="decimal")
-    most = _text("Amount to", inputmode="decimal")
-    currency = _text("Currency", autocapitalize="characters")
+    least = _text_field("Amount from", inputmode="decimal")
+    most = _text_field("Amount to", inputmode="decimal")
+    currency = _text_field("Currency", autocapitalize="characters")
 
     field_order = ["operation", "person", "agent", "payee", "status", "currency", "least", "most"]
 
@@ -97,39 +103,28 @@ class SearchForm(PeriodForm):
         return data
 
     @property
-    def query(self) -> Query:
-        return Query(**self.cleaned_data)
+    def query(self) -> search.Query:
+        return search.Query(**self.cleaned_data)
 
 
-PLANS_PER_PAGE = 50
-# Counting and skipping cost more with each row. The CSV has no such limit.
-MAX_LISTED = 10_000
-EVENTS_PER_PAGE = 500
-
-View = Callable[..., HttpResponseBase]
-
-
-def for_auditors(view: View) -> View:
+def _for_auditors(view: View) -> View:
     # Under ATOMIC_REQUESTS, a long read would hold SQLite's write lock.
     return transaction.non_atomic_requests(role_required(Role.AUDITOR)(require_safe(view)))
 
 
-@for_auditors
+@_for_auditors
 def audit(request: HttpRequest) -> HttpResponse:
     form = SearchForm(request.GET)
     context: dict[str, Any] = {"form": form}
     if form.is_valid():
         listed = search.find(form.query)[:MAX_LISTED]
         page = Paginator(listed, PLANS_PER_PAGE).get_page(request.GET.get("page"))
-        context |= {
-            "page": page,
-            "rows": search.with_approvers(page),
-            "capped": page.paginator.count == MAX_LISTED,
-        }
-    return render(request, "approvals/audit/search.html", context, status=_status(form))
+        capped = page.paginator.count == MAX_LISTED
+        context |= {"page": page, "rows": search.with_approvers(page), "capped": capped}
+    return render(request, "approvals/audit/search.html", context, status=_http_status(form))
 
 
-@for_auditors
+@_for_auditors
 def spreadsheet(request: HttpRequest) -> HttpResponseBase:
     form = SearchForm(request.GET)
     if not form.is_valid():
@@ -137,7 +132,7 @@ def spreadsheet(request: HttpRequest) -> HttpResponseBase:
     return _download(search.as_csv(form.query), "plans.csv", "text/csv; charset=utf-8")
 
 
-@for_auditors
+@_for_auditors
 def evidence(request: HttpRequest) -> HttpResponseBase:
     form = PeriodForm(request.GET)
     if "download" in request.GET and form.is_valid():
@@ -147,29 +142,27 @@ def evidence(request: HttpRequest) -> HttpResponseBase:
         "key": signing_key.public_key() if signing_key.available() else None,
         "checkpoint": checkpoints.latest(),
     }
-    return render(request, "approvals/audit/evidence.html", context, status=_status(form))
+    return render(request, "approvals/audit/evidence.html", context, status=_http_status(form))
 
 
-@for_auditors
+@_for_auditors
 def checkpoint(request: HttpRequest, number: int) -> HttpResponseBase:
     signed = json.dumps(get_object_or_404(Checkpoint, number=number).signed, indent=2)
     return _download([f"{signed}\n"], f"checkpoint-{number}.json", "application/json")
 
 
-@for_auditors
-def story(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
-    plan = _plan(agent, operation_id)
-    history = Paginator(events.history(plan.stream), EVENTS_PER_PAGE)
-    page = history.get_page(request.GET.get("page"))
+@_for_auditors
+def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
+    plan = _find_plan(agent, operation_id)
+    history = events.history(plan.stream)
+    page = Paginator(history, EVENTS_PER_PAGE).get_page(request.GET.get("page"))
     operation = Operation.objects.filter(id=plan.id).first()
     attempts = Attempt.objects.filter(operation=plan.id).order_by("number")[:EVENTS_PER_PAGE]
-    report = verification.of_database(Scope(plan.id))
-    approvals = plan.approvals.select_related("person", "seat").order_by("id")
     context = {
         "plan": plan,
-        "report": report,
-        "groups": _fields(plan),
-        "approvals": approvals,
+        "report": verification.of_database(Scope(plan.id)),
+        "groups": _field_groups(plan),
+        "approvals": plan.approvals.select_related("person", "seat").order_by("id"),
         "permit": Permit.objects.filter(plan=plan).first(),
         "successor": Plan.objects.filter(predecessor=plan).first(),
         "operation": operation,
@@ -177,29 +170,29 @@ def story(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         "receipt": _receipt(operation),
         "page": page,
         "lines": [(event.sequence, timeline.narrate(event)) for event in page],
-        "last": events.history(plan.stream).last(),
+        "last": history.last(),
         "head": Head.objects.filter(stream=plan.stream).order_by("sequence", "-id").last(),
         "now": seam.now(),
     }
-    return render(request, "approvals/audit/story.html", context)
+    return render(request, "approvals/audit/record.html", context)
 
 
-@for_auditors
-def story_bundle(request: HttpRequest, agent: str, operation_id: str) -> HttpResponseBase:
-    plan = _plan(agent, operation_id)
+@_for_auditors
+def record_bundle(request: HttpRequest, agent: str, operation_id: str) -> HttpResponseBase:
+    plan = _find_plan(agent, operation_id)
     return _bundle(request, Scope(plan.id), slugify(plan.operation_id))
 
 
-def _status(form: PeriodForm) -> int:
+def _http_status(form: PeriodForm) -> int:
     return 200 if form.is_valid() else 422
 
 
-def _plan(agent: str, operation_id: str) -> Plan:
+def _find_plan(agent: str, operation_id: str) -> Plan:
     plans = Plan.objects.select_related("subject", "delegation")
     return get_object_or_404(plans, id=canonical.storable(f"{agent}/{operation_id}"))
 
 
-def _fields(plan: Plan) -> list[tuple[str, list[fields.Row]]]:
+def _field_groups(plan: Plan) -> list[tuple[str, list[fields.Row]]]:
     try:
         document = plan.document
     except PlanAltered:
@@ -209,7 +202,7 @@ def _fields(plan: Plan) -> list[tuple[str, list[fields.Row]]]:
 
 
 def _receipt(operation: Operation | None) -> list[fields.Row]:
-    with suppress(TypeError, ValueError):  # The verification at the top of the page says why.
+    with suppress(TypeError, ValueError):  # Damaged JSON. The top of the page reports it.
         if operation:
             parts = {"result": operation.output_value, "evidence": operation.evidence_value}
             return fields.rows({k: v for k, v in parts.items() if v is not None and v != {}})

@@ -9,7 +9,6 @@ from django import forms
 from django.contrib.auth import get_user_model
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
-from django.forms import Form
 from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import render
 from django.utils import timezone
@@ -20,11 +19,13 @@ from effects.models import Event
 from effects.text import visible
 from effects.web.roles import Role
 
+PAGE_SIZE = 50
+EVENTS_PER_PAGE = 20
 AS_TYPED = {"autocapitalize": "off", "autocomplete": "off", "spellcheck": "false"}
 
 
 class ChangeForm(forms.Form):
-    """Carries how far the history went when the page was opened. See `history.position`."""
+    """Carries the `history.position` of when it was opened, so that a stale form is refused."""
 
     seen = forms.IntegerField(min_value=0, widget=forms.HiddenInput)
 
@@ -47,7 +48,7 @@ def _zones() -> list[tuple[str, str]]:
 
 
 class ZonedForm(forms.Form):
-    """Its dates and times are read in the zone that it names."""
+    """A form whose dates and times are read in the time zone chosen in it."""
 
     zone = forms.ChoiceField(label="Time zone", choices=_zones)
 
@@ -66,53 +67,44 @@ class ZonedForm(forms.Form):
             super().full_clean()
 
 
-PAGE_SIZE = 50
-EVENTS_PER_PAGE = 20
-
-
 def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST.copy() if request.method == "POST" else None
 
 
-def page(
+def form_page(
     request: HttpRequest,
     template: str,
-    form: Form,
+    form: forms.Form,
     perform: Callable[[], HttpResponse],
     events: QuerySet[Event] | None = None,
     /,
     **context: object,
 ) -> HttpResponse:
-    """Show the form, or `perform` it. A refusal comes back on the form, with what was typed.
+    """Show the form, or call `perform` if it is valid. A refusal is shown on the filled-in form.
 
-    `events` is the history that a `ChangeForm` must not overtake.
+    `events` is the history against which a `ChangeForm` is checked for being stale.
     """
     status = 422 if form.is_bound else 200
     if form.is_valid():
         try:
             return perform()
         except InvalidInput as error:
-            _show(form, error)
+            if error.field in form.fields:
+                message = error.message
+                form.add_error(error.field, message if message[0].isupper() else f"This {message}.")
+            else:
+                form.add_error(None, str(error))
         except Refused as refusal:
             status = 409
             form.add_error(None, str(refusal))
             if refusal.code == "changed_meanwhile" and events is not None:
-                # Now they know. A reload still sends the old position, and is refused again.
+                # Warned, they may submit again. A reload sends the old position, and is refused.
                 form.data["seen"] = history.position(events)  # type: ignore[index]
-    return render(
-        request, f"approvals/administration/{template}", {"form": form, **context}, status=status
-    )
+    context["form"] = form
+    return render(request, f"approvals/administration/{template}", context, status=status)
 
 
-def told(request: HttpRequest, events: QuerySet[Event]) -> dict[str, Any]:
-    """The context of `_history.html`."""
+def history_context(request: HttpRequest, events: QuerySet[Event]) -> dict[str, Any]:
+    """Build the context of `_history.html`."""
     shown = Paginator(events, EVENTS_PER_PAGE).get_page(request.GET.get("page"))
     return {"page": shown, "history": [history.describe(event) for event in shown]}
-
-
-def _show(form: Form, error: InvalidInput) -> None:
-    if error.field in form.fields:
-        words = error.message
-        form.add_error(error.field, words if words[0].isupper() else f"This {words}.")
-    else:
-        form.add_error(None, str(error))

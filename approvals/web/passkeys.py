@@ -1,11 +1,9 @@
 """The page on which people manage their own passkeys."""
 
 import json
-from typing import TYPE_CHECKING, cast
 
 from django import forms
 from django.contrib import messages
-from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.debug import sensitive_post_parameters
@@ -15,11 +13,9 @@ from approvals.administration import enrolments, reauthentication
 from approvals.administration.enrolments import MAX_NAME_CHARACTERS
 from approvals.passkeys import signing, trust
 from approvals.web import changes
+from approvals.web.accounts import SignedInRequest
 from effects.errors import Refused
 from effects.web.roles import role_required
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 
 class NameForm(forms.Form):
@@ -41,11 +37,12 @@ class FirstPasskeyForm(NameForm):
 
 @sensitive_post_parameters("password")
 @role_required()
-def listing(request: HttpRequest) -> HttpResponse:
-    """The list, and the first step of adding one: its name, and a proof."""
-    person = cast("User", request.user)
+def listing(request: SignedInRequest) -> HttpResponse:
+    """List the person's passkeys. A POST starts to add one, given a name and proof of identity."""
+    person = request.user
     first, has_password = enrolments.is_first(person), person.has_usable_password()
     form = (FirstPasskeyForm if first and has_password else NameForm)(changes.posted(request))
+    offer = signing.offer(request, person, required=True)
 
     def perform() -> HttpResponse:
         name = form.cleaned_data["name"]
@@ -57,25 +54,21 @@ def listing(request: HttpRequest) -> HttpResponse:
         context = {"name": name, "options": json.dumps(options), "signing": offer}
         return render(request, "approvals/administration/passkey_create.html", context)
 
-    offer = signing.offer(request, person, required=True)
-    return changes.page(
-        request,
-        "passkeys.html",
-        form,
-        perform,
-        passkeys=enrolments.of(person),
-        usable=trust.usable(person),
-        signing=offer,
-        first=first,
-        unproved=not (has_password or reauthentication.has_just_signed_in(request)),
-    )
+    context = {
+        "passkeys": enrolments.of(person),
+        "usable": trust.usable(person),
+        "signing": offer,
+        "first": first,
+        "must_sign_in_again": not (has_password or reauthentication.has_just_signed_in(request)),
+    }
+    return changes.form_page(request, "passkeys.html", form, perform, **context)
 
 
 @role_required()
 @require_POST
-def create(request: HttpRequest) -> HttpResponse:
+def create(request: SignedInRequest) -> HttpResponse:
     try:
-        enrolments.finish(cast("User", request.user), request.POST.get("answer", ""))
+        enrolments.finish(request.user, request.POST.get("answer", ""))
         messages.success(request, "The passkey is added.")
     except Refused as refusal:
         messages.error(request, f"No passkey was added. {refusal}")
@@ -83,38 +76,32 @@ def create(request: HttpRequest) -> HttpResponse:
 
 
 @role_required()
-def rename(request: HttpRequest, key: int) -> HttpResponse:
-    person = cast("User", request.user)
-    passkey = get_object_or_404(enrolments.of(person), id=key)
+def rename(request: SignedInRequest, key: int) -> HttpResponse:
+    passkey = get_object_or_404(enrolments.of(request.user), id=key)
     form = NameForm(changes.posted(request), initial={"name": passkey.name})
 
     def perform() -> HttpResponse:
-        enrolments.rename(person, passkey, form.cleaned_data["name"])
+        enrolments.rename(request.user, passkey, form.cleaned_data["name"])
         messages.success(request, "The passkey is renamed.")
         return redirect("approvals:passkeys")
 
-    return changes.page(request, "passkey_rename.html", form, perform, passkey=passkey)
+    return changes.form_page(request, "passkey_rename.html", form, perform, passkey=passkey)
 
 
 @role_required()
-def remove(request: HttpRequest, key: int) -> HttpResponse:
-    person = cast("User", request.user)
+def remove(request: SignedInRequest, key: int) -> HttpResponse:
+    person = request.user
     passkey = get_object_or_404(enrolments.of(person), id=key)
+    form = forms.Form(changes.posted(request))
 
     def perform() -> HttpResponse:
         enrolments.remove(person, passkey, _assertion(request))
         messages.success(request, "The passkey is removed.")
         return redirect("approvals:passkeys")
 
-    return changes.page(
-        request,
-        "passkey_remove.html",
-        Form(changes.posted(request)),
-        perform,
-        passkey=passkey,
-        last=trust.usable(person) == [passkey],
-        signing=signing.offer(request, person, required=True),
-    )
+    offer = signing.offer(request, person, required=True)
+    context = {"passkey": passkey, "last": trust.usable(person) == [passkey], "signing": offer}
+    return changes.form_page(request, "passkey_remove.html", form, perform, **context)
 
 
 def _assertion(request: HttpRequest) -> str:

@@ -1,8 +1,7 @@
 """The people pages. A new password is shown only in the response to its POST."""
 
-from collections.abc import Iterable
 from datetime import date, datetime, time, timedelta
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from django import forms
 from django.contrib import messages
@@ -10,7 +9,6 @@ from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.core.validators import MaxValueValidator
 from django.db.models import Q
-from django.forms import Form
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
@@ -20,7 +18,9 @@ from approvals.administration import agents, enrolments, people, staffing, stand
 from approvals.authority import policies
 from approvals.models import Delegation, StandIn
 from approvals.policy.parsing import PolicyError
+from approvals.policy.rules import Policy
 from approvals.web import changes
+from approvals.web.accounts import SignedInRequest
 from approvals.web.changes import AS_TYPED, ChangeForm, PersonChoice, ZonedForm
 from effects import canonical, seam
 from effects.text import visible
@@ -46,7 +46,7 @@ class MembershipForm(forms.Form):
         required=False,
         coerce=Role,
         widget=forms.CheckboxSelectMultiple,
-        choices=[(role.value, words) for role, words in ROLES.items()],
+        choices=[(role.value, label) for role, label in ROLES.items()],
     )
     groups = forms.MultipleChoiceField(
         help_text="A rule of the policy can ask for approvers from one group.",
@@ -60,7 +60,8 @@ class MembershipForm(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        if known := sorted({*people.groups_in_use(), *_groups_of_policy()}):
+        named = (rule.group for rule in _active_policy().rules if rule.group)
+        if known := sorted({*people.groups_in_use(), *(name for name in named if ":" not in name)}):
             self.fields["groups"].choices = [(name, visible(name)) for name in known]  # type: ignore[attr-defined]
         else:
             del self.fields["groups"]
@@ -72,14 +73,6 @@ class MembershipForm(forms.Form):
         return {"roles": cleaned["roles"], "groups": groups, "email": cleaned["email"]}
 
 
-def _groups_of_policy() -> Iterable[str]:
-    try:
-        rules = policies.policy_of(policies.active()).rules
-    except PolicyError:
-        return ()
-    return (rule.group for rule in rules if rule.group and ":" not in rule.group)
-
-
 class NewPersonForm(MembershipForm):
     name = forms.CharField(
         label="Username",
@@ -89,10 +82,10 @@ class NewPersonForm(MembershipForm):
 
 
 class PersonForm(MembershipForm, ChangeForm):
-    pass
+    """Edits a person who already exists."""
 
 
-def _day(label: str, help_text: str = "") -> forms.DateField:
+def _day_field(label: str, help_text: str = "") -> forms.DateField:
     return forms.DateField(
         label=label,
         help_text=help_text,
@@ -103,8 +96,8 @@ def _day(label: str, help_text: str = "") -> forms.DateField:
 
 
 class StandInForm(ZonedForm):
-    first_day = _day("First day")
-    last_day = _day("Last day", "Up to midnight at the end of it, in the time zone below.")
+    first_day = _day_field("First day")
+    last_day = _day_field("Last day", "Up to midnight at the end of it, in the time zone below.")
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -123,78 +116,70 @@ class StandInForm(ZonedForm):
 @require_safe
 def listing(request: HttpRequest) -> HttpResponse:
     page = Paginator(people.everyone(), changes.PAGE_SIZE).get_page(request.GET.get("page"))
-    try:
-        warnings = staffing.of_approvers(policies.policy_of(policies.active()))
-    except PolicyError:
-        warnings = []  # The policy page says what is wrong with it.
     context = {
         "page": page,
         "entries": people.entries(page),
-        "warnings": warnings,
+        "warnings": staffing.of_approvers(_active_policy()),
         "stand_ins": stand_ins.current(seam.now()),
     }
     return render(request, "approvals/administration/people.html", context)
 
 
 @role_required(Role.ADMIN)
-def person(request: HttpRequest, key: str) -> HttpResponse:
+def person(request: SignedInRequest, key: str) -> HttpResponse:
     found = _find(key)
     events = history.of_person(found.get_username())
-    # The position first: a change in between then makes the form stale, not blind.
+    # Read the position first: a change in between then gets the form refused, and is not undone.
     seen, entry = history.position(events), people.entry(_find(key))
     initial = {"seen": seen, "roles": entry.roles, "groups": entry.groups, "email": entry.email}
     form = PersonForm(changes.posted(request), initial=initial)
 
     def perform() -> HttpResponse:
         seen = form.cleaned_data["seen"]
-        people.set_membership(found, **form.membership, actor=_admin(request), seen=seen)
+        people.set_membership(found, **form.membership, actor=request.user, seen=seen)
         return _done(request, found, "Saved.")
 
-    return changes.page(
-        request,
-        "person.html",
-        form,
-        perform,
-        events,
-        entry=entry,
-        is_self=found == request.user,
-        may_change=_admin(request).is_superuser or not found.is_superuser,
-        delegations=_delegations(found),
-        passkeys=enrolments.of(found),
-        has_enrolled=not enrolments.is_first(found),
-        stand_ins=stand_ins.current(seam.now()).filter(Q(person=found) | Q(absent=found)),
-        **changes.told(request, events),
-    )
+    context = {
+        "entry": entry,
+        "is_self": found == request.user,
+        "may_change": request.user.is_superuser or not found.is_superuser,
+        "delegations": _delegations(found),
+        "passkeys": enrolments.of(found),
+        "has_enrolled": not enrolments.is_first(found),
+        "stand_ins": stand_ins.current(seam.now()).filter(Q(person=found) | Q(absent=found)),
+        **changes.history_context(request, events),
+    }
+    return changes.form_page(request, "person.html", form, perform, events, **context)
 
 
 @role_required(Role.ADMIN)
-def add(request: HttpRequest) -> HttpResponse:
+def add(request: SignedInRequest) -> HttpResponse:
     form = NewPersonForm(changes.posted(request))
 
     def perform() -> HttpResponse:
         name, password = form.cleaned_data["name"], people.new_password()
-        added = people.add(name, **form.membership, password=password, actor=_admin(request))
-        return _password(request, added, password)
+        added = people.add(name, **form.membership, password=password, actor=request.user)
+        return _show_password(request, added, password)
 
-    return changes.page(request, "person_add.html", form, perform)
+    return changes.form_page(request, "person_add.html", form, perform)
 
 
 @role_required(Role.ADMIN)
-def change(request: HttpRequest, key: str, change: str) -> HttpResponse:
-    """The changes that ask only for a yes: "password", "passkeys", "deactivate", "reactivate"."""
+def change(request: SignedInRequest, key: str, change: str) -> HttpResponse:
+    """Confirm and make a change: "password", "passkeys", "deactivate" or "reactivate"."""
     found = _find(key)
     if change == "password" and found == request.user:
-        # That page asks for the old one, which whoever finds an open session does not have.
+        # That page asks for the old password, so an unattended session cannot change it.
         return redirect("approvals:password_change")
     events = history.of_person(found.get_username())
     form = ChangeForm(changes.posted(request), initial={"seen": history.position(events)})
 
     def perform() -> HttpResponse:
-        actor, seen = _admin(request), form.cleaned_data["seen"]
+        actor, seen = request.user, form.cleaned_data["seen"]
         if change == "password":
             password = people.new_password()
             people.set_password(found, password, actor=actor, seen=seen)
-            return _password(request, found, password)
+            return _show_password(request, found, password)
         if change == "passkeys":
             enrolments.reset(found, actor=actor, seen=seen)
             return _done(request, found, "Their passkeys are reset. They can now add a new one.")
@@ -202,42 +187,42 @@ def change(request: HttpRequest, key: str, change: str) -> HttpResponse:
         return _done(request, found, f"{visible(found.get_username())} is {change}d.")
 
     delegations = _delegations(found)
-    return changes.page(
-        request,
-        f"person_{change}.html",
-        form,
-        perform,
-        events,
-        entry=people.entry(found),
-        delegations=delegations,
-        open_plans=sum(agents.open_plans(each).count() for each in delegations),
-    )
+    open_plans = sum(agents.open_plans(each).count() for each in delegations)
+    context = {"entry": people.entry(found), "delegations": delegations, "open_plans": open_plans}
+    return changes.form_page(request, f"person_{change}.html", form, perform, events, **context)
 
 
 @role_required(Role.ADMIN)
-def add_stand_in(request: HttpRequest) -> HttpResponse:
+def add_stand_in(request: SignedInRequest) -> HttpResponse:
     form = StandInForm(changes.posted(request), initial={"absent": request.GET.get("for")})
 
     def perform() -> HttpResponse:
         chosen = form.cleaned_data
-        stand_ins.add(chosen["person"], chosen["absent"], *form.period, actor=_admin(request))
+        stand_ins.add(chosen["person"], chosen["absent"], *form.period, actor=request.user)
         messages.success(request, "The stand-in is named.")
         return redirect("approvals:people")
 
-    return changes.page(request, "stand_in_add.html", form, perform)
+    return changes.form_page(request, "stand_in_add.html", form, perform)
 
 
 @role_required(Role.ADMIN)
-def cancel_stand_in(request: HttpRequest, key: int) -> HttpResponse:
+def cancel_stand_in(request: SignedInRequest, key: int) -> HttpResponse:
     stand_in = get_object_or_404(StandIn, id=key)
 
     def perform() -> HttpResponse:
-        cancelled = stand_ins.cancel(stand_in, actor=_admin(request))
+        cancelled = stand_ins.cancel(stand_in, actor=request.user)
         messages.success(request, f"The stand-in {'is cancelled' if cancelled else 'had ended'}.")
         return redirect("approvals:people")
 
-    form = Form(changes.posted(request))
-    return changes.page(request, "stand_in_cancel.html", form, perform, stand_in=stand_in)
+    form = forms.Form(changes.posted(request))
+    return changes.form_page(request, "stand_in_cancel.html", form, perform, stand_in=stand_in)
+
+
+def _active_policy() -> Policy:
+    try:
+        return policies.policy_of(policies.active())
+    except PolicyError:
+        return Policy()  # The policy page says what is wrong with it.
 
 
 def _find(key: str) -> "User":
@@ -247,21 +232,17 @@ def _find(key: str) -> "User":
         raise Http404 from None
 
 
-def _admin(request: HttpRequest) -> "User":
-    return cast("User", request.user)
-
-
 def _delegations(subject: "User") -> list[Delegation]:
     return list(Delegation.objects.filter(subject=subject, revoked_at=None).order_by("agent"))
 
 
-def _password(request: HttpRequest, owner: "User", password: str) -> HttpResponse:
+def _show_password(request: HttpRequest, owner: "User", password: str) -> HttpResponse:
     context = {"entry": people.entry(owner), "password": password}
     return render(request, "approvals/administration/password.html", context)
 
 
-def _done(request: HttpRequest, changed: "User", words: str) -> HttpResponse:
-    messages.success(request, words)
+def _done(request: HttpRequest, changed: "User", message: str) -> HttpResponse:
+    messages.success(request, message)
     if changed == request.user and not has_role(changed, Role.ADMIN):
         return redirect(navigation.home_url(changed))
     return redirect("approvals:person", changed.pk)

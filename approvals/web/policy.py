@@ -21,6 +21,13 @@ from effects import canonical
 from effects.errors import Refused
 from effects.web.roles import Role, role_required
 
+REVISIONS_PER_PAGE = 50
+FIRST_POLICY = """\
+[[rule]]
+name = "A person decides everything"
+then = "ask"
+"""
+
 
 class PolicyForm(forms.Form):
     text = forms.CharField(
@@ -32,16 +39,14 @@ class PolicyForm(forms.Form):
         ),
     )
     file = forms.FileField(
-        label="Or upload a file",
-        help_text="It takes the place of the text above.",
-        required=False,
+        label="Or upload a file", help_text="It takes the place of the text above.", required=False
     )
     # The revision that the author last saw, and the digest of the text that they saw checked.
     based_on = forms.IntegerField(min_value=0)
     checked = forms.CharField(required=False)
 
     def clean(self) -> dict[str, Any]:
-        """Leave in `text` the normalised policy, from whichever field it came."""
+        """Put the normalised policy in `text`, whether it was typed or uploaded."""
         cleaned = self.cleaned_data
         if self.errors:
             return cleaned
@@ -49,26 +54,18 @@ class PolicyForm(forms.Form):
         try:
             source = upload.read(parsing.MAX_FILE_BYTES + 1) if upload else cleaned["text"]
             cleaned["text"] = parsing.normalise(source)
-        except parsing.PolicyError as error:
+        except PolicyError as error:
             self.add_error("file" if upload else "text", str(error))
         else:
             self.data = {"text": cleaned["text"]}  # A browser does not keep an upload for us.
         return cleaned
 
 
-REVISIONS_PER_PAGE = 50
-FIRST_POLICY = """\
-[[rule]]
-name = "A person decides everything"
-then = "ask"
-"""
-
-
 @role_required(Role.ADMIN)
 @require_safe
 def policy(request: HttpRequest) -> HttpResponse:
     active = policies.active()
-    context = _stored(active, warn=True) if active else {}
+    context = _revision_context(active, warn=True) if active else {}
     return render(request, "approvals/policy/active.html", context)
 
 
@@ -89,23 +86,23 @@ def revision(request: HttpRequest, number: int) -> HttpResponse:
         "previous": previous,
         "next": PolicyRevision.objects.filter(number=number + 1).first(),
         "diff": policy_preview.diff(previous.text if previous else "", shown.text),
-        **_stored(shown),
+        **_revision_context(shown),
     }
     return render(request, "approvals/policy/revision.html", context)
 
 
 @role_required(Role.ADMIN)
 def edit(request: HttpRequest, number: int | None = None) -> HttpResponse:
-    """Start from the active revision, or from the text of revision `number`."""
+    """Edit, preview and activate a policy, starting from the active revision or from `number`."""
     active = policies.active()
     if request.method != "POST":
         start = active if number is None else get_object_or_404(PolicyRevision, number=number)
         form = PolicyForm(initial={"text": start.text if start else FIRST_POLICY})
-        return _editor(request, form, active.number if active else 0)
+        return _render_editor(request, form, active.number if active else 0)
 
     form = PolicyForm(request.POST, request.FILES)
     if not form.is_valid():
-        return _editor(request, form, form.cleaned_data.get("based_on", 0), status=422)
+        return _render_editor(request, form, form.cleaned_data.get("based_on", 0), status=422)
     text, based_on = form.cleaned_data["text"], form.cleaned_data["based_on"]
     activating = "activate" in request.POST
     edited = activating and form.cleaned_data["checked"] != canonical.digest(text)
@@ -116,11 +113,11 @@ def edit(request: HttpRequest, number: int | None = None) -> HttpResponse:
         found = policy_preview.of(text, active)
     except PolicyError as error:
         form.add_error("text", str(error))
-        return _editor(request, form, based_on, status=422)
+        return _render_editor(request, form, based_on, status=422)
 
     # The preview compares with what is active now, so from here on the author has seen that.
     overtaken = bool(active and active.number != based_on)
-    return _editor(
+    return _render_editor(
         request,
         form,
         active.number if active else 0,
@@ -136,7 +133,7 @@ def edit(request: HttpRequest, number: int | None = None) -> HttpResponse:
 
 
 def _activate(request: HttpRequest, text: str, based_on: int) -> HttpResponse | None:
-    """None if another text has been activated since `based_on`."""
+    """Activate the text and redirect. Return None if another was activated since `based_on`."""
     try:
         made = revisions.activate(text, author=request.user.get_username(), based_on=based_on)
     except Refused:
@@ -147,7 +144,7 @@ def _activate(request: HttpRequest, text: str, based_on: int) -> HttpResponse | 
     return redirect("approvals:policy")
 
 
-def _editor(
+def _render_editor(
     request: HttpRequest, form: PolicyForm, based_on: int, status: int = 200, **context: object
 ) -> HttpResponse:
     context |= {
@@ -163,18 +160,15 @@ def _editor(
     return render(request, "approvals/policy/edit.html", context, status=status)
 
 
-def _stored(shown: PolicyRevision, *, warn: bool = False) -> dict[str, object]:
+def _revision_context(shown: PolicyRevision, *, warn: bool = False) -> dict[str, object]:
     try:
-        read = policies.policy_of(shown)
+        parsed = policies.policy_of(shown)
     except PolicyError as error:
         return {"revision": shown, "unreadable": str(error)}
-    return {
-        "revision": shown,
-        "warnings": warn and policy_preview.warnings(read),
-        **_in_words(read),
-    }
+    warnings = warn and policy_preview.warnings(parsed)
+    return {"revision": shown, "warnings": warnings, **_in_words(parsed)}
 
 
-def _in_words(read: Policy) -> dict[str, object]:
+def _in_words(parsed: Policy) -> dict[str, object]:
     known = actions.current()
-    return {"rules": wording.rules(read, known), "caps": wording.caps(read, known)}
+    return {"rules": wording.rules(parsed, known), "caps": wording.caps(parsed, known)}

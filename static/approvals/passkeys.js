@@ -1,8 +1,8 @@
-// Before a form is sent, has a passkey sign for it or be created. The server judges the result.
+// Before a form is submitted, signs it with a passkey or creates one. The server checks the result.
 "use strict";
 
 (() => {
-  const EXCUSES = {
+  const ERROR_MESSAGES = {
     NotAllowedError: "The passkey was cancelled, timed out or could not check that it is you. Nothing was changed.",
     InvalidStateError: "This device already holds one of your passkeys. Choose another device or key.",
   };
@@ -45,10 +45,10 @@
       field.value = JSON.stringify(credential);
       form.requestSubmit(button);
     } catch (error) {
-      problem.textContent = EXCUSES[error.name] ?? error.message;
+      problem.textContent = ERROR_MESSAGES[error.name] ?? error.message;
       problem.hidden = false;
     } finally {
-      field.value = ""; // Good for one use, so the back button must not bring it back.
+      field.value = ""; // A signature is valid once, so the back button must not bring it back.
       busy.delete(form);
     }
   });

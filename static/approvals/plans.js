@@ -1,7 +1,7 @@
-// What the inbox and the plan page gain from JavaScript. Both work without it.
+// Enhancements for the inbox and the plan page. Both work without JavaScript.
 "use strict";
 
-// The inbox: a selection outlives each refresh of the list, and the arrow keys move between rows.
+// The inbox: the selection survives each refresh of the list, and the arrow keys move between rows.
 (() => {
   const form = document.getElementById("selection");
   if (!form) return;
@@ -13,7 +13,7 @@
   function show() {
     const elsewhere = new Set(selected);
     for (const box of boxes()) box.checked = elsewhere.delete(box.value);
-    // One that has left the page is still sent, and the confirmation says what became of it.
+    // A selected plan that has left the list is still submitted. The next page says what became of it.
     for (const input of form.querySelectorAll("[type=hidden][name=plan]")) input.remove();
     for (const value of elsewhere) {
       form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "plan", value }));
@@ -37,7 +37,7 @@
     show();
   });
   document.addEventListener("htmx:afterSwap", show);
-  // By now the browser has put back the ticks of a page that was returned to.
+  // By now the browser has restored the checkboxes, if the reader came back to this page.
   window.addEventListener("pageshow", () => {
     for (const box of boxes()) if (box.checked) selected.add(box.value);
     show();
@@ -52,7 +52,7 @@
   });
 })();
 
-// The plan page: a half-typed reason outlives a trip to the sign-in page, or to another plan.
+// The plan page: a half-typed reason survives a trip to the sign-in page, or to another plan.
 (() => {
   const reason = document.querySelector("#decision textarea");
   if (!reason) return;

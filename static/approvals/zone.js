@@ -1,4 +1,4 @@
-// Offer the reader's own time zone. Without this script a form says UTC, and means it.
+// Preselects the reader's own time zone. Without this script, the form shows and uses UTC.
 "use strict";
 
 (() => {

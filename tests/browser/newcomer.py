@@ -38,7 +38,7 @@ class Newcomer:
         self.page.get_by_role("button", name="Approve EUR 12,500.00").click()
 
     def sees(self, status):
-        expect(self.page.locator(f"#standing [data-status={status}]")).to_be_visible()
+        expect(self.page.locator(f"#status [data-status={status}]")).to_be_visible()
 
     def sees_the_one_order(self):
         self.sees("applied")

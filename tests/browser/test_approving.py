@@ -28,9 +28,9 @@ def test_the_page_moves_to_applied_by_itself(gateway, page, visit, check_page):
     visit(gateway.propose(note="For the new line.").get_absolute_url())
     check_page(page)
     press(page, "Approve EUR 12,500.00")
-    expect(page.locator("#standing")).to_contain_text("Approved")
+    expect(page.locator("#status")).to_contain_text("Approved")
     gateway.work()
-    expect(page.locator("#standing")).to_contain_text("Applied")
+    expect(page.locator("#status")).to_contain_text("Applied")
     expect(page.locator("#result")).to_contain_text("T-1")
     expect(page.locator("#checks")).to_be_hidden()
     expect(page.locator("#poll")).to_have_count(0)
@@ -62,7 +62,7 @@ def test_a_half_typed_reason_outlives_every_change(gateway, page, visit):
     expect(page.locator("#outcome")).to_contain_text("other has approved")
     expect(reason).to_be_focused()
     propose.withdraw(gateway.agent, "one")
-    expect(page.locator("#standing")).to_contain_text("Withdrawn")
+    expect(page.locator("#status")).to_contain_text("Withdrawn")
     expect(page.get_by_role("button", name="Approve")).to_have_count(0)
     expect(reason).to_be_visible()
     expect(reason).to_have_value(REASON)
@@ -87,7 +87,7 @@ def test_the_hold_counts_down_and_the_approval_is_taken_back(gateway, page, visi
     countdown = page.locator(".take-back time")
     expect(countdown).not_to_have_text(countdown.inner_text())
     press(page, "Take my approval back")
-    expect(page.locator("#standing")).to_contain_text("Awaiting approval")
+    expect(page.locator("#status")).to_contain_text("Awaiting approval")
     assert gateway.status(plan) == "awaiting_approval"
 
 
@@ -143,7 +143,7 @@ def test_deciding_needs_no_javascript(gateway, paid, new_page, visit):
     page.get_by_role("link", name="EUR 6,000.00").click()
     page.get_by_label("Reason").fill("Not needed.")
     press(page, "Decline")
-    expect(page.locator("#standing")).to_contain_text("Declined")
+    expect(page.locator("#status")).to_contain_text("Declined")
     assert (gateway.status(first), gateway.status(second)) == ("approved", "declined")
 
 
@@ -163,5 +163,5 @@ def test_a_warning_that_arises_behind_an_open_page_stops_the_first_click(
         "new MouseEvent('click', {detail: 2, bubbles: true, cancelable: true}))"
     ), "The second click of a double click does nothing"
     approve.click()
-    expect(page.locator("#standing")).to_contain_text("Approved")
+    expect(page.locator("#status")).to_contain_text("Approved")
     assert gateway.status(plan) == "approved"

@@ -1,4 +1,4 @@
-"""Where the stacked columns of a chart go. Pure.
+"""The geometry of the overview's stacked column chart. Pure functions.
 
 Widths are in percent and heights in pixels, so that the labels keep their size on a phone.
 """
@@ -9,9 +9,9 @@ from itertools import count
 
 TOP = 20
 BASELINE = 200
-MOST_STEPS = 4
+MAX_STEPS = 4
 # One failure among thousands of successes must still be seen.
-THINNEST = 3
+MIN_SEGMENT_HEIGHT = 3
 GAP_SHARE = 0.3
 
 
@@ -40,7 +40,7 @@ class Chart:
 def stacked(rows: Sequence[Sequence[int]]) -> Chart:
     tallest = max(1, *map(sum, rows))
     round_steps = (digit * 10**power for power in count() for digit in (1, 2, 5))
-    step = next(each for each in round_steps if each * MOST_STEPS >= tallest)
+    step = next(each for each in round_steps if each * MAX_STEPS >= tallest)
     values = range(0, tallest + step, step)
     scale = (BASELINE - TOP) / values[-1]
     slot = 100 / len(rows)
@@ -60,7 +60,7 @@ def _segments(row: Sequence[int], scale: float) -> list[Segment]:
     segments, y = [], BASELINE
     for series, value in enumerate(row):
         if value:
-            height = max(THINNEST, round(value * scale))
+            height = max(MIN_SEGMENT_HEIGHT, round(value * scale))
             y -= height
             segments.append(Segment(series, value, y, height))
     return segments

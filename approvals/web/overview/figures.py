@@ -15,9 +15,9 @@ from approvals.policy.rules import Cap, Per
 from approvals.statuses import IN_DOUBT, Status
 
 DAYS = 14
-# Enough for a steady median, and few enough to sort in passing.
-MOST_DECISIONS = 1000
-SCOPES_FOR_EACH_CAP = 3
+# Enough for a steady median, and few enough to sort on each request.
+MAX_DECISIONS = 1000
+SCOPES_PER_CAP = 3
 
 OUTCOMES = {
     "Applied": (Status.APPLIED,),
@@ -29,30 +29,30 @@ _SCOPE_COLUMNS = {Per.AGENT: "agent_name", Per.SUBJECT: "subject_key", Per.PAYEE
 
 
 @dataclass(frozen=True)
-class Pile:
+class Backlog:
     count: int
     urgent: int
-    oldest_at: datetime | None  # When it was proposed.
-    unpriced: int
+    oldest_at: datetime | None  # When the oldest plan was proposed.
+    unpriced: int  # How many plans have no amount.
     totals: list[tuple[str, int]]  # Minor units of each currency.
 
 
 @dataclass(frozen=True)
-class Pace:
+class DecisionTimes:
     count: int
     median_seconds: float
-    nine_in_ten_seconds: float
+    p90_seconds: float
 
 
 @dataclass(frozen=True)
-class Share:
+class CapUsage:
     scope: str | None
     used_minor: int
     total_minor: int
 
     @property
     def percent(self) -> int:
-        """Rounded down, so that 100 means full."""
+        """Round down, so that 100 means full."""
         return self.used_minor * 100 // self.total_minor if self.total_minor else 100
 
 
@@ -66,63 +66,62 @@ class Day:
         return sum(self.counts)
 
 
-def waiting(now: datetime) -> Pile:
-    return _pile(approvers.waiting(now), urgent=Q(expires_at__lte=now + REMINDER_LEAD))
+def waiting(now: datetime) -> Backlog:
+    return _backlog(approvers.waiting(now), urgent=Q(expires_at__lte=now + REMINDER_LEAD))
 
 
-def in_doubt() -> Pile:
-    return _pile(Plan.objects.filter(status__in=IN_DOUBT), urgent=Q(status=Status.QUARANTINED))
+def in_doubt() -> Backlog:
+    return _backlog(Plan.objects.filter(status__in=IN_DOUBT), urgent=Q(status=Status.QUARANTINED))
 
 
-def under_way() -> Pile:
+def under_way() -> Backlog:
     plans = Plan.objects.filter(status__in=(Status.APPROVED, Status.IN_PROGRESS))
-    return _pile(plans, urgent=Q(status=Status.APPROVED))
+    return _backlog(plans, urgent=Q(status=Status.APPROVED))
 
 
-def pace(now: datetime) -> Pace | None:
-    """How long recent plans waited until people approved, declined or amended them."""
+def decision_times(now: datetime) -> DecisionTimes | None:
+    """Measure how long recent plans waited until people approved, declined or amended them."""
     decided = Plan.objects.filter(created_at__gte=_first_midnight(now), decided_at__isnull=False)
     times = decided.order_by("-created_at").values_list("created_at", "decided_at")
-    waits = sorted((end - start).total_seconds() for start, end in times[:MOST_DECISIONS] if end)
+    waits = sorted((end - start).total_seconds() for start, end in times[:MAX_DECISIONS] if end)
     if not waits:
         return None
-    return Pace(len(waits), *(waits[math.ceil(len(waits) * part) - 1] for part in (0.5, 0.9)))
+    median, p90 = (waits[math.ceil(len(waits) * part) - 1] for part in (0.5, 0.9))
+    return DecisionTimes(len(waits), median, p90)
 
 
-def fullest(cap: Cap, now: datetime) -> list[Share]:
-    """The agents, people or payees that have used most of the cap."""
+def top_cap_usage(cap: Cap, now: datetime) -> list[CapUsage]:
+    """List the agents, people or payees that have used most of the cap."""
     reservations = caps.within(cap, now)
     if cap.per is Per.ALL:
-        return [Share(None, caps.total(reservations), cap.total_minor)]
+        return [CapUsage(None, caps.total(reservations), cap.total_minor)]
     column = _SCOPE_COLUMNS[cap.per]
     # A float cannot overflow. It only ranks them: the figure shown is exact.
-    ranked = reservations.values(column).annotate(about=Sum(Cast("amount_minor", FloatField())))
-    keys = ranked.order_by("-about", column).values_list(column, flat=True)[:SCOPES_FOR_EACH_CAP]
+    ranked = reservations.values(column).annotate(rough=Sum(Cast("amount_minor", FloatField())))
+    keys = ranked.order_by("-rough", column).values_list(column, flat=True)[:SCOPES_PER_CAP]
     used = {key: caps.total(reservations.filter(**{column: key})) for key in keys}
     names = {}
     if cap.per is Per.SUBJECT:
         people = get_user_model()._default_manager.filter(pk__in=used)
         names = {str(person.pk): person.get_username() for person in people}
-    elif cap.per is Per.PAYEE:  # Counted in a plain spelling, and shown as a plan had it.
+    elif cap.per is Per.PAYEE:  # Caps count a normalised name. Show it as a plan spelled it.
         spellings = reservations.values_list("plan__payee", flat=True)
         # There is none if the payee's last reservation has been released meanwhile.
         names = {key: str(each) for key in used if key for each in spellings.filter(payee=key)[:1]}
-    return [Share(names.get(key, key), amount, cap.total_minor) for key, amount in used.items()]
+    return [CapUsage(names.get(key, key), amount, cap.total_minor) for key, amount in used.items()]
 
 
-def days(now: datetime) -> list[Day]:
-    """Plans by the UTC day on which they ended, today last."""
+def outcomes_by_day(now: datetime) -> list[Day]:
+    """Count plans by the UTC day on which they ended, today last."""
+    counts = {
+        f"outcome_{number}": Count("status", filter=Q(status__in=statuses))
+        for number, statuses in enumerate(OUTCOMES.values())
+    }
     found = []
     # A query for each day: SQLite would otherwise call Python to find the day of every row.
     for start in (_first_midnight(now) + timedelta(days=number) for number in range(DAYS)):
         ended = Plan.objects.filter(ended_at__gte=start, ended_at__lt=start + timedelta(days=1))
-        counts = ended.aggregate(
-            **{
-                f"outcome_{number}": Count("status", filter=Q(status__in=statuses))
-                for number, statuses in enumerate(OUTCOMES.values())
-            }
-        )
-        found.append(Day(start.date(), list(counts.values())))
+        found.append(Day(start.date(), list(ended.aggregate(**counts).values())))
     return found
 
 
@@ -130,7 +129,7 @@ def _first_midnight(now: datetime) -> datetime:
     return datetime.combine(now.astimezone(UTC).date() - timedelta(days=DAYS - 1), time(), UTC)
 
 
-def _pile(plans: QuerySet[Plan], urgent: Q) -> Pile:
+def _backlog(plans: QuerySet[Plan], urgent: Q) -> Backlog:
     figures = plans.aggregate(
         count=Count("*"),
         urgent=Count("status", filter=urgent),
@@ -139,4 +138,4 @@ def _pile(plans: QuerySet[Plan], urgent: Q) -> Pile:
     )
     currencies = plans.order_by("currency").values_list("currency", flat=True).distinct()
     totals = [(each, caps.total(plans.filter(currency=each))) for each in currencies if each]
-    return Pile(totals=totals, **figures)
+    return Backlog(totals=totals, **figures)

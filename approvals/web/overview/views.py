@@ -1,4 +1,4 @@
-"""The overview."""
+"""The view of the overview page."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
@@ -25,7 +25,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     except PolicyError as error:
         policy, policy_error = Policy(), str(error)
     caps = zip(policy.caps, wording.caps(policy, actions.current()), strict=True)
-    days = figures.days(now)
+    days = figures.outcomes_by_day(now)
     rows = [day.counts for day in days]
     drawing = chart.stacked(rows)
     context = {
@@ -36,8 +36,8 @@ def overview(request: HttpRequest) -> HttpResponse:
         "waiting": figures.waiting(now),
         "in_doubt": figures.in_doubt(),
         "under_way": figures.under_way(),
-        "pace": figures.pace(now),
-        "caps": [(cap, line, figures.fullest(cap, now)) for cap, line in caps],
+        "decision_times": figures.decision_times(now),
+        "caps": [(cap, line, figures.top_cap_usage(cap, now)) for cap, line in caps],
         "days": days,
         "ended": sum(day.total for day in days),
         "outcomes": list(zip(figures.OUTCOMES, map(sum, zip(*rows, strict=True)), strict=True)),

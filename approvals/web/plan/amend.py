@@ -1,4 +1,4 @@
-"""Amending a plan: edit its arguments, see the difference, confirm."""
+"""The page that amends a plan: edit its arguments, see the difference, confirm."""
 
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,11 @@ from django.views.decorators.http import require_http_methods
 from approvals import actions
 from approvals.lifecycle import decide
 from approvals.models import Plan
-from approvals.web.plan import fields, state
+from approvals.web.plan import fields
 from approvals.web.plan.amend_form import AmendForm
 from approvals.web.plan.forms import AmendmentNoteForm
-from approvals.web.plan.views import about_a_plan, page
+from approvals.web.plan.state import current_state
+from approvals.web.plan.views import plan_view, render_plan
 from effects import seam
 from effects.errors import CounterfoilError, InvalidInput
 
@@ -21,33 +22,33 @@ if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
 
-@about_a_plan
+@plan_view
 @require_http_methods(["GET", "HEAD", "POST"])
 def amend(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
-    view, action = state.of(plan, person, seam.now()), actions.current().get(plan.action)
-    if view.altered or action is None:
-        problem = view.altered or f"It cannot be amended, as {plan.action} is not registered."
-        return page(request, plan, person, problem=problem, status=409)
+    state, action = current_state(plan, person, seam.now()), actions.current().get(plan.action)
+    if state.altered or action is None:
+        problem = state.altered or f"It cannot be amended, as {plan.action} is not registered."
+        return render_plan(request, plan, person, problem=problem, status=409)
 
     data = request.POST if request.method == "POST" else None
     form, note = AmendForm(action, plan.document.arguments, data), AmendmentNoteForm(data)
     step = request.POST.get("step", "review") if data is not None else "edit"
-    problem = "" if view.may_decline else f"You cannot amend this plan. {view.why_not}"
+    problem = "" if state.may_decline else f"You cannot amend this plan. {state.why_not}"
     ready = step != "edit" and not problem and form.is_valid() and note.is_valid()
     if ready and step == "confirm":
         try:
             successor = decide.amend(plan.id, person, arguments=form.arguments, **note.cleaned_data)
         except InvalidInput as error:
-            form.refuse(error)
+            form.add_refusal(error)
         except CounterfoilError as error:
             problem = str(error)
-            view = state.of(Plan.objects.get(id=plan.id), person, seam.now())
+            state = current_state(Plan.objects.get(id=plan.id), person, seam.now())
         else:
             messages.success(request, "This is the amended plan. Someone else must approve it.")
             return redirect(successor)
         ready = False
 
-    context = {"plan": plan, "view": view, "form": form, "note": note, "problem": problem}
+    context = {"plan": plan, "state": state, "form": form, "note": note, "problem": problem}
     if ready:
         context["amendment"] = fields.comparison(form.original, form.arguments, action.money)
     status = 409 if problem else 200 if ready or step == "edit" else 422

@@ -1,4 +1,4 @@
-"""A form made from an action's JSON Schema.
+"""The form that edits a plan's arguments, built from the action's JSON Schema.
 
 A browser rewrites line ends, and a form cannot tell absent from empty. So a field that comes back
 as it was shown is never read: it keeps the exact value that the plan has.
@@ -23,7 +23,7 @@ from effects.text import visible
 Schema = Mapping[str, Any]
 
 # Longer text gets a box of several lines.
-LONGEST_ONE_LINE = 80
+MAX_ONE_LINE_CHARACTERS = 80
 _PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _EXAMPLES = {"integer": "a whole number such as 1200", "number": "a number such as 1200.5"}
 
@@ -61,13 +61,13 @@ class Argument:
 
     def widget(self) -> forms.Widget:
         if self.choices:
-            options = {json.dumps(each): _option(each) for each in self.choices}
+            options = {json.dumps(each): _option_label(each) for each in self.choices}
             if self.shown not in options or self.nullable:
-                options = {self.shown: _option(self.value), "": "No value"} | options
+                options = {self.shown: _option_label(self.value), "": "No value"} | options
             return forms.Select(choices=list(options.items()))
         if self.kind == "json":
             return forms.Textarea({"class": "json", "spellcheck": "false"})
-        if len(self.shown) > LONGEST_ONE_LINE or "\n" in _lines(self.shown):
+        if len(self.shown) > MAX_ONE_LINE_CHARACTERS or "\n" in _unix_newlines(self.shown):
             return forms.Textarea()
         return forms.TextInput({"autocomplete": "off"})
 
@@ -86,7 +86,7 @@ class Argument:
 
 
 class AmendForm(forms.Form):
-    """Once it is valid, `arguments` holds what the new plan would have."""
+    """Has a field for each argument. Once it is valid, `arguments` holds the new plan's."""
 
     prefix = "argument"
 
@@ -103,11 +103,11 @@ class AmendForm(forms.Form):
             argument = Argument(name, original.get(name, ABSENT), schema, nullable)
             field_name = name if _PLAIN_NAME.fullmatch(name) else str(place)
             self._by_field[field_name] = argument
-            self.fields[field_name] = self._field(argument)
+            self.fields[field_name] = self._build_field(argument)
 
     def clean(self) -> None:
-        edits = {name: typed for name in self.fields if (typed := self._edit(name)) is not None}
-        amount_field, currency_field = map(self._field_of, self.action.money or ("", ""))
+        edits = {name: text for name in self.fields if (text := self._typed(name)) is not None}
+        amount_field, currency_field = map(self._field_name, self.action.money or ("", ""))
         if amount_field and currency_field in edits:  # The same figure is now another amount.
             edits.setdefault(amount_field, self.fields[amount_field].initial)
         # The amount is read last, in the currency that the other fields have settled on.
@@ -119,15 +119,15 @@ class AmendForm(forms.Form):
         if not self.errors:
             self._validate()
 
-    def refuse(self, error: InvalidInput) -> None:
+    def add_refusal(self, error: InvalidInput) -> None:
         """Show the action's refusal at the field that it names."""
         path = (error.field or "").removeprefix("arguments.")
-        if name := self._field_of(path) or self._field_of(re.split(r"[.\[]", path)[0]):
+        if name := self._field_name(path) or self._field_name(re.split(r"[.\[]", path)[0]):
             self.add_error(name, f"{path} {error.message}")
         else:
             self.add_error(None, str(error))
 
-    def _field(self, argument: Argument) -> forms.Field:
+    def _build_field(self, argument: Argument) -> forms.Field:
         label = str(argument.schema.get("title") or argument.name)
         shown, widget = argument.shown, argument.widget()
         hints = [str(argument.schema.get("description", ""))]
@@ -149,12 +149,12 @@ class AmendForm(forms.Form):
             widget=widget,
         )
 
-    def _edit(self, name: str) -> str | None:
-        """What was typed, or None if the field was left alone."""
+    def _typed(self, name: str) -> str | None:
+        """Return what was typed, or None if the field was left alone."""
         if name not in self.cleaned_data or self.add_prefix(name) not in self.data:
             return None
-        typed = _lines(self.cleaned_data[name])
-        return None if typed == _lines(self.fields[name].initial) else typed
+        typed = _unix_newlines(self.cleaned_data[name])
+        return None if typed == _unix_newlines(self.fields[name].initial) else typed
 
     def _apply(self, argument: Argument, typed: str) -> None:
         if self._is_amount(argument):
@@ -170,7 +170,7 @@ class AmendForm(forms.Form):
             self.action.amount_of(self.arguments)
             self.action.payee_of(self.arguments)
         except InvalidInput as error:
-            self.refuse(error)
+            self.add_refusal(error)
         else:
             if not changes(self.original, self.arguments):
                 self.add_error(None, "Nothing would change. Edit a value, or go back to the plan.")
@@ -181,12 +181,12 @@ class AmendForm(forms.Form):
     def _currency(self) -> str:
         return str(self.arguments.get(self.action.money[1])).upper() if self.action.money else ""
 
-    def _field_of(self, name: str) -> str | None:
+    def _field_name(self, name: str) -> str | None:
         return next((key for key, each in self._by_field.items() if each.name == name), None)
 
 
 def _simplified(schema: Any, root: Schema) -> tuple[Schema, bool]:
-    """The schema without its reference and its "or null", and whether null is allowed."""
+    """Resolve the schema's $ref and strip its "or null". Also return whether null is allowed."""
     schema = _dereferenced(schema, root)
     kinds = schema.get("type")
     options = [{"type": kind} for kind in kinds] if isinstance(kinds, list) else schema.get("anyOf")
@@ -204,11 +204,11 @@ def _dereferenced(schema: Any, root: Schema) -> Schema:
     return {**target, "title": None, **schema} if isinstance(target, dict) else schema
 
 
-def _option(value: Any) -> str:
+def _option_label(value: Any) -> str:
     if value is ABSENT or value is None:
         return "No value"
     return visible(value if isinstance(value, str) and value else json.dumps(value))
 
 
-def _lines(text: str) -> str:
+def _unix_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,4 +1,4 @@
-"""JSON values laid out for a person, so that no two different values look the same. Pure."""
+"""Lays out JSON values as rows, so that no two different values look the same. Pure functions."""
 
 import json
 import re
@@ -48,14 +48,14 @@ class Change:
 
 
 def rows(fields: Mapping[str, Any], money: tuple[str, str] | None = None) -> list[Row]:
-    """Every field, in full. `money` names an amount and its currency, as an action does."""
+    """Lay out every field in full. `money` names the amount and currency fields, as in `Action`."""
     return list(_members(fields, 0, money))
 
 
 def comparison(
     before: Mapping[str, Any], after: Mapping[str, Any], money: tuple[str, str] | None
 ) -> list[tuple[list[Row], list[Row]]]:
-    """The old and the new rows of each field that would read differently."""
+    """Return the old and the new rows of each field that would be shown differently."""
 
     def field(name: str, fields: Mapping[str, Any]) -> list[Row]:
         if name not in fields:
@@ -110,7 +110,7 @@ def _money(name: str, fields: Mapping[str, Any], money: tuple[str, str] | None) 
 
 
 def _remarks(text: str) -> Iterator[str]:
-    """What the eye could miss in a text, or take it for."""
+    """Point out what a reader could miss in a text, or mistake it for."""
     if not text:
         yield "empty text"
     if _LIKE_ANOTHER_TYPE.fullmatch(text):

@@ -1,4 +1,4 @@
-"""The forms that decide. They read what was typed; `decisions` judges it."""
+"""The forms for deciding a plan. They only parse input: `lifecycle.decide` judges it."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from approvals.lifecycle.propose import MAX_NOTE_CHARACTERS
 
 class ReasonField(forms.CharField):
     def __init__(self, **options: Any) -> None:
-        # The stylesheet tells an empty box by its placeholder.
+        # The stylesheet detects an empty box with :placeholder-shown.
         widget = forms.Textarea(attrs={"placeholder": " "})
         super().__init__(required=False, max_length=MAX_NOTE_CHARACTERS, widget=widget, **options)
 

@@ -1,7 +1,8 @@
-"""How a plan stands at this moment, and what one person may do with it.
+"""A plan's state at this moment, and what one person may do with it.
 
-A worker writes an expiry or a change of policy down only when it next looks. So this judges the
-plan afresh, without locks and without writing. It only informs: a decision is judged again.
+The worker records an expiry or a change of policy only when it next looks at the plan. So this
+module judges the plan afresh, without locks or writes. The result is only for display: a decision
+is judged again when it is made.
 """
 
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class PlanState:
     policy: Policy
     altered: str = ""  # How the stored plan was found to have been changed.
     refusal: str = ""  # Why this person cannot approve a plan that waits.
-    may_decline: bool = False  # And amend.
+    may_decline: bool = False  # Whoever may decline may also amend.
 
     @property
     def status(self) -> Status:
@@ -55,7 +56,7 @@ class PlanState:
 
     @property
     def own_approval(self) -> Approval | None:
-        """The approval that this person could take back."""
+        """Find the approval that this person could take back."""
         own = (a for a in self.verdict.approvals if self.person.pk in (a.person_id, a.seat_id))
         return next(own, None)
 
@@ -66,7 +67,7 @@ class PlanState:
 
     @property
     def action(self) -> Action | None:
-        """The version that would send the plan, if it is registered."""
+        """Find the version of the action that would send the plan, if it is registered."""
         return actions.find(self.plan.action, self.plan.version)
 
     @property
@@ -75,14 +76,14 @@ class PlanState:
 
     @property
     def why_not(self) -> str:
-        """Why this person cannot approve it now, whatever its status."""
+        """Say why this person cannot approve the plan now, whatever its status."""
         if self.waiting:
             return self.refusal
         return f"It is no longer waiting: it is {self.status.replace('_', ' ')}."
 
 
-def of(plan: Plan, person: "User", now: datetime) -> PlanState:
-    altered = alteration(plan)
+def current_state(plan: Plan, person: "User", now: datetime) -> PlanState:
+    altered = find_alteration(plan)
     if not plan.open:
         verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
         return PlanState(plan, person, now, verdict, Policy(), altered)
@@ -100,8 +101,8 @@ def of(plan: Plan, person: "User", now: datetime) -> PlanState:
     return PlanState(plan, person, now, verdict, context.policy, altered, refusal, may_decline)
 
 
-def alteration(plan: Plan) -> str:
-    """What is wrong, if the plan's bytes disagree with its digest or with its columns."""
+def find_alteration(plan: Plan) -> str:
+    """Say how the plan's bytes disagree with its digest or its columns, or return ""."""
     try:
         review.policy_input(plan)
     except PlanAltered as error:

@@ -11,7 +11,7 @@ from effects.desk import narration
 from effects.desk.narration import Data, Line
 from effects.models import Event
 
-# An operation that is probed for months has a long middle. The admin has all of it.
+# Months of probes make a long history, so its middle is left out. Django's admin has all of it.
 SHOWN_AT_EACH_END = 40
 
 Narration = tuple[str, str, str]  # A tone, a sentence, and a detail.
@@ -23,7 +23,7 @@ class Timeline:
     left_out: int
 
 
-def of(plan: Plan) -> Timeline:
+def build(plan: Plan) -> Timeline:
     history = events.history(plan.stream)
     first = list(history[:SHOWN_AT_EACH_END])
     rest = history.filter(sequence__gt=SHOWN_AT_EACH_END).reverse()
@@ -33,9 +33,9 @@ def of(plan: Plan) -> Timeline:
 
 
 def narrate(event: Event) -> Line:
-    if teller := NARRATORS.get(event.type):
+    if narrator := NARRATORS.get(event.type):
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged event.
-            return Line(event.at, *teller(event.data, event.actor or "Counterfoil"))
+            return Line(event.at, *narrator(event.data, event.actor or "Counterfoil"))
     return narration.narrate(event)
 
 
@@ -46,12 +46,16 @@ def _proposed(data: Data, actor: str) -> Narration:
 
 
 def _approval_given(data: Data, actor: str) -> Narration:
-    return "good", f"{actor} approved it{_manner(data)}.", _quote(data.get("reason"))
+    return "good", f"{actor} approved it{_how_decided(data)}.", _quote(data.get("reason"))
+
+
+def _approval_revoked(data: Data, actor: str) -> Narration:
+    return "neutral", f"{actor} took an approval back.", ""
 
 
 def _declined(data: Data, actor: str) -> Narration:
     reason = data["detail"].removeprefix(f"Declined by {actor}: ")
-    return "stop", f"{actor} declined it{_manner(data)}.", _quote(reason)
+    return "stop", f"{actor} declined it{_how_decided(data)}.", _quote(reason)
 
 
 def _superseded(data: Data, actor: str) -> Narration:
@@ -63,11 +67,15 @@ def _admitted(data: Data, actor: str) -> Narration:
     return "info", f"Authority checked once more, under policy revision {data['revision']}.", ""
 
 
-def _judged(tone: str, sentence: str) -> Callable[[Data, str], Narration]:
+def _restored(data: Data, actor: str) -> Narration:
+    return "neutral", f"Restored, by {actor}.", data["detail"]
+
+
+def _with_detail(tone: str, sentence: str) -> Callable[[Data, str], Narration]:
     return lambda data, _: (tone, sentence, data.get("detail", ""))
 
 
-def _manner(data: Data) -> str:
+def _how_decided(data: Data) -> str:
     standing_in = f", standing in for {data['on_behalf_of']}" if data.get("on_behalf_of") else ""
     return standing_in + (", and signed with a passkey" if data.get("signature") else "")
 
@@ -78,23 +86,15 @@ def _quote(words: str | None) -> str:
 
 NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
     GatewayEvent.PROPOSED: _proposed,
-    GatewayEvent.AWAITING_APPROVAL: _judged("wait", "Waiting for approval."),
+    GatewayEvent.AWAITING_APPROVAL: _with_detail("wait", "Waiting for approval."),
     GatewayEvent.APPROVAL_GIVEN: _approval_given,
-    GatewayEvent.APPROVAL_REVOKED: lambda _, actor: (
-        "neutral",
-        f"{actor} took an approval back.",
-        "",
-    ),
-    GatewayEvent.APPROVED: _judged("info", "Cleared to be sent."),
+    GatewayEvent.APPROVAL_REVOKED: _approval_revoked,
+    GatewayEvent.APPROVED: _with_detail("info", "Cleared to be sent."),
     GatewayEvent.ADMITTED: _admitted,
     GatewayEvent.DECLINED: _declined,
     GatewayEvent.SUPERSEDED: _superseded,
-    GatewayEvent.RESTORED: lambda data, actor: (
-        "neutral",
-        f"Restored, by {actor}.",
-        data["detail"],
-    ),
-    GatewayEvent.DENIED: _judged("stop", "Denied."),
-    GatewayEvent.EXPIRED: _judged("neutral", "Expired."),
+    GatewayEvent.RESTORED: _restored,
+    GatewayEvent.DENIED: _with_detail("stop", "Denied."),
+    GatewayEvent.EXPIRED: _with_detail("neutral", "Expired."),
     GatewayEvent.WITHDRAWN: lambda *_: ("neutral", "The agent withdrew it.", ""),
 }

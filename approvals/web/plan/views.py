@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 from django.contrib import messages
 from django.db import transaction
@@ -18,11 +18,10 @@ from approvals.lifecycle import decide
 from approvals.models import Plan
 from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
-from approvals.web.plan import destination_check, timeline, warnings
-from approvals.web.plan import fields as exhibit
-from approvals.web.plan import state as outlook
+from approvals.web.accounts import SignedInRequest
+from approvals.web.plan import destination_check, fields, timeline, warnings
 from approvals.web.plan.forms import DecisionForm
-from approvals.web.plan.state import PlanState
+from approvals.web.plan.state import PlanState, current_state, find_alteration
 from effects import canonical, events, interface, seam
 from effects.errors import InvalidInput, Refused
 from effects.models import Operation
@@ -36,15 +35,15 @@ if TYPE_CHECKING:
 PlanView = Callable[[HttpRequest, Plan, "User"], HttpResponse]
 
 
-def about_a_plan(view: PlanView) -> Callable[..., HttpResponse]:
-    """Give the view the plan that its address names, if this person may read it."""
+def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
+    """Pass the view the plan that its URL names, if this person may read it."""
 
     # No transaction may be open while the destination is read, whatever ATOMIC_REQUESTS says.
     @transaction.non_atomic_requests
     @role_required()
     @wraps(view)
-    def found(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
-        person = cast("User", request.user)
+    def wrapper(request: SignedInRequest, agent: str, operation_id: str) -> HttpResponse:
+        person = request.user
         plans = Plan.objects.select_related("subject", "delegation__subject")
         plan = plans.filter(id=canonical.storable(f"{agent}/{operation_id}")).first()
         # Before the 404, so that a stranger cannot learn which IDs exist.
@@ -54,14 +53,14 @@ def about_a_plan(view: PlanView) -> Callable[..., HttpResponse]:
             raise Http404
         return view(request, plan, person)
 
-    return found
+    return wrapper
 
 
-@about_a_plan
+@plan_view
 @require_http_methods(["GET", "HEAD", "POST"])
 def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
     if request.method != "POST":
-        return page(request, plan, person)
+        return render_plan(request, plan, person)
     form = DecisionForm(request.POST)
     if form.is_valid():
         decision = form.cleaned_data["decision"]
@@ -76,46 +75,46 @@ def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
             if _is_repeat(plan, person, decision, refusal):
                 messages.info(request, f"You had {decision}d this plan already.")
                 return redirect(plan)
-            return page(request, plan, person, form, str(refusal), status=409)
+            return render_plan(request, plan, person, form, str(refusal), status=409)
         except InvalidInput as error:
             form.add_error("reason", f"A reason {error.message}.")
     if form.has_error("reason"):  # On a phone the form is several screens down.
         form.fields["reason"].widget.attrs["autofocus"] = True
     problem = " ".join(str(error) for errors in form.errors.values() for error in errors)
-    return page(request, plan, person, form, problem, status=422)
+    return render_plan(request, plan, person, form, problem, status=422)
 
 
-@about_a_plan
+@plan_view
 @require_safe
 def live(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
-    """The parts of the page that change, if any has."""
+    """Answer the page's poll with the parts that can change, or with 204 if none has."""
     version = _version(plan)
     if request.GET.get("shown") == version:
         return HttpResponse(status=204)
-    context = _live_parts(request, plan, person, version)
+    context = _live_context(request, plan, person, version)
     # The form is left alone, with its text and its focus, unless the choices in it have changed.
     context["choices_changed"] = request.GET.get("choices") != context["choices"]
     return render(request, "approvals/plan/_live.html", context | {"form": DecisionForm()})
 
 
-@about_a_plan
+@plan_view
 @require_safe
 def facts(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
-    """A more patient look at a destination that was too slow for the page itself."""
-    if not plan.open or outlook.alteration(plan):
+    """Check the facts again with a longer wait, if the destination was too slow for the page."""
+    if not plan.open or find_alteration(plan):
         return HttpResponse()
-    stale = destination_check.check([plan], destination_check.PATIENCE_SECONDS)[plan.id]
+    stale = destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)[plan.id]
     return render(request, "approvals/plan/_facts.html", {"plan": plan, "stale": stale})
 
 
-@about_a_plan
+@plan_view
 @require_safe
 def download(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
     headers = {"Content-Disposition": 'attachment; filename="plan.json"'}
     return HttpResponse(plan.canonical.encode(), "application/json", headers=headers)
 
 
-def page(
+def render_plan(
     request: HttpRequest,
     plan: Plan,
     person: "User",
@@ -125,20 +124,20 @@ def page(
 ) -> HttpResponse:
     if problem:  # Show what the refusal found, not what was read before it.
         plan = Plan.objects.get(id=plan.id)
-    context = _live_parts(request, plan, person, _version(plan))
-    view: PlanState = context["view"]
-    seats = approvers.seats(person, view.now)
+    context = _live_context(request, plan, person, _version(plan))
+    state: PlanState = context["state"]
+    seats = approvers.seats(person, state.now)
     context |= {
         "form": form or DecisionForm(),
         "problem": problem,
         "has_inbox": bool(seats),
-        "next": approvers.waiting_for(person, seats, view.now).exclude(id=plan.id).first(),
+        "next": approvers.waiting_for(person, seats, state.now).exclude(id=plan.id).first(),
         "bytes_escaped": visible(plan.canonical) != plan.canonical,
     }
-    if view.altered:
-        interface.raise_incident(plan.id, PlanAltered.code, view.altered)
+    if state.altered:
+        interface.raise_incident(plan.id, PlanAltered.code, state.altered)
     else:
-        context |= _contents(view) | (_checks(view) if view.open else {})
+        context |= _fields_context(state) | (_checks_context(state) if state.open else {})
     return render(request, "approvals/plan.html", context, status=status)
 
 
@@ -158,16 +157,16 @@ def _decide(
 
 
 def _refuse_unseen_warnings(plan: Plan, person: "User", shown: list[str]) -> None:
-    """A page may have been open for hours, and its warnings are those of when it was opened."""
-    view = outlook.of(plan, person, seam.now())
-    concerns = warnings.of_one(view) if view.may_approve else []
-    if titles := [f"{each.title}." for each in concerns if each.mark not in shown]:
+    """Refuse if a warning has appeared since the page was opened, which may be hours ago."""
+    state = current_state(plan, person, seam.now())
+    current = warnings.for_plan(state) if state.may_approve else []
+    if titles := [f"{each.title}." for each in current if each.form_key not in shown]:
         news = " ".join(titles)
         raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
 
 
 def _is_repeat(plan: Plan, person: "User", decision: str, refusal: Refused) -> bool:
-    """Whether a second click was refused only because the first had gone through."""
+    """Tell whether a second click was refused only because the first had gone through."""
     if decision == "decline":
         return Plan.objects.filter(id=plan.id, declined_by=person).exists()
     went_ahead = refusal.code in ("already_approved", Status.APPROVED, *ADMITTED)
@@ -186,79 +185,73 @@ def _no_access(request: HttpRequest) -> HttpResponse:
 
 
 def _version(plan: Plan) -> str:
-    """Changes whenever the live parts might, also where only time has passed."""
+    """Return a digest that changes whenever the polled parts might, even by time passing."""
     now = seam.now()
     passed = [plan.open and time and now >= time for time in (plan.due_at, plan.expires_at)]
-    state = (
-        events.history(plan.stream).count(),
-        plan.status,
-        plan.revision_id,
-        plan.due_at,
-        passed,
-    )
-    return canonical.digest(repr(state))[:16]
+    event_count = events.history(plan.stream).count()
+    inputs = (event_count, plan.status, plan.revision_id, plan.due_at, passed)
+    return canonical.digest(repr(inputs))[:16]
 
 
-def _live_parts(request: HttpRequest, plan: Plan, person: "User", version: str) -> dict[str, Any]:
-    view = outlook.of(plan, person, seam.now())
+def _live_context(request: HttpRequest, plan: Plan, person: "User", version: str) -> dict[str, Any]:
+    state = current_state(plan, person, seam.now())
     operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
-    own = view.own_approval
-    offer = signing.offer(request, person, required=view.needs_passkey)
-    rule = view.verdict.rule
-    terms = rule and (rule.quorum, rule.hold_seconds)  # The form promises these.
-    choices = (view.status, view.may_approve, view.may_decline, own and own.id, offer, terms)
-    known = {} if view.altered else plan.document.arguments
+    own = state.own_approval
+    offer = signing.offer(request, person, required=state.needs_passkey)
+    rule = state.verdict.rule
+    terms = rule and (rule.quorum, rule.hold_seconds)  # The text above the form states these.
+    choices = (state.status, state.may_approve, state.may_decline, own and own.id, offer, terms)
+    known = {} if state.altered else plan.document.arguments
     superseded = plan.status == Status.SUPERSEDED
     return {
         "plan": plan,
-        "view": view,
+        "state": state,
         "version": version,
         "signing": offer,
         "choices": canonical.digest(repr(choices))[:16],
         "operation": operation,
-        "result": _recorded(operation.output, known) if operation else [],
-        "evidence": _recorded(operation.evidence, {}) if operation else [],
+        "result": _provider_rows(operation.output, known) if operation else [],
+        "evidence": _provider_rows(operation.evidence, {}) if operation else [],
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
-        "timeline": timeline.of(plan),
+        "timeline": timeline.build(plan),
     }
 
 
-def _recorded(text: str | None, known: dict[str, Any]) -> list[exhibit.Row]:
-    """What a provider said, less the fields in which it only repeats what is known."""
+def _provider_rows(text: str | None, known: dict[str, Any]) -> list[fields.Row]:
+    """Lay out what a provider said, without the fields that only repeat `known`."""
     if (value := json.loads(text or "null")) is None:
         return []
-    fields = value if isinstance(value, dict) else {"result": value}
-    news = exhibit.changes(known, fields)
-    return exhibit.rows({each.name: each.after for each in news if each.name in fields})
+    said = value if isinstance(value, dict) else {"result": value}
+    changed = fields.changes(known, said)
+    return fields.rows({each.name: each.after for each in changed if each.name in said})
 
 
-def _contents(view: PlanState) -> dict[str, Any]:
-    """Every field of the stored bytes, whether or not this version of Counterfoil knows it."""
-    plan, money = view.plan, view.action.money if view.action else None
+def _fields_context(state: PlanState) -> dict[str, Any]:
+    """Lay out every field of the stored bytes, even one that this release does not know."""
+    plan, money = state.plan, state.action.money if state.action else None
     stored = json.loads(plan.canonical)
     arguments, facts, expected = (stored.pop(name) for name in ("arguments", "facts", "expected"))
     context: dict[str, Any] = {
         "groups": [
-            ("Arguments", "what is asked for", exhibit.rows(arguments, money)),
-            ("Facts", "read from the destination by Counterfoil", exhibit.rows(facts)),
-            ("Expected", "must still hold when it is applied", exhibit.rows(expected)),
-            ("Kind of plan", "", exhibit.rows(stored)),
+            ("Arguments", "what is asked for", fields.rows(arguments, money)),
+            ("Facts", "read from the destination by Counterfoil", fields.rows(facts)),
+            ("Expected", "must still hold when it is applied", fields.rows(expected)),
+            ("Kind of plan", "", fields.rows(stored)),
         ]
     }
-    if plan.predecessor and not outlook.alteration(plan.predecessor):
-        context["amendment"] = exhibit.comparison(
-            plan.predecessor.document.arguments, arguments, money
-        )
+    if plan.predecessor and not find_alteration(plan.predecessor):
+        before = plan.predecessor.document.arguments
+        context["amendment"] = fields.comparison(before, arguments, money)
     return context
 
 
-def _checks(view: PlanState) -> dict[str, Any]:
-    plan = view.plan
-    stale = destination_check.check([plan], destination_check.GLANCE_SECONDS)[plan.id]
+def _checks_context(state: PlanState) -> dict[str, Any]:
+    plan = state.plan
+    stale = destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS)[plan.id]
     return {
-        "concerns": warnings.of_one(view),
-        "reads": destination_check.reads(view.action),
+        "warnings": warnings.for_plan(state),
+        "reads_destination": destination_check.reads_destination(state.action),
         "stale": stale,
         "still_checking": stale is destination_check.SLOW,
     }

@@ -1,4 +1,4 @@
-"""What is unusual about a plan, by the gateway's own records. The agent has no say in it."""
+"""Warnings about what is unusual in a plan. They come from our records, never from the agent."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,18 +12,18 @@ from approvals import actions
 from approvals.errors import PlanAltered
 from approvals.models import Plan
 from approvals.statuses import IN_DOUBT, OPEN, Status
-from approvals.web.plan import fields, state
-from approvals.web.plan.state import PlanState
+from approvals.web.plan import fields
+from approvals.web.plan.state import PlanState, find_alteration
 from effects.money import format_money
 from effects.text import counted, visible
 
-CHANGED_AT = "_changed_at"
+CHANGED_AT_SUFFIX = "_changed_at"
 RECENT = timedelta(days=30)
 # The usual amount is the median of this many applied plans, so one outlier does not move it.
-USUAL_OF = 7
-FAR_ABOVE = 3
+SAMPLE_SIZE = 7
+FAR_ABOVE_FACTOR = 3
 
-# A title and a tone for each kind of look-alike, the gravest first.
+# A look-alike is another plan with the same `likeness`. A title and a tone for each, worst first.
 _LOOK_ALIKES = {
     "unknown": ("A look-alike is still unknown", "bad"),
     "declined": ("A look-alike was declined", "warn"),
@@ -39,7 +39,7 @@ _ESCALATIONS = {
 
 
 @dataclass(frozen=True)
-class Concern:
+class PlanWarning:
     """One warning. `title` and `detail` hold other people's text: show them as untrusted."""
 
     code: str
@@ -49,59 +49,54 @@ class Concern:
     other: Plan | None = None  # The plan to compare it with.
 
     @property
-    def mark(self) -> str:
-        """Stands for it in a form. A look-alike that goes from sent to applied is no news."""
+    def form_key(self) -> str:
+        """Identify it in a form. A look-alike that goes from sent to applied keeps its key."""
         if self.other is None:
             return self.code
         sent = self.code.startswith("look_alike") and self.other.admitted
         return f"{'look_alike_sent' if sent else self.code}:{self.other.id}"
 
 
-def of_one(view: PlanState) -> list[Concern]:
-    """The warnings of a plan that has just been judged afresh."""
-    plan, escalation = view.plan, view.verdict.escalation
-    concerns = _gather([plan], view.now, {plan.id: escalation})[plan.id]
+def for_plan(state: PlanState) -> list[PlanWarning]:
+    """List the warnings of a plan that has just been judged afresh."""
+    plan, escalation = state.plan, state.verdict.escalation
+    warnings = for_plans([plan], state.now, escalation)[plan.id]
     # A plan keeps only its first reason for needing a person, which may not have been a cap.
     if escalation and escalation[0] != "cap_exceeded":
-        over = [use.excess for use in view.cap_uses if use.exceeded]
-        concerns += [Concern("cap_exceeded", _ESCALATIONS["cap_exceeded"], each) for each in over]
-    return concerns
+        over, title = [use for use in state.cap_uses if use.exceeded], _ESCALATIONS["cap_exceeded"]
+        warnings += [PlanWarning("cap_exceeded", title, use.excess) for use in over]
+    return warnings
 
 
-def of_each(plans: Sequence[Plan], now: datetime) -> dict[str, list[Concern]]:
-    """The warnings of many plans, by ID, in two queries."""
-    return _gather(plans, now, {})
-
-
-def _gather(
-    plans: Sequence[Plan], now: datetime, escalations: Mapping[str, tuple[str, str] | None]
-) -> dict[str, list[Concern]]:
-    links, amounts = _lookups(now)
+def for_plans(
+    plans: Sequence[Plan], now: datetime, fresh_escalation: tuple[str, str] | None = None
+) -> dict[str, list[PlanWarning]]:
+    """List the warnings of many plans, by ID, in two queries."""
+    links, amounts = _subqueries(now)
     found = Plan.objects.filter(id__in=[plan.id for plan in plans]).values("id", **links, **amounts)
     history: dict[str, Any] = {row["id"]: row for row in found}
-    others = Plan.objects.in_bulk(
-        {row[name] for row in history.values() for name in links} - {None}
-    )
-    concerns = {}
+    related_ids = {row[name] for row in history.values() for name in links} - {None}
+    others = Plan.objects.in_bulk(related_ids)
+    warnings = {}
     for plan in plans:
-        if altered := state.alteration(plan):
-            concerns[plan.id] = [Concern(PlanAltered.code, "Altered", altered, "bad")]
+        if altered := find_alteration(plan):
+            warnings[plan.id] = [PlanWarning(PlanAltered.code, "Altered", altered, "bad")]
             continue
         row = history[plan.id]
         related = {name: others[row[name]] for name in links if row[name]}
         every = [
-            *_about_itself(plan),
+            *_about_contents(plan),
             *_look_alikes(related),
-            *_escalation(plan, escalations.get(plan.id), related),
+            *_escalation(plan, fresh_escalation, related),
             *_changed_facts(plan, related.get("last"), now),
             *_about_payee(plan, related.get("last"), [row[n] for n in amounts if row[n]]),
         ]
-        concerns[plan.id] = sorted(every, key=lambda each: each.tone != "bad")
-    return concerns
+        warnings[plan.id] = sorted(every, key=lambda each: each.tone != "bad")
+    return warnings
 
 
-def _lookups(now: datetime) -> tuple[dict[str, Subquery], dict[str, Subquery]]:
-    """Subqueries that each fetch one value through an index: related plans, then past amounts."""
+def _subqueries(now: datetime) -> tuple[dict[str, Subquery], dict[str, Subquery]]:
+    """Build subqueries that each fetch one indexed value: related plans, then past amounts."""
     others = Plan.objects.exclude(id=OuterRef("id"))
     alike = others.filter(likeness=OuterRef("likeness"))
     same_key = others.filter(business_key=OuterRef("business_key"))
@@ -120,25 +115,25 @@ def _lookups(now: datetime) -> tuple[dict[str, Subquery], dict[str, Subquery]]:
     amounts = paid.filter(currency=OuterRef("currency")).values("amount_minor")
     return (
         {name: Subquery(plans.values("id")[:1]) for name, plans in links.items()},
-        {f"amount_{place}": Subquery(amounts[place : place + 1]) for place in range(USUAL_OF)},
+        {f"amount_{place}": Subquery(amounts[place : place + 1]) for place in range(SAMPLE_SIZE)},
     )
 
 
-def _about_itself(plan: Plan) -> Iterator[Concern]:
+def _about_contents(plan: Plan) -> Iterator[PlanWarning]:
     if actions.find(plan.action, plan.version) is None:
         detail = (
             f"Version {plan.version} of {plan.action} is not registered on this server. "
             "Unless a worker has it, the plan is not sent even if it is approved."
         )
-        yield Concern("not_registered", "No action can send it", detail, "bad")
+        yield PlanWarning("not_registered", "No action can send it", detail, "bad")
     for row in fields.rows(vars(plan.document)):
         if any(visible(text, multiline=True) != text for text in (str(row.name), row.text or "")):
             detail = "Some fields hold characters that draw nothing. They are shown as escapes."
-            yield Concern("hidden_characters", "Hidden characters", detail)
+            yield PlanWarning("hidden_characters", "Hidden characters", detail)
             return
 
 
-def _look_alikes(related: Mapping[str, Plan]) -> Iterator[Concern]:
+def _look_alikes(related: Mapping[str, Plan]) -> Iterator[PlanWarning]:
     if "key_declined" in related:
         related = {**related, "declined": related["key_declined"]}
     for kind, (title, tone) in _LOOK_ALIKES.items():
@@ -150,39 +145,39 @@ def _look_alikes(related: Mapping[str, Plan]) -> Iterator[Concern]:
                 detail = "It may have been applied. If so, approving this one does it twice."
             elif kind == "applied":
                 detail = "Approve this one only if a second is meant."
-            yield Concern(f"look_alike_{kind}", title, detail, tone, other)
+            yield PlanWarning(f"look_alike_{kind}", title, detail, tone, other)
 
 
 def _escalation(
     plan: Plan, fresh: tuple[str, str] | None, related: Mapping[str, Plan]
-) -> Iterator[Concern]:
+) -> Iterator[PlanWarning]:
     code, detail = fresh or (plan.escalation, plan.escalation_detail)
     if code == "look_alike_unknown":
         if "unknown" not in related:
             detail = "The outcome of an operation just like it was unknown when this was judged."
-            yield Concern(code, "A look-alike was in doubt", detail)
+            yield PlanWarning(code, "A look-alike was in doubt", detail)
     elif code:
-        yield Concern(code, _ESCALATIONS.get(code, "Sent to a person"), detail)
+        yield PlanWarning(code, _ESCALATIONS.get(code, "Sent to a person"), detail)
 
 
-def _changed_facts(plan: Plan, last: Plan | None, now: datetime) -> Iterator[Concern]:
+def _changed_facts(plan: Plan, last: Plan | None, now: datetime) -> Iterator[PlanWarning]:
     facts = plan.document.facts
-    earlier = last.document.facts if last and not state.alteration(last) else facts
+    earlier = last.document.facts if last and not find_alteration(last) else facts
     differences = {
         change.name: f"Since the last applied plan to this payee, {change.sentence}"
         for change in fields.changes(earlier, facts)
-        if not change.name.endswith(CHANGED_AT)
+        if not change.name.endswith(CHANGED_AT_SUFFIX)
     }
     for name, value in facts.items():
-        if name.endswith(CHANGED_AT) and (when := _if_recent(value, now)):
-            fact = name.removesuffix(CHANGED_AT)
+        if name.endswith(CHANGED_AT_SUFFIX) and (when := _describe_if_recent(value, now)):
+            fact = name.removesuffix(CHANGED_AT_SUFFIX)
             detail = f"{when} {differences.pop(fact, '')}".strip()
-            yield Concern("changed_recently", f"{_words(fact)} changed recently", detail)
+            yield PlanWarning("changed_recently", f"{_label(fact)} changed recently", detail)
     for name, detail in differences.items():
-        yield Concern("fact_differs", f"{_words(name)} is not as last time", detail, other=last)
+        yield PlanWarning("fact_differs", f"{_label(name)} is not as last time", detail, other=last)
 
 
-def _if_recent(value: Any, now: datetime) -> str:
+def _describe_if_recent(value: Any, now: datetime) -> str:
     if value is None or value == "":
         return ""
     try:
@@ -197,24 +192,24 @@ def _if_recent(value: Any, now: datetime) -> str:
     return f"It changed {counted(passed.days, 'day')} ago."
 
 
-def _about_payee(plan: Plan, last: Plan | None, amounts: Sequence[int]) -> Iterator[Concern]:
+def _about_payee(plan: Plan, last: Plan | None, amounts: Sequence[int]) -> Iterator[PlanWarning]:
     if plan.payee is None:
         return
     if last is None:
         detail = f"No plan of this kind has been applied for {plan.payee} before."
-        yield Concern("first_payee", "First time for this payee", detail)
+        yield PlanWarning("first_payee", "First time for this payee", detail)
     elif plan.amount_minor and plan.currency and not amounts:
         detail = f"No applied plan for {plan.payee} was in {plan.currency}."
-        yield Concern("first_currency", "First time in this currency", detail, other=last)
+        yield PlanWarning("first_currency", "First time in this currency", detail, other=last)
     elif plan.amount_minor and plan.currency:
         usual = median_low(amounts)
-        if plan.amount_minor >= FAR_ABOVE * usual:
+        if plan.amount_minor >= FAR_ABOVE_FACTOR * usual:
             detail = (
                 f"It is at least {plan.amount_minor // usual:,} times the usual "
                 f"{format_money(usual, plan.currency)} for {plan.payee}."
             )
-            yield Concern("far_above_usual", "Far above the usual amount", detail)
+            yield PlanWarning("far_above_usual", "Far above the usual amount", detail)
 
 
-def _words(name: str) -> str:
+def _label(name: str) -> str:
     return name.replace("_", " ").capitalize()

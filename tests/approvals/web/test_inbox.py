@@ -10,7 +10,7 @@ from approvals.administration import people
 from approvals.authority import approvers
 from approvals.lifecycle import decide
 from approvals.models import Plan, StandIn
-from approvals.web.plan import state
+from approvals.web.plan.state import current_state
 from effects.web.roles import Role
 from tests.approvals.web.reading import words
 from tests.fixtures.gateway import POLICY
@@ -43,7 +43,9 @@ def test_waiting_for_me_is_exactly_what_i_may_approve(gateway):
 
     now, sizes = timezone.now(), []
     for person in (gateway.approver, finance, deputy, gateway.subject):
-        allowed = {plan for plan in Plan.objects.all() if state.of(plan, person, now).may_approve}
+        allowed = {
+            plan for plan in Plan.objects.all() if current_state(plan, person, now).may_approve
+        }
         assert set(approvers.waiting_for(person, approvers.seats(person, now), now)) == allowed
         sizes.append(len(allowed))
     assert sizes == [5, 3, 3, 0]

@@ -42,10 +42,10 @@ def test_what_waits_is_summed_exactly_in_each_currency(gateway, page, fake_clock
     gateway.propose("second", LARGEST)
     gateway.propose("yen", 700, currency="JPY")
     gateway.propose("allowed", 100)
-    pile = figures.waiting(fake_clock.now())
+    backlog = figures.waiting(fake_clock.now())
 
-    assert (pile.count, pile.urgent) == (3, 1)
-    assert pile.totals == [("EUR", 2 * LARGEST), ("JPY", 700)]
+    assert (backlog.count, backlog.urgent) == (3, 1)
+    assert backlog.totals == [("EUR", 2 * LARGEST), ("JPY", 700)]
     assert figures.under_way().totals == [("EUR", 100)]
     assert "184,467,440,737,095,516.14" in page()
 
@@ -59,22 +59,22 @@ def test_what_is_unknown_includes_what_is_quarantined(gateway, fake_clock):
     fake_clock.advance(2 * DAY)
     gateway.propose("unknown", 300)
     gateway.work()
-    pile = figures.in_doubt()
+    backlog = figures.in_doubt()
 
-    assert (pile.count, pile.urgent, pile.totals) == (2, 1, [("EUR", 320)])
+    assert (backlog.count, backlog.urgent, backlog.totals) == (2, 1, [("EUR", 320)])
 
 
 def test_time_to_decision_counts_only_peoples_recent_decisions(gateway, fake_clock):
     gateway.approve(gateway.propose("long-ago"))
     fake_clock.advance(15 * DAY)
     gateway.propose("allowed", 100)
-    assert figures.pace(fake_clock.now()) is None
+    assert figures.decision_times(fake_clock.now()) is None
 
     for minutes in range(1, 11):
         plan = gateway.propose(f"after-{minutes}")
         fake_clock.advance(minutes * 60)
         decide.decline(plan.id, gateway.approver, plan.digest, reason="No.")
-    assert figures.pace(fake_clock.now()) == figures.Pace(10, 300, 540)
+    assert figures.decision_times(fake_clock.now()) == figures.DecisionTimes(10, 300, 540)
 
 
 def test_outcomes_fall_on_the_utc_day_on_which_they_came(gateway, fake_clock):
@@ -89,7 +89,11 @@ def test_outcomes_fall_on_the_utc_day_on_which_they_came(gateway, fake_clock):
     gateway.work()
 
     def counted():
-        return {day.date.day: day.counts for day in figures.days(fake_clock.now()) if day.total}
+        return {
+            day.date.day: day.counts
+            for day in figures.outcomes_by_day(fake_clock.now())
+            if day.total
+        }
 
     assert counted() == {1: [1, 0, 0, 0], 2: [0, 1, 0, 1]}
     fake_clock.advance(13 * DAY)
@@ -103,7 +107,7 @@ def test_cap_use_shows_the_fullest_scopes_within_the_window(gateway, page, fake_
     for number, amount in enumerate([100_000, 399_999, 200_000, 300_000]):
         gateway.propose(f"today-{number}", amount, payee=f"SUP-{number}")
     policy = policies.policy_of(policies.active())
-    shares = [figures.fullest(cap, fake_clock.now()) for cap in policy.caps]
+    shares = [figures.top_cap_usage(cap, fake_clock.now()) for cap in policy.caps]
 
     assert [[(share.scope, share.percent) for share in each] for each in shares] == [
         [("SUP-1", 39), ("SUP-3", 30), ("SUP-2", 20)],
@@ -173,4 +177,4 @@ def test_the_chart_has_a_round_scale_and_hides_no_outcome(row, ticks):
 
     assert [value for value, _ in drawing.ticks] == ticks
     assert len(segments) == sum(map(bool, row))
-    assert all(each.y >= 0 and each.height >= chart.THINNEST for each in segments)
+    assert all(each.y >= 0 and each.height >= chart.MIN_SEGMENT_HEIGHT for each in segments)

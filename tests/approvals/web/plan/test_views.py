@@ -344,8 +344,8 @@ def test_a_long_or_damaged_history_still_has_both_ends(gateway):
     events.append_all([*drafts, events.Draft(plan.stream, "withdrawn", plan.created_at, None, {})])
     with triggers.lifted():
         Event.objects.filter(stream=plan.stream, type="awaiting_approval").update(body="{")
-    told = timeline.of(plan)
-    assert told.lines[0].sentence == "bot proposed it, acting for buyer."
-    assert "cannot be read" in told.lines[1].sentence
-    assert told.lines[-1].sentence == "The agent withdrew it."
-    assert len(told.lines) + told.left_out == 103
+    shown = timeline.build(plan)
+    assert shown.lines[0].sentence == "bot proposed it, acting for buyer."
+    assert "cannot be read" in shown.lines[1].sentence
+    assert shown.lines[-1].sentence == "The agent withdrew it."
+    assert len(shown.lines) + shown.left_out == 103

@@ -180,7 +180,7 @@ def test_a_destination_that_hangs_does_not_hold_up_the_page(
 ):
     plan, answer, read = gateway.propose(), threading.Event(), gateway.transfer.read
     gateway.transfer.read = lambda arguments: answer.wait() and read(arguments)
-    monkeypatch.setattr(destination_check, "GLANCE_SECONDS", 0)
+    monkeypatch.setattr(destination_check, "SHORT_WAIT_SECONDS", 0)
     try:
         page = page_of(plan)
     finally:
