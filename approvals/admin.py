@@ -1,4 +1,4 @@
-"""Plans and their authority in Django's admin, for looking things up."""
+"""Read-only pages in Django's admin for plans, approvals, permits, policies and delegations."""
 
 from django.contrib import admin
 

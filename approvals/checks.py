@@ -1,4 +1,4 @@
-"""What a host project's settings must say for `approvals` to work. `effects` has its own."""
+"""System checks of the settings that `approvals` needs. `effects` has its own."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -28,7 +28,7 @@ ROUTES = {
 
 
 def project(**kwargs: Any) -> list[CheckMessage]:
-    return [*_identity(), *_database()]
+    return [*_url_and_installation_id(), *_database()]
 
 
 def pages(**kwargs: Any) -> list[CheckMessage]:
@@ -36,16 +36,16 @@ def pages(**kwargs: Any) -> list[CheckMessage]:
 
 
 def connectors(**kwargs: Any) -> list[CheckMessage]:
-    """Warnings only: `migrate` runs the checks too, and has no need of a provider's secret."""
+    """Warn, but never fail: `migrate` runs the checks too, and needs no provider's secret."""
     found = {"approvals.W001": catalogue.loaded.lacks, "approvals.W002": catalogue.loaded.gaps}
     return [
-        Warning(trouble, obj=catalogue.FILE, id=code)
-        for code, troubles in found.items()
-        for trouble in troubles
+        Warning(problem, obj=catalogue.FILE, id=code)
+        for code, problems in found.items()
+        for problem in problems
     ]
 
 
-def _identity() -> Iterator[CheckMessage]:
+def _url_and_installation_id() -> Iterator[CheckMessage]:
     if not _is_origin(getattr(conf.settings, "URL", None)):
         yield Error(
             "Links for approvers need the site's public address.",
@@ -75,7 +75,7 @@ def _routes() -> Iterator[CheckMessage]:
     for name, pattern in ROUTES.items():
         try:
             reverse(name)
-        except (AttributeError, NoReverseMatch):  # The first, without a ROOT_URLCONF.
+        except (AttributeError, NoReverseMatch):  # AttributeError: there is no ROOT_URLCONF.
             hint = f"Add to urlpatterns: {pattern}."
             yield Error("Some of the pages have no address.", hint=hint, id="approvals.E004")
 

@@ -19,7 +19,7 @@ from effects.errors import CounterfoilError
 from effects.management import base
 from effects.text import visible
 
-# Django's own commands cannot say what they need. Any that is not listed is taken to write.
+# What Django's own commands need of the ledger. One that is not listed is assumed to write.
 DJANGO_NEEDS: dict[str, base.Need] = {
     "check": "nothing",
     "diffsettings": "nothing",
@@ -68,7 +68,7 @@ def _run(argv: list[str], after_migrating: Callable[[], object] | None) -> None:
     except ModuleNotFoundError as error:
         raise ImproperlyConfigured(f"An app cannot be loaded: {error}.") from error
     if argv[1:] in ([], ["help"], ["--help"], ["-h"]):
-        print(_overview(Path(argv[0]).name))
+        print(_usage(Path(argv[0]).name))
         return
     if argv[1] in management.get_commands():
         try:
@@ -79,7 +79,7 @@ def _run(argv: list[str], after_migrating: Callable[[], object] | None) -> None:
     sys.stdout.flush()
 
 
-def _overview(script: str) -> str:
+def _usage(script: str) -> str:
     """Say what each of our commands does. Django would list names only, among dozens of its own."""
     lines = [f"Usage: {script} COMMAND [--help]", ""]
     for name, app in sorted(management.get_commands().items()):
@@ -101,10 +101,10 @@ def _prepare(argv: list[str], after_migrating: Callable[[], object] | None) -> N
         need = DJANGO_NEEDS.get(name, "writes")
 
     if name == "migrate" and arguments:
-        preparation.make_home()  # It has been told how far to go, so nothing runs ahead of it.
+        preparation.make_home()  # Its arguments may name a target, so do not migrate past it.
     elif need == "writes":
         preparation.for_writing(after_migrating)
     elif need == "reads":
         preparation.for_reading()
     else:
-        preparation.for_nothing()
+        preparation.without_ledger()

@@ -1,8 +1,9 @@
-"""Read settings from environment variables. A bad value is one line that names its variable."""
+"""Reads settings from environment variables. A bad value gives a one-line error that names it."""
 
 import os
 import re
 import sys
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,12 @@ from django.core.exceptions import ImproperlyConfigured
 from effects import databases
 
 SMTP_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
-# A mail server that hangs should hold its sender for a moment, not for ever.
+# A mail server that hangs must not block the sending thread for long.
 SMTP_TIMEOUT_SECONDS = 15
 
 
 def text(name: str, default: str = "") -> str:
-    """An empty variable counts as unset, as container tools often pass them so."""
+    """Read a variable. An empty one counts as unset, because container tools often pass those."""
     return os.environ.get(name, "").strip() or default
 
 
@@ -29,6 +30,13 @@ def number(name: str, default: int, *, minimum: int = 1) -> int:
             f"{name} must be a whole number from {minimum} to 999999999, not {value!r}."
         )
     return int(value)
+
+
+def choice(name: str, choices: Iterable[str], default: str) -> str:
+    value = text(name, default)
+    if value.lower() not in choices:
+        raise ImproperlyConfigured(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+    return value.lower()
 
 
 def folder(name: str, default: str) -> Path:
@@ -66,9 +74,8 @@ def database(name: str, default: Path) -> dict[str, Any]:
         entry = databases.configuration(url or default)
     except ImproperlyConfigured as error:
         raise ImproperlyConfigured(f"{name}: {error}") from None
-    if entry["ENGINE"] == databases.POSTGRESQL and not all(
-        map(find_spec, ["psycopg", "psycopg_pool"])
-    ):
+    drivers = ("psycopg", "psycopg_pool")
+    if entry["ENGINE"] == databases.POSTGRESQL and not all(map(find_spec, drivers)):
         raise ImproperlyConfigured(
             f"{name} names PostgreSQL, which needs Counterfoil's `postgres` extra."
         )
@@ -79,7 +86,7 @@ def apps(name: str) -> list[str]:
     """Return the user's own Django apps, which may lie in the current directory."""
     listed = list(dict.fromkeys(text(name).replace(",", " ").split()))
     if listed:
-        # Last, so that a stray file there cannot stand in for an installed package.
+        # Last, so that a stray file there cannot shadow an installed package.
         sys.path.append(str(Path.cwd()))
     for app in listed:
         parts = app.split(".")
@@ -110,7 +117,7 @@ def smtp(name: str) -> dict[str, Any] | None:
 
 
 def _split(value: str, problem: str) -> SplitResult:
-    """The value is never repeated in the error, because it may hold a password."""
+    """Parse a URL. The error never repeats the value, because it may hold a password."""
     try:
         url = urlsplit(value)
         if url.hostname and url.port != 0:

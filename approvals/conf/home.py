@@ -11,6 +11,8 @@ from pathlib import Path
 import webencodings
 from django.core.exceptions import ImproperlyConfigured
 
+from approvals.conf import environment
+
 URL_FILE = "server.url"
 
 
@@ -30,7 +32,7 @@ def read(path: Path) -> str | None:
 
 
 def write(path: Path, text: str) -> None:
-    """Replace a one-line file, for its owner's eyes only. Nobody ever reads half of it."""
+    """Replace a one-line file atomically. Only its owner can read it."""
     with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as draft:
         draft.write(f"{text}\n")
         draft.flush()
@@ -39,14 +41,15 @@ def write(path: Path, text: str) -> None:
 
 
 def secret(home: Path, setting: str) -> str:
-    """Return a generated setting: from the environment, from its file, or new and not yet kept."""
-    return _from_environment(setting) or read(_file(home, setting)) or secrets.token_hex(32)
+    """Return a generated setting from the environment, from its file, or else new and unsaved."""
+    given = environment.text(variable(setting))
+    return given or read(_file(home, setting)) or secrets.token_hex(32)
 
 
-def keep_secret(home: Path, setting: str) -> str:
-    """Return the lasting value of a generated setting. Call it with the home folder locked."""
+def save_secret(home: Path, setting: str) -> str:
+    """Return a generated setting, saving it if it is new. Call it with the home folder locked."""
     value = secret(home, setting)
-    if not _from_environment(setting) and not _file(home, setting).exists():
+    if not environment.text(variable(setting)) and not _file(home, setting).exists():
         write(_file(home, setting), value)
     return value
 
@@ -65,10 +68,6 @@ def locked(home: Path) -> Iterator[None]:
 def variable(setting: str) -> str:
     """Name the environment variable that overrides a generated setting."""
     return f"COUNTERFOIL_{setting.removeprefix('COUNTERFOIL_')}"
-
-
-def _from_environment(setting: str) -> str:
-    return os.environ.get(variable(setting), "").strip()
 
 
 def _file(home: Path, setting: str) -> Path:

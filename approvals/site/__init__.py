@@ -1,1 +1,1 @@
-"""The stand-alone server: settings, URLs, the home folder and the processes of `serve`."""
+"""The stand-alone server: settings, URLs, logs, metrics, backups and the processes of `serve`."""

@@ -1,3 +1,5 @@
+"""Django's admin site, made to use Counterfoil's sign-in and password pages."""
+
 from typing import Any
 
 from django.contrib import admin

@@ -1,6 +1,8 @@
-"""Copies of a SQLite home folder. Each is built aside and then moved, so none is ever half there.
+"""Backup and restore of a SQLite home folder.
 
-A backup is deliberately not laid out like a home: run as one, it would send without looking.
+Each copy is built in a temporary folder and then moved, so a crash never leaves half of one.
+A backup is deliberately not laid out like a home: run as one, it could resend what has been sent
+since it was taken.
 """
 
 import hashlib
@@ -26,8 +28,8 @@ from effects import canonical, databases, seam
 MANIFEST = "backup.json"
 LEDGER = "ledger.backup"
 FILES = "home"
-# These describe running processes, and would be false of any others.
-PASSING = ("processes", "migrating", "erp.url")
+# These describe the processes that are running now, so they would be wrong after a restore.
+RUNTIME_FILES = ("processes", "migrating", "erp.url")
 ON_POSTGRESQL = (
     "This ledger is in PostgreSQL. Copy it with pg_dump, and keep the time at which that began "
     "and the home folder with it. After pg_restore, and before anything else runs, use "
@@ -50,11 +52,11 @@ def take(folder: Path) -> Manifest:
         raise CommandError(f"{folder} exists already, and a backup never overwrites.")
     if folder.resolve().is_relative_to(source.resolve()):
         raise CommandError("A backup must lie outside the home folder.")
-    with _draft_in(folder.parent, "No backup was made.") as draft:
-        # Read first: whatever the copy lacks was sent after this time.
+    with _temporary_folder(folder.parent, "No backup was made.") as draft:
+        # Read the clock first: whatever the copy lacks was sent after this time.
         taken_at = seam.now()
         _copy_database(ledger, draft / LEDGER)
-        for path in _belongings(source):
+        for path in _files_to_back_up(source):
             _copy(path, draft / FILES / path.name)
         manifest = Manifest(
             taken_at=taken_at,
@@ -69,9 +71,9 @@ def take(folder: Path) -> Manifest:
 
 
 def restore(folder: Path, options: Sequence[str]) -> str:
-    """Fill the empty home from a backup. Returns what `restore --in-place` said of it."""
+    """Fill the empty home from a backup, and return the output of `restore --in-place`."""
     ledger, target = _ledger_path(), settings.COUNTERFOIL_HOME
-    with _draft_in(target, "Nothing was restored.") as draft, home.locked(target):
+    with _temporary_folder(target, "Nothing was restored.") as draft, home.locked(target):
         for path in (*target.iterdir(), *ledger.parent.glob(f"{ledger.name}*")):
             if path != draft:
                 raise CommandError(
@@ -89,15 +91,15 @@ def restore(folder: Path, options: Sequence[str]) -> str:
                 "The backup was taken under another installation ID, so providers would not "
                 "recognise its keys. Set COUNTERFOIL_INSTALLATION_ID as it was then."
             )
-        said = _resume(draft, [f"--taken-at={manifest.taken_at.isoformat()}", *options])
+        output = _restore_in_place(draft, [f"--taken-at={manifest.taken_at.isoformat()}", *options])
         for name in names:
             (draft / name).rename(target / name)
-        # Last, and already paused: no crash leaves a ledger that would send without looking.
-        arriving = ledger.with_name(f"{ledger.name}.new")
-        _copy_database(draft / "ledger.sqlite3", arriving)
-        arriving.rename(ledger)
+        # Last, and already paused: no crash leaves a ledger that would resend without checking.
+        incoming = ledger.with_name(f"{ledger.name}.new")
+        _copy_database(draft / "ledger.sqlite3", incoming)
+        incoming.rename(ledger)
         _sync(ledger.parent)
-    return said
+    return output
 
 
 def _ledger_path() -> Path:
@@ -114,7 +116,7 @@ def _ledger_path() -> Path:
 
 
 @contextmanager
-def _draft_in(parent: Path, outcome: str) -> Iterator[Path]:
+def _temporary_folder(parent: Path, outcome: str) -> Iterator[Path]:
     try:
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=parent) as draft:
@@ -123,11 +125,11 @@ def _draft_in(parent: Path, outcome: str) -> Iterator[Path]:
         raise CommandError(f"{outcome} {error}") from error
 
 
-def _belongings(folder: Path) -> list[Path]:
-    """No database: the ledger is copied apart, and the mock ERP's stands for the outside world."""
+def _files_to_back_up(folder: Path) -> list[Path]:
+    """List all but databases: the ledger is copied separately, and the mock ERP is not our data."""
     names = [Path(each.settings_dict["NAME"]).name for each in connections.all()]
     suffixes = ("", "-journal", "-wal", "-shm", "-processes")
-    left_out = {*PASSING, *(name + suffix for name in names for suffix in suffixes)}
+    left_out = {*RUNTIME_FILES, *(name + suffix for name in names for suffix in suffixes)}
     return [path for path in folder.glob("*") if path.name not in left_out]
 
 
@@ -186,8 +188,8 @@ def _checked(folder: Path) -> Manifest:
     return manifest
 
 
-def _resume(draft: Path, options: Sequence[str]) -> str:
-    """In another process, because this one loaded its secrets and actions from an empty home."""
+def _restore_in_place(draft: Path, options: Sequence[str]) -> str:
+    """Run it in a new process, because this one loaded secrets and actions from an empty home."""
     program = f"from approvals import cli; cli.run({settings.SETTINGS_MODULE!r})"
     result = subprocess.run(
         [sys.executable, "-P", "-c", program, "restore", "--in-place", *options],

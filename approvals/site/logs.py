@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import quote
 
 from django.conf import settings
-from django.core.exceptions import ImproperlyConfigured
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 
@@ -40,7 +39,7 @@ class TextFormatter(logging.Formatter):
         about = f" [{fields['operation_id']}]" if "operation_id" in fields else ""
         text = "\n".join(fields[name] for name in ("message", "exception") if name in fields)
         line = f"{fields['time']} {fields['level']} {fields['logger']}{about}: {text}"
-        # Tracebacks too: an error's message may quote anybody, who could then forge a line.
+        # Tracebacks too: an error may quote untrusted text, which could otherwise forge a line.
         return visible(line.replace("\n", r"\n"))
 
 
@@ -52,17 +51,10 @@ class JsonFormatter(logging.Formatter):
 FORMATTERS: dict[str, type[logging.Formatter]] = {"text": TextFormatter, "json": JsonFormatter}
 
 
-def choice(name: str, choices: Iterable[str], default: str) -> str:
-    value = environment.text(name, default)
-    if value.lower() not in choices:
-        raise ImproperlyConfigured(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
-    return value.lower()
-
-
 def configuration(level: str, style: str, apps: Iterable[str]) -> dict[str, Any]:
     """Return Django's `LOGGING`. Only `apps` go below warnings: libraries log URLs and SQL."""
     floor = "ERROR" if level == "error" else "WARNING"
-    talkative = {app: {"level": level.upper()} for app in apps if level.upper() != floor}
+    verbose = {app: {"level": level.upper()} for app in apps if level.upper() != floor}
     return {
         "version": 1,
         "disable_existing_loggers": False,
@@ -70,7 +62,7 @@ def configuration(level: str, style: str, apps: Iterable[str]) -> dict[str, Any]
         "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
         "root": {"handlers": ["stderr"], "level": floor},
         "loggers": {
-            **talkative,
+            **verbose,
             "django": {"handlers": [], "level": floor},
             "django.request": {"level": "ERROR"},  # A 4xx is an answer, not a fault of the server.
         },
@@ -84,7 +76,7 @@ def requests(get_response: View) -> View:
         token = _request.set(request)
         try:
             response = get_response(request)
-            if request.method not in ("GET", "HEAD") and _operation_in(request):
+            if request.method not in ("GET", "HEAD") and _operation_id(request):
                 logger.info("%s %s answered %s", request.method, request.path, response.status_code)
             return response
         finally:
@@ -93,8 +85,8 @@ def requests(get_response: View) -> View:
     return middleware
 
 
-def _operation_in(request: object) -> str | None:
-    """The ledger's ID of the operation in the address. In the API, the token names the agent."""
+def _operation_id(request: object) -> str | None:
+    """Return the ledger ID of the operation in the URL. In the API, the token names the agent."""
     route = getattr(request, "resolver_match", None)
     if route is None or "operation_id" not in route.kwargs:
         return None
@@ -111,7 +103,7 @@ def _fields(record: logging.LogRecord) -> dict[str, Any]:
         "message": redaction.scrubbed(_masked(record.getMessage())),
     }
     request = _request.get() or getattr(record, "request", None)
-    if operation_id := log_context.operation_of(record) or _operation_in(request):
+    if operation_id := log_context.operation_of(record) or _operation_id(request):
         fields["operation_id"] = redaction.masked(_masked(str(operation_id)))
     if record.name == log_context.logger.name:
         fields["status"] = getattr(record, "status", None)

@@ -21,8 +21,8 @@ from effects.contracts import AttemptOutcome, EffectStatus
 from effects.models import Attempt, Pause
 
 LATENCY_WINDOW = timedelta(minutes=10)
-# Enough for a steady 99th percentile, and few enough to sort in passing.
-MOST_SENDS = 1000
+# Enough for a steady 99th percentile, and few enough to sort at each scrape.
+MAX_SENDS = 1000
 QUANTILES = (0.5, 0.9, 0.99)
 # Any other attempt may have been closed by a recovery or an operator, long after its send.
 ANSWERED = {
@@ -33,18 +33,15 @@ ANSWERED = {
 }
 
 
-class Gateway(Collector):
+class GatewayCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         now = seam.now()
         paused = [pause.contract_name for pause in interface.pauses_in_force()]
         yield from _plans(now)
-        yield from _doubts(now)
+        yield from _in_doubt(now)
         yield _gauge("workers", "Workers that are running.", len(interface.live_workers(now)))
-        yield _gauge(
-            "worker_lag_seconds",
-            "How long the oldest work that is due has waited for a worker.",
-            _age(_oldest_due(now), now),
-        )
+        meaning = "How long the oldest work that is due has waited for a worker."
+        yield _gauge("worker_lag_seconds", meaning, _age(_oldest_due(now), now))
         yield _gauge("paused", "1 while all sending is paused.", Pause.EVERYTHING in paused)
         yield _gauge("actions_paused", "Actions paused by name.", len(list(filter(None, paused))))
         yield _send_latency(now)
@@ -54,12 +51,11 @@ class Gateway(Collector):
 def _plans(now: datetime) -> Iterator[Metric]:
     found = approvers.waiting(now).aggregate(count=Count("*"), since=Min("created_at"))
     yield _gauge("plans_waiting", "Plans that wait for approval.", found["count"])
-    yield _gauge(
-        "oldest_waiting_seconds", "Age of the oldest waiting plan.", _age(found["since"], now)
-    )
+    age = _age(found["since"], now)
+    yield _gauge("oldest_waiting_seconds", "Age of the oldest waiting plan.", age)
 
 
-def _doubts(now: datetime) -> Iterator[Metric]:
+def _in_doubt(now: datetime) -> Iterator[Metric]:
     quarantined = Q(status=EffectStatus.QUARANTINED)
     found = interface.in_doubt(now).aggregate(
         unknown=Count("id", filter=~quarantined),
@@ -67,17 +63,12 @@ def _doubts(now: datetime) -> Iterator[Metric]:
         quarantined=Count("id", filter=quarantined),
     )
     yield _gauge("operations_unknown", "Unknown outcomes still in recovery.", found["unknown"])
-    yield _gauge(
-        "oldest_unknown_seconds",
-        "How long the oldest outcome in recovery has been unknown.",
-        _age(found["oldest"], now),
-    )
-    yield _gauge(
-        "operations_quarantined", "Operations that wait for an operator.", found["quarantined"]
-    )
-    yield _gauge(
-        "incidents_open", "Incidents not acknowledged.", interface.open_incidents().count()
-    )
+    meaning = "How long the oldest outcome in recovery has been unknown."
+    yield _gauge("oldest_unknown_seconds", meaning, _age(found["oldest"], now))
+    meaning = "Operations that wait for an operator."
+    yield _gauge("operations_quarantined", meaning, found["quarantined"])
+    incidents = interface.open_incidents().count()
+    yield _gauge("incidents_open", "Incidents not acknowledged.", incidents)
 
 
 def _oldest_due(now: datetime) -> datetime | None:
@@ -92,7 +83,7 @@ def _send_latency(now: datetime) -> Metric:
         "operation__contract_name", "outcome", "started_at", "stopped_at"
     )
     durations = defaultdict(list)
-    for action, outcome, started_at, stopped_at in latest[:MOST_SENDS]:
+    for action, outcome, started_at, stopped_at in latest[:MAX_SENDS]:
         if outcome in ANSWERED and stopped_at and stopped_at > now - LATENCY_WINDOW:
             durations[action].append((stopped_at - started_at).total_seconds())
     metric = Metric(

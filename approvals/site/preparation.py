@@ -21,25 +21,26 @@ def make_home() -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with home.locked(folder):
             for setting in settings.COUNTERFOIL_GENERATED:
-                # Settings that loaded before the file existed hold a value that nobody kept.
-                setattr(settings, setting, home.keep_secret(folder, setting))
+                # Settings that loaded before the file existed hold an unsaved random value.
+                setattr(settings, setting, home.save_secret(folder, setting))
             for alias in _missing_files():
-                # SQLite would let everyone read it, should the folder have been made by hand.
+                # SQLite would make it readable by all, and a hand-made folder may be too.
                 Path(connections[alias].settings_dict["NAME"]).touch(mode=0o600)
     except OSError as error:
         raise CommandError(f"Cannot prepare {error.filename}: {error.strerror}.") from error
 
 
 def for_writing(after_migrating: Callable[[], object] | None = None) -> None:
+    """Create the home folder and migrate the databases, as far as either is needed."""
     make_home()
-    # Outlives a crash, so that the steps after the last migration are not skipped next time.
+    # This file survives a crash, so the steps after the last migration are not skipped next time.
     unfinished = settings.COUNTERFOIL_HOME / "migrating"
-    # First without the locks, so that a process frozen while it holds one stops nobody's start.
-    if not (unfinished.exists() or any(_is_behind(alias) for alias in connections)):
+    # Check first without the locks, so that a frozen process that holds one blocks no start-up.
+    if not (unfinished.exists() or any(_needs_migrating(alias) for alias in connections)):
         connections.close_all()
         return
-    with home.locked(settings.COUNTERFOIL_HOME), _other_hosts_kept_out():
-        due = [alias for alias in connections if unfinished.exists() or _is_behind(alias)]
+    with home.locked(settings.COUNTERFOIL_HOME), _migration_lock():
+        due = [alias for alias in connections if unfinished.exists() or _needs_migrating(alias)]
         if not due:
             return
         unfinished.touch(mode=0o600)
@@ -51,22 +52,22 @@ def for_writing(after_migrating: Callable[[], object] | None = None) -> None:
 
 
 def for_reading() -> None:
-    """Insist on a ledger that this version can read, and change nothing."""
+    """Raise unless there is a ledger that this version can read. Change nothing."""
     if "default" in _missing_files() or not MigrationRecorder(connection).has_table():
         place = settings.COUNTERFOIL_HOME if connection.vendor == "sqlite" else "DATABASE_URL"
         raise CommandError(
             f"There is no ledger here ({place}). "
             "Point COUNTERFOIL_HOME or DATABASE_URL at one, or start one with `serve`."
         )
-    if _missing_files() or any(_is_behind(alias) for alias in connections):
+    if _missing_files() or any(_needs_migrating(alias) for alias in connections):
         raise CommandError(
             "This ledger is not up to date, and a command that only reads leaves it as it is. "
             "Run `migrate` first."
         )
 
 
-def for_nothing() -> None:
-    """Django's checks open each database. Give them an empty one in place of a missing file."""
+def without_ledger() -> None:
+    """Replace each missing database with one in memory, because Django's checks open them all."""
     for alias in _missing_files():
         connections[alias].settings_dict["NAME"] = ":memory:"
 
@@ -79,13 +80,13 @@ def _missing_files() -> list[str]:
     ]
 
 
-def _is_behind(alias: str) -> bool:
+def _needs_migrating(alias: str) -> bool:
     executor = MigrationExecutor(connections[alias])
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
 @contextmanager
-def _other_hosts_kept_out() -> Iterator[None]:
+def _migration_lock() -> Iterator[None]:
     try:
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:

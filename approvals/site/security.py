@@ -1,4 +1,4 @@
-"""What the site tells browsers, and what it believes of a proxy."""
+"""The Content-Security-Policy header, and the client's address behind a proxy."""
 
 from collections.abc import Callable
 from ipaddress import ip_address
@@ -39,7 +39,7 @@ def client_address(request: HttpRequest) -> str | None:
     peer: str | None = request.META.get("REMOTE_ADDR") or None
     if not settings.COUNTERFOIL_BEHIND_PROXY:
         return peer
-    # The proxy appends the address that it saw. Whatever stands before that, the client wrote.
+    # The proxy appends the address that it saw. The client could have forged any earlier one.
     forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2]
     try:
         return str(ip_address(forwarded.partition("%")[0].strip()))

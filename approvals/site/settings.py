@@ -43,7 +43,7 @@ COUNTERFOIL_WEB_THREADS = environment.number(
     "COUNTERFOIL_WEB_THREADS", COUNTERFOIL_MAX_WAITERS + 16, minimum=COUNTERFOIL_MAX_WAITERS + 1
 )
 
-# Generated once, then kept in the home folder.
+# Generated once, then kept in the home folder. Commands know the stand-alone site by this list.
 COUNTERFOIL_GENERATED = ["SECRET_KEY", "COUNTERFOIL_INSTALLATION_ID"]
 SECRET_KEY = home.secret(COUNTERFOIL_HOME, "SECRET_KEY")
 COUNTERFOIL_INSTALLATION_ID = home.secret(COUNTERFOIL_HOME, "COUNTERFOIL_INSTALLATION_ID")
@@ -113,8 +113,8 @@ WHITENOISE_USE_FINDERS = True  # Serves the files where they lie, with no collec
 
 # Logs and metrics
 
-COUNTERFOIL_LOG_LEVEL = logs.choice("COUNTERFOIL_LOG_LEVEL", logs.LEVELS, "warning")
-COUNTERFOIL_LOG_FORMAT = logs.choice("COUNTERFOIL_LOG_FORMAT", logs.FORMATTERS, "text")
+COUNTERFOIL_LOG_LEVEL = environment.choice("COUNTERFOIL_LOG_LEVEL", logs.LEVELS, "warning")
+COUNTERFOIL_LOG_FORMAT = environment.choice("COUNTERFOIL_LOG_FORMAT", logs.FORMATTERS, "text")
 LOGGING = logs.configuration(COUNTERFOIL_LOG_LEVEL, COUNTERFOIL_LOG_FORMAT, _apps)
 
 COUNTERFOIL_METRICS_TOKEN = environment.text("COUNTERFOIL_METRICS_TOKEN")
@@ -154,13 +154,10 @@ AUTHENTICATION_BACKENDS = [
 if COUNTERFOIL_OIDC := company.read():
     AUTHENTICATION_BACKENDS.append("approvals.site.company.backend.Backend")
 AUTH_PASSWORD_VALIDATORS = [
-    {"NAME": f"django.contrib.auth.password_validation.{validator}"}
-    for validator in [
-        "UserAttributeSimilarityValidator",
-        "MinimumLengthValidator",
-        "CommonPasswordValidator",
-        "NumericPasswordValidator",
-    ]
+    {"NAME": "django.contrib.auth.password_validation.UserAttributeSimilarityValidator"},
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+    {"NAME": "django.contrib.auth.password_validation.NumericPasswordValidator"},
 ]
 
 # By name and address together, so that nobody can lock out a colleague or a whole office.

@@ -27,8 +27,8 @@ class Child:
     name: str
     module: str
     arguments: Sequence[str]
-    #: Whether it has begun to serve. Without this test, nobody waits for it.
-    answers: Callable[[], bool] | None = None
+    #: Tells whether it has begun to serve. If None, start-up does not wait for it.
+    is_ready: Callable[[], bool] | None = None
     descriptors: Sequence[int] = ()
 
     process: subprocess.Popen[bytes] | None = field(default=None, init=False)
@@ -54,7 +54,8 @@ class Child:
         if changed:
             self.frozen_at = time.monotonic() if os.WIFSTOPPED(status) else None
             if os.WIFEXITED(status) or os.WIFSIGNALED(status):
-                self.process.returncode = os.waitstatus_to_exitcode(status)  # It is told only once.
+                # The kernel reports an exit only once, so Popen would never learn of it.
+                self.process.returncode = os.waitstatus_to_exitcode(status)
         if self.frozen_at is None or time.monotonic() - self.frozen_at < FROZEN_SECONDS:
             return False
         self.process.kill()
@@ -75,7 +76,7 @@ class Child:
 
 
 def next_delay(last_seconds: float, *, ran_seconds: float) -> float:
-    """Double the delay after each short life, and start over after a long one."""
+    """Double the delay after each short run, and reset it after a long one."""
     if ran_seconds >= LONGEST_DELAY_SECONDS:
         return FIRST_DELAY_SECONDS
     return min(max(2 * last_seconds, FIRST_DELAY_SECONDS), LONGEST_DELAY_SECONDS)
@@ -90,13 +91,13 @@ class Supervisor:
     def run(self, when_ready: Callable[[], None]) -> None:
         for stop_signal in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop_signal, self._request_stop)
-        awaited = [child for child in self.children if child.answers]
+        awaited = [child for child in self.children if child.is_ready]
         try:
             while not self.stop_requests:
                 for child in self.children:
-                    self._tend(child, has_served=child not in awaited)
+                    self._keep_running(child, has_served=child not in awaited)
                 if awaited:
-                    awaited = [child for child in awaited if child.answers and not child.answers()]
+                    awaited = [each for each in awaited if each.is_ready and not each.is_ready()]
                     if not awaited:
                         when_ready()
                 time.sleep(POLL_SECONDS)
@@ -106,7 +107,7 @@ class Supervisor:
     def _request_stop(self, *_: object) -> None:
         self.stop_requests += 1
 
-    def _tend(self, child: Child, *, has_served: bool) -> None:
+    def _keep_running(self, child: Child, *, has_served: bool) -> None:
         if child.kill_if_frozen():
             self.report(f"The {child.name} has been stopped for {FROZEN_SECONDS:g} s.")
         ending = child.reap()

@@ -1,4 +1,4 @@
-"""What load balancers and monitors ask."""
+"""The health checks and the metrics endpoint, for load balancers and monitors."""
 
 import logging
 
@@ -10,7 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from prometheus_client.exposition import choose_encoder
 
-from approvals.site.metrics import Gateway
+from approvals.site.metrics import GatewayCollector
 from effects import interface, redaction, seam
 
 logger = logging.getLogger(__name__)
@@ -19,13 +19,14 @@ logger = logging.getLogger(__name__)
 @never_cache
 @require_safe
 def health(request: HttpRequest, *, needs_worker: bool = False) -> JsonResponse:
-    """Without a worker it is still 200: people must be able to decide, and to see the warning."""
+    """Report whether the database answers and a worker runs."""
     try:
         workers = interface.live_workers(seam.now())
     except Error as error:
         return _database_unreachable(error)
     if workers:
         return JsonResponse({"status": "ok"})
+    # /healthz stays 200: people must still be able to decide, and to see the warning.
     return JsonResponse({"status": "no_worker"}, status=503 if needs_worker else 200)
 
 
@@ -43,9 +44,9 @@ def metrics(request: HttpRequest) -> HttpResponse:
             status=401,
             headers={"WWW-Authenticate": "Bearer"},
         )
-    encode, content_type = choose_encoder("text/plain")  # Which every scraper reads.
+    encode, content_type = choose_encoder("text/plain")  # Every scraper reads this format.
     try:
-        return HttpResponse(encode(Gateway()), content_type=content_type)
+        return HttpResponse(encode(GatewayCollector()), content_type=content_type)
     except Error as error:
         return _database_unreachable(error)
 

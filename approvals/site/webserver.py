@@ -14,7 +14,7 @@ wsgi_app = "approvals.site.wsgi:application"
 worker_class = "gthread"
 workers = settings.COUNTERFOIL_WEB_WORKERS
 threads = settings.COUNTERFOIL_WEB_THREADS
-worker_connections = threads + 1000  # The others are idle, and kept alive.
+worker_connections = threads + 1000  # The extra ones are idle keep-alive connections.
 # Longer than clients and proxies keep an idle connection, so that they are the ones to close it.
 keepalive = 75
 # Only an agent that waits for an outcome takes longer, and it can safely ask again.
@@ -26,7 +26,7 @@ loglevel = settings.COUNTERFOIL_LOG_LEVEL
 
 
 class Logger(glogging.Logger):  # type: ignore[misc]
-    """Gunicorn's own lines, in the site's format. `logconfig_dict` would log every request too."""
+    """Formats gunicorn's lines as the site's. `logconfig_dict` would log every request too."""
 
     def setup(self, cfg: object) -> None:
         super().setup(cfg)
@@ -38,7 +38,7 @@ logger_class = Logger
 
 
 def on_starting(server: object) -> None:
-    """Make room for a socket and the database's files in each thread. macOS allows only 256."""
+    """Raise the open-file limit for each thread's socket and database files. macOS gives 256."""
     allowed, ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = worker_connections + 4 * threads
     if ceiling != resource.RLIM_INFINITY:

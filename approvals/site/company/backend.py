@@ -1,4 +1,4 @@
-"""What mozilla-django-oidc leaves to its user: discovery, the token's claims, and identity."""
+"""The authentication backend. It adds discovery and claim checks to mozilla-django-oidc."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +13,13 @@ from approvals.site.company import configuration, identities
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-# A provider that hangs should hold a web thread for a moment, not for ever.
+# A provider that hangs must not block a web thread for long.
 TIMEOUT_SECONDS = 10
 _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 
 
 def discover() -> dict[str, Any]:
-    """Asked at each sign-in, so that the site starts while the provider is down."""
+    """Fetch the provider's metadata. Done at each sign-in, so the site starts while it is down."""
     issuer = configuration.current().issuer
     response = requests.get(
         f"{issuer.rstrip('/')}/.well-known/openid-configuration",
@@ -27,25 +27,25 @@ def discover() -> dict[str, Any]:
         allow_redirects=False,
     )
     response.raise_for_status()
-    found = dict(response.json())
-    if found["issuer"] != issuer:
-        raise SuspiciousOperation(f"The provider calls itself {found['issuer']}, not {issuer}.")
-    addresses = [*(found[name] for name in _ENDPOINTS), found.get("userinfo_endpoint", issuer)]
-    if not all(map(configuration.is_protected, addresses)):
+    metadata = dict(response.json())
+    if metadata["issuer"] != issuer:
+        raise SuspiciousOperation(f"The provider calls itself {metadata['issuer']}, not {issuer}.")
+    urls = [*(metadata[name] for name in _ENDPOINTS), metadata.get("userinfo_endpoint", issuer)]
+    if not all(map(configuration.is_secure_url, urls)):
         raise SuspiciousOperation("The provider names an endpoint that is not https.")
-    return found
+    return metadata
 
 
-def library_setting(name: str, *default: Any, found: dict[str, Any]) -> Any:
-    """The library's settings, given what discovery has found."""
+def library_setting(name: str, *default: Any, metadata: dict[str, Any]) -> Any:
+    """Return a setting of mozilla-django-oidc, from our configuration or the metadata."""
     provider = configuration.current()
-    methods = found.get("token_endpoint_auth_methods_supported", ())
+    methods = metadata.get("token_endpoint_auth_methods_supported", ())
     values = {
         "OIDC_AUTHENTICATION_CALLBACK_URL": "company_callback",
-        "OIDC_OP_AUTHORIZATION_ENDPOINT": found.get("authorization_endpoint"),
-        "OIDC_OP_JWKS_ENDPOINT": found.get("jwks_uri"),
-        "OIDC_OP_TOKEN_ENDPOINT": found.get("token_endpoint"),
-        "OIDC_OP_USER_ENDPOINT": found.get("userinfo_endpoint"),
+        "OIDC_OP_AUTHORIZATION_ENDPOINT": metadata.get("authorization_endpoint"),
+        "OIDC_OP_JWKS_ENDPOINT": metadata.get("jwks_uri"),
+        "OIDC_OP_TOKEN_ENDPOINT": metadata.get("token_endpoint"),
+        "OIDC_OP_USER_ENDPOINT": metadata.get("userinfo_endpoint"),
         "OIDC_RP_CLIENT_ID": provider.client_id,
         "OIDC_RP_CLIENT_SECRET": provider.client_secret,
         "OIDC_RP_SCOPES": provider.scopes,
@@ -63,22 +63,22 @@ class Backend(ModelBackend):
     def authenticate(  # type: ignore[override]
         self, request: HttpRequest, *, nonce: str, code_verifier: str
     ) -> "User | None":
-        person: User | None = _Exchange(discover()).authenticate(
+        person: User | None = _CodeExchange(discover()).authenticate(
             request, nonce=nonce, code_verifier=code_verifier
         )
         return person
 
 
-class _Exchange(OIDCAuthenticationBackend):  # type: ignore[misc]
-    def __init__(self, found: dict[str, Any]) -> None:
-        self.found = found
+class _CodeExchange(OIDCAuthenticationBackend):  # type: ignore[misc]
+    def __init__(self, metadata: dict[str, Any]) -> None:
+        self.metadata = metadata
         super().__init__()
 
     def get_settings(self, name: str, *default: Any) -> Any:
-        return library_setting(name, *default, found=self.found)
+        return library_setting(name, *default, metadata=self.metadata)
 
     def verify_token(self, token: str, **options: Any) -> dict[str, Any]:
-        """The library checks the signature and the nonce, and an expiry only if there is one."""
+        """Check the claims. The library checks only the signature, the nonce and any expiry."""
         claims: dict[str, Any] = super().verify_token(token, **options)
         provider = configuration.current()
         if claims.get("iss") != provider.issuer:
@@ -100,4 +100,4 @@ class _Exchange(OIDCAuthenticationBackend):  # type: ignore[misc]
             if more["sub"] != claims["sub"]:
                 raise ValueError("The user information is about another subject.")
             claims = more | claims
-        return identities.arrive(provider, claims)
+        return identities.sync_person(provider, claims)

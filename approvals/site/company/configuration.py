@@ -1,4 +1,4 @@
-"""Company sign-in as the environment describes it. The settings module reads this."""
+"""Reads the configuration of company sign-in from the environment, for the settings module."""
 
 import os
 from collections.abc import Mapping
@@ -43,15 +43,14 @@ def read() -> Provider | None:
     issuer, client_id, secret, groups = map(
         _required, ("ISSUER", "CLIENT_ID", "CLIENT_SECRET", "GROUPS")
     )
-    if not is_protected(issuer) or len(issuer) > MAX_IDENTIFIER_CHARACTERS:
+    if not is_secure_url(issuer) or len(issuer) > MAX_IDENTIFIER_CHARACTERS:
         raise ImproperlyConfigured(f"{PREFIX}ISSUER must be an https address.")
     if not find_spec("mozilla_django_oidc"):
         raise ImproperlyConfigured(f"{PREFIX}ISSUER needs Counterfoil's `oidc` extra.")
-    scopes = f"openid {environment.text(f'{PREFIX}SCOPES', 'profile email')}".split()
+    wanted = environment.text(f"{PREFIX}SCOPES", "profile email").split()
+    scopes = " ".join(dict.fromkeys(["openid", *wanted]))
     claim = environment.text(f"{PREFIX}GROUPS_CLAIM", "groups")
-    return Provider(
-        issuer, client_id, secret, " ".join(dict.fromkeys(scopes)), claim, _grants(groups)
-    )
+    return Provider(issuer, client_id, secret, scopes, claim, _grants(groups))
 
 
 def current() -> Provider:
@@ -61,8 +60,8 @@ def current() -> Provider:
     return provider
 
 
-def is_protected(address: str) -> bool:
-    """Whether nobody on the way can read a secret that is sent there."""
+def is_secure_url(address: str) -> bool:
+    """Tell whether a secret can safely be sent there: over https, or to this machine."""
     try:
         url = urlsplit(address)
     except ValueError:
@@ -89,7 +88,7 @@ def _grants(text: str) -> dict[str, Grant]:
 
 
 def _grant(name: str, value: Any) -> Grant:
-    from effects.web.roles import Role  # It brings much of Django, which most commands never need.
+    from effects.web.roles import Role  # Imports much of Django that most commands never need.
 
     if not isinstance(value, dict) or value.keys() - {"roles", "groups"}:
         raise InvalidInput(f"{name!r} may have only roles and groups.")

@@ -1,4 +1,4 @@
-"""From a provider's verified claims to a person. Only the issuer and the subject identify one."""
+"""Maps a provider's verified claims to a person. Only the issuer and the subject identify one."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 ACTOR = "company sign-in"
 
 
-def arrive(provider: Provider, claims: Mapping[str, Any]) -> "User":
+def sync_person(provider: Provider, claims: Mapping[str, Any]) -> "User":
     """Find or add the person, and give them the roles and groups that the provider says."""
     subject = check_name(claims["sub"], "sub")
     held = claims.get(provider.groups_claim)
@@ -33,7 +33,7 @@ def arrive(provider: Provider, claims: Mapping[str, Any]) -> "User":
 
     with seam.commit("company_sign_in"):
         locks.to_change_policy_or_people()
-        person = _known(provider.issuer, subject)
+        person = _linked_person(provider.issuer, subject)
         if person is None and grants:
             person = _add(claims.get("preferred_username") or email or subject, subject)
             link(person, provider.issuer, subject, actor=ACTOR)
@@ -51,7 +51,7 @@ def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
     """Let this identity, and no other, sign in as the person."""
     check_name(subject, "subject")
     with changes.to(person, actor) as change:
-        if (holder := _known(issuer, subject)) == person:
+        if (holder := _linked_person(issuer, subject)) == person:
             return
         if holder:
             raise Refused("identity_taken", f"That identity belongs to {holder.get_username()}.")
@@ -61,7 +61,7 @@ def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
         change.note(GatewayEvent.COMPANY_IDENTITY_LINKED, issuer=issuer, subject=subject)
 
 
-def _known(issuer: str, subject: str) -> "User | None":
+def _linked_person(issuer: str, subject: str) -> "User | None":
     identity = CompanyIdentity.objects.filter(issuer=issuer, subject=subject).first()
     return identity.person if identity else None
 

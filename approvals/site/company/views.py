@@ -1,4 +1,4 @@
-"""Going to the provider, and coming back."""
+"""The views that redirect to the identity provider and handle its callback."""
 
 import logging
 from collections.abc import Callable
@@ -10,10 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import get_script_prefix
 from django.views.decorators.cache import never_cache
 from jwt import PyJWTError
-from mozilla_django_oidc.views import (
-    OIDCAuthenticationCallbackView,
-    OIDCAuthenticationRequestView,
-)
+from mozilla_django_oidc.views import OIDCAuthenticationCallbackView, OIDCAuthenticationRequestView
 from requests import RequestException
 
 from approvals.administration import reauthentication
@@ -27,24 +24,24 @@ from effects.web.roles import public
 logger = logging.getLogger(__name__)
 
 _FAILED = "You were not signed in"
-_UNSOUND = (AttributeError, LookupError, PyJWTError, SuspiciousOperation, TypeError, ValueError)
+_BAD_ANSWER = (AttributeError, LookupError, PyJWTError, SuspiciousOperation, TypeError, ValueError)
 
 
-class _Departure(OIDCAuthenticationRequestView):  # type: ignore[misc]
+class _SignInView(OIDCAuthenticationRequestView):  # type: ignore[misc]
     def __init__(self) -> None:
-        self.found = backend.discover()
+        self.metadata = backend.discover()
         super().__init__()
 
     def get_settings(self, name: str, *default: Any) -> Any:
-        return backend.library_setting(name, *default, found=self.found)
+        return backend.library_setting(name, *default, metadata=self.metadata)
 
     def get_extra_params(self, request: HttpRequest) -> dict[str, str]:
         return {"prompt": "login", "max_age": "0"} if "again" in request.GET else {}
 
 
-class _Return(OIDCAuthenticationCallbackView):  # type: ignore[misc]
+class _CallbackView(OIDCAuthenticationCallbackView):  # type: ignore[misc]
     def get(self, request: HttpRequest) -> HttpResponse:
-        # On an error the library signs the person out, which any other site could then bring about.
+        # On an error the library signs the person out, and any other site could trigger that.
         return self.login_failure() if "error" in request.GET else super().get(request)
 
     @property
@@ -56,10 +53,8 @@ class _Return(OIDCAuthenticationCallbackView):  # type: ignore[misc]
 
     def login_success(self) -> HttpResponse:
         response: HttpResponse = super().login_success()
-        at = self.request.authenticated_at
-        self.request.session[reauthentication.AUTHENTICATED_AT] = (
-            at if type(at) in (int, float) else None
-        )
+        at, session = self.request.authenticated_at, self.request.session
+        session[reauthentication.AUTHENTICATED_AT] = at if type(at) in (int, float) else None
         return response
 
     def login_failure(self) -> HttpResponse:
@@ -67,28 +62,28 @@ class _Return(OIDCAuthenticationCallbackView):  # type: ignore[misc]
         return error_page(self.request, 403, _FAILED, advice)
 
 
-def _explained(view: Callable[[HttpRequest], HttpResponse]) -> Callable[..., Any]:
+def _with_error_pages(view: Callable[[HttpRequest], HttpResponse]) -> Callable[..., Any]:
     @public
     @never_cache
     @wraps(view)
-    def explained(request: HttpRequest) -> HttpResponse:
+    def wrapper(request: HttpRequest) -> HttpResponse:
         try:
             return view(request)
         except CounterfoilError as refusal:
             return error_page(request, 403, _FAILED, visible(str(refusal)))
         except RequestException as error:
-            # Not its text, in which the library quotes whatever the provider said.
+            # Do not log its message, in which the library quotes whatever the provider said.
             status = getattr(error.response, "status_code", "no answer")
             logger.warning("Company sign-in failed: %s (%s)", type(error).__name__, status)
             advice = "Your company's provider did not answer as it should. Try again later."
             return error_page(request, 502, _FAILED, advice)
-        except _UNSOUND as error:
+        except _BAD_ANSWER as error:
             logger.warning("Company sign-in refused: %s", visible(repr(error)))
             advice = "The provider's answer could not be trusted. Try again, or tell an admin."
             return error_page(request, 403, _FAILED, advice)
 
-    return explained
+    return wrapper
 
 
-depart = _explained(_Departure.as_view())
-come_back = _explained(_Return.as_view())
+sign_in = _with_error_pages(_SignInView.as_view())
+callback = _with_error_pages(_CallbackView.as_view())
