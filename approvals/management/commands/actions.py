@@ -18,20 +18,20 @@ class Command(base.Command):
         summary = "List the actions. Starts no upstream."
         self.add_subcommand(parser, "list", self.show, summary, needs="nothing", json=True)
         summary = "Check actions.toml and its variables, and ask each upstream for its tools."
-        self.add_subcommand(parser, "check", self.examine, summary, needs="nothing", json=True)
+        self.add_subcommand(parser, "check", self.verify, summary, needs="nothing", json=True)
 
     def show(self, *, json: bool, **options: Any) -> None:
         self.write_actions(json, COLUMNS)
-        for trouble in catalogue.loaded.lacks + catalogue.loaded.gaps:
-            self.stderr.write(trouble, style_func=str)
+        for problem in catalogue.loaded.lacks + catalogue.loaded.gaps:
+            self.stderr.write(problem, style_func=str)
 
-    def examine(self, *, json: bool, **options: Any) -> None:
-        troubles = catalogue.refresh() + catalogue.loaded.lacks + catalogue.loaded.gaps
+    def verify(self, *, json: bool, **options: Any) -> None:
+        problems = catalogue.refresh() + catalogue.loaded.lacks + catalogue.loaded.gaps
         self.write_actions(json, (*COLUMNS, "recovery"))
-        for trouble in troubles[:-1]:
-            self.stderr.write(trouble)
-        if troubles:
-            raise CommandError(troubles[-1])
+        for problem in problems[:-1]:
+            self.stderr.write(problem)
+        if problems:
+            raise CommandError(problems[-1])
 
     def write_actions(self, json: bool, columns: tuple[str, ...]) -> None:
         self.write_listing(

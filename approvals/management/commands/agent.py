@@ -42,18 +42,9 @@ class Command(base.Command):
         for subparser in (rotate, revoke):
             subparser.add_argument("name", metavar="NAME")
 
-    def add(
-        self,
-        *,
-        name: str,
-        subject: str,
-        actions: list[str],
-        limit: str | None,
-        currency: str | None,
-        expires: str | None,
-        **options: Any,
-    ) -> None:
-        grant = agents.Grant(actions, *_limit(limit, currency), _moment(expires))
+    def add(self, *, name: str, subject: str, **options: Any) -> None:
+        limit = _parse_limit(options["limit"], options["currency"])
+        grant = agents.Grant(options["actions"], *limit, _parse_expiry(options["expires"]))
         self.stdout.write(agents.add(name, people.find(subject), grant, actor=base.terminal_user()))
 
     def rotate(self, *, name: str, **options: Any) -> None:
@@ -86,7 +77,7 @@ def _row(entry: agents.Entry, json: bool) -> dict[str, object]:
     }
 
 
-def _limit(amount: str | None, currency: str | None) -> tuple[int | None, str | None]:
+def _parse_limit(amount: str | None, currency: str | None) -> tuple[int | None, str | None]:
     if amount is None and currency is None:
         return None, None
     if amount is None or currency is None:
@@ -95,7 +86,7 @@ def _limit(amount: str | None, currency: str | None) -> tuple[int | None, str | 
     return parse_money(amount, code), code
 
 
-def _moment(text: str | None) -> datetime | None:
+def _parse_expiry(text: str | None) -> datetime | None:
     if text is None:
         return None
     try:

@@ -74,26 +74,20 @@ class Command(base.Command):
         made = checkpoints.make()
         if (latest := made[-1] if made else checkpoints.latest()) is None:
             raise NotFound("There is no history to sign yet.")
-        self._remark(f"Signed checkpoint {latest.number}." if made else "Nothing is new.")
+        remark = f"Signed checkpoint {latest.number}." if made else "Nothing is new."
+        self.stderr.write(remark, style_func=str)
         self.write_json(latest.signed)
 
-    def export(
-        self,
-        *,
-        output: str,
-        operation: str | None,
-        since: date | None,
-        until: date | None,
-        **options: Any,
-    ) -> None:
-        scope = Scope(None if operation is None else interface.full_id(operation), since, until)
+    def export(self, *, output: str, operation: str | None, **options: Any) -> None:
+        full_id = None if operation is None else interface.full_id(operation)
+        scope = Scope(full_id, options["since"], options["until"])
         lines = _progress(bundles.export(scope))
         if output == "-":
             for line in lines:
                 self.stdout.write(line)
             return
         try:
-            _write(Path(output), lines)
+            _write_bundle(Path(output), lines)
         except OSError as error:
             raise InvalidInput(f"Cannot write {output}: {error.strerror}.") from error
         self.stdout.write(f"Wrote {visible(output)}, signed by the key {signing_key.public_key()}.")
@@ -121,11 +115,11 @@ class Command(base.Command):
         if json:
             self.write_json(_as_json(report))
         else:
-            self._tell(report)
+            self._write_report(report)
         if report.problems:
             raise CommandError(visible(f"Not verified. {report.problems[0]}"))
 
-    def _tell(self, report: Report) -> None:
+    def _write_report(self, report: Report) -> None:
         verdict = "NOT VERIFIED" if report.problems else "Verified"
         self.stdout.write(visible(f"{verdict}: {report.subject}."))
         sections = {
@@ -136,9 +130,6 @@ class Command(base.Command):
         for title, lines in sections.items():
             if lines:
                 self.stdout.write("\n".join([f"\n{title}:", *(f"- {visible(x)}" for x in lines)]))
-
-    def _remark(self, text: str) -> None:
-        self.stderr.write(text, style_func=str)
 
 
 def _as_json(report: Report) -> dict[str, object]:
@@ -158,8 +149,8 @@ def _progress(records: Iterable[T]) -> Iterable[T]:
     return tqdm(iter(records), unit=" records", leave=False, disable=not sys.stderr.isatty())
 
 
-def _write(path: Path, lines: Iterable[str]) -> None:
-    """All of it or none, for its owner's eyes only, and over nothing but another bundle."""
+def _write_bundle(path: Path, lines: Iterable[str]) -> None:
+    """Write the file atomically, for its owner only. Overwrite nothing but another bundle."""
     if path.exists():
         start = b"?"
         if path.is_file():

@@ -58,25 +58,11 @@ class Command(base.Command):
         link.add_argument("name", metavar="NAME")
         link.add_argument("subject", metavar="SUBJECT", help="The `sub` of their ID token.")
 
-    def add(
-        self,
-        *,
-        name: str,
-        roles: list[str],
-        groups: list[str],
-        email: str,
-        password_stdin: bool,
-        **options: Any,
-    ) -> None:
+    def add(self, *, name: str, email: str, password_stdin: bool, **options: Any) -> None:
         password = _read_password() if password_stdin else people.new_password()
-        people.add(
-            name,
-            roles=[Role(role) for role in roles],
-            groups=groups,
-            email=email,
-            password=password,
-            actor=base.terminal_user(),
-        )
+        roles, groups = [Role(role) for role in options["roles"]], options["groups"]
+        actor = base.terminal_user()
+        people.add(name, roles=roles, groups=groups, email=email, password=password, actor=actor)
         self._report(f"Added {name}.", None if password_stdin else password)
 
     def password(self, *, name: str, password_stdin: bool, **options: Any) -> None:

@@ -35,7 +35,7 @@ class Command(base.Command):
         reader("history", self.history, "List the revisions.")
 
     def activate(self, *, file: str, **options: Any) -> None:
-        # What a failed export or pipe leaves. Activating it would deny every open plan for good.
+        # A failed export or pipe leaves an empty file, which would deny every open plan for good.
         if not (text := parsing.normalise(_read(file))).strip():
             raise CommandError('The file is empty. To deny everything, write a "deny" rule.')
         revision = revisions.activate(text, author=base.terminal_user())
@@ -44,16 +44,14 @@ class Command(base.Command):
         self.stdout.write(f"Revision {revision.number} is active: {wording.size(policy)}.")
 
     def check_file(self, *, file: str, strict: bool, **options: Any) -> None:
-        policy = parsing.parse(parsing.normalise(_read(file)), actions.current())
-        at_hand = _ledger_is_at_hand()
-        warnings = (
-            policy_preview.warnings(policy) if at_hand else lint.warnings(policy, actions.current())
-        )
+        text, known = parsing.normalise(_read(file)), actions.current()
+        policy, has_ledger = parsing.parse(text, known), _has_ledger()
+        warnings = policy_preview.warnings(policy) if has_ledger else lint.warnings(policy, known)
         self._warn(warnings)
         if strict and warnings:
             raise CommandError("The policy has warnings, which --strict does not accept.")
         self.stdout.write(f"The policy is valid: {wording.size(policy)}.")
-        if not at_hand:
+        if not has_ledger:
             self.stdout.write("No ledger is at hand, so its groups and agents were not checked.")
 
     def _warn(self, warnings: list[str]) -> None:
@@ -67,7 +65,7 @@ class Command(base.Command):
         if json:
             self.write_json(_row(found) | {"text": found.text})
         else:
-            # A pipe gets the very text, so that it can be edited and activated again.
+            # A pipe gets the exact text, so that it can be edited and activated again.
             text = found.text
             self.stdout.write(visible(text, multiline=True) if self.stdout.isatty() else text)
 
@@ -85,7 +83,7 @@ def _row(revision: PolicyRevision) -> dict[str, object]:
     }
 
 
-def _ledger_is_at_hand() -> bool:
+def _has_ledger() -> bool:
     try:
         return PolicyRevision._meta.db_table in connection.introspection.table_names()
     except OperationalError:
@@ -93,7 +91,7 @@ def _ledger_is_at_hand() -> bool:
 
 
 def _read(file: str) -> bytes:
-    enough = parsing.MAX_FILE_BYTES + 1  # To be refused as too long, without reading it all.
+    enough = parsing.MAX_FILE_BYTES + 1  # Enough to refuse a long file without reading it all.
     if file == "-":
         return sys.stdin.buffer.read(enough)
     try:

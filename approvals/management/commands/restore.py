@@ -44,7 +44,7 @@ class Command(base.Command):
         )
         parser.add_argument(
             "--taken-at",
-            type=moment,
+            type=time_with_zone,
             metavar="TIME",
             help="With --in-place: when the backup began. If unsure, give an earlier time.",
         )
@@ -66,15 +66,15 @@ class Command(base.Command):
         if options["in_place"] != bool(options["taken_at"]):
             raise CommandError("--in-place and --taken-at go together. A folder knows its time.")
         if options["in_place"]:
-            self.resume(options["taken_at"], stopped, doubt_hours)
+            self.restore_in_place(options["taken_at"], stopped, doubt_hours)
         else:
             passed_on = [f"--doubt-hours={doubt_hours}", *["--sender-stopped"] * stopped]
             self.stdout.write(backups.restore(options["folder"].expanduser(), passed_on))
 
-    def resume(self, taken_at: datetime, stopped: bool, doubt_hours: int) -> None:
+    def restore_in_place(self, taken_at: datetime, stopped: bool, doubt_hours: int) -> None:
         if Event._meta.db_table not in connection.introspection.table_names():
             raise CommandError("There is no ledger here. Restore the database first.")
-        if hasattr(settings, "COUNTERFOIL_GENERATED"):
+        if hasattr(settings, "COUNTERFOIL_GENERATED"):  # Only the stand-alone site has it.
             preparation.for_writing()
         restored = restore.resume(
             taken_at,
@@ -86,7 +86,7 @@ class Command(base.Command):
         self.stdout.write(SUMMARY.format(taken_at=when, restored=restored, hours=doubt_hours))
 
 
-def moment(text: str) -> datetime:
+def time_with_zone(text: str) -> datetime:
     with suppress(ValueError, OverflowError):
         if (time := datetime.fromisoformat(text.strip())).tzinfo and time.year >= 2000:
             return time.astimezone(UTC)

@@ -49,16 +49,16 @@ class Command(base.Command):
                 "`serve` runs the stand-alone site. In a Django project of your own, run your "
                 "usual web server and the `worker` command."
             )
-        for trouble in catalogue.prepare():
-            self.stderr.write(trouble, style_func=str)
-        self.check()  # Only now, or it would warn of upstreams that had yet to be asked.
-        # Held here for gunicorn, so that while it restarts, callers wait and are not refused.
+        for problem in catalogue.prepare():
+            self.stderr.write(problem, style_func=str)
+        self.check()  # Only now, or it would warn of upstreams whose tools were not yet listed.
+        # This process owns the socket, so that callers wait while gunicorn restarts.
         with self.listen(options["port"]) as listener:
-            children = [*self.services(options["port"]), web_server(listener)]
+            children = [*self.services(options["port"]), _web_server(listener)]
             if not options["no_worker"]:
                 # The checks have just run, and their warnings should be printed once.
                 children.append(Child("worker", "django", ["worker", "--skip-checks"]))
-            publish_address(options["port"])
+            _publish_address(options["port"])
             if connection.vendor == "sqlite" and databases.journal_mode() != "WAL":
                 self.stderr.write(
                     f"SQLite {sqlite3.sqlite_version} lacks the WAL-reset fix, so the ledger uses "
@@ -99,7 +99,7 @@ def port_number(text: str) -> int:
     return int(text)
 
 
-def publish_address(port: int) -> None:
+def _publish_address(port: int) -> None:
     """Tell this process, its children and later commands what links should start with."""
     # Not 127.0.0.1, because browsers refuse passkeys at an IP address.
     url = environment.origin("COUNTERFOIL_URL", f"http://localhost:{port}")
@@ -107,8 +107,8 @@ def publish_address(port: int) -> None:
     home.write(settings.COUNTERFOIL_HOME / home.URL_FILE, url)
 
 
-def web_server(listener: socket.socket) -> Child:
-    def answers() -> bool:
+def _web_server(listener: socket.socket) -> Child:
+    def is_ready() -> bool:
         try:
             with closing(HTTPConnection(HOST, listener.getsockname()[1], timeout=1)) as client:
                 client.request("GET", "/healthz")
@@ -117,4 +117,4 @@ def web_server(listener: socket.socket) -> Child:
             return False
 
     arguments = ["--config=python:approvals.site.webserver", f"--bind=fd://{listener.fileno()}"]
-    return Child("web server", "gunicorn", arguments, answers, descriptors=[listener.fileno()])
+    return Child("web server", "gunicorn", arguments, is_ready, descriptors=[listener.fileno()])
