@@ -30,12 +30,12 @@ class NotJSON(InvalidInput):
 
 
 def encode(value: object, name: str = "") -> str:
-    """The canonical text of `value`. What JSON cannot hold exactly is refused by its path."""
+    """Encode `value` canonically. Refuse what JSON cannot hold exactly, naming its path."""
     return _ENCODER.encode(_checked(value, name, 0))
 
 
 def encode_trusted(value: object) -> str:
-    """The canonical text of a value whose every part has been checked already."""
+    """Encode a value whose every part has been checked already."""
     return _ENCODER.encode(value)
 
 
@@ -61,12 +61,12 @@ def parse(body: bytes) -> Any:
 
 
 def storable(text: str) -> str:
-    """`text` with the characters that a database would refuse replaced."""
+    """Replace the characters that a database would refuse."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
 def differences(first: object, second: object, path: str) -> Iterator[str]:
-    """The paths at which two JSON values differ. `1`, `1.0` and `true` all differ."""
+    """Yield the paths at which two JSON values differ. `1`, `1.0` and `true` all differ."""
     if isinstance(first, dict) and isinstance(second, dict):
         for key in sorted(first.keys() | second.keys()):
             if key in first and key in second:

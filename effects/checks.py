@@ -1,4 +1,4 @@
-"""What a host project's settings must say for the ledger's guarantees to hold."""
+"""Django system checks of the host project's settings, on which the ledger's guarantees rest."""
 
 from collections.abc import Iterator
 from types import ModuleType
@@ -15,7 +15,6 @@ from django.urls import URLResolver, get_resolver
 from django.utils.version import get_version_tuple
 
 from effects import databases
-from effects.databases import is_routed_elsewhere
 
 DESK_APPS = (
     "django.contrib.auth",
@@ -88,7 +87,7 @@ def _database() -> Iterator[CheckMessage]:
                 hint=advice,
                 id="effects.W001",
             )
-    if is_routed_elsewhere("effects"):
+    if databases.is_routed_elsewhere("effects"):
         yield Error(
             "The ledger must be read and written in the default database.",
             hint='Have DATABASE_ROUTERS answer "default" for the app "effects".',

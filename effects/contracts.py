@@ -1,4 +1,4 @@
-"""What a provider guarantees, and the words in which outcomes are told."""
+"""The contract, which says what a provider guarantees, and the statuses and results of effects."""
 
 import inspect
 import math
@@ -18,7 +18,7 @@ MAX_SECONDS = 100 * 365 * 86_400
 MAX_IMPORTED_ATTEMPTS = 100_000
 
 # Every fresh `execute` checks its handler, and reading a signature is slow.
-_known_to_fit: WeakSet[object] = WeakSet()
+_checked_functions: WeakSet[object] = WeakSet()
 
 
 class Knowledge(StrEnum):
@@ -45,41 +45,19 @@ class EffectStatus(StrEnum):
         return Knowledge.UNRESOLVED
 
 
-FINAL = frozenset({EffectStatus.CONFIRMED, EffectStatus.REJECTED})
-UNCERTAIN = frozenset(
-    {EffectStatus.OUTCOME_UNKNOWN, EffectStatus.RECONCILING, EffectStatus.QUARANTINED}
-)
+_Status = EffectStatus
+FINAL = frozenset({_Status.CONFIRMED, _Status.REJECTED})
+UNCERTAIN = frozenset({_Status.OUTCOME_UNKNOWN, _Status.RECONCILING, _Status.QUARANTINED})
+_STOPS = FINAL | {_Status.QUARANTINED}  # Nothing is sent from these.
 # The legal changes of status. The ledger checks them, and so do its triggers and the audit.
 MOVES: Mapping[str, set[EffectStatus]] = {
-    EffectStatus.PREPARED: {
-        EffectStatus.DISPATCHED,
-        EffectStatus.OUTCOME_UNKNOWN,
-        EffectStatus.QUARANTINED,
-        *FINAL,
-    },
-    EffectStatus.DISPATCHED: {
-        EffectStatus.PREPARED,
-        EffectStatus.OUTCOME_UNKNOWN,
-        EffectStatus.QUARANTINED,
-        *FINAL,
-    },
-    EffectStatus.OUTCOME_UNKNOWN: {
-        EffectStatus.PREPARED,
-        EffectStatus.DISPATCHED,
-        EffectStatus.RECONCILING,
-        EffectStatus.QUARANTINED,
-        *FINAL,
-    },
-    EffectStatus.RECONCILING: {
-        EffectStatus.PREPARED,
-        EffectStatus.DISPATCHED,
-        EffectStatus.OUTCOME_UNKNOWN,
-        EffectStatus.QUARANTINED,
-        *FINAL,
-    },
-    EffectStatus.QUARANTINED: {EffectStatus.PREPARED, *FINAL},  # To prepared by an operator alone.
-    EffectStatus.CONFIRMED: set(),
-    EffectStatus.REJECTED: set(),
+    _Status.PREPARED: {_Status.DISPATCHED, _Status.OUTCOME_UNKNOWN, *_STOPS},
+    _Status.DISPATCHED: {_Status.PREPARED, _Status.OUTCOME_UNKNOWN, *_STOPS},
+    _Status.OUTCOME_UNKNOWN: {_Status.PREPARED, _Status.DISPATCHED, _Status.RECONCILING, *_STOPS},
+    _Status.RECONCILING: {_Status.PREPARED, _Status.DISPATCHED, _Status.OUTCOME_UNKNOWN, *_STOPS},
+    _Status.QUARANTINED: {_Status.PREPARED, *FINAL},  # Only an operator moves it to prepared.
+    _Status.CONFIRMED: set(),
+    _Status.REJECTED: set(),
 }
 
 
@@ -104,7 +82,7 @@ class ProbeStatus(StrEnum):
     REFUSED = "refused"  # The provider holds a not-applied receipt for this key.
     NOT_COMMITTED = "not_committed"  # No request already sent can still commit.
     PENDING = "pending"
-    UNKNOWN = "unknown"  # An empty lookup is this.
+    UNKNOWN = "unknown"  # A lookup that finds nothing proves nothing, so it answers this.
 
 
 class UnknownOutcomePolicy(StrEnum):
@@ -198,7 +176,7 @@ class EffectResult:
 
 
 def check_name(value: object, field_name: str) -> str:
-    """Names, IDs and keys reach logs, headers and terminals, so they must be plain to see."""
+    """Validate a name, ID or key. It reaches logs, headers and terminals, so it must be visible."""
     if not isinstance(value, str) or not value.strip():
         raise InvalidInput("must be text that is not empty", field_name)
     if len(value) > MAX_NAME_CHARACTERS:
@@ -209,23 +187,23 @@ def check_name(value: object, field_name: str) -> str:
 
 
 def check_call(function: object, what: str, *, keyed: bool = True) -> None:
-    """Found at the call, a wrong signature would look like a send whose outcome is unknown."""
+    """Check a signature early. At the call, a wrong one would look like an unknown outcome."""
     if not callable(function):
         raise UsageError(f"{what} is not callable.")
-    memorable = keyed and inspect.isfunction(function)
-    if memorable and function in _known_to_fit:
+    cacheable = keyed and inspect.isfunction(function)
+    if cacheable and function in _checked_functions:
         return
     try:
         signature = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):
-        return  # Some built-in functions do not tell.
+        return  # Some built-in functions have no signature.
     try:
         signature.bind({}, **({"idempotency_key": None} if keyed else {}))
     except TypeError:
         shape = "(arguments, idempotency_key)" if keyed else "(arguments)"
         raise UsageError(f"{what} must take {shape}.") from None
-    if memorable:
-        _known_to_fit.add(function)
+    if cacheable:
+        _checked_functions.add(function)
 
 
 def check_seconds(value: object, field_name: str) -> None:

@@ -7,13 +7,7 @@ from typing import Any, Literal
 import dj_database_url
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
-from django.db import (
-    DEFAULT_DB_ALIAS,
-    InterfaceError,
-    InternalError,
-    OperationalError,
-    router,
-)
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, router
 
 POSTGRESQL = "django.db.backends.postgresql"
 SQLITE = "django.db.backends.sqlite3"
@@ -35,7 +29,7 @@ CONNECTION_AGE_SECONDS = 600
 # or cut off, and the server ends its session to free its locks.
 IDLE_IN_TRANSACTION_SECONDS = 30
 
-#: The database's own failures, which may pass. The driver calls it an internal error when a
+#: The database's own failures, which may be temporary. The driver raises InternalError when a
 #: server is read-only, or has ended a session that was idle in a transaction.
 OUTAGES = (OperationalError, InterfaceError, InternalError)
 # The key of the PostgreSQL advisory lock under which tables are created, on every host.
@@ -81,7 +75,7 @@ def journal_mode() -> Literal["WAL", "PERSIST"]:
 
 
 def _session(from_url: str) -> str:
-    """The last value of a setting wins, so the URL can change any but the isolation level."""
+    """Build the session options. The last value wins, so the URL can change all but isolation."""
     return (
         f"-c idle_in_transaction_session_timeout={IDLE_IN_TRANSACTION_SECONDS}s "
         f"-c lock_timeout={BUSY_TIMEOUT_SECONDS}s -c synchronous_commit=on {from_url} "

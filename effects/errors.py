@@ -1,4 +1,4 @@
-"""What Counterfoil raises at its callers, and what handlers raise at Counterfoil."""
+"""The exceptions that Counterfoil raises to its callers, and those that handlers raise to it."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -67,7 +67,7 @@ class EffectRejected(Exception):
     """Raised by a handler: the provider refused this request, and it had no effect.
 
     `receipt=True` says more: the refusal is the provider's final answer for this key, so it
-    speaks for earlier attempts too. `reason` is a stable code for programs.
+    covers earlier attempts too. `reason` is a stable code for programs.
     """
 
     def __init__(
@@ -95,4 +95,4 @@ class EffectPending(_Interruption):
 
 
 class NotSent(_Interruption):
-    """Raised by a handler: provably no byte left, as when the connection was refused."""
+    """Raised by a handler: provably nothing was sent, as when the connection was refused."""

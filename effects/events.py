@@ -108,7 +108,7 @@ def _plain(value: object) -> object:
 
 
 def _heads(streams: list[str]) -> dict[str, tuple[int, str | None]]:
-    # One step in the index for each stream, however long it is. A join invites a scan.
+    # One index lookup for each stream, however long it is. A join might be planned as a scan.
     head = "FROM effects_event WHERE stream = wanted.name ORDER BY sequence DESC LIMIT 1"
     found = sql.query_in(
         "WITH wanted (name) AS (VALUES {keys}) "

@@ -1,19 +1,15 @@
-"""The ledger as a library: run a handler so that its effect is never repeated by guesswork."""
+"""`EffectExecutor`, the library's entry point: it runs a handler and resends only when safe."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from effects import conf, registry, standalone
 from effects.contracts import Arguments, EffectContract, EffectResult, Handler, check_seconds
 from effects.registry import Registration
 from effects.running import async_bridge
 
-if TYPE_CHECKING:
-    from effects.running.dispatch import Dispatcher
-
 
 class EffectExecutor:
-    """Safe to share between threads, and to create before `effects.setup`."""
+    """Runs effects. Safe to share between threads, and to create before `effects.setup`."""
 
     def __init__(self, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -> None:
         check_seconds(lease_seconds, "lease_seconds")
@@ -43,12 +39,18 @@ class EffectExecutor:
         handler: Handler,
         handler_timeout_seconds: float | None = None,
     ) -> list[EffectResult]:
-        """Like `execute` for each, in order, sharing commits. A conflict stops it before a send."""
+        """Execute each in order, sharing commits. A conflict is raised before any send."""
         standalone.require_ledger()
         # These modules use the models, which cannot be imported before Django is set up.
-        from effects.running import batches
+        from effects.running import batches, dispatch
 
-        dispatcher = self._dispatcher(contract, handler, handler_timeout_seconds)
+        guard = None
+        if known := registry.find(contract.name, contract.version):
+            guard = known.guard
+            if handler_timeout_seconds is None:
+                handler_timeout_seconds = known.handler_timeout_seconds
+        registration = Registration(contract, handler, guard, handler_timeout_seconds)
+        dispatcher = dispatch.Dispatcher(registration, self.lease_seconds)
         items: Sequence[Arguments] = list(arguments)
         return async_bridge.blocking(lambda: batches.run(dispatcher, items))
 
@@ -60,7 +62,7 @@ class EffectExecutor:
         handler: Handler,
         handler_timeout_seconds: float | None = None,
     ) -> EffectResult:
-        """`execute` without blocking the event loop. Async handlers run on the caller's loop."""
+        """Execute without blocking the event loop. Async handlers run on the caller's loop."""
         return await async_bridge.off_the_loop(
             lambda: self.execute(
                 contract=contract,
@@ -69,16 +71,3 @@ class EffectExecutor:
                 handler_timeout_seconds=handler_timeout_seconds,
             )
         )
-
-    def _dispatcher(
-        self, contract: EffectContract, handler: Handler, timeout_seconds: float | None
-    ) -> "Dispatcher":
-        from effects.running.dispatch import Dispatcher
-
-        guard = None
-        if known := registry.find(contract.name, contract.version):
-            guard = known.guard
-            if timeout_seconds is None:
-                timeout_seconds = known.handler_timeout_seconds
-        registration = Registration(contract, handler, guard, timeout_seconds)
-        return Dispatcher(registration, self.lease_seconds)

@@ -19,7 +19,7 @@ class Operation(models.Model):
     contract_name = models.CharField(max_length=MAX_NAME_CHARACTERS)
     contract_version = models.CharField(max_length=MAX_NAME_CHARACTERS)
     provider_key = models.TextField(null=True)
-    # An imported operation has only a fingerprint until a caller brings its arguments.
+    # An imported operation has only a fingerprint until a caller supplies its arguments.
     arguments = models.TextField(null=True)
     fingerprint = models.CharField(max_length=64)
     guard = models.CharField(max_length=MAX_NAME_CHARACTERS, null=True)
@@ -36,8 +36,8 @@ class Operation(models.Model):
     attempt_count = models.PositiveIntegerField(default=0)
     # Attempts that do not count against the contract's limit: those before an operator's retry.
     attempts_forgiven = models.PositiveIntegerField(default=0)
-    flawed = models.BooleanField(default=False)
-    waits = models.PositiveIntegerField(default=0)
+    flawed = models.BooleanField(default=False)  # A result or the arguments failed a check.
+    waits = models.PositiveIntegerField(default=0)  # Back-offs so far; each is longer.
 
     lease_token = models.CharField(max_length=32, null=True)
     lease_holder = models.TextField(null=True)
@@ -49,7 +49,7 @@ class Operation(models.Model):
     uncertain_since = models.DateTimeField(null=True)
 
     class Meta:
-        # Both indexes hold open work alone, so they stay small however long the history grows.
+        # Both indexes hold only unfinished work, so they stay small however long the history grows.
         indexes = [
             models.Index(
                 name="operation_due",
@@ -115,9 +115,7 @@ class Attempt(models.Model):
     error = models.TextField(null=True)
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint(name="attempt_once", fields=["operation", "number"]),
-        ]
+        constraints = [models.UniqueConstraint(name="attempt_once", fields=["operation", "number"])]
 
     def __str__(self) -> str:
         return f"{self.operation_id} attempt {self.number}"
@@ -135,9 +133,7 @@ class Event(models.Model):
     digest = models.CharField(max_length=64)
 
     class Meta:
-        constraints = [
-            models.UniqueConstraint(name="event_once", fields=["stream", "sequence"]),
-        ]
+        constraints = [models.UniqueConstraint(name="event_once", fields=["stream", "sequence"])]
 
     def __str__(self) -> str:
         return f"{self.stream} #{self.sequence} {self.type}"

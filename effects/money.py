@@ -1,4 +1,4 @@
-"""Money as people read and type it. Amounts are integer minor units, and never meet a float."""
+"""Formats and parses money. Amounts are integer minor units, and never pass through a float."""
 
 import re
 import unicodedata
@@ -80,7 +80,7 @@ def parse_money(text: str, currency: str) -> int:
 
 
 def _thousands_or_decimals(whole: str, fraction: str, typed: str, currency: str) -> int:
-    """Settle "12,500" and "1.234", whose separator means opposite things in different countries."""
+    """Interpret "12,500" or "1.234", whose separator means opposite things in different places."""
     decimals = _decimals(currency)
     as_thousands: int = int(whole + fraction) * 10**decimals
     if not decimals:
@@ -99,7 +99,7 @@ def _thousands_or_decimals(whole: str, fraction: str, typed: str, currency: str)
 
 
 def _minor(whole: str, fraction: str, decimals: int) -> int | None:
-    """None if the amount is finer than the currency's minor unit: money is never rounded."""
+    """Convert to minor units. Return None for a finer amount, because money is never rounded."""
     fraction = fraction.rstrip("0")
     if len(fraction) > decimals:
         return None
@@ -107,7 +107,7 @@ def _minor(whole: str, fraction: str, decimals: int) -> int | None:
 
 
 def _plain(text: str) -> str:
-    """Level what keyboards and spreadsheets vary: digits, spaces, apostrophes, case and a BOM."""
+    """Normalise what keyboards and spreadsheets vary: digits, spaces, apostrophes, case, a BOM."""
     text = text.translate(_PUNCTUATION)
     text = "".join(str(unicodedata.decimal(character, character)) for character in text)
     return " ".join(text.upper().split())

@@ -1,4 +1,4 @@
-"""What is safe now? One pure function of the contract, the attempts, the evidence and the time."""
+"""Decides whether to confirm, reject, resend, fence, wait or quarantine. `decide` is pure."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,10 +12,10 @@ from effects.contracts import (
     UnknownOutcomePolicy,
 )
 
-# Long enough for a commit in flight to land before the first look, short enough to watch.
+# Long enough for a commit in flight to land before the first probe, short enough to wait for.
 FIRST_WAIT_SECONDS = 2
 LONGEST_WAIT_SECONDS = 300
-# A quarantined operation is a person's work; an hourly look costs the provider nothing.
+# A quarantined operation waits for a person; an hourly probe costs the provider nothing.
 LONGEST_QUARANTINED_WAIT_SECONDS = 3600
 
 
@@ -60,7 +60,7 @@ class PastAttempt:
 class Evidence:
     status: ProbeStatus = ProbeStatus.UNKNOWN
     postcondition_holds: bool = True
-    senders_had_stopped: bool = False  # Every earlier sender, before the question was asked.
+    senders_had_stopped: bool = False  # All earlier senders, before the probe or fence began.
     from_fence: bool = False
 
 
@@ -75,7 +75,7 @@ class Situation:
     flawed: bool = False  # A result failed the postcondition, or could not be stored.
     quarantined: bool = False
     paused: bool = False
-    fenced: bool = False  # The fence has had its turn.
+    fenced: bool = False  # The fence has already been called.
     send_seconds: float = 0  # The longest that a resend may take.
     # After a restore, the time to settle runs from when the doubt arose, not from the backup.
     doubted_at: datetime | None = None
@@ -102,13 +102,13 @@ class Situation:
         sent = [each.started_at for each in self.attempts if each.outcome not in NEVER_LEFT]
         if lifetime is None or not sent:
             return True
-        # A clock that stands before a recorded send has jumped, and cannot vouch for the key.
+        # If now is before a recorded send, the clock has jumped and the key's age is unknown.
         age = (self.now - min(sent)).total_seconds()
         return self.now >= max(sent) and age + for_seconds < lifetime
 
 
 def decide(situation: Situation) -> Decision:
-    """The first row that fits."""
+    """Return the first row of the recovery table that fits the situation."""
     contract, evidence = situation.contract, situation.evidence
 
     if evidence.status is ProbeStatus.COMMITTED:
@@ -117,7 +117,7 @@ def decide(situation: Situation) -> Decision:
         return Decision(Next.QUARANTINE, Row.POSTCONDITION_FAILED)
 
     if situation.quarantined and (situation.flawed or not situation.attempts):
-        # Something wrong was seen, or nothing was ever tried: absence answers neither.
+        # It was quarantined for a failed check, or before any send. Proof of absence fixes neither.
         return Decision(Next.QUARANTINE, Row.CANNOT_SETTLE)
 
     # Past the key's lifetime the provider may have forgotten a success, then refused the key.
@@ -156,7 +156,7 @@ def decide(situation: Situation) -> Decision:
 
 
 def proves_absence(evidence: Evidence) -> bool:
-    """A sender that still lived when the probe began could commit after its answer."""
+    """Whether "not committed" is final. A sender alive when the probe began could still commit."""
     return evidence.status is ProbeStatus.NOT_COMMITTED and evidence.senders_had_stopped
 
 

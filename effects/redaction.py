@@ -36,7 +36,7 @@ def hide(secret: str) -> None:
 
 
 def masked(value: object) -> object:
-    """A JSON value without the secrets named to `hide`."""
+    """Mask the secrets given to `hide` in a JSON value."""
     if not _secrets:
         return value
     if isinstance(value, str):
@@ -51,7 +51,7 @@ def masked(value: object) -> object:
 
 
 def scrubbed(value: object) -> object:
-    """A JSON value without anything that looks like a credential, or is named as one."""
+    """Mask anything in a JSON value that looks like a credential, or is named as one."""
     if isinstance(value, str):
         return _scrubbed(value)
     if isinstance(value, list):
@@ -65,7 +65,7 @@ def scrubbed(value: object) -> object:
 
 
 def clean(text: str) -> str:
-    """Error text fit to record: bounded, storable, and without anything like a credential."""
+    """Make error text safe to record: bounded, storable, and with credentials masked."""
     return _scrubbed(text)[:MAX_ERROR_CHARACTERS]
 
 
@@ -77,7 +77,7 @@ def describe(error: BaseException) -> str:
 
 
 def trace(error: BaseException) -> str:
-    """A traceback fit for a log."""
+    """Format a traceback for a log, with credentials masked."""
     return visible(_scrubbed("".join(traceback.format_exception(error))).rstrip(), multiline=True)
 
 

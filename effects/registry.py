@@ -1,4 +1,4 @@
-"""What this process can run: contracts with their handlers, and guards by name."""
+"""The registry of what this process can run: contracts with their handlers, and guards by name."""
 
 import inspect
 import json
@@ -44,13 +44,13 @@ class Summary:
 
 
 class Guard:
-    """The authority behind the operations that name it."""
+    """Decides whether the operations that name it may be sent, and follows their status."""
 
     def lock(self, operation_id: str) -> None:
         """Take the locks that must come before the operation's own."""
 
     def refusal(self, operation: "Operation", now: datetime) -> str | None:
-        """Why the operation may not be sent now, if it may not. Runs in the claim's commit."""
+        """Return why the operation may not be sent now, or None. Runs in the claim's commit."""
         raise NotImplementedError
 
     def on_status_change(self, operation: "Operation", now: datetime) -> None:
@@ -81,7 +81,7 @@ def register(
     guard: Callable[..., bool] | None = None,
     handler_timeout_seconds: float | None = None,
 ) -> None:
-    """Let a worker in this process send and recover the contract's operations unasked.
+    """Let a worker in this process send and recover the contract's operations by itself.
 
     A guard is called like a handler, before every send and inside the claim's transaction.
     Only `True` lets the send go.

@@ -84,12 +84,12 @@ def replaced(other: World) -> Iterator[None]:
 
 
 def now() -> datetime:
-    """The time. A decision reads it after it holds its locks."""
+    """Return the time. A decision reads it only after it holds its locks."""
     return world.now()
 
 
 def commit(name: str) -> AbstractContextManager[object]:
-    """One transaction, named for what it does. Inside another, it is a savepoint of that one."""
+    """Open a transaction, named for what it does. Inside another, it is a savepoint."""
     return world.commit(name)
 
 
@@ -121,8 +121,8 @@ def lock(*groups: Iterable[str], shared: bool = False) -> None:
 
 
 @contextmanager
-def impatient(seconds: float) -> Iterator[None]:
-    """From its first `lock` on, a commit in this block fails if it waits longer for any lock."""
+def lock_timeout(seconds: float) -> Iterator[None]:
+    """Fail a commit in this block that waits longer for any lock, from its first `lock` on."""
     token = _lock_timeout.set(f"{seconds}s")
     try:
         yield

@@ -13,13 +13,10 @@ from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 Conversion = Callable[[Any], Any]
-
-
 M = TypeVar("M", bound=models.Model)
 
 # Well under the 999 parameters that the oldest supported SQLite allows.
 KEYS_PER_QUERY = 500
-
 
 # Both drivers take and return the values of these fields as they are.
 _PLAIN = {
@@ -51,7 +48,7 @@ def query_in(sql: str, keys: Sequence[object]) -> list[tuple[Any, ...]]:
 
 
 def load(model: type[M], name: str, keys: Sequence[object]) -> list[M]:
-    """The rows whose named field has one of these values."""
+    """Load the rows whose named field has one of these values."""
     if not keys:
         return []
     connection = connections[DEFAULT_DB_ALIAS]
@@ -64,18 +61,18 @@ def load(model: type[M], name: str, keys: Sequence[object]) -> list[M]:
 
 
 def find(model: type[M], name: str, key: object) -> M | None:
-    """The row that has this value in a unique field."""
+    """Load the row that has this value in a unique field, if there is one."""
     return next(iter(load(model, name, [key])), None)
 
 
 def get(model: type[M], key: object) -> M:
-    """The row that a foreign key names."""
+    """Load the row with this primary key, which must exist."""
     [instance] = load(model, model._meta.pk.attname, [key])
     return instance
 
 
 def last(model: type[M]) -> M | None:
-    """The row with the highest primary key."""
+    """Load the row with the highest primary key."""
     connection = connections[DEFAULT_DB_ALIAS]
     wanted = _columns(model, connection.vendor)
     key = model._meta.pk.column
@@ -115,7 +112,7 @@ def update(
 
 
 def aware(moment: datetime) -> datetime:
-    """SQLite hands times back without their zone, which is UTC."""
+    """Add UTC to a time from SQLite, which returns times without their zone."""
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -167,7 +164,7 @@ def _write(
 
 
 def _cursor(connection: BaseDatabaseWrapper, sql: str) -> tuple[Any, str]:
-    """The driver's own cursor, with the SQL as it takes it, unless Django's has something to add.
+    """Return the driver's own cursor and the SQL in its dialect, unless Django's is needed.
 
     Django's costs more than SQLite's work, and quotes PostgreSQL's parameters in Python.
     """
@@ -189,7 +186,7 @@ def _with_question_marks(sql: str) -> str:
 def _columns(
     model: type[models.Model], vendor: str, names: tuple[str, ...] | None = None
 ) -> _Columns:
-    """The named columns, or all that are in the model's own table."""
+    """Describe the named columns, or all that are in the model's own table."""
     own = (model._meta.concrete_model or model)._meta.local_concrete_fields
     by_name = {field.attname: field for field in own}
     names = names or tuple(by_name)

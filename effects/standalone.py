@@ -1,4 +1,4 @@
-"""The ledger in a plain script: the least of Django that it needs, and its tables."""
+"""Sets the ledger up in a plain script: minimal Django settings, and the ledger's tables."""
 
 import fcntl
 import os
@@ -17,7 +17,6 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, Error, connection, connections
 
 from effects import databases, redaction
-from effects.databases import MIGRATION_LOCK
 from effects.errors import UsageError
 from effects.host import liveness
 from effects.running import async_bridge
@@ -68,7 +67,7 @@ def _open(entry: dict[str, Any]) -> None:
     if entry["ENGINE"] == databases.POSTGRESQL and find_spec("psycopg") is None:
         raise ImproperlyConfigured("PostgreSQL needs a driver. Install counterfoil[postgres].")
     _configure(entry)
-    with _alone():
+    with _migration_lock():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", interactive=False, verbosity=0)
@@ -86,7 +85,7 @@ def _configure(entry: dict[str, Any]) -> None:
             COUNTERFOIL_HOME=os.environ.get("COUNTERFOIL_HOME"),
             DATABASES={DEFAULT_DB_ALIAS: {}},
             INSTALLED_APPS=["effects"],
-            LOGGING_CONFIG=None,  # Logging is the script's own affair.
+            LOGGING_CONFIG=None,  # The script configures its own logging.
             TIME_ZONE="UTC",
             USE_I18N=False,
             USE_TZ=True,
@@ -100,11 +99,11 @@ def _configure(entry: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def _migration_lock() -> Iterator[None]:
     """Keep out other processes that are starting on the same ledger."""
     if connection.vendor == "postgresql":
         with closing(connection), connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
+            cursor.execute("SELECT pg_advisory_lock(%s)", [databases.MIGRATION_LOCK])
             yield
         return
     path = Path(connection.settings_dict["NAME"])
@@ -118,7 +117,7 @@ def _alone() -> Iterator[None]:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         if path.exists():
-            _refuse_a_peers_ledger(path)
+            _refuse_foreign_ledger(path)
         else:
             path.touch(mode=0o600)
         yield
@@ -126,8 +125,8 @@ def _alone() -> Iterator[None]:
         os.close(descriptor)
 
 
-def _refuse_a_peers_ledger(path: Path) -> None:
-    """Our tables would start empty beside its own, and all that it had sent would go again."""
+def _refuse_foreign_ledger(path: Path) -> None:
+    """Refuse the other package's file: our tables would start empty, and resend all it had sent."""
     with closing(sqlite3.connect(path, timeout=databases.BUSY_TIMEOUT_SECONDS)) as database:
         tables = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
     if "effect_operations" in tables and "effects_operation" not in tables:
@@ -144,7 +143,7 @@ def _close_before_fork() -> None:
 
 
 def _disown_after_fork() -> None:
-    """A connection that is still open is the parent's: using or closing it would harm both."""
+    """Set aside the parent's open connections: using or closing one would harm both processes."""
     global _lock
     _lock = threading.Lock()
     for each in connections.all(initialized_only=True):

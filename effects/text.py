@@ -1,4 +1,4 @@
-"""Untrusted text, made safe to read: whatever the eye would miss is spelled out.
+"""Makes untrusted text safe to read, by writing invisible characters as escapes.
 
 Some scripts cannot be written without invisible characters. Those are left alone exactly where
 they do their ordinary work, one at a time, so that a run of them cannot carry a hidden message.
@@ -65,7 +65,7 @@ def visible(text: str, *, multiline: bool = False) -> str:
 
 
 def pieces(text: str, *, multiline: bool = False) -> Iterator[tuple[str, bool]]:
-    """The result of `visible` in order, as (piece, whether it is an escape)."""
+    """Yield the result of `visible` in order, as (piece, whether it is an escape)."""
     start = 0
     for match in (_MANY_LINES if multiline else _ONE_LINE).finditer(text):
         character = match["suspect"]

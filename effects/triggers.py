@@ -1,6 +1,6 @@
 """Database triggers that refuse to change or delete history.
 
-They stop a slip of the hand and a careless script. Whoever owns the database can drop them, which
+They stop a mistyped statement or a careless script. Whoever owns the database can drop them, which
 is why history is also chained by hash.
 
 They are not made by migrations, because SQLite drops a table's triggers in silence whenever a
@@ -34,13 +34,13 @@ _protected: dict[type[models.Model], list[str]] = {}
 
 
 def protect(model: type[models.Model], *, state: Collection[str] = ()) -> None:
-    """Keep the model's rows for good. Only the fields named in `state` may change."""
+    """Forbid deleting the model's rows. Only the fields named in `state` may change."""
     fields = model._meta.concrete_fields
     _protected[model] = [str(field.column) for field in fields if field.name in state]
 
 
 def missing() -> list[str]:
-    """The tables whose triggers are absent, disabled or not as they were installed."""
+    """List the tables whose triggers are absent, disabled or not as they were installed."""
     return [table for table, state in _tables(_protected).items() if not _is_guarded(table, state)]
 
 
@@ -60,7 +60,7 @@ def install() -> None:
 
 @contextmanager
 def lifted() -> Iterator[None]:
-    """For tests, which empty their database or play the part of someone who tampers with it."""
+    """Drop the triggers for the block, for tests that empty their database or tamper with it."""
     for table in _tables(_protected):
         _drop(table)
     try:
@@ -72,7 +72,7 @@ def lifted() -> Iterator[None]:
 def before_migrating(
     using: str, plan: Iterable[tuple[Migration, bool]] = (), **kwargs: Any
 ) -> None:
-    """An app's own migrations may have to rewrite its tables."""
+    """Drop the triggers of the apps to be migrated, which may have to rewrite their tables."""
     if using == DEFAULT_DB_ALIAS:
         labels = {migration.app_label for migration, _ in plan}
         for table in _tables(model for model in _protected if model._meta.app_label in labels):
@@ -87,7 +87,7 @@ def after_migrating(sender: AppConfig, using: str, **kwargs: Any) -> None:
 def check(databases: Collection[str] | None = None, **kwargs: Any) -> list[CheckMessage]:
     if DEFAULT_DB_ALIAS not in (databases or ()) or not (tables := missing()):
         return []
-    # Not an error, which would stop the very command that mends it.
+    # Not an error, which would stop `migrate`, the command that fixes it.
     return [
         Warning(
             f"No triggers protect the history in {', '.join(tables)}.",
@@ -132,7 +132,7 @@ def _is_guarded(table: str, state: list[str]) -> bool:
 
 
 def _statements(table: str, state: list[str]) -> list[str]:
-    """Worded as the database words them when it is asked, so that they can be compared."""
+    """Build the CREATE TRIGGERs exactly as the database reports them, so the two compare equal."""
 
     def trigger(name: str, event: str, rest: str) -> str:
         return f"CREATE TRIGGER {table}_no_{name} BEFORE {event} ON {table} {rest}"
@@ -162,7 +162,7 @@ def _statements(table: str, state: list[str]) -> list[str]:
 
 
 def _same_key(table: str) -> Iterator[str]:
-    """For each unique key of a SQLite table, the condition that a row shares it with NEW."""
+    """Yield, for each unique key of a SQLite table, the condition that a row shares it with NEW."""
     yield "rowid = NEW.rowid"
     keys: dict[str, list[str]] = {}
     for index, column in sql.query(

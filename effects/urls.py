@@ -8,7 +8,7 @@ from effects.desk import views
 
 
 class OperationIdConverter:
-    """Browsers and proxies fold `.`, `..` and empty path segments away, so those gain a `~`."""
+    """Adds `~` to `.`, `..` and empty path segments, which browsers and proxies would remove."""
 
     regex = ".+"
 

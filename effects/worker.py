@@ -1,4 +1,4 @@
-"""Runs whatever is due, so that nobody has to call again."""
+"""The worker: it polls for due jobs and runs them in threads, so that no caller has to retry."""
 
 import logging
 import threading
@@ -14,12 +14,12 @@ from effects.ledger import incidents
 from effects.running import due, group_commit, heartbeats
 from effects.running.due import Job
 
-# New work rings the bell. This is for what falls due by the clock, and for a lost ring.
-LOOK_SECONDS = 0.5
-# A job that raises is left alone, twice as long each time, so that it cannot spin or fill the log.
+# New work sends a wake-up. Polling finds what falls due by the clock, and covers a lost wake-up.
+POLL_SECONDS = 0.5
+# A job that raises is backed off, twice as long each time, so that it cannot spin or fill the log.
 FIRST_BACKOFF_SECONDS = 5
 LONGEST_BACKOFF_SECONDS = 300
-# A busy or restarting database passes. Its third failure of one job running is an incident too.
+# A database outage is usually brief, so it raises an incident only at a job's third failure.
 OUTAGE_BACKOFF_SECONDS = 4 * FIRST_BACKOFF_SECONDS
 # A thread keeps its database connection for the next job, but not all night.
 IDLE_THREAD_SECONDS = 30
@@ -36,7 +36,7 @@ class _Lane:
     group: group_commit.ThreadGroup = field(default_factory=group_commit.ThreadGroup)
     threads: int = 0
     running: int = 0
-    has_backlog: bool = False  # The latest look found more than its threads could start.
+    has_backlog: bool = False  # The latest poll found more than its threads could start.
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class _Backoff:
 
 
 class Worker:
-    """Each lane, one for each contract, runs up to `concurrency` jobs at once."""
+    """Runs due jobs. Each contract has a lane, which runs up to `concurrency` jobs at once."""
 
     def __init__(
         self,
@@ -74,9 +74,9 @@ class Worker:
                 while not self._stopping:
                     self._wake.clear()
                     idle = not self._taken
-                    if not self._look(once) and idle and once:
+                    if not self._poll(once) and idle and once:
                         break
-                    self._wake.wait(LOOK_SECONDS)
+                    self._wake.wait(POLL_SECONDS)
             finally:
                 self._shut_down()
 
@@ -84,7 +84,7 @@ class Worker:
         """Take no more work. Running sends may finish. Safe in a signal handler."""
         self._stopping = True
 
-    def _look(self, once: bool) -> int:
+    def _poll(self, once: bool) -> int:
         with self._changed:
             skip = self._taken | self._backing_off(once)
         limit = self.concurrency * JOBS_FOUND_PER_THREAD
@@ -111,7 +111,7 @@ class Worker:
         return len(jobs)
 
     def _find(self, finder: due.Finder, search: due.Search) -> list[Job]:
-        """A finder that fails is rested like a job, and the others go on."""
+        """Run one finder. If it fails, back it off like a job and let the others go on."""
         key = f"finder {finder!r}"
         if key in search.skip:
             return []
@@ -125,13 +125,12 @@ class Worker:
             return []
 
     def _back_off(self, key: str) -> float:
-        """Leave a failed job or finder alone. Returns for how many seconds."""
+        """Skip a failed job or finder for a while. Returns for how many seconds."""
         with self._changed:
             self.failures += 1
-            last = self._backoffs.get(key)
-            seconds = (
-                min(2 * last.seconds, LONGEST_BACKOFF_SECONDS) if last else FIRST_BACKOFF_SECONDS
-            )
+            seconds: float = FIRST_BACKOFF_SECONDS
+            if last := self._backoffs.get(key):
+                seconds = min(2 * last.seconds, LONGEST_BACKOFF_SECONDS)
             self._backoffs[key] = _Backoff(seconds, time.monotonic() + seconds)
         return seconds
 
@@ -139,7 +138,7 @@ class Worker:
         if once:
             return set(self._backoffs)
         now = time.monotonic()
-        # A rest is remembered for a while after its end, so that the next can be longer.
+        # A back-off is remembered for a while after its end, so that the next can be longer.
         forget = now - LONGEST_BACKOFF_SECONDS
         self._backoffs = {
             key: backoff for key, backoff in self._backoffs.items() if forget < backoff.until
@@ -167,7 +166,7 @@ class Worker:
             with self._changed:
                 lane.running -= 1
                 self._taken.discard(job.key)
-                # A look costs as much as a job, so it is not made after each one.
+                # A poll costs as much as a job, so it is not made after each one.
                 if not self._taken or (lane.has_backlog and len(lane.waiting) < self.concurrency):
                     lane.has_backlog = False
                     self._wake.set()
@@ -189,8 +188,8 @@ class Worker:
             logger.error("Work on %s failed: %s", job.key, redaction.trace(error))
             connections.close_all()
             self._outages += isinstance(error, databases.OUTAGES)
-            passing = self._back_off(job.key) < OUTAGE_BACKOFF_SECONDS
-            if job.is_operation and not (passing and isinstance(error, databases.OUTAGES)):
+            early = self._back_off(job.key) < OUTAGE_BACKOFF_SECONDS
+            if job.is_operation and not (early and isinstance(error, databases.OUTAGES)):
                 _raise_incident(job.key, error)
 
     def _shut_down(self) -> None:
@@ -204,7 +203,7 @@ class Worker:
 
 
 def _raise_incident(operation_id: str, error: BaseException) -> None:
-    """The failed commit was rolled back, and with it every trace that a person could see."""
+    """Raise an incident, because the failed commit was rolled back and left nothing to see."""
     detail = f"A worker failed on it, and will keep trying: {redaction.describe(error)}"
     try:
         incidents.raise_incident(operation_id, "work_failed", detail)

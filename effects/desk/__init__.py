@@ -1,1 +1,1 @@
-"""The operator's side, shared by the desk's pages and the `ledger` command."""
+"""The operator's desk: the logic shared by its pages and the `ledger` command."""

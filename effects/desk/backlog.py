@@ -1,4 +1,4 @@
-"""What waits for an operator: operations in doubt and incidents, with what is at stake."""
+"""Lists what waits for an operator: operations in doubt and incidents, with their amounts."""
 
 import logging
 from collections import Counter
@@ -18,12 +18,12 @@ logger = logging.getLogger(__name__)
 
 
 def in_doubt(now: datetime) -> QuerySet[Operation]:
-    """Oldest first. A send whose lease ran out is in doubt before any worker has noticed."""
+    """Select what is in doubt, oldest first, with expired sends that no worker has noticed yet."""
     ids = Operation.objects.values("id")
     uncertain = ids.filter(uncertain_since__isnull=False)
     lapsed = ids.filter(status=EffectStatus.DISPATCHED, due_at__lte=now)
-    # A union, so that each half uses its small index. To leave out repeats, a recent SQLite would
-    # walk the whole history in the order of its IDs.
+    # A union, so that each half uses its small index. ALL, because to drop repeats a recent SQLite
+    # would walk the whole history in the order of its IDs.
     return (
         Operation.objects.filter(id__in=uncertain.union(lapsed, all=True))
         .annotate(since=Coalesce("uncertain_since", "lease_until"))
@@ -36,7 +36,7 @@ def open_incidents() -> QuerySet[Incident]:
 
 
 def summaries(guard_names: Mapping[str, str | None]) -> dict[str, Summary]:
-    """What each operation means, as far as its guard can say. Each guard is asked once."""
+    """Collect each operation's summary from its guard. Each guard is asked once."""
     found: dict[str, Summary] = {}
     for name, guard in registry.guards.items():
         if ids := [each for each, guard_name in guard_names.items() if guard_name == name]:
@@ -50,7 +50,7 @@ def summaries(guard_names: Mapping[str, str | None]) -> dict[str, Summary]:
 
 
 def pages_elsewhere(operation_ids: Collection[str]) -> dict[str, str]:
-    """Where to read of operations that the ledger has yet to record, such as plans."""
+    """Map operations that the ledger has not yet recorded, such as plans, to their pages' URLs."""
     found: dict[str, Summary] = {}
     for name in registry.guards:
         found |= summaries(dict.fromkeys(operation_ids, name))

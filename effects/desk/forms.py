@@ -1,4 +1,4 @@
-"""The desk's forms. They read what was typed; the ledger judges it."""
+"""The form that settles an operation. It parses the input; the ledger accepts or refuses it."""
 
 from typing import Any
 

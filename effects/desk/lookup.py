@@ -1,4 +1,4 @@
-"""From the name that a person types to the operation ID that they mean."""
+"""Resolves the name that a person types to an operation ID."""
 
 from effects import canonical, events
 from effects.errors import InvalidInput, NotFound
@@ -6,7 +6,7 @@ from effects.models import Event
 
 
 def full_id(name: str) -> str:
-    """`name` if it is an ID, or else the one `AGENT/name`. It may be a plan not yet admitted."""
+    """Return `name` if it is an ID, or else the one `AGENT/name`. It may be an unadmitted plan."""
     name = canonical.storable(name)
     streams = Event.objects.filter(sequence=1).values_list("stream", flat=True)
     if streams.filter(stream=events.stream_of(name)).exists():

@@ -44,7 +44,7 @@ _ANSWERS = {
     "pending": ("wait", "it is still working on it"),
     "unknown": ("warn", "no proof either way"),
 }
-_WITNESSES = {
+_SETTLED_BY = {
     "reply": "the provider's reply says so",
     "probe": "a probe of the provider says so",
     "fence": "the provider's answer to the fence says so",
@@ -54,7 +54,7 @@ _WITNESSES = {
 
 @dataclass(frozen=True)
 class Line:
-    """One event, told. `sentence` and `detail` hold other people's text: show them as untrusted."""
+    """One event in words. `sentence` and `detail` hold others' text: show them as untrusted."""
 
     at: datetime
     tone: str
@@ -64,7 +64,7 @@ class Line:
 
 
 def narrate(event: Event) -> Line:
-    """Any event of an operation's stream. One that another app wrote is told by its name."""
+    """Describe an event of an operation. One that another app wrote is described by its type."""
     try:
         return _line(event)
     except (ValueError, LookupError, TypeError, AttributeError):
@@ -74,12 +74,11 @@ def narrate(event: Event) -> Line:
 
 def _line(event: Event) -> Line:
     data, actor = event.data, event.actor
-    if teller := NARRATORS.get(event.type):
-        tone, sentence = teller(data, actor or "Counterfoil")
-        routine = event.type in (LedgerEvent.RECONCILING, LedgerEvent.ASKING)
-        routine |= event.type in (LedgerEvent.OUTCOME_UNKNOWN, LedgerEvent.PREPARED) and set(
-            data
-        ) <= {"reason"}
+    if narrator := NARRATORS.get(event.type):
+        tone, sentence = narrator(data, actor or "Counterfoil")
+        asks = event.type in (LedgerEvent.RECONCILING, LedgerEvent.ASKING)
+        waits = event.type in (LedgerEvent.OUTCOME_UNKNOWN, LedgerEvent.PREPARED)
+        routine = asks or (waits and set(data) <= {"reason"})
         return Line(event.at, tone, sentence, _detail(event.type, data), routine)
     sentence = _words(event.type).capitalize() + (f", by {actor}." if actor else ".")
     return Line(event.at, "neutral", sentence, _first_text(data, "detail", "reason", "note"))
@@ -93,7 +92,7 @@ def paused(contract_name: str, changed: bool) -> str:
 
 
 def resumed(contract_name: str, changed: bool, in_force: Sequence[Pause]) -> str:
-    """What a resume did, and which pauses it left standing."""
+    """Say what a resume did, and which pauses are still in force."""
     names = [each.contract_name for each in in_force]
     if contract_name and Pause.EVERYTHING in names:
         own = "The pause of {} is lifted" if changed else "{} had no pause of its own"
@@ -164,7 +163,7 @@ def _asking(data: Data, actor: str) -> Sentence:
 
 
 def _answered(question: str) -> Callable[[Data, str], Sentence]:
-    def teller(data: Data, actor: str) -> Sentence:
+    def narrator(data: Data, actor: str) -> Sentence:
         tone, answer = _ANSWERS[data["answer"]]
         if data["answer"] == "committed" and data.get("error"):
             tone, answer = "bad", "it holds a result that fails the contract's checks"
@@ -173,17 +172,17 @@ def _answered(question: str) -> Callable[[Data, str], Sentence]:
         stale = " The operation had moved on by then." if data.get("stale") else ""
         return tone, f"{actor} {question}: {answer}.{stale}"
 
-    return teller
+    return narrator
 
 
 def _final(tone: str, verb: str, outcome: str) -> Callable[[Data, str], Sentence]:
-    def teller(data: Data, actor: str) -> Sentence:
+    def narrator(data: Data, actor: str) -> Sentence:
         if data.get("by") == "operator":
             return tone, f"{actor} {verb} it: {outcome.lower()}."
-        witness = _WITNESSES.get(data.get("by", ""))
-        return tone, f"{outcome}: {witness}." if witness else f"{outcome}."
+        source = _SETTLED_BY.get(data.get("by", ""))
+        return tone, f"{outcome}: {source}." if source else f"{outcome}."
 
-    return teller
+    return narrator
 
 
 def _check_requested(data: Data, actor: str) -> Sentence:

@@ -1,4 +1,4 @@
-"""Where an operation stands and what comes next, in an operator's words. It decides nothing."""
+"""Explains to an operator where an operation stands and what comes next. It decides nothing."""
 
 import re
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ class NextStep:
 
 
 def why_held(operation: Operation, now: datetime) -> str:
-    """Why an operation in doubt is not simply sent again."""
+    """Say why an operation in doubt is not simply sent again."""
     if operation.status == Status.DISPATCHED:
         if operation.leased_at(now):
             return "It is being sent again now."

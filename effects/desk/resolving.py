@@ -1,7 +1,7 @@
-"""An operator's four moves, shared by the desk and the `ledger` command. None of them sends.
+"""An operator's four actions: check, confirm, reject and authorise a retry. None of them sends.
 
-`attempts_seen` is the number of attempts that the operator had before them; if there has been
-another since, the move is refused.
+The desk and the `ledger` command share them. `attempts_seen` is the number of attempts that the
+operator was shown; if there has been another since, the action is refused.
 """
 
 from dataclasses import replace
@@ -21,9 +21,9 @@ QUESTION_TIMEOUT_SECONDS = 20
 
 
 def check(operation_id: str, *, actor: str) -> Operation:
-    """Probe now. What the answer leaves open is handed to the worker at once."""
+    """Probe now. If the answer settles nothing, hand the operation to the worker at once."""
     check_name(actor, "actor")
-    question, contract, findings = _look(operation_id, None, fence=False)
+    question, contract, findings = _ask_provider(operation_id, None, fence=False)
     return resolutions.resolve(question, contract, findings, Verdict.CHECK, actor)
 
 
@@ -43,27 +43,26 @@ def confirm(
         provider_operation_id=provider_operation_id,
     )
     _, question = resolutions.inquire(operation_id, attempts_seen)
-    return resolutions.resolve(
-        question, None, [], Verdict.CONFIRM, statement.actor, statement, report
-    )
+    actor = statement.actor
+    return resolutions.resolve(question, None, [], Verdict.CONFIRM, actor, statement, report)
 
 
 def reject(
     operation_id: str, statement: Statement, *, attempts_seen: int | None = None
 ) -> Operation:
-    looked = _look(operation_id, attempts_seen, fence=True)
-    return resolutions.resolve(*looked, Verdict.REJECT, statement.actor, statement)
+    asked = _ask_provider(operation_id, attempts_seen, fence=True)
+    return resolutions.resolve(*asked, Verdict.REJECT, statement.actor, statement)
 
 
 def authorize_retry(
     operation_id: str, statement: Statement, *, attempts_seen: int | None = None
 ) -> Operation:
-    looked = _look(operation_id, attempts_seen, fence=False)
-    return resolutions.resolve(*looked, Verdict.RETRY, statement.actor, statement)
+    asked = _ask_provider(operation_id, attempts_seen, fence=False)
+    return resolutions.resolve(*asked, Verdict.RETRY, statement.actor, statement)
 
 
 def why_no_probe(operation: Operation) -> str | None:
-    """Why this process cannot ask the provider about the operation, if it cannot."""
+    """Say why this process cannot probe the operation, or return None if it can."""
     name, version = operation.contract_name, operation.contract_version
     if operation.arguments is None:
         return "it was imported without its arguments, and no caller has brought them yet"
@@ -77,16 +76,16 @@ def why_no_probe(operation: Operation) -> str | None:
 
 
 def what_was_asked(operation: Operation, *, after: int) -> str:
-    """What the provider has answered since the event numbered `after`, or why it was not asked."""
+    """Say what the provider has answered since event number `after`, or why it was not asked."""
     history = events.history(events.stream_of(operation.id))
     answers = history.filter(sequence__gt=after, type__in=[LedgerEvent.PROBED, LedgerEvent.FENCED])
-    told = [f"{line.sentence} {line.detail}".strip() for line in map(narration.narrate, answers)]
+    said = [f"{line.sentence} {line.detail}".strip() for line in map(narration.narrate, answers)]
     if why := why_no_probe(operation):
-        told.insert(0, f"No probe could be made: {why}.")
-    return " ".join(told)
+        said.insert(0, f"No probe could be made: {why}.")
+    return " ".join(said)
 
 
-def _look(
+def _ask_provider(
     operation_id: str, attempts_seen: int | None, *, fence: bool
 ) -> tuple[Claim, EffectContract | None, list[tuple[Claim, Answer]]]:
     calls.refuse_open_transaction()

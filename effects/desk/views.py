@@ -44,9 +44,8 @@ def desk(request: HttpRequest) -> HttpResponse:
     page = Paginator(listed, OPERATIONS_PER_PAGE).get_page(request.GET.get("page"))
     summaries = backlog.summaries({each.id: each.guard for each in page})
     quarantined = in_doubt.filter(status=EffectStatus.QUARANTINED).count()
-    incident_page = Paginator(backlog.open_incidents(), INCIDENTS_PER_PAGE).get_page(
-        request.GET.get("incidents")
-    )
+    incident_pages = Paginator(backlog.open_incidents(), INCIDENTS_PER_PAGE)
+    incident_page = incident_pages.get_page(request.GET.get("incidents"))
     pages = _pages({each.operation_id for each in incident_page})
     in_force = pauses.pauses_in_force()
     names = pauses.registered_names() | {each.contract_name for each in page}
@@ -148,14 +147,16 @@ def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
         return _page(request, operation, form, "Nothing was changed. See the form.", status=422)
     verdict, seen = Verdict(form.cleaned_data["move"]), _history(operation).count()
     try:
-        settled = _move(operation.id, verdict, request.user.get_username(), form.cleaned_data)
+        settled = _apply_verdict(
+            operation.id, verdict, request.user.get_username(), form.cleaned_data
+        )
     except InvalidInput as error:
         form.add_error(error.field if error.field in form.fields else None, str(error))
         return _page(request, operation, form, "Nothing was changed. See the form.", status=422)
     except Refused as refusal:
         operation.refresh_from_db()
-        # The words are kept. The page that they now stand on shows every attempt, and a statement
-        # about earlier senders says nothing of a new one.
+        # Keep what was typed. The new page shows every attempt, so update `attempts_seen`. Untick
+        # `sender_stopped`, because a statement about earlier senders does not cover a new one.
         typed = request.POST.copy()
         typed["attempts_seen"] = str(operation.attempt_count)
         typed.pop("sender_stopped", None)
@@ -166,7 +167,9 @@ def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
     return redirect("effects:operation", operation.id)
 
 
-def _move(operation_id: str, verdict: Verdict, actor: str, typed: dict[str, Any]) -> Operation:
+def _apply_verdict(
+    operation_id: str, verdict: Verdict, actor: str, typed: dict[str, Any]
+) -> Operation:
     stopped = typed["sender_stopped"] and verdict is not Verdict.CONFIRM
     statement = Statement(actor, typed["reason"], typed["evidence_reference"], stopped)
     if verdict is Verdict.CONFIRM:

@@ -1,4 +1,4 @@
-"""Proof that a process is dead: it held a file lock all its life, and the lock is free.
+"""Proves a process dead: it holds a file lock for as long as it lives, and the lock is free.
 
 A lease that ran out proves nothing, since a frozen process may wake and send.
 """
@@ -23,12 +23,12 @@ KEEP_PROOF_SECONDS = 30 * 86_400
 _lock = threading.Lock()
 _names: dict[str, str] = {}
 _held: dict[Path, int] = {}
-#: Claims of this process whose end is not yet in the ledger.
+#: Claims of this process whose outcome is not yet in the ledger.
 unfinished: set[object] = set()
 
 
 def shared_folder() -> Path | None:
-    """Where the processes of one host that use this ledger find each other, if anywhere."""
+    """Return the folder of lock files and pipes for this ledger's processes on this host."""
     if connection.vendor == "sqlite" and not connection.is_in_memory_db():  # type: ignore[attr-defined]
         return Path(f"{connection.settings_dict['NAME']}-processes")
     home = conf.settings.HOME
@@ -40,29 +40,29 @@ def own_name() -> str:
     if database not in _names:
         with _lock:
             if database not in _names:
-                _names[database] = _announce()
+                _names[database] = _register_process()
     return _names[database]
 
 
 def is_dead(name: str) -> bool:
-    """True only on proof. A process on another host, or without a file, may be alive."""
+    """Whether the process is proved dead. One on another host, or with no file, may be alive."""
     host, _, file_name = name.rpartition("/")
     folder = shared_folder()
     return folder is not None and host == socket.gethostname() and _is_free(folder / file_name)
 
 
-def _announce() -> str:
+def _register_process() -> str:
     file_name = f"{os.getpid()}-{secrets.token_hex(6)}.lock"
     if folder := shared_folder():
         # Without the file this process can never be proved dead, which is safe.
         with suppress(OSError):
             folder.mkdir(mode=0o700, exist_ok=True)
-            _sweep(folder)
-            _hold(folder / file_name)
+            _delete_old_locks(folder)
+            _create_locked(folder / file_name)
     return f"{socket.gethostname()}/{file_name}"
 
 
-def _hold(path: Path) -> None:
+def _create_locked(path: Path) -> None:
     descriptor = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -82,7 +82,7 @@ def _is_free(path: Path) -> bool:
     return True
 
 
-def _sweep(folder: Path) -> None:
+def _delete_old_locks(folder: Path) -> None:
     for path in folder.glob("*.lock"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > KEEP_PROOF_SECONDS and _is_free(path):
@@ -90,13 +90,13 @@ def _sweep(folder: Path) -> None:
 
 
 @atexit.register
-def _leave() -> None:
+def _delete_own_locks() -> None:
     if not unfinished:
         for path in _held:
             path.unlink(missing_ok=True)
 
 
-def _become_a_new_process() -> None:
+def _reset_after_fork() -> None:
     global _lock
     _lock = threading.Lock()
     for descriptor in _held.values():
@@ -106,4 +106,4 @@ def _become_a_new_process() -> None:
     unfinished.clear()
 
 
-os.register_at_fork(after_in_child=_become_a_new_process)
+os.register_at_fork(after_in_child=_reset_after_fork)

@@ -17,7 +17,7 @@ _operation_id: ContextVar[str | None] = ContextVar("operation_id", default=None)
 
 @contextmanager
 def about(operation_id: str | None) -> Iterator[None]:
-    """Whatever is logged in this block, by a handler too, is about this operation."""
+    """Tag whatever is logged in this block, by a handler too, with the operation's ID."""
     token = _operation_id.set(operation_id)
     try:
         yield
@@ -26,7 +26,7 @@ def about(operation_id: str | None) -> Iterator[None]:
 
 
 def operation_of(record: logging.LogRecord) -> str | None:
-    """Ask in the thread that made the record."""
+    """Return the record's operation ID. Call this in the thread that made the record."""
     return getattr(record, "operation_id", None) or _operation_id.get()
 
 

@@ -1,6 +1,6 @@
 """Wakes other processes after a commit, so that nobody has to poll quickly.
 
-A ring is only a hint: it can be lost, so every listener also looks for itself now and then.
+A wake-up is only a hint: it can be lost, so every listener also polls now and then.
 PostgreSQL carries it by NOTIFY; with SQLite each listening process has a named pipe.
 """
 
@@ -42,13 +42,13 @@ def notify(topic: str) -> None:
 
 @contextmanager
 def listening(topic: str) -> Iterator[threading.Event]:
-    """An event that is set at each ring. Clear it, look at the database, then wait on it."""
-    heard = threading.Event()
-    _listener.add(topic, heard)
+    """Yield an event that each wake-up sets. Clear it, read the database, then wait on it."""
+    woken = threading.Event()
+    _listener.add(topic, woken)
     try:
-        yield heard
+        yield woken
     finally:
-        _listener.remove(topic, heard)
+        _listener.remove(topic, woken)
 
 
 def _write(path: Path, topic: str) -> None:
@@ -58,7 +58,7 @@ def _write(path: Path, topic: str) -> None:
         if error.errno == errno.ENXIO:  # Nobody reads it: its process was killed.
             path.unlink(missing_ok=True)
         return
-    with suppress(OSError):  # A full pipe has rings enough waiting.
+    with suppress(OSError):  # A full pipe already holds wake-ups.
         os.write(descriptor, f"{topic}\n".encode())
     os.close(descriptor)
 
@@ -69,7 +69,7 @@ class _Pipe:
         unready = folder / f"{os.getpid()}-{secrets.token_hex(6)}"
         os.mkfifo(unready, 0o600)
         self.descriptor = os.open(unready, os.O_RDWR | os.O_NONBLOCK)
-        # Named only once it has a reader, or a ringer would take it for a dead one.
+        # Named only once it has a reader, or `notify` would delete it as a dead process's.
         self.path = unready.rename(unready.with_suffix(".bell"))
 
     def fileno(self) -> int:
@@ -110,53 +110,53 @@ class _Listener:
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.listeners: dict[str, set[threading.Event]] = {}
-        self.hang_up = -1
+        self.stop_writer = -1
 
-    def add(self, topic: str, heard: threading.Event) -> None:
+    def add(self, topic: str, woken: threading.Event) -> None:
         with self.lock:
             if not self.listeners:
-                hung_up, self.hang_up = os.pipe()
+                stop_reader, self.stop_writer = os.pipe()
                 threading.Thread(
-                    target=self.run, args=[hung_up], name="wakeups", daemon=True
+                    target=self.run, args=[stop_reader], name="wakeups", daemon=True
                 ).start()
-            self.listeners.setdefault(topic, set()).add(heard)
+            self.listeners.setdefault(topic, set()).add(woken)
 
-    def remove(self, topic: str, heard: threading.Event) -> None:
+    def remove(self, topic: str, woken: threading.Event) -> None:
         with self.lock:
-            self.listeners[topic].discard(heard)
+            self.listeners[topic].discard(woken)
             if not self.listeners[topic]:
                 del self.listeners[topic]
             if not self.listeners:
-                os.close(self.hang_up)
+                os.close(self.stop_writer)
 
     def wake(self, topics: list[str] | None = None) -> None:
         with self.lock:
             for topic in self.listeners if topics is None else topics:
-                for heard in self.listeners.get(topic, ()):
-                    heard.set()
+                for woken in self.listeners.get(topic, ()):
+                    woken.set()
 
-    def run(self, hung_up: int) -> None:
+    def run(self, stop_reader: int) -> None:
         while True:
             try:
-                self.listen(hung_up)
+                self.listen(stop_reader)
             except Exception as error:
                 logger.warning("Not listening for wake-ups: %s", redaction.describe(error))
-            if _readable([hung_up], RECONNECT_SECONDS):
-                os.close(hung_up)
+            if _readable([stop_reader], RECONNECT_SECONDS):
+                os.close(stop_reader)
                 return
 
-    def listen(self, hung_up: int) -> None:
-        line: _Channel | _Pipe
+    def listen(self, stop_reader: int) -> None:
+        source: _Channel | _Pipe
         if connection.vendor == "postgresql":
-            line = _Channel()
+            source = _Channel()
         elif folder := liveness.shared_folder():
-            line = _Pipe(folder)
+            source = _Pipe(folder)
         else:
             return
-        with closing(line):
-            self.wake()  # For whatever rang before the line was open.
-            while hung_up not in _readable([line.fileno(), hung_up], None):
-                self.wake(line.topics())
+        with closing(source):
+            self.wake()  # In case a wake-up was sent before the source was open.
+            while stop_reader not in _readable([source.fileno(), stop_reader], None):
+                self.wake(source.topics())
 
 
 def _readable(descriptors: list[int], timeout_seconds: float | None) -> list[int]:

@@ -2,5 +2,5 @@
 
 `transaction` locks operations and writes their changes. `claims` records and claims them,
 `outcomes` records what a sender saw, `answers` what a probe or a fence said, and `resolutions`
-what an operator found. `restores` puts in doubt what a backup lacks.
+what an operator found. `restores` marks as in doubt whatever a backup may have missed.
 """

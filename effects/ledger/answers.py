@@ -1,4 +1,4 @@
-"""What a probe or a fence answered."""
+"""Records the answer of a probe or a fence, and acts on it."""
 
 from effects.contracts import EffectContract, ProbeStatus
 from effects.contracts import EffectStatus as Status
@@ -46,6 +46,7 @@ def note(
     stale: bool = False,
     actor: str | None = None,
 ) -> None:
+    """Add the answer to the history. Raise an incident if it contradicts a final status."""
     locked.note(
         LedgerEvent.FENCED if claim.kind is CallKind.FENCE else LedgerEvent.PROBED,
         actor=actor,

@@ -1,4 +1,4 @@
-"""Recording operations, claiming them, and acting on what recovery decides."""
+"""Records operations, claims their calls to the provider, and acts on recovery's decisions."""
 
 import logging
 from collections.abc import Sequence
@@ -24,9 +24,8 @@ logger = logging.getLogger(__name__)
 
 def prepare(registration: Registration, requests: Sequence[Request]) -> list[str]:
     """Record the requests and claim nothing. Returns the IDs of those that were new."""
-    with ledger_transaction(
-        "prepare", dict.fromkeys(each.operation_id for each in requests)
-    ) as batch:
+    no_guards = dict.fromkeys(each.operation_id for each in requests)
+    with ledger_transaction("prepare", no_guards) as batch:
         operations = [batch.record(request, registration.guard) for request in requests]
         restores.put_new_in_doubt(operations, requests)
         return [locked.operation.id for locked in operations if locked.is_new]
@@ -36,9 +35,8 @@ def claim(
     registration: Registration, requests: Sequence[Request], lease_seconds: float
 ) -> list[Step]:
     """Record the requests that are new, and claim whatever call each needs next."""
-    with ledger_transaction(
-        "claim", {each.operation_id: registration.guard for each in requests}
-    ) as batch:
+    guards = {each.operation_id: registration.guard for each in requests}
+    with ledger_transaction("claim", guards) as batch:
         paused = pauses.is_paused(registration.contract.name)
         operations = [batch.record(request, registration.guard) for request in requests]
         restores.put_new_in_doubt(operations, requests)
@@ -50,7 +48,7 @@ def claim(
 def claim_if_due(
     registration: Registration, operations: Sequence[Operation], lease_seconds: float
 ) -> list[Step]:
-    """A worker's claim. It respects the back-off, in case another worker came first."""
+    """Claim for a worker, respecting the back-off in case another worker came first."""
     with ledger_transaction("claim", {each.id: each.guard for each in operations}) as batch:
         paused = pauses.is_paused(registration.contract.name)
         return [
@@ -62,7 +60,7 @@ def claim_if_due(
 
 
 def quarantine_if_overdue(operation_id: str) -> None:
-    """The end of an operation that this worker cannot run and no other has taken."""
+    """Quarantine an overdue operation that this worker cannot run and no other has taken."""
     with ledger_transaction("quarantine", {operation_id: None}) as batch:
         locked = batch[operation_id]
         operation = locked.operation
@@ -90,7 +88,7 @@ def renew(claims: Sequence[Claim], lease_seconds: float) -> None:
 
 
 def may_still_send(claims: Sequence[Claim]) -> list[bool]:
-    """Each sender's last look: its lease is live, and no pause has begun."""
+    """Check each claim just before its send: the lease must be live, and sending not paused."""
     found = sql.query_in(
         "SELECT id, lease_token, lease_until FROM effects_operation o WHERE id IN ({keys}) AND NOT "
         "EXISTS (SELECT 1 FROM effects_pause WHERE contract_name IN ('', o.contract_name))",
@@ -115,8 +113,9 @@ def quarantine(locked: LockedOperation, reason: str, error: str | None = None) -
 
 
 def guard_refusal(locked: LockedOperation, registered: str | None = None) -> str | None:
-    """The guard that the code has `registered` comes first, because a row can be forged."""
+    """Return why the guard forbids a send, or None if it allows one."""
     operation = locked.operation
+    # The guard registered in code takes precedence, because a row can be forged.
     if (name := registered or operation.guard) is None:
         return None
     if (guard := registry.guards.get(name)) is None:
@@ -125,7 +124,7 @@ def guard_refusal(locked: LockedOperation, registered: str | None = None) -> str
         with transaction.atomic():
             return guard.refusal(operation, locked.now)
     except (OperationalError, InterfaceError):
-        raise  # The database's failure is no verdict: the commit fails, and nothing is sent.
+        raise  # A database failure is not a refusal: the commit fails, and nothing is sent.
     except Exception as error:
         cause = redaction.describe(error)
         logger.error("The guard of %s failed: %s", operation.id, visible(cause))
@@ -192,11 +191,11 @@ def proceed(
         case Next.REJECT:
             locked.end(Status.REJECTED, _never_applied(operation, report, refusal), by="recovery")
         case Next.SEND if locked.attempts and not is_intact(operation):
-            _stop_for_changed_bytes(locked)  # They changed while the probe was out.
+            _quarantine_altered(locked)  # They changed while the probe was running.
         case Next.SEND if not too_early:
             return _dispatch(locked, registration, lease_seconds, decision)
         case Next.FENCE if not too_early:
-            return _claim_question(locked, CallKind.FENCE, lease_seconds)
+            return _claim_probe_or_fence(locked, CallKind.FENCE, lease_seconds)
         case _:
             _wait_or_quarantine(locked, registration, decision, report)
     return None
@@ -214,17 +213,17 @@ def _claim_next_call(
     locked.end_lost_lease()
     next_claim = None
     if not (locked.is_new or is_intact(operation)):
-        _stop_for_changed_bytes(locked)
+        _quarantine_altered(locked)
     elif operation.not_before and locked.now < operation.not_before:
         locked.release(operation.not_before)
     elif locked.in_doubt and registration.contract.outcome_probe:
-        next_claim = _claim_question(locked, CallKind.PROBE, lease_seconds)
+        next_claim = _claim_probe_or_fence(locked, CallKind.PROBE, lease_seconds)
     else:
         next_claim = proceed(locked, registration, lease_seconds, paused=paused)
     return replace(step, claim=next_claim)
 
 
-def _stop_for_changed_bytes(locked: LockedOperation) -> None:
+def _quarantine_altered(locked: LockedOperation) -> None:
     locked.operation.flawed = True
     error = "The stored arguments no longer match their fingerprint."
     quarantine(locked, "bytes_changed", error)
@@ -245,26 +244,16 @@ def _dispatch(
 ) -> Claim:
     operation = locked.operation
     if not locked.in_doubt:
-        settle_within = timedelta(seconds=registration.contract.settle_within_seconds)
-        operation.settle_by = locked.now + settle_within
-    operation.attempt_count += 1
+        locked.restart_settle_deadline(registration.contract)
     operation.reason = None
     sender = seam.world.process()
-    locked.attempts.append(
-        Attempt(
-            operation_id=operation.id,
-            number=operation.attempt_count,
-            sender=sender,
-            started_at=locked.now,
-            outcome=AttemptOutcome.SENDING.value,
-        )
-    )
+    locked.add_attempt(sender, locked.now, AttemptOutcome.SENDING)
     because = decision.row.value if operation.attempt_count > 1 else None
     locked.move(Status.DISPATCHED, attempt=operation.attempt_count, sender=sender, because=because)
     return locked.lease(CallKind.SEND, lease_seconds)
 
 
-def _claim_question(locked: LockedOperation, kind: CallKind, lease_seconds: float) -> Claim:
+def _claim_probe_or_fence(locked: LockedOperation, kind: CallKind, lease_seconds: float) -> Claim:
     if locked.operation.status == Status.OUTCOME_UNKNOWN:
         locked.move(Status.RECONCILING, errand=kind.value)
     else:
@@ -275,7 +264,7 @@ def _claim_question(locked: LockedOperation, kind: CallKind, lease_seconds: floa
 def _wait_or_quarantine(
     locked: LockedOperation, registration: Registration, decision: Decision, report: Report
 ) -> None:
-    """Nothing more can be done now. Say why, and when to come back."""
+    """Record why no call can be made now, and schedule the next try if there is to be one."""
     operation, contract = locked.operation, registration.contract
     if decision.row is Row.POSTCONDITION_FAILED:
         operation.flawed = True
@@ -296,7 +285,7 @@ def _wait_or_quarantine(
     if given_up and not (locked.in_doubt and contract.outcome_probe):
         locked.release(None)
     elif operation.status == Status.PREPARED:
-        # A pause holds it, and a worker passes over it until the pause ends.
+        # Sending is paused. Workers skip the operation until the pause ends.
         locked.release(max(locked.now, operation.not_before or locked.now))
     else:
         locked.postpone()

@@ -1,4 +1,4 @@
-"""Taking over another ledger's operations. Whatever may have been sent arrives in doubt."""
+"""Imports another ledger's operations. Any that may have been sent is imported as in doubt."""
 
 import json
 import re
@@ -24,7 +24,7 @@ SENDER = f"a program that used {SOURCE}"
 IDS_NAMED = 10
 OPERATIONS_PER_WRITE = 500  # Bounds the memory that rows and events take on their way in.
 
-# The old ledger tells of a result that failed its checks only in the words of an error.
+# The old ledger marks a result that failed its checks only in the text of an error.
 _FLAW = re.compile("postcondition|cannot be persisted")
 
 
@@ -70,7 +70,7 @@ class OldOperation(BaseModel):
         return [each.timestamp for each in self.events if each.event_type == event_type]
 
     def digest(self) -> str:
-        """Tells a second import whether the old record has moved on since the first."""
+        """Hash the record, so that a second import can see whether it has changed."""
         marks = [self.contract_name, self.contract_version, self.request_fingerprint]
         state = [self.provider_idempotency_key, self.status, self.attempts, self.result_json]
         history = [(each.event_type, events.timestamp(each.timestamp)) for each in self.events]
@@ -88,7 +88,7 @@ def adopt(old: Sequence[OldOperation], *, actor: str) -> Imported:
     statuses: Counter[str] = Counter()
     try:
         with seam.commit("import"):
-            # PostgreSQL has too few locks for one to each stream. Unique keys stop a rival instead.
+            # PostgreSQL has too few locks for one per stream. Unique keys stop other writers.
             seam.lock(["import"])
             now, new = seam.now(), _not_yet_here(old)
             for start in range(0, len(new), OPERATIONS_PER_WRITE):
@@ -137,11 +137,12 @@ def _operation(old: OldOperation, now: datetime) -> Operation:
     attempt_count = max(old.attempts, len(old.times_of("dispatched")))
     status = old.status
     if status not in FINAL and (attempt_count or status is not Status.PREPARED):
-        # There, `prepared` is also what follows a send that may have committed.
+        # In the old ledger, `prepared` also follows a send that may have committed.
         status = Status.QUARANTINED if status is Status.QUARANTINED else Status.OUTCOME_UNKNOWN
         attempt_count = max(attempt_count, 1)
     uncertain = status in UNCERTAIN
     errors = [old.error, *(each.data_json.get("error") for each in old.events)]
+    first_unknown_at = min([*old.times_of("outcome_unknown"), old.updated_at])
     return Operation(
         id=old.operation_id,
         contract_name=old.contract_name,
@@ -158,9 +159,7 @@ def _operation(old: OldOperation, now: datetime) -> Operation:
         evidence=canonical.encode(old.evidence_json) if old.evidence_json else None,
         attempt_count=attempt_count,
         flawed=uncertain and any(_FLAW.search(str(error)) for error in errors),
-        uncertain_since=min([*old.times_of("outcome_unknown"), old.updated_at])
-        if uncertain
-        else None,
+        uncertain_since=first_unknown_at if uncertain else None,
     )
 
 
@@ -188,7 +187,7 @@ def _attempts(old: OldOperation, operation: Operation) -> list[Attempt]:
 
 
 def _history(old: OldOperation, operation: Operation, actor: str) -> list[events.Draft]:
-    """The old events are wrapped, so that no reader takes their words for this ledger's."""
+    """Draft the history. Old events are wrapped, so that they cannot pass for this ledger's."""
     stream = events.stream_of(operation.id)
     drafts = [
         events.Draft(
@@ -212,7 +211,5 @@ def _history(old: OldOperation, operation: Operation, actor: str) -> list[events
         "provider_key": operation.provider_key,
         "output": operation.output_value,
     }
-    return [
-        *drafts,
-        events.Draft(stream, LedgerEvent.IMPORTED, operation.updated_at, actor, arrival),
-    ]
+    drafts.append(events.Draft(stream, LedgerEvent.IMPORTED, operation.updated_at, actor, arrival))
+    return drafts

@@ -1,4 +1,4 @@
-"""Evidence that should not exist. It changes no status; it waits for a person."""
+"""Raises and acknowledges incidents: anomalies that change no status but need a person."""
 
 import logging
 from datetime import datetime
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 
 def raise_on(locked: LockedOperation, kind: str, detail: str) -> None:
-    if _is_new(locked.operation.id, kind, detail, locked.now):
+    if _create_once(locked.operation.id, kind, detail, locked.now):
         locked.note(LedgerEvent.INCIDENT_RAISED, kind=kind, detail=detail)
 
 
@@ -29,7 +29,7 @@ def raise_incident(operation_id: str, kind: str, detail: str) -> None:
     with seam.commit("incident"):
         seam.lock([stream])
         now = seam.now()
-        if _is_new(operation_id, kind, detail, now):
+        if _create_once(operation_id, kind, detail, now):
             events.append(stream, LedgerEvent.INCIDENT_RAISED, now, kind=kind, detail=detail)
 
 
@@ -47,18 +47,12 @@ def acknowledge(incident_id: int, *, actor: str, note: str = "") -> Incident:
         incident.acknowledged_at = now = seam.now()
         incident.acknowledged_by, incident.note = actor, note
         incident.save()
-        events.append(
-            stream,
-            LedgerEvent.INCIDENT_ACKNOWLEDGED,
-            now,
-            actor=actor,
-            kind=incident.kind,
-            note=note,
-        )
+        event_type = LedgerEvent.INCIDENT_ACKNOWLEDGED
+        events.append(stream, event_type, now, actor=actor, kind=incident.kind, note=note)
     return incident
 
 
-def _is_new(operation_id: str, kind: str, detail: str, now: datetime) -> bool:
+def _create_once(operation_id: str, kind: str, detail: str, now: datetime) -> bool:
     _, created = Incident.objects.get_or_create(
         operation_id=operation_id, kind=kind, defaults={"detail": detail, "raised_at": now}
     )

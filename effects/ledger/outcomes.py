@@ -1,4 +1,4 @@
-"""What a sender saw. It is kept however late it comes."""
+"""Records the outcome of a send, however late it arrives."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +13,8 @@ from effects.models import Attempt, Operation
 
 
 def record(contract: EffectContract, sends: Sequence[tuple[Claim, Outcome]]) -> list[Operation]:
-    with ledger_transaction(
-        "outcome", dict.fromkeys(claim.operation_id for claim, _ in sends)
-    ) as batch:
+    no_guards = dict.fromkeys(claim.operation_id for claim, _ in sends)
+    with ledger_transaction("outcome", no_guards) as batch:
         for claim, outcome in sends:
             _record(batch[claim.operation_id], contract, claim, outcome)
         return [batch[claim.operation_id].operation for claim, _ in sends]
@@ -26,7 +25,7 @@ def _record(
 ) -> None:
     operation, attempt = locked.operation, locked.attempts[claim.attempt - 1]
     if attempt.outcome != AttemptOutcome.SENDING and not outcome.stopped:
-        return  # The news of a timeout, overtaken by the handler's own.
+        return  # A timeout, reported after the handler's own outcome was recorded.
     attempt.outcome, attempt.error = outcome.kind.value, outcome.error
     if outcome.stopped:
         attempt.stopped_at = locked.now
@@ -38,7 +37,7 @@ def _record(
         return
 
     if outcome.kind is AttemptOutcome.SUCCEEDED and attempt.absent:
-        # It confirms the operation, but a later attempt went out in the belief that it could not.
+        # This confirms the operation, but a later attempt was sent because this one was ruled out.
         _look_for_contradiction(locked, contract, attempt, outcome)
     attempt.absent = outcome.kind in NEVER_LEFT or outcome.kind is AttemptOutcome.REFUSED
     if outcome.kind is AttemptOutcome.SUCCEEDED:
@@ -51,9 +50,9 @@ def _record(
 
 
 def _refusal_is_final(locked: LockedOperation, contract: EffectContract, outcome: Outcome) -> bool:
-    """A refused retry says nothing of an earlier attempt, unless it is the key's own receipt."""
+    """Whether the refusal covers earlier attempts too. Only a receipt for a live key does."""
     if locked.operation.flawed:
-        return False  # A result was seen, which no refusal explains away.
+        return False  # The provider returned a result earlier, and a refusal does not undo that.
     return not locked.in_doubt or (outcome.receipt and locked.key_lives(contract))
 
 
@@ -65,7 +64,7 @@ def _leave_open(
     locked.apply_retry_after(outcome)
     details |= event_data(outcome)
     if operation.lease_token not in (None, claim.token):
-        locked.note(LedgerEvent.LATE_OUTCOME, **details)  # The present holder will weigh it.
+        locked.note(LedgerEvent.LATE_OUTCOME, **details)  # The lease's new holder acts on it.
         return
     operation.error = outcome.error
     status = Status.OUTCOME_UNKNOWN if locked.in_doubt else Status.PREPARED
@@ -73,7 +72,7 @@ def _leave_open(
         locked.note(LedgerEvent.LATE_OUTCOME, **details)
     else:
         locked.move(status, **details)
-    # Twice running, it may be a lease too short to send under, and trying at once would spin.
+    # Withheld twice in a row may mean that the lease is too short, and an instant retry would spin.
     last_two = [attempt.outcome for attempt in locked.attempts[-2:]]
     if outcome.kind is AttemptOutcome.WITHHELD and last_two.count(outcome.kind) < 2:
         locked.release(locked.now)

@@ -1,4 +1,4 @@
-"""Stopping all sends, or those of one contract. Probes and fences go on."""
+"""Pauses and resumes sending, for every contract or for one. Probes and fences go on."""
 
 from django.db.models import Q
 
@@ -14,7 +14,7 @@ STREAM = "ledger"
 
 
 def pause(contract_name: str = Pause.EVERYTHING, *, actor: str, reason: str = "") -> bool:
-    """Returns False if that pause was already in force."""
+    """Pause sending. Returns False if that pause was already in force."""
     check_name(actor, "actor")
     reason = values.checked_remark(reason, "reason")
     _refuse_unknown(contract_name, "Nothing was paused.")
@@ -47,7 +47,7 @@ def resume(contract_name: str = Pause.EVERYTHING, *, actor: str) -> bool:
 
 
 def paused(field: str) -> Q:
-    """A filter for the rows whose `field` names a paused contract. Combine it with `&`."""
+    """Build a filter for the rows whose `field` names a paused contract. Combine it with `&`."""
     names = [each.contract_name for each in pauses_in_force()]
     return Q() if Pause.EVERYTHING in names else Q(**{f"{field}__in": names})
 
@@ -58,7 +58,7 @@ def is_paused(contract_name: str) -> bool:
 
 
 def pauses_in_force() -> list[Pause]:
-    """A pause of everything comes first."""
+    """List the pauses. A pause of everything comes first."""
     return list(Pause.objects.order_by("contract_name"))
 
 
@@ -67,7 +67,7 @@ def registered_names() -> set[str]:
 
 
 def _refuse_unknown(contract_name: str, outcome: str) -> None:
-    """A mistyped name must not look like a pause."""
+    """Raise for an unknown name, so that a typo does not look like a successful pause."""
     if contract_name == Pause.EVERYTHING or contract_name in registered_names():
         return
     check_name(contract_name, "action")

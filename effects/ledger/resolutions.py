@@ -1,8 +1,7 @@
-"""What an operator found, and the conditions under which the ledger takes their word."""
+"""Records an operator's verdict on an operation in doubt, if the evidence allows it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from enum import StrEnum
 
 from effects import canonical, registry
@@ -46,10 +45,10 @@ class Statement:
 
 
 def inquire(operation_id: str, attempts_seen: int | None) -> tuple[Operation, Claim]:
-    """Open an operator's question. It takes no lease, so it can hold up no one."""
+    """Return a claim for an operator's probe. It takes no lease, so it blocks no worker."""
     with ledger_transaction("inquire", {operation_id: None}) as batch:
         locked = batch[operation_id]
-        if refusal := _obstacle(locked, attempts_seen):
+        if refusal := _refusal_by_state(locked, attempts_seen):
             raise refusal
         if not claims.is_held(locked):
             locked.end_lost_lease()
@@ -65,21 +64,21 @@ def resolve(
     statement: Statement | None = None,
     report: Report = Report(),  # noqa: B008 - frozen
 ) -> Operation:
-    """Record what the provider said, then the verdict if the provider's word leaves room for it."""
+    """Record the provider's answers, then the operator's verdict unless they rule it out."""
     with ledger_transaction("resolve", {question.operation_id: question.guard}) as batch:
         locked = batch[question.operation_id]
-        refusal = _obstacle(locked, question.attempt)
+        refusal = _refusal_by_state(locked, question.attempt)
         was_flawed = locked.operation.flawed
         if contract:
             for claim, answer in findings:
                 answers.note(locked, contract, claim, answer, stale=bool(refusal), actor=actor)
-                _heed_receipt(locked, contract, claim, answer, actor, verdict, current=not refusal)
-        refusal = refusal or _news(locked, was_flawed)
+                _apply_answer(locked, contract, claim, answer, actor, verdict, current=not refusal)
+        refusal = refusal or _refusal_by_new_answer(locked, was_flawed)
         if statement and not refusal:
-            refusal = _apply(locked, question, contract, findings, verdict, statement, report)
+            refusal = _settle(locked, question, contract, findings, verdict, statement, report)
         elif not (refusal or locked.operation.lease_token):
             locked.note(LedgerEvent.CHECK_REQUESTED, actor=actor)
-            _hand_to_the_worker(locked)
+            locked.make_due()
         wakeups.notify(wakeups.WORK)
     # Raised after the commit, so that what the provider answered is kept.
     if refusal and statement:
@@ -87,7 +86,7 @@ def resolve(
     return locked.operation
 
 
-def _obstacle(locked: LockedOperation, attempts_seen: int | None) -> Refused | None:
+def _refusal_by_state(locked: LockedOperation, attempts_seen: int | None) -> Refused | None:
     operation = locked.operation
     if operation.final:
         by = operation.evidence_value.get("actor") if operation.reason == "operator" else None
@@ -101,7 +100,7 @@ def _obstacle(locked: LockedOperation, attempts_seen: int | None) -> Refused | N
     return None
 
 
-def _heed_receipt(
+def _apply_answer(
     locked: LockedOperation,
     contract: EffectContract,
     claim: Claim,
@@ -122,14 +121,14 @@ def _heed_receipt(
         operation.reason, operation.evidence = Row.POSTCONDITION_FAILED.value, answer.evidence
         claims.quarantine(locked, operation.reason, answer.error)
     elif operation.flawed:
-        return  # A result was seen, which only an operator can explain away.
+        return  # The provider returned a result earlier, so only an operator may reject it.
     elif current and verdict is not Verdict.REJECT and _is_receipt(locked, contract, answer):
         locked.rule_out_attempts()
         locked.end(Status.REJECTED, answer, actor=actor, by=claim.kind.value)
 
 
-def _news(locked: LockedOperation, was_flawed: bool) -> Refused | None:
-    """What the provider has just said that the operator cannot have known."""
+def _refusal_by_new_answer(locked: LockedOperation, was_flawed: bool) -> Refused | None:
+    """Refuse the verdict if the provider has just said something that the operator has not seen."""
     operation = locked.operation
     if operation.final:
         outcome = "applied" if operation.status == Status.CONFIRMED else "not applied"
@@ -151,7 +150,7 @@ def _is_receipt(locked: LockedOperation, contract: EffectContract | None, answer
     return answer.status is ProbeStatus.REFUSED and bool(contract and locked.key_lives(contract))
 
 
-def _apply(
+def _settle(
     locked: LockedOperation,
     question: Claim,
     contract: EffectContract | None,
@@ -168,7 +167,7 @@ def _apply(
     if not any(_is_receipt(locked, contract, answer) for _, answer in findings):
         if any(answer.status is ProbeStatus.PENDING for _, answer in findings):
             return Refused("pending", "The provider says that it is still working on it.")
-        # One that has stopped only since the question was opened may have sent in between.
+        # A sender that stopped only after the probe began may have sent after its answer.
         stopped = locked.senders_have_stopped and question.senders_had_stopped
         if not (stopped or statement.sender_stopped):
             return Refused(
@@ -178,7 +177,7 @@ def _apply(
             )
     if verdict is Verdict.RETRY:
         return _authorise_retry(locked, contract, statement)
-    _take_the_operators_word(locked, statement)
+    _rule_out_by_statement(locked, statement)
     report = replace(report, error=statement.reason)
     locked.end(Status.REJECTED, report, actor=statement.actor, by="operator")
     return None
@@ -192,16 +191,15 @@ def _authorise_retry(
         return Refused(
             "flawed", "A result or its stored bytes failed a check, so it is never sent again."
         )
-    # A script's guard is not to be had here. It has its say in the claim, as before every send.
+    # A script's guard is not registered in this process. It still runs when the send is claimed.
     guarded_elsewhere = contract is None and operation.guard not in registry.guards
     if not guarded_elsewhere and (why := claims.guard_refusal(locked)):
         return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
-    _take_the_operators_word(locked, statement)
+    _rule_out_by_statement(locked, statement)
     operation.attempts_forgiven, operation.waits = operation.attempt_count, 0
     operation.reason = operation.error = None
-    # Should no worker have its contract, this brings it back to the desk.
-    settle_within_seconds = (contract or EffectContract).settle_within_seconds
-    operation.settle_by = locked.now + timedelta(seconds=settle_within_seconds)
+    # If no worker has its contract, the deadline brings it back to the desk.
+    locked.restart_settle_deadline(contract)
     locked.note(
         LedgerEvent.RETRY_AUTHORISED,
         actor=statement.actor,
@@ -210,17 +208,11 @@ def _authorise_retry(
         sender_stopped=statement.sender_stopped,
     )
     locked.move(Status.PREPARED, actor=statement.actor)
-    _hand_to_the_worker(locked)
+    locked.make_due()
     return None
 
 
-def _hand_to_the_worker(locked: LockedOperation) -> None:
-    # An imported operation is nobody's work until a caller brings its arguments.
-    locked.release(None if locked.operation.arguments is None else locked.now)
-
-
-def _take_the_operators_word(locked: LockedOperation, statement: Statement) -> None:
+def _rule_out_by_statement(locked: LockedOperation, statement: Statement) -> None:
     locked.rule_out_attempts()
     if statement.sender_stopped:
-        for attempt in locked.attempts:
-            attempt.stopped_at = attempt.stopped_at or locked.now
+        locked.mark_senders_stopped()

@@ -1,4 +1,4 @@
-"""Record a restore from a backup. What the backup lacks may have been sent, so it is in doubt."""
+"""Records a restore from a backup. What the backup lacks may have been sent, so it is in doubt."""
 
 import json
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from effects.events import LedgerEvent
 from effects.ledger import pauses
 from effects.ledger.transaction import LockedOperation, ledger_transaction
 from effects.ledger.values import Request
-from effects.models import Attempt, Operation, Pause
+from effects.models import Operation, Pause
 
 # No process lock has this name, so only an operator can say that this sender has stopped.
 SENDER = "a process from before the restore"
-# A stream of their own, so that finding none is one step in an index.
+# Restores have their own stream, so that finding there were none is one index lookup.
 STREAM = "restores"
 
 
@@ -62,22 +62,11 @@ def record_restore(gap: Gap, *, doubt_seconds: int, actor: str) -> int:
 def put_in_doubt(locked: LockedOperation, gap: Gap, contract: EffectContract | None) -> None:
     operation = locked.operation
     if not locked.in_doubt:
-        settle_within_seconds = (contract or EffectContract).settle_within_seconds
-        operation.settle_by = locked.now + timedelta(seconds=settle_within_seconds)
-    operation.attempt_count += 1
+        locked.restart_settle_deadline(contract)
     operation.waits = 0
-    locked.attempts.append(
-        Attempt(
-            operation_id=operation.id,
-            number=operation.attempt_count,
-            sender=SENDER,
-            started_at=gap.since,
-            outcome=AttemptOutcome.UNKNOWN.value,
-        )
-    )
+    locked.add_attempt(SENDER, gap.since, AttemptOutcome.UNKNOWN)
     if gap.senders_stopped:
-        for attempt in locked.attempts:
-            attempt.stopped_at = attempt.stopped_at or locked.now
+        locked.mark_senders_stopped()
     locked.note(
         LedgerEvent.MAY_HAVE_BEEN_SENT,
         attempt=operation.attempt_count,
@@ -88,16 +77,15 @@ def put_in_doubt(locked: LockedOperation, gap: Gap, contract: EffectContract | N
     if operation.status == Status.PREPARED:
         operation.reason = "restored"
         locked.move(Status.OUTCOME_UNKNOWN, reason=operation.reason)
-    # An imported operation is nobody's work until a caller brings its arguments.
-    locked.release(None if operation.arguments is None else locked.now)
+    locked.make_due()
 
 
 def put_new_in_doubt(operations: Sequence[LockedOperation], requests: Sequence[Request]) -> None:
-    """For a while after a restore, what looks new may be a repeat of something forgotten."""
+    """Put new operations in doubt for a while after a restore: each may repeat a lost one."""
     new = [
         (locked, request)
         for locked, request in zip(operations, requests, strict=True)
-        # A local effect was taken back by the restore, along with its record.
+        # A local effect was rolled back by the restore, along with its record.
         if locked.is_new and not request.contract.local
     ]
     periods = _periods() if new else []
@@ -118,7 +106,7 @@ def _gaps(periods: Sequence[tuple[Gap, datetime | None]], asked_at: datetime) ->
 
 
 def _periods() -> list[tuple[Gap, datetime | None]]:
-    """Each restore, and the end of its doubt. That is counted from the end of its pause."""
+    """List each restore with the end of its period of doubt, counted from the end of its pause."""
     periods = []
     for (body,) in sql.query("SELECT body FROM effects_event WHERE stream = %s", [STREAM]):
         data = json.loads(body)["data"]

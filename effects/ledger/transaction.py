@@ -1,4 +1,4 @@
-"""Operations opened for one commit: locked, changed in memory, then written with their events."""
+"""The ledger's transaction: lock operations, change them in memory, write them and their events."""
 
 import json
 import secrets
@@ -71,7 +71,7 @@ class LockedOperation:
         operation = self.operation
         operation.lease_token = secrets.token_hex(16)
         operation.lease_holder = seam.world.process()
-        # If this process dies, the end of the lease is when a worker comes to look.
+        # If this process dies, a worker picks the operation up when the lease ends.
         operation.due_at = operation.lease_until = self.now + timedelta(seconds=lease_seconds)
         return self.claim(kind, operation.lease_token)
 
@@ -93,6 +93,14 @@ class LockedOperation:
         operation.lease_token = operation.lease_holder = operation.lease_until = None
         operation.due_at = due_at
 
+    def make_due(self) -> None:
+        """Hand it to the worker now, unless it was imported and still lacks its arguments."""
+        self.release(None if self.operation.arguments is None else self.now)
+
+    def restart_settle_deadline(self, contract: EffectContract | None) -> None:
+        seconds = (contract or EffectContract).settle_within_seconds
+        self.operation.settle_by = self.now + timedelta(seconds=seconds)
+
     def end_lost_lease(self) -> None:
         """Record that earlier holders of the lease are gone. Their sends stay in doubt."""
         operation = self.operation
@@ -111,7 +119,7 @@ class LockedOperation:
                 self.note(LedgerEvent.SENDER_DEAD, attempt=attempt.number)
 
     def postpone(self) -> None:
-        """Come back after the back-off: at the deadline if that is sooner, never too early."""
+        """Retry after the back-off, or at the deadline if sooner, but not before Retry-After."""
         operation = self.operation
         due_at = self.now + recovery.wait(operation.waits, quarantined=self.quarantined)
         if operation.settle_by and self.now < operation.settle_by:
@@ -133,6 +141,21 @@ class LockedOperation:
         self.release(None)
         self.move(status, actor=actor, **event_data(report), **data)
 
+    def add_attempt(self, sender: str, started_at: datetime, outcome: AttemptOutcome) -> None:
+        self.operation.attempt_count += 1
+        attempt = Attempt(
+            operation_id=self.operation.id,
+            number=self.operation.attempt_count,
+            sender=sender,
+            started_at=started_at,
+            outcome=outcome.value,
+        )
+        self.attempts.append(attempt)
+
+    def mark_senders_stopped(self) -> None:
+        for attempt in self.attempts:
+            attempt.stopped_at = attempt.stopped_at or self.now
+
     def rule_out_attempts(self) -> None:
         for attempt in self.attempts:
             attempt.absent = True
@@ -146,7 +169,6 @@ def past_attempts(attempts: Iterable[Attempt]) -> tuple[recovery.PastAttempt, ..
 
 
 def event_data(report: Report) -> dict[str, Any]:
-    """A report as event data."""
     return {
         "output": report.output and json.loads(report.output),
         "evidence": report.evidence and json.loads(report.evidence),
@@ -239,7 +261,7 @@ class Transaction:
 
 @contextmanager
 def ledger_transaction(name: str, guards: Mapping[str, str | None]) -> Iterator[Transaction]:
-    """One commit over the given operations, each with its guard if the commit may claim a send."""
+    """Lock the operations for one commit. `guards` names each one's guard if it may be sent."""
     with seam.commit(name):
         for operation_id, guard_name in guards.items():
             if guard := registry.guards.get(guard_name or ""):

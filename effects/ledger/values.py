@@ -1,4 +1,4 @@
-"""What passes between the ledger and the code that calls providers."""
+"""The values passed between the ledger and the code that calls providers."""
 
 import json
 from collections.abc import Mapping
@@ -8,13 +8,7 @@ from enum import StrEnum
 from typing import Any
 
 from effects import canonical, redaction
-from effects.contracts import (
-    Arguments,
-    AttemptOutcome,
-    EffectContract,
-    ProbeStatus,
-    check_name,
-)
+from effects.contracts import Arguments, AttemptOutcome, EffectContract, ProbeStatus, check_name
 from effects.errors import InvalidInput, OperationConflictError, UsageError
 from effects.models import Operation
 
@@ -23,13 +17,13 @@ MAX_REMARK_CHARACTERS = redaction.MAX_ERROR_CHARACTERS
 
 @dataclass(frozen=True)
 class Request:
-    """Everything that makes an operation the one it is."""
+    """A request for an effect. The same ID with another contract, key or arguments conflicts."""
 
     operation_id: str
     contract: EffectContract
     arguments: str  # Canonical text.
     provider_key: str | None
-    asked_at: datetime | None = None  # Where that was earlier than it is recorded.
+    asked_at: datetime | None = None  # When it was first made, if before it is recorded.
 
     @classmethod
     def of(cls, contract: EffectContract, arguments: Arguments) -> "Request":
@@ -84,8 +78,8 @@ class Claim:
 
     kind: CallKind
     operation_id: str
-    attempt: int  # The attempt to send, or the last one that the question is about.
-    token: str | None  # None for an operator's question, which holds no lease.
+    attempt: int  # The attempt to send, or the latest one that a probe or fence asks about.
+    token: str | None  # None for an operator's probe or fence, which holds no lease.
     guard: str | None
     stored_arguments: str
     provider_key: str | None
@@ -93,13 +87,13 @@ class Claim:
 
     @property
     def arguments(self) -> Any:
-        """A fresh copy from the stored bytes, so that no call can change what the next sees."""
+        """Parse a fresh copy, so that no call can change what the next one sees."""
         return json.loads(self.stored_arguments)
 
 
 @dataclass(frozen=True)
 class Step:
-    """An operation as a commit left it, and the call that this process now owes, if any."""
+    """An operation as a commit left it, and the call that this process must now make, if any."""
 
     operation: Operation
     claim: Claim | None = None
@@ -134,7 +128,7 @@ class Answer(Report):
 
 
 def checked_remark(text: object, name: str) -> str:
-    """The text as it will be kept. History cannot be edited, so a pasted credential is masked."""
+    """Validate a person's remark. History cannot be edited, so mask any pasted credential."""
     if not isinstance(text, str):
         raise InvalidInput("must be text", name)
     text = text.replace("\r\n", "\n").strip()

@@ -18,8 +18,8 @@ from effects.text import visible
 
 Need = Literal["nothing", "reads", "writes"]
 
-#: Apps add functions that raise if this shell lacks something that a probe needs. A command that
-#: settles on the provider's answer would take an unmade probe for one that found nothing.
+#: Apps add functions that raise if this shell lacks something that a probe needs. Otherwise a
+#: command would mistake a probe that could not be made for one that found nothing.
 before_probing: list[Callable[[], None]] = []
 
 
@@ -112,7 +112,7 @@ class Command(BaseCommand):
 
 
 def can_do_without_actions(argv: Sequence[str]) -> bool:
-    """Whether this is the command line of a command, or subcommand, that has said so.
+    """Whether `argv` names a command or subcommand that sets `needs_actions` to False.
 
     For an app that is still loading, before Django has chosen a command. The arguments are not
     parsed, so that a wrong one is reported by the command itself.
@@ -164,7 +164,7 @@ def _width(text: str) -> int:
 
 
 def terminal_user() -> str:
-    """The operating system's user, whom events name as the author of a command's changes."""
+    """Return the operating system's user, whom events name as the author of a command's changes."""
     try:
         return visible(getpass.getuser())
     except (KeyError, OSError):  # A container may run as a user who has no name.

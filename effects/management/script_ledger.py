@@ -1,4 +1,4 @@
-"""A plain script's ledger has the tables of `effects` and no others. Commands leave it so."""
+"""Detects a plain script's ledger, which has only the `effects` tables. Commands add no others."""
 
 from pathlib import Path
 

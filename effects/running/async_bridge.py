@@ -1,4 +1,4 @@
-"""Between the ledger, which blocks, and callers and handlers that run on an event loop."""
+"""Bridges the ledger, which blocks, to callers and handlers that run on an event loop."""
 
 import asyncio
 import inspect
@@ -41,7 +41,7 @@ def call(function: Any, *args: object, **kwargs: object) -> Any:
 
 
 def blocking(work: Callable[[], T]) -> T:
-    """Django refuses the database to a thread that runs an event loop, as a notebook's does."""
+    """Run `work`, in a new thread if this one has an event loop: Django refuses it the database."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:
@@ -53,22 +53,22 @@ def blocking(work: Callable[[], T]) -> T:
 
 def in_a_thread(work: Callable[[], T]) -> T:
     with ThreadPoolExecutor(1) as pool:
-        return pool.submit(copy_context().run, _for_loop, None, work).result()
+        return pool.submit(copy_context().run, _thread_main, None, work).result()
 
 
 async def off_the_loop(work: Callable[[], T]) -> T:
-    """Run `work` beside the running loop. Cancelling stops the wait, not the work."""
+    """Run `work` in a thread and await it. Cancelling stops the wait, not the work."""
     loop = asyncio.get_running_loop()
     # A thread of its own: in the loop's shared pool, waiting calls could starve a handler
     # that needs the pool itself.
     pool = ThreadPoolExecutor(1)
     try:
-        return await loop.run_in_executor(pool, copy_context().run, _for_loop, loop, work)
+        return await loop.run_in_executor(pool, copy_context().run, _thread_main, loop, work)
     finally:
         pool.shutdown(wait=False)
 
 
-def _for_loop(loop: asyncio.AbstractEventLoop | None, work: Callable[[], T]) -> T:
+def _thread_main(loop: asyncio.AbstractEventLoop | None, work: Callable[[], T]) -> T:
     callers_loop.set(loop)
     try:
         return work()

@@ -1,4 +1,4 @@
-"""One call of the executor: replay what is final, share commits, make one recovery pass."""
+"""Runs one call of the executor: replays final operations, sends the rest, recovers each once."""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +20,7 @@ ITEMS_PER_COMMIT = 100
 
 def run(dispatcher: Dispatcher, items: Sequence[Arguments]) -> list[EffectResult]:
     calls.refuse_open_transaction()
-    # No request cycle does this for a script, which would never get over a database restart.
+    # Django does this between requests. A script has none, and must survive a database restart.
     if connection.errors_occurred and not connection.is_usable():
         connection.close()
     registration = dispatcher.registration
@@ -44,8 +44,8 @@ def run(dispatcher: Dispatcher, items: Sequence[Arguments]) -> list[EffectResult
         for chunk in _chunks(new):
             results |= _run_together(dispatcher, chunk)
     elif len(new) > 1 and not contract.local:
-        # Without a key, a claim that a crash left unsent would be in doubt, and a guard's word
-        # would be old by the send. So these are only recorded now, and claimed in their turn.
+        # Without a key, a claim that a crash left unsent would be in doubt, and a guard's answer
+        # would be stale by the send. So these are only recorded now, and claimed one by one.
         for chunk in _chunks(new):
             prepared_now.update(claims.prepare(registration, chunk))
     for request in distinct.values():

@@ -1,4 +1,4 @@
-"""Calling the user's handler, probe or fence, and reading what comes back. Unknown by default."""
+"""Calls the user's handler, probe or fence, and classifies the result. The default is unknown."""
 
 import contextvars
 import json
@@ -21,7 +21,7 @@ from effects.running import async_bridge
 T = TypeVar("T")
 
 MAX_RESULT_CHARACTERS = 4 * 1024 * 1024
-# A provider that asks for more than a day's silence is more likely wrong than patient.
+# A Retry-After of more than a day is probably the provider's mistake.
 MAX_RETRY_AFTER_SECONDS = 86_400
 
 
@@ -38,7 +38,7 @@ def refuse_open_transaction() -> None:
         )
 
 
-def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], None]) -> Outcome:
+def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], object]) -> Outcome:
     """Run the handler. If it outlives its deadline, `on_late` gets its outcome when it ends."""
     seconds = registration.handler_timeout_seconds
     outcome = _within(seconds, lambda: _send(registration, claim), on_late)
@@ -81,7 +81,7 @@ def _send(registration: Registration, claim: Claim) -> Outcome:
     try:
         return _succeeded(registration.contract, claim, output)
     except ResultError as error:
-        return Outcome(AttemptOutcome.FLAWED, error=str(error), evidence=_seen(output))
+        return Outcome(AttemptOutcome.FLAWED, error=str(error), evidence=_as_evidence(output))
 
 
 def _succeeded(contract: EffectContract, claim: Claim, output: object) -> Outcome:
@@ -128,7 +128,7 @@ def _ask(contract: EffectContract, claim: Claim) -> Answer:
     try:
         return replace(answer, output=_checked_result(contract, claim, result.output))
     except ResultError as error:
-        seen = _seen(result.output) or answer.evidence
+        seen = _as_evidence(result.output) or answer.evidence
         return replace(answer, postcondition_holds=False, error=str(error), evidence=seen)
 
 
@@ -157,7 +157,7 @@ def _stored(value: object, name: str) -> str:
 
 
 def _evidence(evidence: object) -> str | None:
-    """Evidence only explains an answer, so what cannot be stored does not spoil the answer."""
+    """Encode evidence. It only explains an answer, so a failure to store it is not an error."""
     if not evidence:
         return None
     try:
@@ -167,7 +167,7 @@ def _evidence(evidence: object) -> str | None:
         return canonical.encode({"not_stored": redaction.clean(str(error))})
 
 
-def _seen(output: object) -> str | None:
+def _as_evidence(output: object) -> str | None:
     return _evidence({"result": output})
 
 
@@ -184,8 +184,10 @@ def _retry_after(error: Exception) -> float | None:
     return None if math.isnan(seconds) or seconds <= 0 else min(seconds, MAX_RETRY_AFTER_SECONDS)
 
 
-def _within(seconds: float | None, work: Callable[[], T], on_late: Callable[[T], None]) -> T | None:
-    """The work's result, or None at the deadline. A deadline does not stop the work."""
+def _within(
+    seconds: float | None, work: Callable[[], T], on_late: Callable[[T], object]
+) -> T | None:
+    """Return the work's result, or None at the deadline. A deadline does not stop the work."""
     if seconds is None:
         return work()
     # Whichever side takes this lock first decides who reports the result.

@@ -1,4 +1,4 @@
-"""The rhythm of an effect: a commit that claims, a call with no transaction open, a commit."""
+"""Sends an effect: commit a claim, call the provider outside any transaction, commit the result."""
 
 import time
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from effects.running import calls, group_commit, leases
 T = TypeVar("T")
 R = TypeVar("R")
 
-# An outcome exists only in this process until it is committed, so it is worth outwaiting a
+# An outcome exists only in this process until it is committed, so it is worth waiting out a
 # database restart. After that the lease runs out and recovery takes over.
 RECORD_WAITS_SECONDS = (0.1, 0.5, 1, 2, 4, 8)
 
@@ -53,7 +53,7 @@ class Dispatcher:
         elif operation.guard or self.registration.guard:
             [step] = claim([operation])  # A guard has locks of its own, and may be slow.
         else:
-            [step] = self._shared("claim", claim, [operation])
+            [step] = self._in_group("claim", claim, [operation])
         return self.finish(step)
 
     def finish(self, step: Step) -> Operation:
@@ -86,27 +86,23 @@ class Dispatcher:
 
     def _send(self, claim: Claim) -> Outcome:
         try:
-            if claim.guard:  # It was claimed alone, so no other thread is in step with it.
+            if claim.guard:  # It was claimed alone, so no other thread is ready to share the query.
                 [allowed] = claims.may_still_send([claim])
             else:
-                [allowed] = self._shared("last look", claims.may_still_send, [claim])
+                [allowed] = self._in_group("last look", claims.may_still_send, [claim])
         except databases.OUTAGES:
             allowed = False
         if not allowed:
             return WITHHELD
-
-        def record_late(outcome: Outcome) -> None:
-            self._record([(claim, outcome)])
-
         # A crash from here to the next commit leaves `dispatched`, which recovery reads as unknown.
-        return calls.send(self.registration, claim, record_late)
+        return calls.send(self.registration, claim, lambda late: self._record([(claim, late)]))
 
     def _record(self, sends: Sequence[tuple[Claim, Outcome]]) -> list[Operation]:
         record = partial(outcomes.record, self.registration.contract)
         waits = iter(RECORD_WAITS_SECONDS)
         while True:
             try:
-                operations = self._shared("outcome", record, sends)
+                operations = self._in_group("outcome", record, sends)
             except databases.OUTAGES:
                 if (seconds := next(waits, None)) is None:
                     raise
@@ -116,7 +112,7 @@ class Dispatcher:
                 liveness.unfinished.difference_update(c.token for c, o in sends if o.stopped)
                 return operations
 
-    def _shared(self, name: str, work: group_commit.Work[T, R], items: Sequence[T]) -> list[R]:
+    def _in_group(self, name: str, work: group_commit.Work[T, R], items: Sequence[T]) -> list[R]:
         return group_commit.run((name, id(self.registration)), work, items)
 
     def _run_locally(self, step: Step) -> Step:

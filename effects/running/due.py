@@ -1,4 +1,4 @@
-"""Finding the work that is due. Nothing here claims; a job does that when its turn comes."""
+"""Finds the work that is due. Nothing here claims it; each job does that when it runs."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Search:
     now: datetime
     lease_seconds: float
     limit: int  # For each lane.
-    skip: Collection[str] = ()  # The keys of jobs that are in hand, or have just failed.
+    skip: Collection[str] = ()  # The keys of jobs that are queued, running or have just failed.
 
 
 Finder = Callable[[Search], Iterable[Job]]
@@ -41,9 +41,9 @@ def jobs(search: Search, among: Iterable[Finder] | None = None) -> Iterator[Job]
 
 
 def due_operations(now: datetime) -> QuerySet[Operation]:
-    """The operations that a worker should look at now, leaving out what a pause holds back."""
+    """Select the operations that are due now, except the sends that a pause holds back."""
     held_back = Q(status=EffectStatus.PREPARED) & pauses.paused("contract_name")
-    # An imported operation has nothing to send or probe with until a caller brings it.
+    # An imported operation has nothing to send or probe with until a caller supplies arguments.
     return Operation.objects.filter(due_at__lte=now, arguments__isnull=False).exclude(held_back)
 
 
@@ -58,7 +58,7 @@ def operations(search: Search) -> Iterator[Job]:
 
 
 def orphans(search: Search) -> Iterator[Job]:
-    """Operations whose lease is live but whose holder is proved dead."""
+    """Find the operations whose lease is live but whose holder is proved dead."""
     leased = Operation.objects.filter(due_at__gt=search.now, lease_holder__isnull=False)
     holders = leased.values_list("lease_holder", flat=True).distinct()
     if dead := [holder for holder in holders if holder and seam.world.is_dead(holder)]:

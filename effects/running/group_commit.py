@@ -1,4 +1,4 @@
-"""Lets threads that need the same commit or query at about the same moment make it as one.
+"""Group commit: threads that need the same commit or query at about the same time share one.
 
 Each thread still claims only what it is about to send, and sends it itself. Sharing decides
 nothing: if the shared work fails, each thread does its own.
@@ -38,7 +38,7 @@ class _Batch(Generic[T, R]):
     def run(self) -> None:
         try:
             if len(self.items) > 1:
-                with seam.impatient(LOCK_WAIT_SECONDS), log_context.about(None):
+                with seam.lock_timeout(LOCK_WAIT_SECONDS), log_context.about(None):
                     self.results = self.work(self.items)
         except Exception as error:
             logger.info("Shared work failed, so each does its own: %s", redaction.describe(error))
@@ -67,28 +67,28 @@ class ThreadGroup:
             _thread_group.reset(token)
 
     def run(self, kind: Hashable, work: Work[T, R], item: T) -> R:
-        """The last of the crew to come does the work, or else the first to tire of waiting."""
+        """Join a batch. The last thread to join runs it; after LINGER_SECONDS any waiter does."""
         with self._lock:
-            group: _Batch[T, R] = self._forming.setdefault(kind, _Batch(work))
-            place = len(group.items)
-            group.items.append(item)
-            others_may_come = len(group.items) < self._at_work
+            batch: _Batch[T, R] = self._forming.setdefault(kind, _Batch(work))
+            place = len(batch.items)
+            batch.items.append(item)
+            others_may_come = len(batch.items) < self._at_work
         if others_may_come:
-            group.ended.wait(LINGER_SECONDS)
+            batch.ended.wait(LINGER_SECONDS)
         with self._lock:
-            if leads := self._forming.get(kind) is group:
+            if leads := self._forming.get(kind) is batch:
                 del self._forming[kind]
         if leads:
-            group.run()
-        group.ended.wait()
-        return work([item])[0] if group.results is None else group.results[place]
+            batch.run()
+        batch.ended.wait()
+        return work([item])[0] if batch.results is None else batch.results[place]
 
 
 _thread_group: ContextVar[ThreadGroup | None] = ContextVar("thread_group", default=None)
 
 
 def run(kind: Hashable, work: Work[T, R], items: Sequence[T]) -> list[R]:
-    """`work(items)`. In a crew, a single item may go with others of the same `kind`."""
+    """Return `work(items)`. In a ThreadGroup, a single item may be batched with its `kind`."""
     if len(items) == 1 and (group := _thread_group.get()):
         return [group.run(kind, work, items[0])]
     return work(items)

@@ -1,4 +1,4 @@
-"""Whether a worker is running, on any host.
+"""Worker heartbeats, which show whether a worker is running on any host.
 
 This is for people and monitors. No decision of the ledger reads it, and it leaves no history.
 """
@@ -22,13 +22,13 @@ logger = logging.getLogger(__name__)
 
 
 def live_workers(now: datetime) -> list[str]:
-    """Those heard from lately. One that was killed on this host is missed at once."""
+    """List the workers with a recent heartbeat, except any proved dead on this host."""
     heard = Heartbeat.objects.filter(at__gt=now - SILENCE).values_list("worker", flat=True)
     return [worker for worker in heard if not seam.world.is_dead(worker)]
 
 
 class Writer:
-    """The worker's loop beats it. A thread of its own would go on while the loop was stuck."""
+    """Writes heartbeats from the worker's loop. A separate thread would hide a stuck loop."""
 
     def __init__(self) -> None:
         self._next_at: float | None = None
@@ -53,5 +53,5 @@ class Writer:
 
     def stop(self) -> None:
         if self._next_at is not None:
-            with suppress(Error):  # Then its silence says the same, a little later.
+            with suppress(Error):  # If this fails, the heartbeat soon goes stale anyway.
                 Heartbeat.objects.filter(worker=seam.world.process()).delete()

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class _Hold:
+class _Renewal:
     claims: Sequence[Claim]
     lease_seconds: float
     renew_at: float = 0
@@ -34,60 +34,60 @@ class _Hold:
         self.renew_at = time.monotonic() + self.lease_seconds / RENEWALS_PER_LEASE
 
 
-class _Keeper:
+class _Renewer:
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
         self.changed = threading.Condition()
-        self.holds: set[_Hold] = set()
+        self.renewals: set[_Renewal] = set()
         self.wake_at = 0.0
         self.thread: threading.Thread | None = None
 
-    def add(self, hold: _Hold) -> None:
-        hold.schedule()
+    def add(self, renewal: _Renewal) -> None:
+        renewal.schedule()
         with self.changed:
-            self.holds.add(hold)
+            self.renewals.add(renewal)
             if self.thread is None:
                 self.thread = threading.Thread(target=self.run, name="leases", daemon=True)
                 self.thread.start()
-            elif hold.renew_at < self.wake_at:
+            elif renewal.renew_at < self.wake_at:
                 self.changed.notify()
 
-    def remove(self, hold: _Hold) -> None:
+    def remove(self, renewal: _Renewal) -> None:
         with self.changed:
-            self.holds.discard(hold)
+            self.renewals.discard(renewal)
 
     def run(self) -> None:
         while True:
-            for hold in self.wait_for_due():
-                hold.schedule()
+            for renewal in self.wait_for_due():
+                renewal.schedule()
                 try:
-                    with seam.impatient(hold.lease_seconds * LOCK_WAIT_SHARE):
-                        claims.renew(hold.claims, hold.lease_seconds)
+                    with seam.lock_timeout(renewal.lease_seconds * LOCK_WAIT_SHARE):
+                        claims.renew(renewal.claims, renewal.lease_seconds)
                 except Exception as error:  # Every lease of the process depends on this thread.
                     logger.warning("A lease was not renewed: %s", redaction.describe(error))
                 finally:
                     connections.close_all()
 
-    def wait_for_due(self) -> list[_Hold]:
+    def wait_for_due(self) -> list[_Renewal]:
         with self.changed:
             now = time.monotonic()
-            self.wake_at = min([now + IDLE_SECONDS, *(hold.renew_at for hold in self.holds)])
+            self.wake_at = min([now + IDLE_SECONDS, *(each.renew_at for each in self.renewals)])
             self.changed.wait(self.wake_at - now)
-            return [hold for hold in self.holds if hold.renew_at <= time.monotonic()]
+            return [renewal for renewal in self.renewals if renewal.renew_at <= time.monotonic()]
 
 
-_keeper = _Keeper()
-os.register_at_fork(after_in_child=_keeper.reset)
+_renewer = _Renewer()
+os.register_at_fork(after_in_child=_renewer.reset)
 
 
 @contextmanager
 def renewing(held: Sequence[Claim], lease_seconds: float) -> Iterator[None]:
-    hold = _Hold(held, lease_seconds)
+    renewal = _Renewal(held, lease_seconds)
     if seam.world.renews_leases:
-        _keeper.add(hold)
+        _renewer.add(renewal)
     try:
         yield
     finally:
-        _keeper.remove(hold)
+        _renewer.remove(renewal)

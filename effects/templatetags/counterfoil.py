@@ -46,7 +46,7 @@ _NOTHING = "\N{EM DASH}"
 
 @register.filter
 def untrusted(value: object) -> SafeString:
-    """One line that somebody else wrote. It cannot hide characters or reorder its neighbours."""
+    """Render one line of untrusted text, so it cannot hide characters or reorder its neighbours."""
     return format_html('<bdi class="untrusted">{}</bdi>', _marked(value, multiline=False))
 
 
@@ -57,12 +57,12 @@ def untrusted_lines(value: object) -> SafeString:
 
 @register.filter
 def visible(value: object) -> str:
-    """Untrusted text for a title, an option or an attribute, where markup cannot go."""
+    """Escape untrusted text for a title, an option or an attribute, where markup cannot go."""
     return text.visible(str(value))
 
 
 def _marked(value: object, *, multiline: bool) -> SafeString:
-    # The mark tells an escape from the same six characters typed out.
+    # The <mark> distinguishes an escape from the same six characters typed out.
     return mark_safe(
         "".join(
             f'<mark class="escape" dir="ltr" title="A hidden character">{piece}</mark>'
@@ -83,7 +83,7 @@ def money(amount_minor: int | str | None, currency: str) -> str:
 
 @register.filter
 def when(moment: datetime | None, precision: str = "minutes") -> str:
-    """A moment in UTC, which the script rewrites in the reader's zone. Also `when:"seconds"`."""
+    """Render a time in UTC, which JavaScript rewrites in the reader's zone. Takes "seconds" too."""
     if not moment:
         return _NOTHING
     return _time(moment, format_html('data-local="{}"', precision), _in_utc(moment, precision))
@@ -130,7 +130,7 @@ def duration(seconds: float | str | None) -> str:
 
 
 def _duration(seconds: int) -> str:
-    """The two largest units, rounded down. counterfoil.js writes the same."""
+    """Write the two largest units, rounded down. counterfoil.js writes the same."""
     minutes, seconds = divmod(seconds, 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
@@ -148,12 +148,8 @@ def tone(status: str) -> str:
 
 @register.simple_tag
 def status_badge(status: str) -> SafeString:
-    return format_html(
-        '<span class="badge {}" data-status="{}">{}</span>',
-        tone(status),
-        status,
-        status.replace("_", " ").capitalize(),
-    )
+    markup = '<span class="badge {}" data-status="{}">{}</span>'
+    return format_html(markup, tone(status), status, status.replace("_", " ").capitalize())
 
 
 @register.inclusion_tag("effects/_field.html")
@@ -168,7 +164,7 @@ def form_fields(form: BaseForm) -> dict[str, Any]:
 
 @register.inclusion_tag("effects/_paging.html", takes_context=True)
 def paging(context: Context, page: "Page[Any]", parameter: str = "page") -> dict[str, Any]:
-    """Links to the neighbouring pages, which keep the rest of the query string."""
+    """Render links to the neighbouring pages, keeping the rest of the query string."""
     query = context.request.GET.copy()  # type: ignore[attr-defined]
 
     def link(number: int) -> str:

@@ -1,4 +1,4 @@
-"""Why nothing is being sent, for the banners on every page."""
+"""Tags for the banners that say why nothing is being sent: a pause, or no running worker."""
 
 from django import template
 from django.template import Context
@@ -14,7 +14,7 @@ register = template.Library()
 
 @register.simple_tag(takes_context=True)
 def pauses_in_force(context: Context) -> list[Pause]:
-    """Who paused what, and why, is for people who have signed in."""
+    """List the pauses. Only people who have signed in may see who paused what, and why."""
     return pauses.pauses_in_force() if _is_signed_in(context) else []
 
 

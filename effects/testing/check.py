@@ -83,10 +83,10 @@ class _Check:
         return ContractReport(self.contract.name, findings, tuple(self.faults))
 
     def note(self, claim: str, verdict: Verdict, detail: str) -> None:
-        """One breach outweighs any number of passes, and one pass any failure to test."""
-        weights = [Verdict.NOT_TESTED, Verdict.HELD, Verdict.BROKEN]
+        """Record a finding. For a claim, broken overrides held, and held overrides not tested."""
+        precedence = [Verdict.NOT_TESTED, Verdict.HELD, Verdict.BROKEN]
         known = self.findings.get(claim)
-        if known is None or weights.index(verdict) > weights.index(known.verdict):
+        if known is None or precedence.index(verdict) > precedence.index(known.verdict):
             self.findings[claim] = Finding(claim, verdict, detail)
 
     def judge(self, claim: str, holds: bool, held: str, broken: str) -> None:
@@ -150,7 +150,7 @@ class _Check:
             "No resend with the same key made a second effect.",
             f"Under {fault}, sends with one key made {effects} effects.",
         )
-        # Without a receipt, a refused resend speaks only for itself.
+        # Without a receipt, a refused resend says nothing about the first send.
         if resent.receipt or not resent.absent:
             self.judge_send(resent, effects, f"{fault} and a resend")
         first, second = trial.keys_sent
@@ -159,10 +159,8 @@ class _Check:
             self.note("stable_key", Verdict.BROKEN, detail)
 
     def try_timeout(self) -> None:
-        trial, seconds = (
-            Trial(self.bench, Fault.AFTER_COMMIT_BEFORE_ACK),
-            self.bench.patience_seconds,
-        )
+        trial = Trial(self.bench, Fault.AFTER_COMMIT_BEFORE_ACK)
+        seconds = self.bench.patience_seconds
         sent = trial.send_under_fault(seconds)
         if trial.timed_out:
             self.judge(
@@ -224,9 +222,8 @@ class _Check:
                 self.note("stable_key", Verdict.BROKEN, f"{name} changes for the same arguments.")
             elif was is not None and was == others:
                 self.note("stable_key", Verdict.BROKEN, f"{name} is the same for two operations.")
-        self.note(
-            "stable_key", Verdict.HELD, "An operation kept its ID and key, and shared neither."
-        )
+        detail = "An operation kept its ID and key, and shared neither."
+        self.note("stable_key", Verdict.HELD, detail)
 
     def judge_send(self, sent: Statement, effects: int, circumstance: str) -> None:
         self.judge(

@@ -6,7 +6,7 @@ from effects import seam
 
 
 class FakeClock(seam.World):
-    """Put it in place with `seam.replaced(clock)`, or use the `fake_clock` fixture."""
+    """A stopped clock. Install it with `seam.replaced(clock)`, or use the `fake_clock` fixture."""
 
     # A test that moves the time past a lease means that lease to be lost.
     renews_leases = False
@@ -22,5 +22,5 @@ class FakeClock(seam.World):
 
 
 def now() -> datetime:
-    """The fake time if a fake clock is in place, or else this host's. Needs no database."""
+    """Return the fake time if a fake clock is installed, or else this host's. Needs no database."""
     return seam.world.now() if isinstance(seam.world, FakeClock) else datetime.now(UTC)

@@ -46,7 +46,7 @@ class Injection(Generic[R]):
 
 
 class Faulty(Generic[R]):
-    """Something on the way of requests of type R, which can be told to fail."""
+    """The base of the fake provider and the proxy: injects faults into requests of type R."""
 
     def __init__(self) -> None:
         #: The faults that have struck, in order.
@@ -108,7 +108,7 @@ class Faulty(Generic[R]):
 
 
 def first_half(value: Any) -> Any:
-    """A copy with half of the outermost list of two or more objects, or None if there is none."""
+    """Copy `value`, halving its outermost list of two or more objects. None if it has none."""
     value = copy.deepcopy(value)
     queue = [value]
     for each in queue:
@@ -123,7 +123,7 @@ def first_half(value: Any) -> Any:
 
 
 def drifted(value: Any) -> dict[str, Any]:
-    """The reply as a later version of the provider might word it."""
+    """Rename the reply's fields, as a later version of the provider might."""
     if isinstance(value, dict):
         return {f"{name}_v2": member for name, member in value.items()}
     return {"data_v2": value}

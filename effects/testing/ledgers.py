@@ -1,4 +1,4 @@
-"""Ledgers that last for one test, in place of whatever databases the process has."""
+"""Temporary ledgers that replace the process's databases for one test."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""A small HTTP server on loopback, which can also do what no framework will: not reply."""
+"""A small HTTP server on loopback that, unlike a web framework, can leave a request unanswered."""
 
 import json
 import select
@@ -108,7 +108,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self) -> None:
-        # One request to a connection: some clients resend unasked when a reused one is dropped.
+        # One request to a connection: some clients silently resend when a reused one is dropped.
         with suppress(ConnectionError):
             self.handle_one_request()
 
@@ -127,7 +127,7 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_HEAD = do_OPTIONS = do_POST = do_PUT = do_PATCH = do_DELETE = exchange
 
     def log_message(self, format: str, *args: Any) -> None:
-        """URLs may hold secrets."""
+        """Log nothing, because URLs may hold secrets."""
 
     def _read(self) -> Request:
         if not self.path.startswith("/") or urlsplit(self.path).netloc:

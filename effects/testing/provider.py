@@ -60,7 +60,7 @@ class _Receipt:
 
 
 class FakeProvider(Faulty[Call]):
-    """`send`, `probe` and `fence` are a handler, a probe and a fence. Time is the fake clock's."""
+    """A provider whose `send`, `probe` and `fence` fit a contract. It follows the fake clock."""
 
     def __init__(
         self,
@@ -89,16 +89,16 @@ class FakeProvider(Faulty[Call]):
 
     @property
     def effects(self) -> list[Effect]:
-        """What has really been committed, whatever anyone was told."""
+        """What has really been committed, whatever the replies said."""
         self._deliver_held()
         return list(self._effects)
 
     def count(self, arguments: Arguments | None = None) -> int:
-        """How many effects were committed with these arguments, or in all."""
+        """Count the effects committed with these arguments, or all of them."""
         return sum(arguments in (None, effect.arguments) for effect in self.effects)
 
     def contract(self, name: str = "fake", **changes: Any) -> EffectContract:
-        """A contract that is true of this provider. It identifies an operation by its `id`."""
+        """Build a contract that is true of this provider. An operation is identified by `id`."""
         claims: dict[str, Any] = {
             "operation_id": lambda arguments: f"{name}:{arguments['id']}",
             "provider_idempotency_key": lambda arguments: f"{name}:{arguments['id']}",
@@ -140,7 +140,7 @@ class FakeProvider(Faulty[Call]):
             case Fault.BEFORE_COMMIT:
                 raise TimeoutError("No reply.")
             case Fault.AFTER_COMMIT_BEFORE_ACK:
-                self._commit_unheard(call)
+                self._commit_without_reply(call)
                 raise TimeoutError("No reply.")
             case Fault.LATE_COMMIT | Fault.VERY_LATE_COMMIT:
                 self._hold(call, injection.seconds)
@@ -148,13 +148,13 @@ class FakeProvider(Faulty[Call]):
             case Fault.ERROR_BEFORE_COMMIT:
                 raise ProviderError(500)
             case Fault.ERROR_AFTER_COMMIT:
-                self._commit_unheard(call)
+                self._commit_without_reply(call)
                 raise ProviderError(500)
             case Fault.HALF_BATCH:
-                self._commit_unheard(call, part=first_half(call.arguments))
+                self._commit_without_reply(call, part=first_half(call.arguments))
                 raise ProviderError(500)
             case Fault.DUPLICATE_DELIVERY:
-                self._commit_unheard(call)
+                self._commit_without_reply(call)
                 return self._commit(call)
             case Fault.UNAVAILABLE:
                 raise ProviderError(503)
@@ -229,22 +229,21 @@ class FakeProvider(Faulty[Call]):
                     raise EffectRejected("The key was used for another request.", reason="conflict")
                 if self.keys:
                     return receipt.effect.output
-            effect = Effect(
-                f"effect-{len(self._effects) + 1}", call.key, part or call.arguments, at
-            )
+            effect_id = f"effect-{len(self._effects) + 1}"
+            effect = Effect(effect_id, call.key, part or call.arguments, at)
             self._effects.append(effect)
             if call.key is not None:
                 self._receipts[call.key] = _Receipt(at, effect, call.arguments)
             return effect.output
 
-    def _commit_unheard(
+    def _commit_without_reply(
         self, call: Call, at: datetime | None = None, part: Arguments | None = None
     ) -> None:
         with suppress(EffectRejected):
             self._commit(call, at, part)
 
     def _deliver_late(self, request: Call, at: datetime) -> None:
-        self._commit_unheard(request, at)
+        self._commit_without_reply(request, at)
 
     def _over_http(self, request: Request) -> Reply | Silence:
         try:

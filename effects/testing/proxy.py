@@ -1,4 +1,4 @@
-"""A proxy that does to one HTTP provider what networks and bad days do."""
+"""An HTTP proxy that injects network and server faults in front of one provider."""
 
 import json
 import math
@@ -17,9 +17,9 @@ from effects.testing.faults import Fault, Faulty, drifted, first_half
 from effects.testing.loopback import Reply, Request, Silence
 
 READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
-# Longer than a test provider on a busy machine needs, shorter than a test run's patience.
+# Longer than a test provider on a busy machine needs, shorter than a test run's timeout.
 UPSTREAM_TIMEOUT_SECONDS = 120
-# These describe one connection. Without Accept-Encoding, replies come in a form that can drift.
+# These describe one connection. Without Accept-Encoding, schema drift can parse the replies.
 NOT_FORWARDED = frozenset(
     {
         "accept-encoding",
@@ -140,7 +140,7 @@ class FaultProxy(Faulty[Request]):
         self._forward(request)
 
     def _forward(self, request: Request) -> Reply | Silence:
-        """Redirects are passed back, not followed, and the environment's proxies are not used."""
+        """Send the request upstream, without following redirects or using environment proxies."""
         upstream = self._upstream
         connect = HTTPSConnection if upstream.scheme == "https" else HTTPConnection
         try:
@@ -152,9 +152,8 @@ class FaultProxy(Faulty[Request]):
                     connection.putheader("Content-Length", str(len(request.body)))
                 connection.endheaders(request.body)
                 with connection.getresponse() as response:
-                    return Reply(
-                        response.status, response.read(), _forwarded(response.getheaders())
-                    )
+                    headers = _forwarded(response.getheaders())
+                    return Reply(response.status, response.read(), headers)
         except ConnectionResetError:
             return Silence()
         except (OSError, HTTPException, ValueError) as error:

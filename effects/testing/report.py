@@ -1,4 +1,4 @@
-"""What a contract check found."""
+"""The report of a contract check."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -22,7 +22,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class ContractReport:
-    """One finding for each claim that the contract makes. It is true unless one is broken."""
+    """One finding for each claim that the contract makes. It is truthy unless one is broken."""
 
     contract: str
     findings: tuple[Finding, ...]

@@ -1,4 +1,4 @@
-"""Sending one operation under one fault, and writing down what was said and what was true."""
+"""One trial of the contract check: send under a fault, and record the report and the real count."""
 
 import asyncio
 import copy
@@ -16,13 +16,13 @@ from effects.testing.faults import Fault
 from effects.testing.provider import FakeProvider
 from effects.testing.proxy import FaultProxy
 
-# Enough to outlast the retries that a client library makes unasked.
+# Enough to outlast the retries that a client library makes by itself.
 STRIKES = 10
 
 
 @dataclass(frozen=True)
 class Statement:
-    """What a handler, a probe or a fence told the ledger."""
+    """What a handler, a probe or a fence reported, and how many effects existed at that moment."""
 
     word: str  # As its author wrote it: "EffectRejected", "NOT_COMMITTED".
     effects_then: int
@@ -143,7 +143,7 @@ class Trial:
         )
 
     def settle(self) -> int:
-        """Let every held request arrive, and count."""
+        """Deliver every held request, then count the effects."""
         self.bench.provider.release()
         return self.effects()
 

@@ -1,4 +1,4 @@
-"""A run's history, kept as a stream of the ledger's events. Its state is read back from that."""
+"""Stores an agent run's history as a stream of ledger events, and rebuilds its state from them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -21,10 +21,12 @@ class Journal:
     def start(self, objective: object) -> None:
         self._add(STARTED, objective=objective)
 
-    def ask_for(self, tool_name: str, arguments: Arguments, identity: Mapping[str, object]) -> bool:
+    def record_request(
+        self, tool_name: str, arguments: Arguments, identity: Mapping[str, object]
+    ) -> bool:
         return self._add(REQUESTED, tool_name=tool_name, arguments=arguments, **identity)
 
-    def tell(self, seen: Observation) -> None:
+    def record_result(self, seen: Observation) -> None:
         result = vars(seen.result)
         self._add(ANSWERED, tool_name=seen.tool_name, arguments=seen.arguments, result=result)
 
@@ -32,7 +34,7 @@ class Journal:
         self._add(ENDED, status=status, reason=reason)
 
     def _add(self, event_type: str, **data: object) -> bool:
-        """Append, unless another caller has moved the run on. Either way, catch up with it."""
+        """Append an event, unless another caller appended first. Either way, load new events."""
         unread = events.history(self.stream).filter(sequence__gt=len(self.events))
         with seam.commit("run"):
             seam.lock([self.stream])
@@ -43,11 +45,11 @@ class Journal:
 
     @property
     def request(self) -> dict[str, Any] | None:
-        """The effect that the model asked for and has not been told the end of."""
+        """The effect that the model asked for and whose result is not yet recorded, if any."""
         return self.events[-1].data if self.events[-1].type == REQUESTED else None
 
     def state(self) -> AgentState:
-        """Built afresh from the stored text, so that nothing a model does to it lasts."""
+        """Rebuild the state from the stored events, so that no change a model makes to it lasts."""
         answers = [_observation(event.data) for event in self.events if event.type == ANSWERED]
         objective = self.events[0].data["objective"]
         state = AgentState(self.run_id, objective, observations=tuple(answers))

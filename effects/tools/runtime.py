@@ -1,4 +1,4 @@
-"""The loop of an in-process agent: ask the model, check the call, run it, tell the model."""
+"""The loop of an in-process agent: ask the model, check the call, run it, report the result."""
 
 import json
 import logging
@@ -41,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 
 class AgentRuntime:
-    """Every step of a run is kept in the ledger, so any process can take the run up again."""
+    """Runs an agent. Every step is kept in the ledger, so any process can resume the run."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class AgentRuntime:
         return async_bridge.blocking(lambda: self._run(run_id, objective))
 
     async def arun(self, run_id: str, objective: str | None = None) -> AgentState:
-        """`run` without blocking the event loop. Async functions run on the caller's loop."""
+        """Run without blocking the event loop. Async functions run on the caller's loop."""
         return await async_bridge.off_the_loop(lambda: self.run(run_id, objective))
 
     def _run(self, run_id: str, objective: str | None) -> AgentState:
@@ -97,7 +97,7 @@ class AgentRuntime:
             seen = self._execute(request, just_permitted)
             if seen.result.effect_status not in (None, *FINAL):
                 return replace(state, status=RunStatus.WAITING, waiting_on=seen)
-            journal.tell(seen)
+            journal.record_result(seen)
             just_permitted = False
         return state
 
@@ -128,11 +128,11 @@ class AgentRuntime:
             result = ToolResult(False, error=redaction.clean(str(refusal)))
         else:
             if identity:
-                # Committed before the send, so a restart takes up this very call. Asked again,
+                # Committed before the send, so a restart resumes this same call. Asked again,
                 # a model might word it differently and so make a second operation of it.
-                return journal.ask_for(name, arguments, identity)
+                return journal.record_request(name, arguments, identity)
             result = _read(tool, arguments)
-        journal.tell(Observation(name, arguments, result))
+        journal.record_result(Observation(name, arguments, result))
         return False
 
     def _execute(self, request: Mapping[str, Any], just_permitted: bool) -> Observation:
@@ -197,9 +197,8 @@ def _storable(value: object, name: str) -> Any:
 
 def _read(tool: ToolDefinition, arguments: Arguments) -> ToolResult:
     try:
-        return ToolResult(
-            True, _storable(async_bridge.call(tool.handler, deepcopy(arguments)), "result")
-        )
+        output = async_bridge.call(tool.handler, deepcopy(arguments))
+        return ToolResult(True, _storable(output, "result"))
     except Exception as error:
         return ToolResult(False, error=redaction.describe(error))
 

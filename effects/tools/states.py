@@ -1,4 +1,4 @@
-"""What a model asks for, and what it is shown."""
+"""The values of an agent run: the actions that a model returns, and the state it is shown."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -53,4 +53,4 @@ class AgentState:
     status: RunStatus = RunStatus.RUNNING
     observations: tuple[Observation, ...] = ()
     waiting_on: Observation | None = None
-    reason: str = ""  # The model's last word, or why the run failed.
+    reason: str = ""  # The model's closing message, or why the run failed.

@@ -1,1 +1,1 @@
-"""What every page stands on: roles, navigation, and a sign-in that expires."""
+"""What all pages share: roles, navigation, error pages and the redirect to sign in."""

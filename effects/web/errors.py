@@ -1,4 +1,4 @@
-"""Error pages in plain words. Under htmx the words alone are sent, for the page's notice."""
+"""Error pages. An htmx request gets only the text, for the open page to show as a notice."""
 
 from collections.abc import Sequence
 
@@ -13,9 +13,8 @@ from django_htmx.middleware import HtmxDetails
 def error_page(request: HttpRequest, status: int, title: str, advice: str) -> HttpResponse:
     """Say what went wrong and what to do next."""
     if HtmxDetails(request):
-        response = HttpResponse(
-            f"{title}. {advice}", status=status, content_type="text/plain; charset=utf-8"
-        )
+        text = f"{title}. {advice}"
+        response = HttpResponse(text, status=status, content_type="text/plain; charset=utf-8")
     else:
         # The navigation and the pause banner read the database, which may be what has failed,
         # and a request that was refused as malformed has not been given a user.
@@ -37,43 +36,28 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def wrong_role(request: HttpRequest, roles: Sequence[str]) -> HttpResponse:
-    return error_page(
-        request,
-        403,
-        "You do not have access to this page",
-        f"It needs the {get_text_list(list(roles))} role. An admin can give you that.",
-    )
+    advice = f"It needs the {get_text_list(list(roles))} role. An admin can give you that."
+    return error_page(request, 403, "You do not have access to this page", advice)
 
 
 def bad_request(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-    return error_page(
-        request,
-        400,
-        "That request could not be read",
-        "It was too large, malformed, or sent to an address that the server is not set up for.",
-    )
+    advice = "It was too large, malformed, or sent to an address that the server is not set up for."
+    return error_page(request, 400, "That request could not be read", advice)
 
 
 def permission_denied(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-    return error_page(
-        request, 403, "You are not allowed to do that", "If you should be, ask an admin."
-    )
+    advice = "If you should be, ask an admin."
+    return error_page(request, 403, "You are not allowed to do that", advice)
 
 
 def not_found(request: HttpRequest, exception: Exception | None = None) -> HttpResponse:
-    return error_page(
-        request,
-        404,
-        "There is nothing at this address",
-        "If you followed a link from a message, check that it was copied whole.",
-    )
+    advice = "If you followed a link from a message, check that it was copied whole."
+    return error_page(request, 404, "There is nothing at this address", advice)
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    return error_page(
-        request,
-        500,
-        "Something went wrong on the server",
+    advice = (
         "What you asked for may or may not have been saved. "
-        "Open the page again and check before you repeat it.",
+        "Open the page again and check before you repeat it."
     )
+    return error_page(request, 500, "Something went wrong on the server", advice)

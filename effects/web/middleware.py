@@ -1,4 +1,4 @@
-"""What happens when a sign-in expires while a page is open."""
+"""Redirects to the sign-in page when a session expires while a page is open."""
 
 from urllib.parse import urlsplit, urlunsplit
 
@@ -42,7 +42,7 @@ class SignInRedirectMiddleware(MiddlewareMixin):
 
 
 def _open_page(request: HttpRequest) -> str | None:
-    """The path of the page that made this request, unless the request is itself for a page."""
+    """Return the path of the page that made this request, or None for a plain page load."""
     if HtmxDetails(request):
         url = request.headers.get("HX-Current-URL", "")
     elif request.method == "POST":

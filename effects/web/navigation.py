@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -23,7 +24,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _LinkRule:
     label: str
     roles: tuple[Role, ...]
     order: int
@@ -33,7 +34,7 @@ class _Entry:
     guests: tuple[Role, ...]
 
 
-_entries: dict[str, _Entry] = {}
+_rules: dict[str, _LinkRule] = {}
 
 
 def register(
@@ -53,34 +54,32 @@ def register(
     skipped, and registering a name again replaces its link. `also` is asked about a person who
     holds none of the roles. `guests` are roles that see the link but never start on its page.
     """
-    _entries[url_name] = _Entry(label, tuple(roles), order, area, staff_only, also, tuple(guests))
+    _rules[url_name] = _LinkRule(label, tuple(roles), order, area, staff_only, also, tuple(guests))
 
 
 def links(
     user: AbstractBaseUser | AnonymousUser, area: Area = "main", *, as_guest: bool = True
 ) -> list[Link]:
     found = []
-    for url_name, entry in sorted(_entries.items(), key=lambda item: item[1].order):
-        if entry.area == area and (
-            _is_for(user, entry) or (as_guest and has_role(user, *entry.guests))
-        ):
-            try:
-                found.append(Link(entry.label, reverse(url_name)))
-            except NoReverseMatch:
-                continue
+    for url_name, rule in sorted(_rules.items(), key=lambda item: item[1].order):
+        if rule.area != area:
+            continue
+        if _is_for(user, rule) or (as_guest and has_role(user, *rule.guests)):
+            with suppress(NoReverseMatch):
+                found.append(Link(rule.label, reverse(url_name)))
     return found
 
 
 def home_url(user: AbstractBaseUser | AnonymousUser) -> str:
-    """The first page that this person may open."""
+    """Return the URL of the first page that this person may open."""
     pages = links(user, as_guest=False) or links(user, "account")
     return pages[0].url if pages else get_script_prefix()
 
 
-def _is_for(user: AbstractBaseUser | AnonymousUser, entry: _Entry) -> bool:
-    if not user.is_active or (entry.staff_only and not getattr(user, "is_staff", False)):
+def _is_for(user: AbstractBaseUser | AnonymousUser, rule: _LinkRule) -> bool:
+    if not user.is_active or (rule.staff_only and not getattr(user, "is_staff", False)):
         return False
-    return not entry.roles or has_role(user, *entry.roles) or bool(entry.also and entry.also(user))
+    return not rule.roles or has_role(user, *rule.roles) or bool(rule.also and rule.also(user))
 
 
 register("Desk", "effects:desk", [Role.OPERATOR], 20, guests=[Role.AUDITOR])

@@ -33,10 +33,10 @@ class Role(StrEnum):
 
 
 def roles_of(user: AbstractBaseUser | AnonymousUser) -> frozenset[Role]:
-    """The roles that a person holds.
+    """Return the roles that a person holds.
 
     Like Django's permissions, the groups are read once and kept on the user object, which lives
-    for one request. To learn someone's present standing, fetch the user again.
+    for one request. To learn someone's current roles, fetch the user again.
     """
     if not user.is_active:
         return frozenset()
@@ -45,7 +45,7 @@ def roles_of(user: AbstractBaseUser | AnonymousUser) -> frozenset[Role]:
         groups = set(person.groups.values_list("name", flat=True))
         person._counterfoil_roles = frozenset(role for role in Role if role.group_name in groups)
     granted: frozenset[Role] = person._counterfoil_roles
-    # Running the installation is no licence to spend: approving is always granted by name.
+    # A superuser has every role but approver: the right to approve is always granted explicitly.
     return granted | (set(Role) - {Role.APPROVER}) if person.is_superuser else granted
 
 

@@ -202,7 +202,7 @@ def test_a_finder_that_fails_is_logged_once_and_the_others_go_on(monkeypatch, ca
 
 def test_the_bell_wakes_a_worker_that_would_sleep_all_day(monkeypatch):
     looks = threading.Semaphore(0)
-    monkeypatch.setattr(worker, "LOOK_SECONDS", 86_400)
+    monkeypatch.setattr(worker, "POLL_SECONDS", 86_400)
     monkeypatch.setattr(due, "finders", [*due.finders, lambda search: looks.release() or []])
     provider = FakeProvider()
     effects.register(provider.contract(), provider.send)

@@ -1,4 +1,4 @@
-"""Django's tests empty their database with `flush`, which the triggers on history would refuse."""
+"""Overrides `flush`, so that Django's tests can empty their database despite the triggers."""
 
 from typing import Any
 

@@ -62,12 +62,8 @@ class Command(base.Command):
             return subparser
 
         listing = reader("list", self.list_operations, "List operations, oldest first.")
-        listing.add_argument(
-            "--status",
-            action="append",
-            choices=[each.value for each in EffectStatus],
-            help="May be repeated.",
-        )
+        statuses = [each.value for each in EffectStatus]
+        listing.add_argument("--status", action="append", choices=statuses, help="May be repeated.")
         listing.add_argument("--in-doubt", action="store_true", help="Only what the desk shows.")
         history = reader("events", self.list_events, "Tell one operation's history.")
         history.add_argument("name", metavar="ID", help=ID_HELP)
@@ -83,11 +79,8 @@ class Command(base.Command):
             resolver("reject", self.reject, "Record that it was not applied."),
             resolver("authorize-retry", self.retry, "Record that it was not applied, and resend."),
         ):
-            subparser.add_argument(
-                "--sender-stopped",
-                action="store_true",
-                help="State that every earlier sender has stopped.",
-            )
+            stopped_help = "State that every earlier sender has stopped."
+            subparser.add_argument("--sender-stopped", action="store_true", help=stopped_help)
 
         pause = writer("pause", self.pause, "Stop sending. Probes go on.", needs_actions=False)
         pause.add_argument("--reason", default="", help="Shown on the desk.")
@@ -110,11 +103,8 @@ class Command(base.Command):
     def list_operations(
         self, *, status: list[str] | None, in_doubt: bool, json: bool, **options: Any
     ) -> None:
-        found = (
-            backlog.in_doubt(seam.now())
-            if in_doubt
-            else Operation.objects.order_by("created_at", "id")
-        )
+        everything = Operation.objects.order_by("created_at", "id")
+        found = backlog.in_doubt(seam.now()) if in_doubt else everything
         if status:
             found = found.filter(status__in=status)
         rows = (
@@ -128,7 +118,7 @@ class Command(base.Command):
             for each in found.defer("arguments", "output", "evidence")
         )
         columns = ["operation_id", "contract_name", "status", "attempts", "reason", "created_at"]
-        empty = _doubt_about_the_ledger() or "No operation matches."
+        empty = _empty_ledger_warning() or "No operation matches."
         self.write_listing(rows, json=json, empty=empty, columns=columns)
         for pause in pauses.pauses_in_force():
             self.stderr.write(visible(f"Sending is paused for {pause}, by {pause.actor}."))
@@ -137,24 +127,16 @@ class Command(base.Command):
         rows = []
         for event in events.history(events.stream_of(lookup.full_id(name))):
             line = narration.narrate(event)
-            told = {"what_happened": f"{line.sentence} {line.detail}".strip()}
+            narrated = {"what_happened": f"{line.sentence} {line.detail}".strip()}
             record = jsonlib.loads(event.body) | {"digest": event.digest}
-            rows.append(record | told | ({} if json else {"at": event.at}))
-        self.write_listing(
-            rows, json=json, empty="", columns=["sequence", "at", "type", "what_happened"]
-        )
+            rows.append(record | narrated | ({} if json else {"at": event.at}))
+        columns = ["sequence", "at", "type", "what_happened"]
+        self.write_listing(rows, json=json, empty="", columns=columns)
 
     def check_now(self, *, name: str, actor: str, **options: Any) -> None:
         self._ask(name, lambda operation_id: resolving.check(operation_id, actor=actor))
 
-    def confirm(
-        self,
-        *,
-        name: str,
-        output_json: str | None,
-        provider_operation_id: str | None,
-        **options: Any,
-    ) -> None:
+    def confirm(self, *, name: str, output_json: str | None, **options: Any) -> None:
         try:
             output = None if output_json is None else canonical.parse(os.fsencode(output_json))
         except InvalidInput as error:
@@ -163,7 +145,7 @@ class Command(base.Command):
             _recorded(name),
             _statement(options),
             output=output,
-            provider_operation_id=provider_operation_id,
+            provider_operation_id=options["provider_operation_id"],
         )
         self._say(f"{operation.id} is confirmed.")
 
@@ -177,14 +159,14 @@ class Command(base.Command):
     def pause(self, *, action: str | None, actor: str, reason: str, **options: Any) -> None:
         name = _contract_name(action)
         self._say(narration.paused(name, pauses.pause(name, actor=actor, reason=reason)))
-        if doubt := _doubt_about_the_ledger():
+        if doubt := _empty_ledger_warning():
             self._say(doubt)
 
     def resume(self, *, action: str | None, actor: str, **options: Any) -> None:
         name = _contract_name(action)
         changed = pauses.resume(name, actor=actor)
         self._say(narration.resumed(name, changed, pauses.pauses_in_force()))
-        if doubt := _doubt_about_the_ledger():
+        if doubt := _empty_ledger_warning():
             self._say(doubt)
 
     def list_incidents(self, *, json: bool, **options: Any) -> None:
@@ -210,14 +192,14 @@ class Command(base.Command):
         if not UNCERTAIN.isdisjoint(done.statuses):
             self._say("Some are in doubt. `ledger list --in-doubt` and the desk show them.")
 
-    def _ask(self, name: str, move: Callable[[str], Operation]) -> None:
-        """Make a move that asks the provider first, and print both its answers and the result."""
+    def _ask(self, name: str, resolve: Callable[[str], Operation]) -> None:
+        """Run an action that asks the provider first, and print both its answers and the result."""
         for check in base.before_probing:
             check()
         operation_id = _recorded(name)
         seen = events.history(events.stream_of(operation_id)).count()
         try:
-            operation = move(operation_id)
+            operation = resolve(operation_id)
         except Refused as refusal:
             raise _with_hint(refusal, "sender_may_be_alive", "--sender-stopped") from refusal
         if asked := resolving.what_was_asked(operation, after=seen):
@@ -230,8 +212,8 @@ class Command(base.Command):
         self.stdout.write(visible(text))
 
 
-def _doubt_about_the_ledger() -> str:
-    """From the wrong folder, a command that writes starts a new ledger and acts on that."""
+def _empty_ledger_warning() -> str:
+    """Warn if the ledger is empty: run from the wrong folder, a command starts a new one."""
     if Operation.objects.exists():
         return ""
     database = visible(str(connection.settings_dict["NAME"]))
@@ -239,11 +221,11 @@ def _doubt_about_the_ledger() -> str:
 
 
 def _recorded(name: str) -> str:
-    """The ID of an operation that can be checked or settled."""
+    """Resolve `name` to the ID of an operation that can be checked or settled."""
     try:
         operation_id = lookup.full_id(name)
     except NotFound as error:
-        raise NotFound(f"{error} {_doubt_about_the_ledger()}".strip()) from error
+        raise NotFound(f"{error} {_empty_ledger_warning()}".strip()) from error
     if not Operation.objects.filter(id=operation_id).exists():
         raise Refused(
             "not_in_doubt",
@@ -253,12 +235,8 @@ def _recorded(name: str) -> str:
 
 
 def _statement(options: dict[str, Any]) -> Statement:
-    return Statement(
-        options["actor"],
-        options["reason"],
-        options["evidence_reference"],
-        options.get("sender_stopped", False),
-    )
+    stopped = options.get("sender_stopped", False)
+    return Statement(options["actor"], options["reason"], options["evidence_reference"], stopped)
 
 
 def _contract_name(action: str | None) -> str:

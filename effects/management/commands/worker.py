@@ -18,8 +18,7 @@ class Command(base.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         worker = Worker(
-            concurrency=conf.settings.WORKER_CONCURRENCY,
-            lease_seconds=conf.settings.LEASE_SECONDS,
+            concurrency=conf.settings.WORKER_CONCURRENCY, lease_seconds=conf.settings.LEASE_SECONDS
         )
         if not options["once"]:
             for signal_number in (signal.SIGTERM, signal.SIGINT):
