@@ -1,4 +1,4 @@
-"""A window on the ERP for any member of staff. Nothing can be changed through it."""
+"""The ERP in Django's admin, read-only and open to any member of staff."""
 
 from typing import TYPE_CHECKING, Any
 

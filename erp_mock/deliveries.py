@@ -1,4 +1,4 @@
-"""What becomes of a write request between its arrival and the books, faults included."""
+"""Runs, delays or drops each write request, according to the fault that is armed."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ DELAYS: dict[str, timedelta] = {
 
 @dataclass(frozen=True)
 class Outcome:
-    """A write has a receipt, a conflict, or neither if it was turned away or has yet to run."""
+    """A write's result: a receipt, a conflict, or neither if it was dropped or has yet to run."""
 
     fault: str
     receipt: Receipt | None = None
@@ -54,13 +54,13 @@ def deliver(write: Write, key: str) -> Outcome:
 
 def release() -> int:
     """Run every late or pending write now. Returns how many there were."""
-    return _land(DelayedWrite.objects.all())
+    return _run_delayed(DelayedWrite.objects.all())
 
 
 def release_due() -> int:
     due = DelayedWrite.objects.filter(due_at__lte=timezone.now())
     # The server asks many times a second, so it takes the write lock only if there is work.
-    return _land(due) if due.exists() else 0
+    return _run_delayed(due) if due.exists() else 0
 
 
 def _run(write: Write, key: str, fault: str) -> Outcome:
@@ -74,12 +74,12 @@ def _run(write: Write, key: str, fault: str) -> Outcome:
     return Outcome(fault, receipt, replayed=not is_new)
 
 
-def _land(delayed_writes: QuerySet[DelayedWrite]) -> int:
+def _run_delayed(delayed_writes: QuerySet[DelayedWrite]) -> int:
     with transaction.atomic(using=DATABASE):
-        landing = list(delayed_writes.select_related("delivery"))
-        for delayed in landing:
+        due = list(delayed_writes.select_related("delivery"))
+        for delayed in due:
             write = WRITES[delayed.delivery.side].model_validate(delayed.request)
             with suppress(Conflict):  # Its sender has long gone, so there is nobody to tell.
                 receipts.submit(write, delayed.delivery.key)
             delayed.delete()
-    return len(landing)
+    return len(due)

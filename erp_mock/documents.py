@@ -1,4 +1,4 @@
-"""How the ERP's records read: the same over HTTP, in the admin and from the `erp` command."""
+"""Serialises the ERP's records, alike for HTTP, the admin and the `erp` command."""
 
 from datetime import datetime
 from decimal import Decimal
@@ -47,7 +47,7 @@ def modes(record: PaymentModes) -> Document:
 
 
 def amount(record: PurchaseOrder | Capture | Invoice) -> str:
-    """For people: `EUR 12,500.00`."""
+    """Format the record's amount for people, as in `EUR 12,500.00`."""
     major = Decimal(record.amount_minor).scaleb(-get_currency_precision(record.currency))
     return f"{record.currency} {major:,f}"
 

@@ -11,9 +11,9 @@ class Side(models.TextChoices):
 
 
 class Supplier(models.Model):
-    """A trigger, not Python, keeps `revision`, `bank_account_changed_at` and `changes`.
+    """A supplier. A database trigger maintains `revision`, `bank_account_changed_at`, `changes`.
 
-    So no route can change a supplier unnoticed, be it `update()`, a stale `save()` or SQL.
+    So no change goes unnoticed, whether it is made by `update()`, a stale `save()` or SQL.
     """
 
     class Status(models.TextChoices):
@@ -79,7 +79,7 @@ class PurchaseOrder(models.Model):
 
 
 class Capture(models.Model):
-    """Nothing stops a second capture of an invoice: a double charge has to be there to see."""
+    """A captured payment. An invoice can be captured twice, so that a double charge can be seen."""
 
     number = models.CharField(max_length=32, unique=True)
     invoice = models.ForeignKey(Invoice, models.PROTECT, related_name="captures")
@@ -164,7 +164,7 @@ class Fault(models.TextChoices):
 
 
 class ArmedFault(models.Model):
-    """A fault that waits for its calls. The oldest strikes first."""
+    """A fault queued for the next `remaining` calls. The oldest is used first."""
 
     name = models.CharField(max_length=32, choices=Fault)
     remaining = models.PositiveIntegerField()

@@ -1,4 +1,4 @@
-"""The payment side's modes, and the levers that stand in for waiting."""
+"""Sets the payment side's modes, and ends its key lifetimes and lookup lag on demand."""
 
 from django.db import transaction
 from django.utils import timezone

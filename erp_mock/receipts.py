@@ -1,4 +1,4 @@
-"""What a key means at the ERP: one receipt, which can be looked up or forestalled by a fence."""
+"""Idempotency at the ERP: each key gets one receipt, from its first write or from a fence."""
 
 from datetime import timedelta
 from enum import StrEnum
@@ -74,7 +74,7 @@ def look_up(side: Side, key: str) -> Receipt | NoReceipt:
         receipts = Receipt.objects.filter(side=side, key=key)
         if modes.lookup == PaymentModes.Lookup.LAGGING:
             receipts = receipts.filter(visible_at__lte=timezone.now())
-        # A key that was ignored or forgotten can have several receipts. Money moved matters most.
+        # A key that was ignored or forgotten can have several receipts. Prefer an applied one.
         if found := receipts.filter(status=Receipt.Status.APPLIED).first() or receipts.first():
             return found
         if _pending(side, key):
@@ -113,7 +113,7 @@ def _honours(key: str, modes: PaymentModes) -> bool:
 
 
 def _holder(side: Side, key: str, modes: PaymentModes) -> Receipt | None:
-    """The receipt that a repeat of this key gets, if the ERP remembers one."""
+    """Return the receipt that a repeat of this key gets, if the ERP remembers one."""
     if not _honours(key, modes):
         return None
     holders = Receipt.objects.filter(side=side, key=key, holds_key=True)

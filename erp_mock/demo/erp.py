@@ -1,4 +1,4 @@
-"""The gateway's side of the wire to the ERP: what each reply proves, and what it does not."""
+"""The gateway's HTTP client for the ERP. It decides what each reply proves."""
 
 import atexit
 from functools import cache
@@ -22,7 +22,7 @@ from effects import (
 # short enough for a resend within the life of a key that lasts a minute.
 SEND_SECONDS = 15
 
-# The ERP gives these before it runs a write. They speak for one request, never for its key.
+# The ERP gives these before it runs a write. They refuse one request, not its key.
 REFUSALS = {400, 401, 409, 412, 413}
 WITHOUT_RECEIPT = {
     "pending": ProbeStatus.PENDING,
@@ -40,7 +40,7 @@ class ErpFailure(Exception):
 
 
 def read(path: str, *, named_by: str | None = None) -> dict[str, Any]:
-    """Read a record. If there is none, the fault lies with the argument that it is `named_by`."""
+    """Read a record. If there is none, raise InvalidInput for the argument `named_by`."""
     response = _request("GET", path)
     if named_by and response.status_code == 404 and response.json()["code"] == "not_found":
         raise InvalidInput(response.json()["detail"], f"arguments.{named_by}")
@@ -50,7 +50,7 @@ def read(path: str, *, named_by: str | None = None) -> dict[str, Any]:
 
 
 def write(side: str, body: dict[str, Any], key: str, *, keyed: bool = True) -> dict[str, Any]:
-    """Send a write, and return its result. Only where it is `keyed` is a receipt the key's."""
+    """Send a write, and return its result. A refusal is final for the key only if `keyed`."""
     response = _request("POST", f"/{side}", json=body, headers={"Idempotency-Key": key})
     if response.status_code in (200, 201):
         return dict(response.json()["result"])

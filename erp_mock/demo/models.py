@@ -4,7 +4,7 @@ from django.db import models
 
 
 class Resource(models.Model):
-    """Something that holds quota. Being beside the ledger, it can share a commit with it."""
+    """A holder of quota. It is in the ledger's database, so the two can share a commit."""
 
     id = models.CharField("ID", primary_key=True, max_length=64)
     quota = models.PositiveBigIntegerField()

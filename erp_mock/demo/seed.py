@@ -1,4 +1,4 @@
-"""What the demo holds on first sight. Each step can be repeated, should a start be cut off."""
+"""Seeds the demo's people, policy and sample plans. Each step is safe to repeat after a crash."""
 
 import logging
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ QUOTAS = {"pool": 10, "research": 2, "support": 0}
 POLICY = files("erp_mock.demo").joinpath("policy.toml").read_text(encoding="utf-8")
 
 # The demo policy sends each of these to a person, so the ERP starts empty. None is to SUP-42 or
-# for INV-1042, which are the newcomer's.
+# for INV-1042, which are left for the newcomer to try.
 WAITING = [
     (
         "spare-parts",
@@ -80,11 +80,11 @@ class Secrets:
 def seed() -> Secrets | None:
     """Add what is missing, given a running ERP. Only the call that finishes returns secrets."""
     erp.seed()
-    seeding = Seeding.objects.first() or _add_cast()
+    seeding = Seeding.objects.first() or _add_people_and_policy()
     if seeding.finished:
         return None
     _propose_samples(Agent.objects.get(name=seeding.agent_name))
-    # Last, so that a start which never came to print them leaves none behind.
+    # Last, so that a start that is cut off leaves no secrets that nobody was shown.
     return _issue_secrets(seeding)
 
 
@@ -99,8 +99,8 @@ def add_resources() -> None:
 
 
 @transaction.atomic
-def _add_cast() -> Seeding:
-    """People, agents and a policy from before the first start are left as they are."""
+def _add_people_and_policy() -> Seeding:
+    """Add the people, the agent and the policy, leaving any that already exist as they are."""
     add_resources()
     if policies.active() is None:
         revisions.activate(POLICY, author=ACTOR)

@@ -1,4 +1,4 @@
-"""`payment_capture`: a provider whose guarantees vary, so each of its modes has a version."""
+"""The `payment_capture` action. The ERP's guarantees vary, so each of its modes has a version."""
 
 from collections.abc import Mapping
 from itertools import product
@@ -19,7 +19,7 @@ KEY_LIFETIME_SECONDS = 60
 
 
 class PaymentCapture(approvals.Action):
-    """A plan expects the revision of the modes for which its version was chosen.
+    """Captures a payment. A plan expects the revision of the modes that chose its version.
 
     The ERP turns a capture away if they have changed since, so no resend relies on a promise
     that has been withdrawn.

@@ -1,4 +1,4 @@
-"""`purchase_order`: a provider that gives everything, namely lasting keys, a lookup and a fence."""
+"""The `purchase_order` action, whose provider has lasting keys, a lookup and a fence."""
 
 from collections.abc import Mapping
 from typing import Any, Literal

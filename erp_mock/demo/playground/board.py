@@ -1,4 +1,7 @@
-"""Each operation as the two sides hold it. Only this page may look into both databases."""
+"""Builds the board, which shows each operation in the ledger and in the ERP, side by side.
+
+Only this page may read both databases.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -14,8 +17,8 @@ from erp_mock.models import Capture, Delivery, Fault, PurchaseOrder, Receipt
 
 ROWS = 6
 ACTIONS = ["purchase_order", "payment_capture"]
-# The plan page tells these. Here they would crowd out what the ERP's side can be compared with.
-UNTOLD_EVENTS = {"proposed", "approval_given", "admitted", "prepared"}
+# The plan page shows these. Here they would crowd out the events to compare with the ERP's.
+HIDDEN_EVENTS = {"proposed", "approval_given", "admitted", "prepared"}
 
 #: What each fault does to a request.
 FAULTS: dict[str, str] = {
@@ -45,7 +48,7 @@ class Row:
 
 
 def rows() -> list[Row]:
-    """The demo agent's latest writes to the ERP, leaving out samples that nobody has decided."""
+    """List the demo agent's latest writes to the ERP, except samples that nobody has decided."""
     if (agent := seed.agent()) is None:
         return []
     samples = [f"{agent.name}/{operation_id}" for operation_id, *_ in seed.WAITING]
@@ -54,7 +57,7 @@ def rows() -> list[Row]:
 
 
 def _row(plan: Plan) -> Row:
-    history = events.history(plan.stream).exclude(type__in=UNTOLD_EVENTS)
+    history = events.history(plan.stream).exclude(type__in=HIDDEN_EVENTS)
     ledger = [
         # Under a warning the detail is an exception's text, which the plan page has too.
         replace(line, detail="") if line.tone in ("warn", "bad") else line

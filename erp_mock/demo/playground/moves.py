@@ -1,4 +1,4 @@
-"""What a visitor can do. Proposals take the agent's real path, so policy judges each of them."""
+"""The playground's actions. Proposals take the agent's real path, so policy judges each of them."""
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping
@@ -31,7 +31,7 @@ class Step:
 
 
 def take(step: Step, ticket: str) -> None:
-    """A page's ticket makes the operation ID, so a double click is a replay and arms nothing."""
+    """Run a step. The page's ticket is in the operation ID, so a double click does nothing more."""
     operation_id = f"try-{step.name}-{ticket}"
     if not Plan.objects.filter(id=f"{_agent().name}/{operation_id}").exists():
         step.run(operation_id)
@@ -55,7 +55,7 @@ def change_bank_account(supplier_id: str) -> None:
     suppliers.change(supplier_id, bank_account=f"XX00 9999 0000 0000 {revision + 1:04}")
 
 
-def mend_the_erp() -> None:
+def reset_erp() -> None:
     faults.clear()
     payments.set_modes(keys="honoured", lookup="prompt")
 
@@ -72,7 +72,7 @@ def _propose(operation_id: str, action: str, arguments: Mapping[str, Any]) -> No
 
 @contextmanager
 def _losing_the_reply() -> Iterator[None]:
-    """Armed first, as the worker may send at once. With no proposal, it must strike nothing."""
+    """Arm the fault first, as the worker may send at once. Disarm it if the proposal fails."""
     armed = faults.arm(Fault.AFTER_COMMIT_BEFORE_ACK)
     try:
         yield

@@ -48,7 +48,7 @@ def playground(request: HttpRequest) -> HttpResponse:
 def live_board(request: HttpRequest) -> HttpResponse:
     context = _board(request, board.rows())
     if request.GET.get("seen") == context["board_digest"]:
-        return HttpResponse(status=204)  # Swapping in the same board would only take the focus.
+        return HttpResponse(status=204)  # Swapping in the same board would only lose the focus.
     return render(request, "erp_mock/_live_board.html", context)
 
 
@@ -84,7 +84,7 @@ def _make(move: str | None, request: HttpRequest, order_form: OrderForm) -> None
             else:
                 suppliers.change(given["supplier"], blocked=given["change"] == "block")
         case "mend":
-            moves.mend_the_erp()
+            moves.reset_erp()
         case _:
             raise InvalidInput("The form named no move. Use one of the buttons below.")
 

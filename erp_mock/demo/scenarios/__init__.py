@@ -1,1 +1,1 @@
-"""Short stories that run the real code through a fault or a race, and check how each ends."""
+"""Scripts that run the real code through a fault or a race, and check how each ends."""

@@ -18,7 +18,7 @@ from erp_mock.models import Fault
 @scenario("payment:unsafe-retry", "Counter-example: a plain retry loop", effects=2)
 def unsafe_retry(stage: Stage) -> None:
     faults.arm(Fault.AFTER_COMMIT_BEFORE_ACK)
-    stage.tell("script", "calls the ERP itself to capture EUR 12,500.00, and retries on errors")
+    stage.note("script", "calls the ERP itself to capture EUR 12,500.00, and retries on errors")
     address = (settings.COUNTERFOIL_HOME / "erp.url").read_text()
     headers = {"Authorization": f"Bearer {settings.ERP_TOKEN}"}
     with httpx.Client(headers=headers, timeout=DEADLINE_SECONDS, trust_env=False) as client:
@@ -27,7 +27,7 @@ def unsafe_retry(stage: Stage) -> None:
             try:
                 reply = client.post(f"{address}/captures", json=payments.CAPTURE)
             except httpx.TransportError:
-                stage.tell("script", "loses the reply, and takes that for a failure")
+                stage.note("script", "loses the reply, and takes that for a failure")
             else:
                 stage.see("script", "sends it again, and sees success", reply.status_code, 201)
                 break
@@ -38,7 +38,7 @@ def unsafe_revocation(stage: Stage) -> None:
     plan, _ = quotas.approve_three(stage)
     rival = stage.elsewhere(_check_then_act, plan.id, stop_at=Point("before", "unchecked"))
     rival.stopped()
-    stage.tell("process 2", "finds a live approval, and is about to open its commit")
+    stage.note("process 2", "finds a live approval, and is about to open its commit")
     quotas.revoke(stage)
     rival.resume()
     stage.unguarded_attempts += 1
@@ -48,11 +48,11 @@ def unsafe_revocation(stage: Stage) -> None:
 @scenario("quota:unsafe-blanket-approval", "Counter-example: approval as a flag", effects=1)
 def unsafe_blanket_approval(stage: Stage) -> None:
     request: dict[str, Any] = {"arguments": dict(quotas.THREE), "approved": False}
-    stage.tell("agent", "asks a plain script to move 3 units")
+    stage.note("agent", "asks a plain script to move 3 units")
     request["approved"] = True
-    stage.tell("approver", "reads 3, and sets the request's flag")
+    stage.note("approver", "reads 3, and sets the request's flag")
     request["arguments"]["amount"] = 4
-    stage.tell("agent", "changes the amount to 4")
+    stage.note("agent", "changes the amount to 4")
     before = quotas.quotas()[1]
     if request["approved"]:
         stage.unguarded_attempts += 1

@@ -60,7 +60,7 @@ def lost_response(stage: Stage) -> None:
     _send_into(stage, Fault.AFTER_COMMIT_BEFORE_ACK, "sends it; the ERP commits and hangs up")
     stage.see_knowledge("UNRESOLVED")
     stage.work("looks the key up", "applied")
-    stage.see_witness("probe")
+    stage.see_settled_by("probe")
     stage.see_attempts(1)
 
 
@@ -79,7 +79,7 @@ def delegation_replaced(stage: Stage) -> None:
     _send_into(stage, Fault.BEFORE_COMMIT, "sends it; the request is lost before it runs")
     agents.revoke_delegation(seed.AGENT, actor=seed.SUBJECT)
     agents.delegate(seed.AGENT, agents.Grant(), actor=seed.SUBJECT)
-    stage.tell("buyer", "revokes the agent's delegation, and grants an equal one")
+    stage.note("buyer", "revokes the agent's delegation, and grants an equal one")
     _settle_without_authority(stage)
 
 
@@ -103,7 +103,7 @@ def _settle_without_authority(stage: Stage) -> None:
     stage.work("finds nothing, and has the ERP refuse the key for good", "not_applied")
     refused = events.history(stage.plan.stream).filter(type="authority_refused").exists()
     stage.see("gateway", "refused a resend under the old permit", refused, True)
-    stage.see_witness("fence")
+    stage.see_settled_by("fence")
     stage.see_attempts(1)
     stage.see("ERP", "has received requests", Delivery.objects.count(), 1)
 

@@ -27,7 +27,7 @@ def after_commit_before_ack(stage: Stage) -> None:
     faults.arm(Fault.AFTER_COMMIT_BEFORE_ACK)
     stage.work("sends it; the ERP captures and hangs up", "unknown")
     stage.work("looks before it would resend", "applied")
-    stage.see_witness("probe")
+    stage.see_settled_by("probe")
     stage.see_attempts(1)
 
 
@@ -104,7 +104,7 @@ def crash_recovery(stage: Stage) -> None:
     stage.see("ledger", "is left at", stage.operation.status, "dispatched")
     stage.elsewhere(work).result()
     stage.see("worker", "in a new process finds it unasked", stage.plan.status, "applied")
-    stage.see_witness("probe")
+    stage.see_settled_by("probe")
     _see_requests(stage, 1)
 
 
@@ -122,7 +122,7 @@ def key_expired(stage: Stage) -> None:
 
 def _approve_capture(stage: Stage, *, keys: str, lookup: str) -> None:
     payments.set_modes(keys=keys, lookup=lookup)
-    stage.tell("ERP", f"{KEYS[keys]}, and {LOOKUPS[lookup]}")
+    stage.note("ERP", f"{KEYS[keys]}, and {LOOKUPS[lookup]}")
     stage.propose("capture-1", "payment_capture", CAPTURE)
     stage.approve()
 

@@ -1,4 +1,4 @@
-"""Other processes in a scenario. Each can be stopped at an exact point, to race it or kill it."""
+"""Child processes for scenarios. Each can be stopped at an exact point, to race it or kill it."""
 
 import multiprocessing
 import signal
@@ -27,11 +27,11 @@ class Point:
 
     moment: Literal["before", "inside", "after"]
     commit: str
-    witness: Callable[[], object] = bool  # What the process reports, as it sees things there.
+    witness: Callable[[], object] = bool  # Called at that point; the parent gets its result.
 
 
 class Stopping(FakeClock):
-    """The world of a process that waits at a point until it is resumed or killed."""
+    """A fake clock that also stops its process at a point, until it is resumed or killed."""
 
     def __init__(self, now: datetime, point: Point | None) -> None:
         super().__init__(now)
@@ -56,9 +56,11 @@ class Other:
     def __init__(
         self, function: Callable[..., object], *arguments: object, world: seam.World | None = None
     ) -> None:
-        self._line, theirs = _forks.Pipe()
+        self._pipe, theirs = _forks.Pipe()
         self._process = _forks.Process(
-            target=_live, args=[theirs, world or seam.World(), function, arguments], daemon=True
+            target=_child_main,
+            args=[theirs, world or seam.World(), function, arguments],
+            daemon=True,
         )
         self._process.start()
         theirs.close()
@@ -68,14 +70,14 @@ class Other:
 
     def __exit__(self, *error: object) -> None:
         self.kill()
-        self._line.close()
+        self._pipe.close()
 
     def stopped(self) -> Any:
         """Wait until it has come to its point, and return what it saw there."""
         return self._receive("stopped")
 
     def resume(self) -> None:
-        self._line.send(None)
+        self._pipe.send(None)
 
     def result(self) -> Any:
         """Wait until it has exited, and return what its function did."""
@@ -91,27 +93,27 @@ class Other:
         return signal.Signals(-code).name if code < 0 else f"exit status {code}"
 
     def _receive(self, wanted: str) -> Any:
-        if not self._line.poll(DEADLINE_SECONDS):
+        if not self._pipe.poll(DEADLINE_SECONDS):
             raise TimeoutError(f"The other process was silent for {DEADLINE_SECONDS} seconds.")
-        kind, value = self._line.recv()
+        kind, value = self._pipe.recv()
         if kind != wanted:
             raise RuntimeError(f"The other process should have {wanted}, but {kind}: {value}")
         return value
 
 
 def stop(seen: object) -> None:
-    """In the other process: the barrier. Tell the scenario what is seen, and wait for its word."""
+    """In the child: send `seen` to the scenario, and block until it calls `resume`."""
     _to_parent.send(("stopped", seen))
     _to_parent.recv()
 
 
-def _live(
-    line: Connection, world: seam.World, function: Callable[..., object], arguments: tuple[object]
+def _child_main(
+    pipe: Connection, world: seam.World, function: Callable[..., object], arguments: tuple[object]
 ) -> None:
     global _to_parent
-    _to_parent = line
+    _to_parent = pipe
     with suppress(KeyboardInterrupt, BrokenPipeError), seam.replaced(world):
         try:
-            line.send(("returned", function(*arguments)))
+            pipe.send(("returned", function(*arguments)))
         except Exception as error:
-            line.send(("raised", redaction.describe(error)))
+            pipe.send(("raised", redaction.describe(error)))

@@ -91,7 +91,7 @@ def after_commit(stage: Stage) -> None:
 def stale_replan(stage: Stage) -> None:
     _, approval = approve_three(stage)
     Resource.objects.filter(id="pool").update(quota=F("quota") - 1, revision=F("revision") + 1)
-    stage.tell("someone", "takes one unit from the pool")
+    stage.note("someone", "takes one unit from the pool")
     stage.work("runs the plan", "not_applied")
     stage.see("ledger", "holds a receipt that says", stage.operation.reason, "stale")
     second = stage.propose("transfer-2", "quota_transfer", THREE)

@@ -20,7 +20,7 @@ from effects.errors import Refused, UsageError
 from effects.testing.clock import FakeClock
 from erp_mock import server
 from erp_mock.demo.scenarios import catalogue, processes
-from erp_mock.demo.scenarios.stage import Scenario, Stage, add_cast
+from erp_mock.demo.scenarios.stage import Scenario, Stage, add_fixtures
 
 Report = dict[str, Any]
 
@@ -51,11 +51,11 @@ def run(scenarios: Sequence[Scenario]) -> Iterator[Report]:
 
 
 def play(names: Sequence[str]) -> Iterator[Report]:
-    """Inside that process: migrate once, then put the databases back before each scenario."""
+    """In that process, migrate once, then restore the databases before each scenario."""
     folder = settings.COUNTERFOIL_HOME
     if "DATABASE_URL" in os.environ or any(folder.glob("*")):
         raise UsageError("Scenarios overwrite their databases. Run them with the `demo` command.")
-    preparation.for_writing(after_migrating=add_cast)
+    preparation.for_writing(after_migrating=add_fixtures)
     pristine = {path: path.read_bytes() for path in folder.glob("*.sqlite3")}
     for scenario in catalogue.select(names):
         connections.close_all()

@@ -1,4 +1,4 @@
-"""What every scenario has: a cast, a clock, the usual moves, and a story that checks itself."""
+"""What every scenario shares: fixtures, a clock, common steps, and a log of checked results."""
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -22,7 +22,7 @@ from erp_mock.demo.models import Resource
 from erp_mock.demo.scenarios.processes import Other, Point, Stopping
 from erp_mock.models import Capture, PurchaseOrder
 
-# Longer than the ledger's first few waits between looks, and shorter than any key's life.
+# Longer than the ledger's first few waits between probes, and shorter than any key's life.
 A_WHILE_SECONDS = 10
 
 
@@ -44,7 +44,7 @@ def scenario(
     return lambda script: Scenario(name, title, effects, script)
 
 
-def add_cast() -> None:
+def add_fixtures() -> None:
     erp.seed()
     seed.add_resources()
     revisions.activate(seed.POLICY, author=seed.ACTOR)
@@ -73,11 +73,11 @@ class Stage:
     plan_id: str | None = None  # The report is about the plan proposed last.
     unguarded_attempts: int = 0  # Sends of a counter-example, of which the ledger knows nothing.
 
-    def tell(self, who: str, what: str) -> None:
+    def note(self, who: str, what: str) -> None:
         self.see(who, what, "", "")
 
     def see(self, who: str, what: str, seen: object, expected: object) -> None:
-        """Tell what was observed. The scenario fails unless it is what was expected."""
+        """Log what was observed. The scenario fails unless it is what was expected."""
         missed = None if seen == expected else _words(expected)
         self.story.append({"who": who, "what": what, "seen": _words(seen), "expected": missed})
 
@@ -123,8 +123,8 @@ class Stage:
     def see_attempts(self, expected: int) -> None:
         self.see("ledger", "counts attempts", self.operation.attempt_count, expected)
 
-    def see_witness(self, expected: str) -> None:
-        """What settled the operation: the `reply`, a `probe` or a `fence`."""
+    def see_settled_by(self, expected: str) -> None:
+        """Check what settled the operation: the `reply`, a `probe` or a `fence`."""
         ends = events.history(self.plan.stream).filter(type__in=["confirmed", "rejected"])
         self.see("ledger", "names as its evidence the", ends.get().data["by"], expected)
 
@@ -157,7 +157,7 @@ class Stage:
         }
 
 
-# The moves that another process may be asked to make.
+# Steps that a child process can run too.
 
 
 def propose(operation_id: str, action: str, arguments: Mapping[str, Any]) -> tuple[Plan, bool]:

@@ -44,7 +44,7 @@ class Command(base.Command):
         for report in runner.run(scenarios):
             reports.append(report)
             if not options["json"]:
-                self.stdout.write(_story(report))
+                self.stdout.write(_format_report(report))
                 self.stdout.flush()
         failed = [report["scenario"] for report in reports if not report["passed"]]
         if options["json"]:
@@ -56,13 +56,13 @@ class Command(base.Command):
             raise CommandError(f"The expected result was missed in {', '.join(failed)}.")
 
 
-def _story(report: runner.Report) -> str:
+def _format_report(report: runner.Report) -> str:
     width = max(len(line["what"]) for line in report["story"])
     lines = [f"{report['scenario']}  {report['title']}"]
     for line in report["story"]:
         missed = "" if line["expected"] is None else f"  <- EXPECTED {line['expected']}"
-        told = f"  {line['who']:<10} {line['what']:<{width}}  {line['seen']}{missed}"
-        lines.append(visible(told.rstrip()))
+        text = f"  {line['who']:<10} {line['what']:<{width}}  {line['seen']}{missed}"
+        lines.append(visible(text.rstrip()))
     return "\n".join([*lines, "  passed" if report["passed"] else "  FAILED", "\n"])
 
 

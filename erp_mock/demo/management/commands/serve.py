@@ -13,7 +13,7 @@ class Command(serve.Command):
     help = "Run the web server, the worker and, on the next port, the mock ERP."
 
     def services(self, port: int) -> list[Child]:
-        _take_the_home_folder()
+        _lock_home_folder()
         self.listen(port + 1, purpose=", which the mock ERP needs,").close()
         # The ERP writes this file once it listens, so one from an earlier run must go.
         address = settings.COUNTERFOIL_HOME / "erp.url"
@@ -24,8 +24,8 @@ class Command(serve.Command):
         return welcome.text(settings.COUNTERFOIL_URL, seed.seed())
 
 
-def _take_the_home_folder() -> None:
-    """It holds the address of one ERP, so a second demo would cut the first off from its own."""
+def _lock_home_folder() -> None:
+    """Lock the home folder. It holds one ERP's address, which a second demo would overwrite."""
     folder = settings.COUNTERFOIL_HOME
     # Never closed: the lock ends with this process, however that ends.
     descriptor = os.open(folder / "serve.lock", os.O_CREAT | os.O_WRONLY, 0o600)
