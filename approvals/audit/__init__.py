@@ -1,1 +1,1 @@
-"""Evidence: signed checkpoints, bundles, and the checks that an auditor runs on them."""
+"""The audit trail: signed checkpoints, exported bundles, and the checks that verify them."""

@@ -1,6 +1,6 @@
-"""Whether anyone approved a plan after amending one of its predecessors. Pure.
+"""The check that nobody approved a plan after amending one of its predecessors. Pure.
 
-Each amendment has a stream of its own, and streams come in any order. So this is judged last.
+Each amendment has a stream of its own, and streams come in any order. So this check runs last.
 """
 
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from effects.events import stream_of
 
 class Amendments:
     def __init__(self) -> None:
-        self._origins: dict[str, tuple[str, str]] = {}  # By stream: its predecessor's, and who.
+        self._origins: dict[str, tuple[str, str]] = {}  # Stream: (predecessor's stream, amender).
         self._approvers: dict[str, set[str]] = {}
 
     def add(self, stream: str, rebuilt: Rebuilt) -> None:
@@ -26,15 +26,13 @@ class Amendments:
     def problems(self) -> Iterator[Discrepancy]:
         for stream, approvers in self._approvers.items():
             name, seen = f"{stream}, permit", {stream}
-            earlier = self._origins[stream][0]
-            while is_amendment(earlier):
-                if earlier in seen or earlier not in self._origins:
-                    yield Discrepancy(
-                        name, f"Its predecessors cannot be followed beyond {earlier}."
-                    )
+            prior = self._origins[stream][0]
+            while is_amendment(prior):
+                if prior in seen or prior not in self._origins:
+                    yield Discrepancy(name, f"Its predecessors cannot be followed beyond {prior}.")
                     break
-                seen.add(earlier)
-                earlier, amender = self._origins[earlier]
+                seen.add(prior)
+                prior, amender = self._origins[prior]
                 if amender in approvers:
                     yield Discrepancy(name, f"It rests on {amender}, who amended a predecessor.")
                     break

@@ -1,4 +1,4 @@
-"""Whether what was sent had the authority that its permit claims. Pure."""
+"""The checks that a plan which was sent had the authority that its permit claims. Pure."""
 
 from datetime import datetime, timedelta
 
@@ -16,7 +16,7 @@ from effects.events import OPERATION_PREFIX, timestamp
 
 
 def check(stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHistory) -> None:
-    """The record's rows have been seen to agree with the story."""
+    """Check one operation's authority. `rebuild.compare` must have accepted its rows first."""
     _check_signatures(stream, rebuilt, history)
     name, permit = f"{stream}, permit", rebuilt.permit
     if not permit:
@@ -25,15 +25,15 @@ def check(stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHisto
         return
     plan = record["plans"][0]
     with reading(name):
-        pinned = {column: plan[column] for column in ("digest", "subject", "delegation")}
-        hash_chain.agree(name, permit, pinned, "the plan's is")
+        of_plan = {column: plan[column] for column in ("digest", "subject", "delegation")}
+        hash_chain.compare(name, permit, of_plan, "the plan's is")
         _check_current(name, permit, permit["created_at"], history)
         _check_delegation(name, plan, history.delegations[permit["delegation"]])
-        _check_approvals(stream, rebuilt, _rule(name, plan, permit, history), history)
+        _check_approvals(stream, rebuilt, _recompute_rule(name, plan, permit, history), history)
     if not rebuilt.operation:
         raise Discrepancy(name, "No operation was recorded with it.")
     sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
-    hash_chain.agree(f"{stream}, operation", rebuilt.operation, sent, "its permit calls for")
+    hash_chain.compare(f"{stream}, operation", rebuilt.operation, sent, "its permit calls for")
     for link in rebuilt.sends:
         _check_current(str(link), permit, link.at, history)
 
@@ -41,12 +41,11 @@ def check(stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHisto
 def _check_signatures(stream: str, rebuilt: Rebuilt, history: AuthorityHistory) -> None:
     nonces = set()
     for link in rebuilt.signed:
-        with reading(str(link)):
+        name = str(link)
+        with reading(name):
             signature = link.data["signature"]
             if (enrolment := history.passkey(signature["credential_id"], link.at)) is None:
-                raise Discrepancy(
-                    str(link), "It is signed with a passkey that was not enrolled then."
-                )
+                raise Discrepancy(name, "It is signed with a passkey that was not enrolled then.")
             approving = link.type == GatewayEvent.APPROVAL_GIVEN
             expected = signatures.decision(
                 "approve" if approving else "decline",
@@ -57,15 +56,14 @@ def _check_signatures(stream: str, rebuilt: Rebuilt, history: AuthorityHistory) 
             )
             signatures.check(signature, enrolment, expected)
             if signature["statement"]["nonce"] in nonces:
-                raise Discrepancy(str(link), "Its signature is a copy of an earlier one.")
+                raise Discrepancy(name, "Its signature is a copy of an earlier one.")
             nonces.add(signature["statement"]["nonce"])
 
 
 def _check_current(name: str, permit: Record, at: str, history: AuthorityHistory) -> None:
-    if not history.was_active(permit["revision"], at):
-        raise Discrepancy(
-            name, f"Policy revision {permit['revision']} was not the active one then."
-        )
+    revision = permit["revision"]
+    if not history.was_active(revision, at):
+        raise Discrepancy(name, f"Policy revision {revision} was not the active one then.")
     if not history.was_in_force(permit["delegation"], at):
         raise Discrepancy(name, f"Delegation {permit['delegation']} was not in force then.")
     if at >= permit["expires_at"]:
@@ -85,8 +83,8 @@ def _check_delegation(name: str, plan: Record, delegation: Record) -> None:
         raise Discrepancy(name, f"Delegation {plan['delegation']} does not cover the plan.")
 
 
-def _rule(name: str, plan: Record, permit: Record, history: AuthorityHistory) -> Rule:
-    """The rule that the policy of the permit's revision gives, worked out again."""
+def _recompute_rule(name: str, plan: Record, permit: Record, history: AuthorityHistory) -> Rule:
+    """Run the permit's policy revision on the plan again, and return the rule that it gives."""
     if (policy := history.policy(permit["revision"])) is None:
         raise Discrepancy(name, f"The text of policy revision {permit['revision']} is lost.")
     arguments = plans.thaw(plan["canonical"], plan["digest"]).arguments
@@ -98,22 +96,23 @@ def _rule(name: str, plan: Record, permit: Record, history: AuthorityHistory) ->
         raise Discrepancy(name, f"Policy revision {permit['revision']} denies the plan.")
     if rule.then is Then.ALLOW and (permit["approval_ids"] or plan["predecessor"]):
         rule = policy.asking_rule_for(proposal, rule)
-    hash_chain.agree(name, permit, {"rule": rule.name}, "the policy gives")
+    hash_chain.compare(name, permit, {"rule": rule.name}, "the policy gives")
     return rule
 
 
 def _check_approvals(stream: str, rebuilt: Rebuilt, rule: Rule, history: AuthorityHistory) -> None:
     plan, at = rebuilt.plan, rebuilt.permit["created_at"]
+    hold = timedelta(seconds=rule.hold_seconds)
     used = {key: rebuilt.approvals[key] for key in rebuilt.permit["approval_ids"]}
     for key, approval in used.items():
         name = f"{stream}, approval {key}"
         person, seat = approval["person"], approval["seat"]
-        hash_chain.agree(name, approval, {"digest": plan["digest"]}, "the plan's is")
-        held = datetime.fromisoformat(approval["created_at"]) + timedelta(seconds=rule.hold_seconds)
-        hold_until = max(approval["hold_until"], timestamp(held))
+        hash_chain.compare(name, approval, {"digest": plan["digest"]}, "the plan's is")
+        given_at = datetime.fromisoformat(approval["created_at"])
+        hold_until = max(approval["hold_until"], timestamp(given_at + hold))
         if approval["revoked_at"] or not hold_until <= at < approval["expires_at"]:
             raise Discrepancy(name, "It was revoked, on hold or expired when it was used.")
-        # Sends are held against the permit's expiry, but it is the approval's that was signed.
+        # Sends are checked against the permit's expiry, but only the approval's was signed.
         if rebuilt.permit["expires_at"] > approval["expires_at"]:
             raise Discrepancy(name, "The permit outlives it.")
         if {person, seat} & {plan["subject"], plan["amended_by"]}:

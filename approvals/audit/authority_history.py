@@ -1,4 +1,4 @@
-"""What authority rests on, as the shared streams tell it: policy, delegations and people."""
+"""Past policies, delegations, stand-ins and passkeys, rebuilt from the shared streams."""
 
 from collections.abc import Callable
 from typing import Any
@@ -14,12 +14,12 @@ from approvals.policy import parsing
 from approvals.policy.rules import Policy
 from effects import canonical
 
-_GRANTED = ("agent", "subject", "actions", "limit_minor", "limit_currency", "expires_at")
+_GRANT_KEYS = ("agent", "subject", "actions", "limit_minor", "limit_currency", "expires_at")
 
 
 class AuthorityHistory:
-    def __init__(self, admit_signer: Callable[[str, str], None]) -> None:
-        self._admit_signer = admit_signer
+    def __init__(self, check_signer: Callable[[str, str], None]) -> None:
+        self._check_signer = check_signer
         self._passkeys: dict[str, Record] = {}
         self.links: dict[str, list[Link]] = {name: [] for name in SHARED}
         self.revisions: dict[int, Record] = {}
@@ -27,13 +27,13 @@ class AuthorityHistory:
         self.stand_ins: dict[int, Record] = {}
         self._texts: dict[str, str] = {}  # By digest.
         self._policies: dict[int, Policy] = {}
-        # The latest use of each ground, against which an end that is told only later is held.
+        # When each was last relied on. The event that ended it may be read only after that use.
         self._last_used: dict[tuple[str, object], str] = {}
 
     def extend(self, record: Record) -> None:
-        """Take the next part of a shared stream, with its table as it stood after that part."""
+        """Apply the next part of a shared stream, and compare the table as it was after it."""
         name, known = record["name"], self.links[record["name"]]
-        new = hash_chain.follow(name, record["events"], known[-1] if known else None)
+        new = hash_chain.verify(name, record["events"], known[-1] if known else None)
         known += new
         for link in new:
             with reading(str(link)):
@@ -41,15 +41,15 @@ class AuthorityHistory:
         if name == POLICY:
             rows = record["revisions"]
             self._texts = {canonical.digest(row["text"]): row["text"] for row in rows}
-            hash_chain.match("policy revision", rows, self.revisions, "number")
+            hash_chain.compare_rows("policy revision", rows, self.revisions, "number")
             for row in rows:
                 if canonical.digest(row["text"]) != row["digest"]:
                     label = f"policy revision {row['number']}"
                     raise Discrepancy(label, "Its text does not match its digest.")
         elif name == AGENTS:
-            hash_chain.match("delegation", record["delegations"], self.delegations, "id")
+            hash_chain.compare_rows("delegation", record["delegations"], self.delegations, "id")
         else:
-            hash_chain.match("stand-in", record["stand_ins"], self.stand_ins, "id")
+            hash_chain.compare_rows("stand-in", record["stand_ins"], self.stand_ins, "id")
 
     def policy(self, number: int) -> Policy | None:
         if number not in self._policies:
@@ -59,15 +59,15 @@ class AuthorityHistory:
         return self._policies[number]
 
     def was_active(self, number: int, at: str) -> bool:
-        self._use("revision", number, at)
-        # Within one tick of the clock, either may have come first.
+        self._record_use("revision", number, at)
+        # Both ends are inclusive: of two events in one clock tick, either may have come first.
         revision, successor = self.revisions.get(number), self.revisions.get(number + 1)
         if revision is None or at < revision["created_at"]:
             return False
         return successor is None or at <= successor["created_at"]
 
     def was_in_force(self, delegation_id: int, at: str) -> bool:
-        self._use("delegation", delegation_id, at)
+        self._record_use("delegation", delegation_id, at)
         if (delegation := self.delegations.get(delegation_id)) is None:
             return False
         ends = (delegation["revoked_at"], delegation["expires_at"])
@@ -77,22 +77,22 @@ class AuthorityHistory:
         for key, each in self.stand_ins.items():
             in_force = each["starts_at"] <= at <= (each["cancelled_at"] or each["ends_at"])
             if in_force and (each["person"], each["absent"]) == (person, absent):
-                self._use("stand-in", key, at)
+                self._record_use("stand-in", key, at)
                 return True
         return False
 
     def passkey(self, credential_id: str, at: str) -> Enrolment | None:
-        """The passkey, if it was enrolled and not yet removed at that time."""
-        self._use("passkey", credential_id, at)
-        told = self._passkeys.get(credential_id)
-        if told and told["created_at"] <= at <= (told["removed_at"] or at):
-            return Enrolment.from_event(told)
+        """Return the passkey if it was enrolled, and not yet removed, at that time."""
+        self._record_use("passkey", credential_id, at)
+        row = self._passkeys.get(credential_id)
+        if row and row["created_at"] <= at <= (row["removed_at"] or at):
+            return Enrolment.from_event(row)
         return None
 
-    def _use(self, kind: str, key: object, at: str) -> None:
+    def _record_use(self, kind: str, key: object, at: str) -> None:
         self._last_used[kind, key] = max(at, self._last_used.get((kind, key), at))
 
-    def _end(self, kind: str, key: object, link: Link) -> None:
+    def _check_unused_since(self, kind: str, key: object, link: Link) -> None:
         if link.at < self._last_used.get((kind, key), link.at):
             raise Discrepancy(str(link), f"It ended {kind} {key}, which was used afterwards.")
 
@@ -103,34 +103,34 @@ class AuthorityHistory:
             case "policy", GatewayEvent.POLICY_ACTIVATED:
                 if data["revision"] != len(self.revisions) + 1:
                     raise Discrepancy(str(link), "Its revision is not the next in order.")
-                told = {"digest": data["digest"], "author": link.actor, "created_at": link.at}
-                self.revisions[data["revision"]] = told
-                self._end("revision", data["revision"] - 1, link)
+                row = {"digest": data["digest"], "author": link.actor, "created_at": link.at}
+                self.revisions[data["revision"]] = row
+                self._check_unused_since("revision", data["revision"] - 1, link)
             case "agents", GatewayEvent.DELEGATION_GRANTED:
-                told = {name: data[name] for name in _GRANTED}
-                told |= {"created_at": link.at, "revoked_at": None}
-                self._add(link, self.delegations, data["delegation"], told)
+                row = {name: data[name] for name in _GRANT_KEYS}
+                row |= {"created_at": link.at, "revoked_at": None}
+                self._add(link, self.delegations, data["delegation"], row)
             case "agents", GatewayEvent.DELEGATION_REVOKED:
                 self.delegations[data["delegation"]]["revoked_at"] = link.at
-                self._end("delegation", data["delegation"], link)
+                self._check_unused_since("delegation", data["delegation"], link)
             case "people", GatewayEvent.STAND_IN_NAMED:
-                told = {name: data[name] for name in ("person", "absent", "starts_at", "ends_at")}
-                self._add(link, self.stand_ins, data["stand_in"], told | {"cancelled_at": None})
+                row = {name: data[name] for name in ("person", "absent", "starts_at", "ends_at")}
+                self._add(link, self.stand_ins, data["stand_in"], row | {"cancelled_at": None})
             case "people", GatewayEvent.STAND_IN_CANCELLED:
                 self.stand_ins[data["stand_in"]]["cancelled_at"] = link.at
-                self._end("stand-in", data["stand_in"], link)
+                self._check_unused_since("stand-in", data["stand_in"], link)
             case "people", GatewayEvent.PASSKEY_ENROLLED:
                 if not Enrolment.from_event(data).is_sealed(data["key"], data["seal"]):
                     raise Discrepancy(str(link), "Its seal does not hold.")
-                self._admit_signer(str(link), data["key"])
-                told = data | {"created_at": link.at, "removed_at": None}
-                self._add(link, self._passkeys, data["credential_id"], told)
+                self._check_signer(str(link), data["key"])
+                row = data | {"created_at": link.at, "removed_at": None}
+                self._add(link, self._passkeys, data["credential_id"], row)
             case "people", GatewayEvent.PASSKEY_REMOVED | GatewayEvent.PASSKEYS_RESET:
                 for key in self._passkeys.keys() & data["credential_ids"]:
                     self._passkeys[key]["removed_at"] = self._passkeys[key]["removed_at"] or link.at
-                    self._end("passkey", key, link)
+                    self._check_unused_since("passkey", key, link)
 
-    def _add(self, link: Link, table: dict[Any, Record], key: object, told: Record) -> None:
+    def _add(self, link: Link, table: dict[Any, Record], key: object, row: Record) -> None:
         if key in table:
             raise Discrepancy(str(link), "It grants again what an earlier event granted.")
-        table[key] = told
+        table[key] = row

@@ -1,4 +1,4 @@
-"""A bundle: one JSON record a line, each with the digest of the one before, the last signed."""
+"""Writing and reading bundles: JSON lines in a hash chain, of which the last line is signed."""
 
 import io
 import json
@@ -45,7 +45,7 @@ def lines(contents: Iterable[Record]) -> Iterator[str]:
 
 
 class Reader:
-    """Gives the records between the first line and the last. Raises `Wrong` at a broken link."""
+    """Yields the records between header and signature. Raises `Discrepancy` at a broken link."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._last_number, self._previous = 0, ""
@@ -86,7 +86,7 @@ class Reader:
 
     def _link(self, number: int, line: str) -> Record:
         record = _decode(line)
-        # One spelling only, so that no two readers can take a line for different things.
+        # Only the canonical form is accepted, so that no two parsers can read a line differently.
         if record is None or _encode(record) != line:
             raise Discrepancy(f"line {number}", "It is not a record as an export writes it.")
         if record.pop("previous", None) != self._previous:

@@ -1,7 +1,7 @@
-"""Signing the heads of the streams that have grown.
+"""Making checkpoints: signed lists of the last event of each stream that has grown.
 
-Each checkpoint holds the digest of the one before, so the latest pins all of history up to it,
-while its own cost follows only what is new.
+Each checkpoint holds the digest of the one before, so the latest covers all history up to it,
+while its cost depends only on what is new.
 """
 
 import logging
@@ -23,7 +23,7 @@ PURPOSE = "checkpoint"
 # Keeps the commit short on SQLite, where it holds the write lock.
 EVENTS_PER_CHECKPOINT = 5000
 # An ordinary commit takes milliseconds. One that outlasts this is left to the next checkpoint.
-PATIENCE_SECONDS = 5.0
+WRITER_WAIT_SECONDS = 5.0
 LANE = "(checkpoint)"
 
 logger = logging.getLogger(__name__)
@@ -34,10 +34,10 @@ def latest() -> Checkpoint | None:
 
 
 def make() -> list[Checkpoint]:
-    """Sign whatever is new: with one checkpoint, with several after a long gap, or with none."""
+    """Sign all new events. That takes one checkpoint, several after a long gap, or none."""
     key = signing_key.public_key()
-    top = Event.objects.aggregate(top=Max("id"))["top"] or 0
-    settled = _writers_finish()
+    last_id = Event.objects.aggregate(Max("id"))["id__max"] or 0
+    complete = _wait_for_writers()
     made: list[Checkpoint] = []
     reached = 0
     while True:
@@ -45,15 +45,14 @@ def make() -> list[Checkpoint]:
             seam.lock([LANE])  # Only makers of checkpoints ever take it.
             last = latest()
             through = last.through if last else 0
-            new = Event.objects.filter(id__gt=max(through, reached), id__lte=top).order_by("id")
-            found = list(
-                new.values_list("id", "stream", "sequence", "digest")[:EVENTS_PER_CHECKPOINT]
-            )
+            new = Event.objects.filter(id__gt=max(through, reached), id__lte=last_id)
+            rows = new.order_by("id").values_list("id", "stream", "sequence", "digest")
+            found = list(rows[:EVENTS_PER_CHECKPOINT])
             if not found:
                 return made
             reached = found[-1][0]
             heads = {stream: (stream, sequence, digest) for _, stream, sequence, digest in found}
-            made.append(_sign(last, list(heads.values()), reached if settled else through, key))
+            made.append(_sign(last, list(heads.values()), reached if complete else through, key))
 
 
 def due(search: Search) -> Iterator[Job]:
@@ -62,7 +61,7 @@ def due(search: Search) -> Iterator[Job]:
 
 
 def leaf(stream: str, sequence: int, digest: str) -> str:
-    """Stands for a head in a bundle that may not disclose it."""
+    """Hash a head. A partial bundle gives this in place of a head that it withholds."""
     return canonical.digest(canonical.encode_trusted([stream, sequence, digest]))
 
 
@@ -95,11 +94,11 @@ def _sign(
         statement=statement,
         signature=signing_key.sign(PURPOSE, statement),
     )
-    pinned = [
+    rows = [
         Head(checkpoint_id=number, stream=stream, sequence=sequence, digest=digest)
         for stream, sequence, digest in heads
     ]
-    sql.insert(Head, pinned)
+    sql.insert(Head, rows)
     outbox.announce("audit.checkpoint", checkpoint.signed)
     return checkpoint
 
@@ -108,12 +107,12 @@ def _is_due(now: datetime) -> bool:
     seconds = conf.settings.CHECKPOINT_SECONDS
     if not (seconds and signing_key.available()):
         return False
-    long_ago, last = now - timedelta(seconds=seconds), latest()
-    if last and last.created_at > long_ago:
+    cutoff, last = now - timedelta(seconds=seconds), latest()
+    if last and last.created_at > cutoff:
         return False
     unsigned = Event.objects.filter(id__gt=last.through if last else 0).order_by("id")
     oldest = unsigned.values_list("at", flat=True).first()
-    return oldest is not None and oldest <= long_ago
+    return oldest is not None and oldest <= cutoff
 
 
 def _make_if_due() -> None:
@@ -121,16 +120,16 @@ def _make_if_due() -> None:
         make()
 
 
-def _writers_finish() -> bool:
-    """Wait for the commits that are writing events now. They never wait for us.
+def _wait_for_writers() -> bool:
+    """Wait for the commits that are writing events now, and return whether they all ended in time.
 
-    On PostgreSQL an ID is drawn before its commit, so a low one can appear after a high one. Its
-    transaction holds a lock on the table from before the draw until it ends. Once those that
-    hold one now have ended, no ID below one that we have seen can still appear.
+    They never wait for us. On PostgreSQL an ID is allocated before its commit, so a low one can
+    appear after a high one. Its transaction holds a lock on the table from before the allocation
+    until it ends. Once the present holders have ended, no ID below one that we saw can appear.
     """
     if connection.vendor != "postgresql":
         return True
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + WRITER_WAIT_SECONDS
     writers = _writers()
     while writers and time.monotonic() < deadline:
         time.sleep(0.01)

@@ -1,4 +1,4 @@
-"""Following a stream's hash chain, and holding rows against what its events say. Pure."""
+"""Verifying a stream's hash chain, and comparing rows with what its events say. Pure."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ MAX_QUOTED_CHARACTERS = 80
 
 @dataclass(frozen=True)
 class Link:
-    """An event that has been seen to follow the one before it."""
+    """An event whose place in its stream's hash chain has been verified."""
 
     stream: str
     sequence: int
@@ -28,71 +28,60 @@ class Link:
         return f"{self.stream}, event {self.sequence} ({self.type})"
 
 
-def follow(stream: str, rows: Iterable[Record], last: Link | None = None) -> list[Link]:
+def verify(stream: str, rows: Iterable[Record], last: Link | None = None) -> list[Link]:
     links = []
     for row in rows:
-        sequence = last.sequence + 1 if last else 1
+        before = last.sequence if last else 0
+        sequence = before + 1
         name = f"{stream}, event {sequence}"
         with reading(name):
             if row["sequence"] != sequence:
-                raise Discrepancy(
-                    name, f"It is missing. Event {_quoted(row['sequence'])} is in its place."
-                )
+                found = _quoted(row["sequence"])
+                raise Discrepancy(name, f"It is missing. Event {found} is in its place.")
             if canonical.digest(row["body"]) != row["digest"]:
                 raise Discrepancy(name, "Its text does not match its digest.")
             body = json.loads(row["body"])
             if canonical.encode_trusted(body) != row["body"]:
                 raise Discrepancy(name, "Its text is not canonical.")
-            agree(name, {**row, "stream": stream}, _indexed(body), "its text says")
+            indexed = {key: body[key] for key in ("stream", "sequence", "type", "at")}
+            compare(name, {**row, "stream": stream}, indexed, "its text says")
             if body["previous"] != (last and last.digest):
-                raise Discrepancy(
-                    name, f"It does not follow event {sequence - 1}. One was rewritten."
-                )
-            last = Link(
-                stream,
-                sequence,
-                row["digest"],
-                body["type"],
-                body["at"],
-                body["actor"],
-                body["data"],
-            )
+                raise Discrepancy(name, f"It does not follow event {before}. One was rewritten.")
+            content = {key: body[key] for key in ("type", "at", "actor", "data")}
+            last = Link(stream, sequence, row["digest"], **content)
         links.append(last)
     return links
 
 
-def agree(name: str, row: Record, told: Mapping[str, Any], source: str = "events say") -> None:
-    for column, value in told.items():
-        # `==` would take 1 for true.
+def compare(
+    name: str, row: Record, expected: Mapping[str, Any], source: str = "events say"
+) -> None:
+    for column, value in expected.items():
+        # The types are compared too, because 1 == True.
         if type(row[column]) is not type(value) or row[column] != value:
             raise Discrepancy(
                 name, f"Its {column} is {_quoted(row[column])}, but {source} {_quoted(value)}."
             )
 
 
-def match(
-    name: str, rows: Iterable[Record], told: Mapping[Any, Record], key: str | None = None
+def compare_rows(
+    name: str, rows: Iterable[Record], expected: Mapping[Any, Record], key: str | None = None
 ) -> None:
-    """Each row is told of by events, and each that they tell of has its row.
+    """Check that the rows are exactly those that the events describe, paired by `key`.
 
-    With no `key` there is at most one, which `told` holds under None.
+    With no `key` there is at most one row, which `expected` holds under None.
     """
-    unmatched = dict(told)
+    unmatched = dict(expected)
     for row in rows:
         identity = row[key] if key else None
         label = f"{name} {identity}" if key else name
         if identity not in unmatched:
             raise Discrepancy(label, "No event tells of it.")
         with reading(label):
-            agree(label, row, unmatched.pop(identity))
+            compare(label, row, unmatched.pop(identity))
     for identity in unmatched:
-        raise Discrepancy(
-            f"{name} {identity}" if key else name, "Events tell of it, but it is missing."
-        )
-
-
-def _indexed(body: Record) -> Record:
-    return {column: body[column] for column in ("stream", "sequence", "type", "at")}
+        label = f"{name} {identity}" if key else name
+        raise Discrepancy(label, "Events tell of it, but it is missing.")
 
 
 def _quoted(value: object) -> str:

@@ -1,4 +1,4 @@
-"""An operation's rows as its events say they must be. Pure."""
+"""Rebuilding an operation's rows from its events, and comparing the stored rows. Pure."""
 
 import json
 from collections.abc import Sequence
@@ -30,15 +30,16 @@ _PLAN_STATUSES = {
     EffectStatus.CONFIRMED: Status.APPLIED,
     EffectStatus.REJECTED: Status.NOT_APPLIED,
 }
+# The keys that are copied from an event's data to a row.
 _PROPOSED = ("action", "version", "digest", "agent", "subject", "delegation", "note", "predecessor")
-_COPIED = ("amount_minor", "currency", "payee")  # Out of the plan's arguments.
+_FROM_ARGUMENTS = ("amount_minor", "currency", "payee")
 _ADMITTED = ("digest", "subject", "delegation", "revision", "rule", "expires_at")
 _RECEIPT = ("output", "evidence", "provider_operation_id")
 
 
 @dataclass
 class Rebuilt:
-    """Each record is empty until an event tells of it."""
+    """The rows that an operation's events imply. Each is empty until an event creates it."""
 
     plan: Record = field(default_factory=dict)
     expires_at: str | None = None  # A review may shorten a plan's life without an event.
@@ -61,21 +62,21 @@ def from_events(links: Sequence[Link]) -> Rebuilt:
 
 
 def compare(stream: str, record: Record, rebuilt: Rebuilt) -> None:
-    def match(noun: str, rows: list[Record], told: Record) -> None:
-        hash_chain.match(f"{stream}, {noun}", rows, {None: told} if told else {})
+    def compare_one(noun: str, rows: list[Record], expected: Record) -> None:
+        hash_chain.compare_rows(f"{stream}, {noun}", rows, {None: expected} if expected else {})
 
-    match("plan", record["plans"], rebuilt.plan)
+    compare_one("plan", record["plans"], rebuilt.plan)
     for row in record["plans"]:
         with reading(f"{stream}, plan"):
             _check_plan(f"{stream}, plan", row, rebuilt)
-    hash_chain.match(f"{stream}, approval", record["approvals"], rebuilt.approvals, "id")
-    match("permit", record["permits"], rebuilt.permit)
+    hash_chain.compare_rows(f"{stream}, approval", record["approvals"], rebuilt.approvals, "id")
+    compare_one("permit", record["permits"], rebuilt.permit)
     name = f"{stream}, operation"
     with reading(name):
-        match("operation", [_parsed(row) for row in record["operations"]], rebuilt.operation)
+        compare_one("operation", [_parsed(row) for row in record["operations"]], rebuilt.operation)
         for row in record["operations"]:
             _check_arguments(name, row, rebuilt)
-    hash_chain.match(f"{stream}, attempt", record["attempts"], rebuilt.attempts, "number")
+    hash_chain.compare_rows(f"{stream}, attempt", record["attempts"], rebuilt.attempts, "number")
     for row in record["attempts"]:
         if row["absent"] and row["number"] not in rebuilt.ruled_out:
             name = f"{stream}, attempt {row['number']}"
@@ -84,14 +85,12 @@ def compare(stream: str, record: Record, rebuilt: Rebuilt) -> None:
 
 def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
     data = link.data
-    if (
-        link.type in (GatewayEvent.APPROVAL_GIVEN, GatewayEvent.DECLINED)
-        and data.get("signature") is not None
-    ):
+    is_decision = link.type in (GatewayEvent.APPROVAL_GIVEN, GatewayEvent.DECLINED)
+    if is_decision and data.get("signature") is not None:
         rebuilt.signed.append(link)
     if link.type == GatewayEvent.PROPOSED:
-        _once(link, rebuilt.plan or rebuilt.operation)
-        rebuilt.plan = {name: data.get(name) for name in (*_PROPOSED, *_COPIED)}
+        _refuse_repeat(link, rebuilt.plan or rebuilt.operation)
+        rebuilt.plan = {name: data.get(name) for name in (*_PROPOSED, *_FROM_ARGUMENTS)}
         amended_by = link.actor if data.get("predecessor") else None
         rebuilt.plan |= {"amended_by": amended_by, "created_at": link.at}
         rebuilt.plan |= {"status": None, "declined_by": None}
@@ -99,13 +98,13 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
         _move_plan(rebuilt, link, link.type)
         if link.type == Status.DECLINED:
             rebuilt.plan["declined_by"] = link.actor
-        if "quorum" in data:  # A review's finding. One that no rule fits leaves the last rule.
+        if "quorum" in data:  # From a review. If no rule matched, the last rule stays.
             rebuilt.plan |= {"quorum": data["quorum"], "group": data.get("group")}
             rebuilt.plan["rule"] = data.get("rule", rebuilt.plan.get("rule"))
         ends = (rebuilt.expires_at, data.get("expires_at"))
         rebuilt.expires_at = min(filter(None, ends), default=None)
     elif link.type == GatewayEvent.APPROVAL_GIVEN:
-        _once(link, data["approval"] in rebuilt.approvals)
+        _refuse_repeat(link, data["approval"] in rebuilt.approvals)
         if rebuilt.plan.get("status") != Status.AWAITING_APPROVAL:
             raise Discrepancy(str(link), "No plan was waiting for an approval then.")
         rebuilt.approvals[data["approval"]] = {
@@ -120,7 +119,7 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
     elif link.type == GatewayEvent.APPROVAL_REVOKED:
         rebuilt.approvals[data["approval"]]["revoked_at"] = link.at
     elif link.type == GatewayEvent.ADMITTED:
-        _once(link, rebuilt.permit)
+        _refuse_repeat(link, rebuilt.permit)
         _move_plan(rebuilt, link, Status.IN_PROGRESS.value)
         rebuilt.permit = {name: data[name] for name in _ADMITTED}
         rebuilt.permit |= {"approval_ids": data["approvals"], "created_at": link.at}
@@ -132,11 +131,10 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
 
 def _apply_ledger_event(rebuilt: Rebuilt, link: Link) -> None:
     data = link.data
-    if link.type == LedgerEvent.IMPORTED or (
-        link.type == LedgerEvent.PREPARED and "contract" in data
-    ):
-        _once(link, rebuilt.operation)
-        _begin(rebuilt, link)
+    is_new = link.type == LedgerEvent.PREPARED and "contract" in data
+    if is_new or link.type == LedgerEvent.IMPORTED:
+        _refuse_repeat(link, rebuilt.operation)
+        _create_operation(rebuilt, link)
     elif link.type == LedgerEvent.ARGUMENTS_SUPPLIED:
         rebuilt.operation["guard"] = data.get("guard")
     elif link.type == LedgerEvent.MAY_HAVE_BEEN_SENT:  # A restore lost the send's own event.
@@ -153,7 +151,7 @@ def _apply_ledger_event(rebuilt: Rebuilt, link: Link) -> None:
         rebuilt.ruled_out.update(rebuilt.attempts)
 
 
-def _begin(rebuilt: Rebuilt, link: Link) -> None:
+def _create_operation(rebuilt: Rebuilt, link: Link) -> None:
     data = link.data
     rebuilt.operation = {
         "contract_name": data["contract"],
@@ -165,7 +163,7 @@ def _begin(rebuilt: Rebuilt, link: Link) -> None:
         "attempt_count": data.get("attempts", 0),
         "output": data.get("output"),
     }
-    # Of another ledger's attempts, the event has only the count.
+    # For an imported operation, the event has only the number of attempts.
     count = min(data.get("attempts", 0), contracts.MAX_IMPORTED_ATTEMPTS)
     rebuilt.attempts = {number + 1: {} for number in range(count)}
     if rebuilt.operation["status"] == EffectStatus.REJECTED:
@@ -174,11 +172,9 @@ def _begin(rebuilt: Rebuilt, link: Link) -> None:
 
 def _move_operation(rebuilt: Rebuilt, link: Link, status: EffectStatus) -> None:
     operation, data = rebuilt.operation, link.data
-    before = operation.get("status")
-    if status not in contracts.MOVES.get(before or "", ()):
-        raise Discrepancy(
-            str(link), f"An operation that is {before or 'unrecorded'} cannot become that."
-        )
+    before = operation.get("status") or "unrecorded"
+    if status not in contracts.MOVES.get(before, ()):
+        raise Discrepancy(str(link), f"An operation that is {before} cannot become that.")
     operation["status"] = status.value
     if status is EffectStatus.DISPATCHED:
         _add_attempt(rebuilt, link, link.at, AttemptOutcome.SENDING)
@@ -193,9 +189,9 @@ def _move_operation(rebuilt: Rebuilt, link: Link, status: EffectStatus) -> None:
 
 def _add_attempt(rebuilt: Rebuilt, link: Link, started_at: str, outcome: AttemptOutcome) -> None:
     rebuilt.operation["attempt_count"] += 1
-    hash_chain.agree(str(link), link.data, {"attempt": rebuilt.operation["attempt_count"]})
-    told = {"sender": link.data["sender"], "started_at": started_at, "outcome": outcome.value}
-    rebuilt.attempts[link.data["attempt"]] = told
+    hash_chain.compare(str(link), link.data, {"attempt": rebuilt.operation["attempt_count"]})
+    row = {"sender": link.data["sender"], "started_at": started_at, "outcome": outcome.value}
+    rebuilt.attempts[link.data["attempt"]] = row
 
 
 def _outcome(link: Link) -> str | None:
@@ -219,7 +215,7 @@ def _move_plan(rebuilt: Rebuilt, link: Link, status: str) -> None:
     rebuilt.plan["status"] = status
 
 
-def _once(link: Link, happened: object) -> None:
+def _refuse_repeat(link: Link, happened: object) -> None:
     if happened:
         raise Discrepancy(str(link), "It repeats what can happen only once.")
 
@@ -232,13 +228,12 @@ def _check_plan(name: str, row: Record, rebuilt: Rebuilt) -> None:
     if canonical.digest(row["canonical"]) != row["digest"]:
         raise Discrepancy(name, "Its bytes do not match its digest.")
     document = plans.thaw(row["canonical"], row["digest"])
-    hash_chain.agree(
-        name, row, {"action": document.action, "version": document.version}, "its bytes say"
-    )
-    # Which arguments these were copied from is the action's knowledge, which a bundle lacks.
+    expected = {"action": document.action, "version": document.version}
+    hash_chain.compare(name, row, expected, "its bytes say")
+    # Only the action knows which arguments these came from, and a bundle has no actions.
     values = {str(value) for value in document.arguments.values()}
     values |= {value.upper() for value in values if len(value) == 3}
-    for column in _COPIED:
+    for column in _FROM_ARGUMENTS:
         if row[column] is not None and str(row[column]) not in values:
             raise Discrepancy(name, f"Its {column} is not in its bytes.")
     if rebuilt.expires_at and row["expires_at"] > rebuilt.expires_at:
@@ -247,6 +242,6 @@ def _check_plan(name: str, row: Record, rebuilt: Rebuilt) -> None:
 
 def _check_arguments(name: str, row: Record, rebuilt: Rebuilt) -> None:
     if row["arguments"] is None and not rebuilt.sends:
-        return  # Imported, and no caller has brought them yet.
+        return  # It was imported, and no caller has supplied the arguments yet.
     if canonical.digest(row["arguments"] or "") != row["fingerprint"]:
         raise Discrepancy(name, "Its arguments do not match their fingerprint.")

@@ -1,9 +1,9 @@
-"""The database as the records that a bundle holds. docs/audit.md describes them.
+"""Reading the database as the records of a bundle. docs/audit.md describes them.
 
-The same records are written by an export and checked by a live verification. They are read in
-many short snapshots, never one long one, which on SQLite could hold up every writer. Checkpoints
-come first, so each pins only what is already there. Each later snapshot begins with what is new
-in the shared streams, so an operation never precedes the policy or delegation that it rests on.
+An export writes these records, and a live verification checks the same ones. They are read in many
+short snapshots, never one long one, which on SQLite could hold up every writer. Checkpoints come
+first, so each covers only events that are read after it. Each later snapshot begins with what is
+new in the shared streams, so an operation never precedes the policy or delegation that it needs.
 """
 
 import json
@@ -20,8 +20,7 @@ from django.db import connection
 from django.db.models import Max, Model, QuerySet
 
 from approvals.audit import checkpoints
-from approvals.history import AGENTS, PEOPLE
-from approvals.history import POLICY as POLICY
+from approvals.history import AGENTS, PEOPLE, POLICY
 from approvals.models import (
     Approval,
     Checkpoint,
@@ -40,7 +39,7 @@ from effects.models import Attempt, Event, Operation
 Record = dict[str, Any]
 T = TypeVar("T")
 
-#: The streams that every operation's authority rests on.
+#: The streams that every operation's authority depends on.
 SHARED = (POLICY, AGENTS, PEOPLE)
 STREAMS_PER_SNAPSHOT = 100
 KEYS_PER_QUERY = 500
@@ -55,11 +54,11 @@ class Table:
     def rows(self, **conditions: object) -> list[Record]:
         names = list(dict.fromkeys(f"{self.owner} {self.columns}".split()))
         found = self.model._base_manager.filter(**conditions).order_by("pk").values(*names)
-        return _plain(found)
+        return _json_rows(found)
 
 
 EVENTS = Table(Event, "stream", "sequence type at body digest")
-OF_AN_OPERATION = {
+OPERATION_TABLES = {
     "plans": Table(
         Plan,
         "id",
@@ -90,6 +89,11 @@ _DELEGATIONS = Table(
     "id agent subject actions limit_minor limit_currency expires_at created_at revoked_at",
 )
 _STAND_INS = Table(StandIn, "", "id person absent starts_at ends_at cancelled_at")
+_SHARED_TABLES = {
+    POLICY: ("revisions", _REVISIONS),
+    AGENTS: ("delegations", _DELEGATIONS),
+    PEOPLE: ("stand_ins", _STAND_INS),
+}
 _CHECKPOINTS = Table(Checkpoint, "", "number created_at through statement signature")
 
 
@@ -114,54 +118,54 @@ class Scope:
     def as_record(self) -> dict[str, str]:
         return {name: str(value) for name, value in vars(self).items() if value is not None}
 
-    def holds(self, moment: datetime) -> bool:
+    def includes(self, moment: datetime) -> bool:
         return (self.since or date.min) <= moment.astimezone(UTC).date() <= (self.until or date.max)
 
 
 def read(scope: Scope) -> Iterator[Record]:
     streams: Iterable[str]
     if scope == Scope():
-        yield from _checkpoints(_keys(Checkpoint, "number"))
+        yield from _checkpoints(_distinct(Checkpoint, "number"))
         streams = _every_stream()
     else:
-        streams = _with_earlier_amendments(_chosen(scope))
-        yield from _checkpoints_over(streams)
+        streams = _with_earlier_amendments(_streams_in(scope))
+        yield from _checkpoints_covering(streams)
     reached: dict[str, int] = {}
     with _snapshot():
-        found = _shared(reached)
+        found = _shared_records(reached)
     yield from found
     for batch in _batches(streams, STREAMS_PER_SNAPSHOT):
         with _snapshot():
-            found = [*_shared(reached), *_streams(batch)]
+            found = [*_shared_records(reached), *_stream_records(batch)]
         yield from found
 
 
 def _every_stream() -> Iterator[str]:
-    yield from (name for name in _keys(Event, "stream") if name not in SHARED)
+    yield from (name for name in _distinct(Event, "stream") if name not in SHARED)
     # A row and its first event are one commit, so a row that has none was forged or orphaned.
     orphans: set[str] = set()
-    for table in OF_AN_OPERATION.values():
+    for table in OPERATION_TABLES.values():
         column = table.model._meta.get_field(table.owner).attname  # type: ignore[union-attr]
-        for ids in _batches(_keys(table.model, column), KEYS_PER_QUERY):
+        for ids in _batches(_distinct(table.model, column), KEYS_PER_QUERY):
             names = {events.stream_of(str(each)) for each in ids}
-            told = Event.objects.filter(stream__in=names).values_list("stream", flat=True)
-            orphans |= names - set(told.distinct())
+            present = Event.objects.filter(stream__in=names).values_list("stream", flat=True)
+            orphans |= names - set(present.distinct())
     yield from sorted(orphans)
 
 
-def _chosen(scope: Scope) -> list[str]:
+def _streams_in(scope: Scope) -> list[str]:
     if scope.operation is not None:
         return [events.stream_of(scope.operation)]
-    operations = (name for name in _keys(Event, "stream") if name.startswith(OPERATION_PREFIX))
+    operations = (name for name in _distinct(Event, "stream") if name.startswith(OPERATION_PREFIX))
     chosen = []
     for names in _batches(operations, KEYS_PER_QUERY):
         firsts = Event.objects.filter(stream__in=names, sequence=1).order_by("stream")
-        chosen += [name for name, at in firsts.values_list("stream", "at") if scope.holds(at)]
+        chosen += [name for name, at in firsts.values_list("stream", "at") if scope.includes(at)]
     return chosen
 
 
 def _with_earlier_amendments(streams: list[str]) -> list[str]:
-    """They tell who else may not approve an amended plan."""
+    """Add the streams of earlier amendments, whose authors may not approve the plan either."""
     found = dict.fromkeys(streams)
     new = list(filter(is_amendment, streams))
     while new:
@@ -174,11 +178,11 @@ def _with_earlier_amendments(streams: list[str]) -> list[str]:
 
 
 def is_amendment(stream: str) -> bool:
-    """No agent can choose an ID with a tilde."""
+    """Recognise an amendment by the tilde in its ID, which no agent can choose."""
     return "~" in stream
 
 
-def _checkpoints_over(streams: list[str]) -> Iterator[Record]:
+def _checkpoints_covering(streams: list[str]) -> Iterator[Record]:
     numbers: set[int] = set()
     for names in _batches(streams, KEYS_PER_QUERY):
         numbers.update(Head.objects.filter(stream__in=names).values_list("checkpoint", flat=True))
@@ -193,7 +197,7 @@ def _checkpoints(
     for number in numbers:
         stored = Head.objects.filter(checkpoint=number).order_by("id")
         heads, withheld = [], []
-        for head in _plain(stored.values("stream", "sequence", "digest")):
+        for head in _json_rows(stored.values("stream", "sequence", "digest")):
             if disclosed is None or head["stream"] in disclosed:
                 heads.append(head)
             else:
@@ -202,33 +206,28 @@ def _checkpoints(
             yield {"record": "checkpoint", **row, "heads": heads, "withheld": sorted(withheld)}
 
 
-def _shared(reached: dict[str, int]) -> list[Record]:
-    """What the shared streams have gained since `reached`, which is brought up to date."""
+def _shared_records(reached: dict[str, int]) -> list[Record]:
+    """Read the shared streams beyond the sequence numbers in `reached`, and advance those."""
     found = []
-    for name in SHARED:
+    for name, (key, table) in _SHARED_TABLES.items():
         later = {"sequence__gt": reached[name]} if name in reached else {}
         new = _events(stream=name, **later)[name]
         if not new and later:
             continue
         reached[name] = new[-1]["sequence"] if new else 0
-        key, table = {
-            POLICY: ("revisions", _REVISIONS),
-            AGENTS: ("delegations", _DELEGATIONS),
-            PEOPLE: ("stand_ins", _STAND_INS),
-        }[name]
         found.append({"record": "stream", "name": name, "events": new, key: table.rows()})
     return found
 
 
-def _streams(names: list[str]) -> list[Record]:
-    told = _events(stream__in=names)
-    found = {name: {"record": "stream", "name": name, "events": told[name]} for name in names}
+def _stream_records(names: list[str]) -> list[Record]:
+    grouped = _events(stream__in=names)
+    found = {name: {"record": "stream", "name": name, "events": grouped[name]} for name in names}
     owned: dict[str, Record] = {
         name.removeprefix(OPERATION_PREFIX): record
         for name, record in found.items()
         if name.startswith(OPERATION_PREFIX)
     }
-    for key, table in OF_AN_OPERATION.items():
+    for key, table in OPERATION_TABLES.items():
         for record in owned.values():
             record[key] = []
         for row in table.rows(**{f"{table.owner}__in": list(owned)}):
@@ -238,27 +237,27 @@ def _streams(names: list[str]) -> list[Record]:
 
 def _events(**conditions: object) -> Mapping[str, list[Record]]:
     by_stream = defaultdict(list)
-    for row in sorted(EVENTS.rows(**conditions), key=lambda row: _place(row["sequence"])):
+    for row in sorted(EVENTS.rows(**conditions), key=lambda row: _sort_key(row["sequence"])):
         by_stream[row.pop("stream")].append(row)
     return by_stream
 
 
-def _place(sequence: object) -> int:
+def _sort_key(sequence: object) -> int:
     return sequence if isinstance(sequence, int) else 0
 
 
-def _plain(found: "QuerySet[Any, Any]") -> list[Record]:
-    """Rows as JSON values, with people by name, as events have them."""
+def _json_rows(found: "QuerySet[Any, Any]") -> list[Record]:
+    """Fetch rows as JSON values, with usernames in place of user IDs, as events have them."""
     model, people = found.model, get_user_model()
     try:
         rows = list(found)
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise Unreadable(f"A value in {model._meta.db_table} cannot be read: {error}") from error
-    personal = [each.name for each in model._meta.concrete_fields if each.related_model is people]
-    keys = {row[name] for row in rows for name in personal}
+    columns = [each.name for each in model._meta.concrete_fields if each.related_model is people]
+    keys = {row[name] for row in rows for name in columns}
     names = dict(people._base_manager.filter(pk__in=keys).values_list("pk", people.USERNAME_FIELD))
     for row in rows:
-        row.update({name: names.get(row[name], row[name]) for name in personal})
+        row.update({name: names.get(row[name], row[name]) for name in columns})
     plain: list[Record] = json.loads(json.dumps(rows, default=_text))
     return plain
 
@@ -267,8 +266,8 @@ def _text(value: object) -> str:
     return events.timestamp(value) if isinstance(value, datetime) else repr(value)
 
 
-def _keys(model: type[Model], column: str) -> Iterator[Any]:
-    """Each value of an indexed column once, in order, by many short queries."""
+def _distinct(model: type[Model], column: str) -> Iterator[Any]:
+    """Yield each value of an indexed column once, in order, by many short queries."""
     values = model._base_manager.order_by(column).values_list(column, flat=True).distinct()
     page = list(values[:KEYS_PER_QUERY])
     while page:
@@ -286,7 +285,7 @@ def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 @contextmanager
 def _snapshot() -> Iterator[None]:
-    """One view of the database. `atomic` would give none on PostgreSQL, and lock SQLite."""
+    """Read from one snapshot. `atomic` would give none on PostgreSQL, and would lock SQLite."""
     if connection.in_atomic_block:
         yield
         return
@@ -294,7 +293,7 @@ def _snapshot() -> Iterator[None]:
     with connection.cursor() as cursor:
         cursor.execute(f"BEGIN{isolation}")
         try:
-            if connection.vendor == "postgresql":  # It holds up no commit, and may be read slowly.
+            if connection.vendor == "postgresql":  # It blocks no commit, so a slow read is fine.
                 cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             yield
         finally:

@@ -1,4 +1,4 @@
-"""What a verification found, and what follows from it, in words."""
+"""The result of a verification: its discrepancies, or what it did and did not prove."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -8,9 +8,12 @@ from dataclasses import dataclass, field
 from effects.errors import CounterfoilError
 from effects.text import counted
 
+#: What reading JSON of an unexpected shape can raise.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
 
 class Discrepancy(Exception):
-    """A record that cannot be as Counterfoil wrote it. Both parts may hold untrusted text."""
+    """A record that Counterfoil cannot have written. Both attributes may hold untrusted text."""
 
     def __init__(self, record: str, what: str) -> None:
         super().__init__(f"{record}: {what}")
@@ -20,12 +23,12 @@ class Discrepancy(Exception):
 
 @contextmanager
 def reading(record: str) -> Iterator[None]:
-    """A record is untrusted JSON. One that is not of the shape that we expect is wrong."""
+    """Turn any error from reading a record, which is untrusted JSON, into a `Discrepancy`."""
     try:
         yield
     except CounterfoilError as error:
         raise Discrepancy(record, str(error)) from error
-    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+    except MALFORMED:
         raise Discrepancy(record, "It is malformed.") from None
 
 
@@ -33,9 +36,10 @@ def reading(record: str) -> Iterator[None]:
 class Report:
     scope: Mapping[str, str]  # Empty for everything.
     exported_at: str | None = None  # None for the live database.
-    trusted: bool = False  # Whether signatures were held against keys known beforehand.
+    trusted: bool = False  # Whether signatures were checked against keys known beforehand.
     signers: set[str] = field(default_factory=set)
-    kept: list[int] = field(default_factory=list)  # Checkpoints that came from elsewhere.
+    saved: list[int] = field(default_factory=list)  # The numbers of the saved checkpoints.
+    # By noun. An event is "covered" by any checkpoint, and "anchored" by a saved one.
     counts: Counter[str] = field(default_factory=Counter)
     problems: list[Discrepancy] = field(default_factory=list)
 
@@ -80,20 +84,19 @@ class Report:
                 f"those bytes, by a passkey that {signer} had sealed as that person's."
             )
         if self.counts["checkpoint"]:
-            pinned = f"{self.counts['pinned event']:,} of the events"
-            yield f"{count('checkpoint')} by {signer} found {pinned} as they are now."
-        if self.kept and self.scope:
-            # A withheld head could be that of a stream that is shown, so only a count is certain.
-            kept = self.counts["kept event"]
-            yield f"{kept:,} of the events are as a checkpoint that was kept elsewhere pinned them."
-        elif self.kept:
+            covered = f"{self.counts['covered event']:,} of the events"
+            yield f"{count('checkpoint')} by {signer} found {covered} as they are now."
+        if self.saved and self.scope:
+            # A withheld head may belong to a stream in the bundle, so only a count is certain.
+            some = f"{self.counts['anchored event']:,} of the events"
+            yield f"{some} are as a checkpoint that was kept elsewhere pinned them."
+        elif self.saved:
             yield (
-                f"Nothing that checkpoint {max(self.kept)}, kept elsewhere, pinned has been "
+                f"Nothing that checkpoint {max(self.saved)}, kept elsewhere, pinned has been "
                 "deleted, cut or rewritten since."
             )
 
     def _not_proved(self) -> Iterator[str]:
-        count = self._count
         if self.signers and not self.trusted:
             yield (
                 "Who signed. No trusted key was given, so anyone could have made all of this with "
@@ -104,37 +107,34 @@ class Report:
                 "That this is complete. Part of a history cannot show that no operation and no "
                 "later event was left out. A bundle of everything can."
             )
-            if unkept := self.counts["event"] - self.counts["kept event"]:
+            if count := self.counts["event"] - self.counts["anchored event"]:
                 yield (
-                    f"That the events under no kept checkpoint ({unkept:,}) were not rewritten by "
+                    f"That the events under no kept checkpoint ({count:,}) were not rewritten by "
                     "someone who holds the key."
                 )
-        elif not self.kept:
+        elif not self.saved:
             yield (
                 "That history was not cut back along with its latest checkpoints, or rewritten by "
                 "someone who holds the key. Give --checkpoint, with one that was kept elsewhere."
             )
-        elif later := self.counts["checkpoint"] - max(self.kept):
+        elif later := self.counts["checkpoint"] - max(self.saved):
             yield f"The same of what came later: {later:,} of the checkpoints are newer than that."
-        if loose := self.counts["event"] - self.counts["pinned event"]:
+        if count := self.counts["event"] - self.counts["covered event"]:
+            yield f"That the events under no checkpoint ({count:,}) are as they were first written."
+        if count := self.counts["unsigned approval"]:
             yield (
-                f"That the events under no checkpoint ({loose:,}) are as they were first written."
-            )
-        if self.counts["unsigned approval"]:
-            yield (
-                f"That people gave the approvals without a passkey "
-                f"({self.counts['unsigned approval']:,}). They rest on the server's word."
+                f"That people gave the approvals without a passkey ({count:,}). "
+                "They rest on the server's word."
             )
         if self.counts["signed decision"]:
             yield "What a signer's screen showed, or who held the passkey that was enrolled."
         if self.counts["approval"]:
             yield "That approvers held their roles and groups, and that caps were kept."
-        if self.counts["operation without a plan"]:
-            yield f"Any authority for {count('operation without a plan')}, run as a library call."
+        if count := self.counts["operation without a plan"]:
+            operations = counted(count, "operation")
+            yield f"Any authority for {operations} without a plan, run as a library call."
         if self.counts["operation"]:
             yield "What the provider did. A receipt is the server's record of its answer."
 
     def _count(self, noun: str) -> str:
-        number = self.counts[noun]
-        head, gap, tail = noun.partition(" without")
-        return f"{counted(number, head)}{gap}{tail}"
+        return counted(self.counts[noun], noun)

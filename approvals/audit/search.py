@@ -1,4 +1,4 @@
-"""Finding plans for an auditor, and writing them as CSV that no spreadsheet will run."""
+"""The auditor's search for plans, and its CSV export, escaped against formula injection."""
 
 import csv
 import io
@@ -57,23 +57,23 @@ def find(query: Query) -> QuerySet[Plan]:
     given = {lookup: value for lookup, value in conditions.items() if value not in (None, "")}
     found = Plan.objects.filter(_involving(query.person) if query.person else Q(), **given)
     if query.operation:
-        known_as = Operation.objects.filter(provider_operation_id__iexact=query.operation)
-        found = found.filter(Q(id__icontains=query.operation) | Q(id__in=known_as.values("id")))
+        matching = Operation.objects.filter(provider_operation_id__iexact=query.operation)
+        found = found.filter(Q(id__icontains=query.operation) | Q(id__in=matching.values("id")))
     return found.select_related("subject").defer("canonical").order_by("-created_at", "-id")
 
 
 def with_approvers(plans: Iterable[Plan]) -> list[tuple[Plan, list[str]]]:
-    """Each plan, with whoever approved it and did not take that back."""
+    """Pair each plan with the names of those who approved it and did not revoke that."""
     listed, names = list(plans), defaultdict(list)
-    standing = Approval.objects.filter(plan__in=listed, revoked_at=None).order_by("id")
-    for each in standing.select_related("person", "seat"):
-        seat = "" if each.seat_id == each.person_id else f" for {each.seat.get_username()}"
-        names[each.plan_id].append(each.person.get_username() + seat)
+    unrevoked = Approval.objects.filter(plan__in=listed, revoked_at=None).order_by("id")
+    for each in unrevoked.select_related("person", "seat"):
+        absent = "" if each.seat_id == each.person_id else f" for {each.seat.get_username()}"
+        names[each.plan_id].append(each.person.get_username() + absent)
     return [(plan, names[plan.id]) for plan in listed]
 
 
 def as_csv(query: Query) -> Iterator[str]:
-    yield "\ufeff" + _csv([COLUMNS])  # Without the mark, Excel does not read UTF-8.
+    yield "\ufeff" + _csv([COLUMNS])  # Without a BOM, Excel does not read UTF-8.
     plans = find(query)
     batch = list(plans[:ROWS_PER_QUERY])
     while batch:
@@ -81,12 +81,12 @@ def as_csv(query: Query) -> Iterator[str]:
         references = dict(operations.values_list("id", "provider_operation_id"))
         yield _csv(_row(*each, references.get(each[0].id)) for each in with_approvers(batch))
         last = batch[-1]
-        rest = plans.filter(created_at__lte=last.created_at)
-        batch = list(rest.exclude(created_at=last.created_at, id__gte=last.id)[:ROWS_PER_QUERY])
+        older = plans.filter(created_at__lte=last.created_at)
+        batch = list(older.exclude(created_at=last.created_at, id__gte=last.id)[:ROWS_PER_QUERY])
 
 
 def _involving(name: str) -> Q:
-    """The person was its subject, or approved, declined, amended or settled it."""
+    """Match plans that the person was the subject of, or approved, declined, amended or settled."""
     model = get_user_model()
     people = model._base_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": name})
     approved = Approval.objects.filter(Q(person__in=people) | Q(seat__in=people))

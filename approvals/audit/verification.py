@@ -1,4 +1,4 @@
-"""Verifying history. A bundle and the live database give the same records to the same checks."""
+"""Running every audit check, on the live database or on a bundle. Both give the same records."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -19,86 +19,85 @@ from effects.events import OPERATION_PREFIX, stream_of
 MAX_PROBLEMS = 20
 
 #: Passes the records on, and may show progress meanwhile.
-Watcher = Callable[[Iterable[Record]], Iterable[Record]]
+Progress = Callable[[Iterable[Record]], Iterable[Record]]
 
 
 def of_database(
     scope: Scope = Scope(),  # noqa: B008 - frozen
     *,
     trusted: Collection[str] = (),
-    kept: Sequence[SavedCheckpoint] = (),
-    watch: Watcher = iter,
+    saved: Sequence[SavedCheckpoint] = (),
+    progress: Progress = iter,
 ) -> Report:
-    """The installation's own key is trusted beside those given."""
+    """Verify the live database. The installation's own key is trusted as well as those given."""
     own = [signing_key.public_key()] if signing_key.exists() else []
-    with closing(_Verifier(Report(scope.as_record()), [*own, *trusted], kept)) as verifier:
+    report = Report(scope.as_record())
+    with closing(_Verifier(report, [*own, *trusted], saved)) as verifier:
         try:
-            verifier.run(watch(records.read(scope)))
+            verifier.run(progress(records.read(scope)))
         except records.Unreadable as error:
-            verifier.report.problems.append(Discrepancy("the database", str(error)))
+            report.problems.append(Discrepancy("the database", str(error)))
     advice = "No triggers protect it. Run `migrate`, and find out who removed them."
-    verifier.report.problems += [
-        Discrepancy(f"table {name}", advice) for name in triggers.missing()
-    ]
-    return verifier.report
+    report.problems += [Discrepancy(f"table {name}", advice) for name in triggers.missing()]
+    return report
 
 
 def of_bundle(
     file: BinaryIO,
     *,
     trusted: Collection[str] = (),
-    kept: Sequence[SavedCheckpoint] = (),
-    watch: Watcher = iter,
+    saved: Sequence[SavedCheckpoint] = (),
+    progress: Progress = iter,
 ) -> Report:
-    """Reads nothing but the file. Raises `InvalidInput` if that is no bundle at all."""
+    """Verify a bundle, reading nothing but the file. Raises `InvalidInput` if it is no bundle."""
     try:
         reader = bundles.Reader(file)
-    except Discrepancy as wrong:
-        return Report({}, exported_at="an unknown time", problems=[wrong])
+    except Discrepancy as discrepancy:
+        return Report({}, exported_at="an unknown time", problems=[discrepancy])
     report = Report(reader.header["scope"], exported_at=reader.header["at"])
-    with closing(_Verifier(report, trusted, kept)) as verifier, verifier.noting():
-        verifier.pins.admit_signer("the bundle", reader.header["key"])
-        verifier.run(watch(reader))
+    with closing(_Verifier(report, trusted, saved)) as verifier, verifier.collecting():
+        verifier.checkpoints.check_signer("the bundle", reader.header["key"])
+        verifier.run(progress(reader))
     return report
 
 
 class _Verifier:
     def __init__(
-        self, report: Report, trusted: Collection[str], kept: Sequence[SavedCheckpoint]
+        self, report: Report, trusted: Collection[str], saved: Sequence[SavedCheckpoint]
     ) -> None:
-        # Whoever kept a checkpoint kept its key with it.
-        trusted = trusted or {each.key for each in kept}
+        # A saved checkpoint names its key, so whoever saved it trusts that key.
+        trusted = trusted or {each.key for each in saved}
         report.trusted = bool(trusted)
         self.report = report
-        self.pins = CheckpointChecks(report, trusted, kept)
-        self.history = AuthorityHistory(self.pins.admit_signer)
+        self.checkpoints = CheckpointChecks(report, trusted, saved)
+        self.history = AuthorityHistory(self.checkpoints.check_signer)
         self.amendments = Amendments()
 
     def close(self) -> None:
-        self.pins.close()
+        self.checkpoints.close()
 
     @contextmanager
-    def noting(self) -> Iterator[None]:
+    def collecting(self) -> Iterator[None]:
         try:
             yield
-        except Discrepancy as wrong:
-            self.report.problems.append(wrong)
+        except Discrepancy as discrepancy:
+            self.report.problems.append(discrepancy)
 
     def run(self, contents: Iterable[Record]) -> None:
         problems = self.report.problems
         for record in contents:
-            with self.noting(), reading(str(record.get("name", "a record"))):
+            with self.collecting(), reading(str(record.get("name", "a record"))):
                 self._check(record)
             if len(problems) >= MAX_PROBLEMS:
                 return
         for name, links in self.history.links.items():
-            with self.noting():
-                self.pins.hold(name, self.pins.take(name), links)
+            with self.collecting():
+                self.checkpoints.check_stream(name, self.checkpoints.pop_heads(name), links)
             self.report.counts.update({"event": len(links), "stream": bool(links)})
-        promised = self.report.scope.get("operation")
-        if promised is not None and self.pins.is_first_sight(stream_of(promised)):
-            problems.append(Discrepancy(stream_of(promised), "The whole stream is missing."))
-        problems += islice(self.pins.left_over(), MAX_PROBLEMS)
+        operation_id = self.report.scope.get("operation")
+        if operation_id is not None and self.checkpoints.mark_seen(stream_of(operation_id)):
+            problems.append(Discrepancy(stream_of(operation_id), "The whole stream is missing."))
+        problems += islice(self.checkpoints.missing(), MAX_PROBLEMS)
         problems += islice(self.amendments.problems(), MAX_PROBLEMS)
         del problems[MAX_PROBLEMS:]
         self.report.counts["policy revision"] = len(self.history.revisions)
@@ -106,17 +105,17 @@ class _Verifier:
 
     def _check(self, record: Record) -> None:
         if record["record"] == "checkpoint":
-            return self.pins.add(record)
+            return self.checkpoints.add(record)
         if record["record"] != "stream":
             raise Discrepancy("a record", f"Its kind, {record['record']}, is unknown.")
         name = str(record["name"])
         if name in SHARED:
             return self.history.extend(record)
-        heads = self.pins.take(name)
-        if not self.pins.is_first_sight(name):
+        heads = self.checkpoints.pop_heads(name)
+        if not self.checkpoints.mark_seen(name):
             raise Discrepancy(name, "The stream appears twice.")
-        links = hash_chain.follow(name, record["events"])
-        self.pins.hold(name, heads, links)
+        links = hash_chain.verify(name, record["events"])
+        self.checkpoints.check_stream(name, heads, links)
         self.report.counts.update({"event": len(links), "stream": 1})
         if name.startswith(OPERATION_PREFIX):
             rebuilt = rebuild.from_events(links)
@@ -127,17 +126,12 @@ class _Verifier:
         return None
 
     def _count(self, rebuilt: rebuild.Rebuilt) -> None:
-        self.report.counts.update(
-            {
-                "plan": bool(rebuilt.plan),
-                "approval": len(rebuilt.approvals),
-                "unsigned approval": sum(
-                    not each["signature"] for each in rebuilt.approvals.values()
-                ),
-                "signed decision": len(rebuilt.signed),
-                "permit": bool(rebuilt.permit),
-                "operation": bool(rebuilt.operation),
-                "operation without a plan": bool(rebuilt.operation and not rebuilt.plan),
-                "attempt": len(rebuilt.attempts),
-            }
-        )
+        counts, approvals = self.report.counts, rebuilt.approvals.values()
+        counts["plan"] += bool(rebuilt.plan)
+        counts["approval"] += len(approvals)
+        counts["unsigned approval"] += sum(not each["signature"] for each in approvals)
+        counts["signed decision"] += len(rebuilt.signed)
+        counts["permit"] += bool(rebuilt.permit)
+        counts["operation"] += bool(rebuilt.operation)
+        counts["operation without a plan"] += bool(rebuilt.operation and not rebuilt.plan)
+        counts["attempt"] += len(rebuilt.attempts)

@@ -102,13 +102,13 @@ class Command(base.Command):
         **options: Any,
     ) -> None:
         try:
-            trusted, kept = [_key(each) for each in key], [_kept(each) for each in checkpoint]
+            trusted, saved = [_key(each) for each in key], [_saved(each) for each in checkpoint]
             if bundle is None:
-                report = verification.of_database(trusted=trusted, kept=kept, watch=_progress)
+                report = verification.of_database(trusted=trusted, saved=saved, progress=_progress)
             else:
                 with bundle.open("rb") as file:
                     report = verification.of_bundle(
-                        file, trusted=trusted, kept=kept, watch=_progress
+                        file, trusted=trusted, saved=saved, progress=_progress
                     )
         except OSError as error:
             raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from error
@@ -182,7 +182,7 @@ def _key(given: str) -> str:
     return text.lower()
 
 
-def _kept(path: Path) -> SavedCheckpoint:
+def _saved(path: Path) -> SavedCheckpoint:
     try:
         return SavedCheckpoint.read(_small_file(path))
     except InvalidInput as error:

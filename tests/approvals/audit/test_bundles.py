@@ -40,7 +40,7 @@ def fails(content):
 def test_a_bundle_is_verified_without_the_database(history, django_assert_num_queries):
     content, key = export(), signing_key.public_key()
     with django_assert_num_queries(0):
-        report = verify_bundle(content, trusted=[key], kept=[history.kept])
+        report = verify_bundle(content, trusted=[key], saved=[history.kept])
     assert problems(report) == []
     assert report.proved[0] == f"The bundle is whole, as it was signed by the trusted key {key}."
 
@@ -87,7 +87,7 @@ def test_a_bundle_by_another_key_passes_only_if_no_key_is_trusted_and_then_says_
     forged = signed_again(records)
 
     assert verify_bundle(forged, trusted=[]).not_proved[0].startswith("Who signed. No trusted key")
-    for trust in ({"trusted": [ours]}, {"trusted": [], "kept": [history.kept]}):
+    for trust in ({"trusted": [ours]}, {"trusted": [], "saved": [history.kept]}):
         assert "which is not a trusted one" in problems(verify_bundle(forged, **trust))[0]
 
 
@@ -202,12 +202,12 @@ def test_random_nonsense_that_was_signed_again_never_crashes_the_verifier(histor
 
 def test_one_operations_bundle_discloses_no_other_and_says_what_it_cannot_prove(history):
     content = export(operation="bot/large")
-    report = verify_bundle(content, kept=[history.kept])
+    report = verify_bundle(content, saved=[history.kept])
 
     assert problems(report) == []
     assert content.count(b"operation:") == content.count(LARGE.encode())
     assert b"SUP-SMALL" not in content
-    assert report.counts["pinned event"] == report.counts["event"]
+    assert report.counts["covered event"] == report.counts["event"]
     assert report.not_proved[0].startswith("That this is complete.")
     records = [each for each in records_of(content) if each.get("name") != LARGE]
     assert "The whole stream is missing" in problems(verify_bundle(signed_again(records)))[0]
@@ -215,7 +215,7 @@ def test_one_operations_bundle_discloses_no_other_and_says_what_it_cannot_prove(
 
 def test_a_kept_checkpoint_does_not_vouch_for_a_stream_whose_head_is_withheld(history):
     records = records_of(export(operation="bot/large"))
-    honest = verify_bundle(signed_again(records), kept=[history.kept])
+    honest = verify_bundle(signed_again(records), saved=[history.kept])
     assert not any("holds the key" in line for line in honest.not_proved)
 
     # Whoever holds the key could now rewrite the stream, and the checkpoint would still hold.
@@ -223,7 +223,7 @@ def test_a_kept_checkpoint_does_not_vouch_for_a_stream_whose_head_is_withheld(hi
     (head,) = (each for each in pinning["heads"] if each["stream"] == LARGE)
     pinning["heads"].remove(head)
     pinning["withheld"].append(checkpoints.leaf(**head))
-    report = verify_bundle(signed_again(records), kept=[history.kept])
+    report = verify_bundle(signed_again(records), saved=[history.kept])
 
     others = report.counts["event"] - head["sequence"]
     assert report.proved[-1].startswith(f"{others} of the events are as")
@@ -238,7 +238,7 @@ def test_a_part_that_is_held_against_no_kept_checkpoint_says_so(history):
 def test_a_part_cannot_be_held_against_a_checkpoint_that_it_lacks(history):
     history.gateway.propose("later")
     kept = keep(checkpoints.make()[0])
-    report = verify_bundle(export(operation="bot/small"), kept=[kept])
+    report = verify_bundle(export(operation="bot/small"), saved=[kept])
     assert "Export everything" in problems(report)[0]
 
 

@@ -27,7 +27,7 @@ def heads(checkpoint):
 
 def everything_is_pinned():
     report = verification.of_database()
-    return (problems(report), report.counts["pinned event"]) == ([], Event.objects.count())
+    return (problems(report), report.counts["covered event"]) == ([], Event.objects.count())
 
 
 def test_a_checkpoint_holds_only_the_streams_that_have_grown():
@@ -57,7 +57,7 @@ def test_rivals_sign_once_between_them():
 
 @pytest.mark.postgresql
 def test_an_event_that_commits_after_a_later_one_is_not_missed(monkeypatch):
-    monkeypatch.setattr(checkpoints, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(checkpoints, "WRITER_WAIT_SECONDS", 0.05)
     written, finish = threading.Event(), threading.Event()
 
     def slowly():
@@ -108,7 +108,7 @@ def test_the_webhooks_body_serves_as_a_kept_checkpoint(settings):
     checkpoints.make()
     body = Message.objects.get(event_type="audit.checkpoint").body
 
-    assert verification.of_database(kept=[SavedCheckpoint.read(body)]).kept == [1]
+    assert verification.of_database(saved=[SavedCheckpoint.read(body)]).saved == [1]
     with pytest.raises(InvalidInput, match="signature does not hold"):
         SavedCheckpoint.read(body.replace("null", "1"))
     with pytest.raises(InvalidInput, match="not a checkpoint"):

@@ -49,10 +49,10 @@ def swap(table, column, first, second, where="TRUE"):
 
 
 def test_an_untouched_history_verifies_and_says_what_that_proves(history):
-    report = verification.of_database(kept=[history.kept])
+    report = verification.of_database(saved=[history.kept])
 
     assert problems(report) == []
-    assert report.counts["event"] == report.counts["pinned event"] == Event.objects.count()
+    assert report.counts["event"] == report.counts["covered event"] == Event.objects.count()
     assert "9 plans, 4 approvals, 4 permits, 5 operations, 7 attempts" in report.proved[1]
     assert "Nothing that checkpoint 2, kept elsewhere, pinned" in report.proved[-1]
     assert any("without a passkey (4)" in line for line in report.not_proved)
@@ -184,13 +184,13 @@ def test_a_checkpoint_kept_elsewhere_finds_what_even_the_keys_holder_has_covered
     with tampering():
         forget_checkpoints()
     assert first_problem() is None
-    assert first_problem(kept=[history.kept]).startswith("checkpoint 2: It is missing")
+    assert first_problem(saved=[history.kept]).startswith("checkpoint 2: It is missing")
 
     for _ in range(3):
         history.gateway.activate(POLICY)
         checkpoints.make()
     assert first_problem() is None
-    assert "not the one that was kept" in first_problem(kept=[history.kept])
+    assert "not the one that was kept" in first_problem(saved=[history.kept])
 
 
 def without(event_type):
@@ -357,7 +357,7 @@ def test_commits_in_the_middle_of_a_verification_raise_no_false_alarm(history, m
                 agents.revoke("zed", actor="test")
                 checkpoints.make()
 
-    report = verification.of_database(watch=meanwhile)
+    report = verification.of_database(progress=meanwhile)
     assert (problems(report), report.counts["permit"]) == ([], Permit.objects.count())
 
 

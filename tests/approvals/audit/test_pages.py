@@ -174,8 +174,8 @@ def test_the_key_checkpoint_and_bundles_from_the_pages_verify_together(history, 
     assert signing_key.public_key() in auditor.get("/audit/evidence/").text
     kept = SavedCheckpoint.read(body(auditor.get("/audit/evidence/checkpoint-2.json")).decode())
     for url in ("/audit/evidence/?download=bundle", f"{STORY}bundle"):
-        report = verify_bundle(body(auditor.get(url)), kept=[kept])
-        assert (problems(report), report.kept) == ([], [2])
+        report = verify_bundle(body(auditor.get(url)), saved=[kept])
+        assert (problems(report), report.saved) == ([], [2])
 
 
 def test_without_a_key_the_pages_say_who_can_mend_that(gateway, auditor, settings):
