@@ -1,4 +1,4 @@
-"""The events about one agent or person, and each of them in words."""
+"""The history of an agent or a person: finding its events, and describing each for a page."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from effects.errors import Refused
 from effects.models import Event
 from effects.money import format_money
 
-POLICY = "policy"
+# The names of the event streams that do not belong to one operation.
 AGENTS = "agents"
 PEOPLE = "people"
+POLICY = "policy"
 
 TITLES: Mapping[str, tuple[str, str]] = {
     GatewayEvent.AGENT_ADDED: ("good", "Added"),
@@ -51,16 +52,16 @@ class Description:
 
 
 def of_agent(name: str) -> QuerySet[Event]:
-    return events.history(AGENTS).filter(_naming("agent", name)).reverse()
+    return events.history(AGENTS).filter(_mentions("agent", name)).reverse()
 
 
 def of_person(name: str) -> QuerySet[Event]:
-    naming = _naming("person", name) | _naming("absent", name)
-    return events.history(PEOPLE).filter(naming).reverse()
+    mentions = _mentions("person", name) | _mentions("absent", name)
+    return events.history(PEOPLE).filter(mentions).reverse()
 
 
 def position(newest_first: QuerySet[Event]) -> int:
-    """How far a history goes. A form carries it, so that it cannot overwrite a later change."""
+    """Return the latest sequence number. A form carries it, so as not to undo a later change."""
     return newest_first.values_list("sequence", flat=True).first() or 0
 
 
@@ -83,17 +84,17 @@ def describe(event: Event) -> Description:
     return Description(event.at, event.actor, tone, title, _detail(event.type, data), start, end)
 
 
-def _naming(key: str, name: str) -> Q:
+def _mentions(key: str, name: str) -> Q:
     # In canonical JSON a quote inside a value is escaped, so this can only match the key itself.
     return Q(body__contains=f'"{key}":{canonical.encode(canonical.storable(name))}')
 
 
 def _detail(event_type: str, data: Mapping[str, Any]) -> str:
     if event_type == GatewayEvent.DELEGATION_GRANTED:
-        words = f"For {data['subject']}: {', '.join(data['actions']) or 'every action'}"
+        text = f"For {data['subject']}: {', '.join(data['actions']) or 'every action'}"
         if limit := data["limit_minor"]:
-            words += f", up to {format_money(limit, data['limit_currency'])} a plan"
-        return words
+            text += f", up to {format_money(limit, data['limit_currency'])} a plan"
+        return text
     if event_type in (GatewayEvent.PERSON_ADDED, GatewayEvent.MEMBERSHIP_CHANGED):
         roles, groups = (", ".join(data[key]) or "none" for key in ("roles", "groups"))
         return f"Roles: {roles}. Groups: {groups}."

@@ -1,4 +1,4 @@
-"""The installation's Ed25519 key. It is kept outside the database, whose contents it vouches for.
+"""The installation's Ed25519 key. It signs what is in the database, so it is stored outside it.
 
 Keys and signatures are lower-case hex. What is signed is `counterfoil:PURPOSE`, a line feed and
 the text, so that a signature made for one purpose is good for no other.
@@ -30,7 +30,7 @@ def public_key() -> str:
 
 
 def verify(public_key: str, purpose: str, text: str, signature: str) -> bool:
-    """Pure. Whatever is malformed is a bad signature, not an error."""
+    """Check a signature, with no I/O. Malformed input is a bad signature, not an error."""
     try:
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(public_key))
         raw = bytes.fromhex(signature)
@@ -41,12 +41,12 @@ def verify(public_key: str, purpose: str, text: str, signature: str) -> bool:
 
 
 def exists() -> bool:
-    """Whether there is a key already. `sign` and `public_key` make one where they can."""
+    """Check whether there is a key already. `sign` and `public_key` make one if they can."""
     return bool(_configured()) or ((path := _file()) is not None and path.exists())
 
 
 def available() -> bool:
-    """False only in a host project that has been given no key."""
+    """Check whether a key exists or can be made. Only a host project can lack both."""
     return bool(_configured()) or _file() is not None
 
 

@@ -1,6 +1,6 @@
-"""Agents, their tokens and their delegations. Every change is an event with its actor.
+"""Adding and changing agents, their tokens and their delegations. Each change writes an event.
 
-A change that is given `seen`, from `history.position`, is refused if another came in between.
+`seen` comes from `history.position`: the change is refused if the agent has changed since then.
 """
 
 import re
@@ -27,7 +27,6 @@ from effects.money import MAX_AMOUNT_MINOR, is_currency
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-STREAM = history.AGENTS
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 TOKEN_PREFIX = "cfa_"
 
@@ -40,17 +39,17 @@ class Grant:
     expires_at: datetime | None = None
 
     @classmethod
-    def of(cls, given: Delegation) -> "Grant":
+    def from_delegation(cls, given: Delegation) -> "Grant":
         return cls(given.actions, given.limit_minor, given.limit_currency, given.expires_at)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """An agent as it is listed, with its latest delegation."""
+    """A row of the list of agents: the agent and its latest delegation."""
 
     agent: Agent
     delegation: Delegation
-    status: str  # "active", "revoked", or the code of the delegation's lapse.
+    status: str  # "active", "revoked", or the code of why the delegation no longer holds.
 
 
 def everyone() -> QuerySet[Agent]:
@@ -64,7 +63,7 @@ def find(name: str) -> Agent:
 
 
 def open_plans(delegation: Delegation) -> QuerySet[Plan]:
-    """The plans that will be denied if this delegation ends."""
+    """Return the plans that will be denied if this delegation ends."""
     return Plan.objects.filter(agent=delegation.agent_id, delegation=delegation, status__in=OPEN)
 
 
@@ -82,7 +81,7 @@ def entries(agents: Iterable[Agent]) -> list[Entry]:
 
 
 def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> str:
-    """Returns the token, of which only a digest is kept."""
+    """Add an agent with a delegation, and return its token. Only the token's digest is stored."""
     if not NAME.fullmatch(name):
         raise InvalidInput(
             "must be 1 to 64 ASCII letters, digits and _.- and start with a letter or digit", "name"
@@ -91,14 +90,12 @@ def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> st
     token = _new_token()
     with seam.commit("add_agent"):
         locks.to_change_delegation(name)
-        seam.lock([STREAM])
+        seam.lock([history.AGENTS])
         if taken := Agent.objects.filter(name__iexact=name).first():
             raise Refused("name_taken", f"There is or was an agent named {taken}. Choose another.")
-        now = seam.now()
-        agent = Agent.objects.create(
-            name=name, token_digest=canonical.digest(token), created_at=now
-        )
-        events.append(STREAM, GatewayEvent.AGENT_ADDED, now, actor=actor, agent=name)
+        now, digest = seam.now(), canonical.digest(token)
+        agent = Agent.objects.create(name=name, token_digest=digest, created_at=now)
+        _record(GatewayEvent.AGENT_ADDED, agent, now, actor)
         _grant(agent, subject, grant, now, actor)
     return token
 
@@ -115,7 +112,7 @@ def rotate(name: str, *, actor: str, seen: int | None = None) -> str:
         _refuse_revoked(agent)
         agent.token_digest = canonical.digest(token)
         agent.save(update_fields=["token_digest"])
-        events.append(STREAM, GatewayEvent.TOKEN_ROTATED, now, actor=actor, agent=name)
+        _record(GatewayEvent.TOKEN_ROTATED, agent, now, actor)
     return token
 
 
@@ -127,7 +124,7 @@ def revoke(name: str, *, actor: str, seen: int | None = None) -> bool:
         _end_delegation(agent, now, actor)
         agent.revoked_at = now
         agent.save(update_fields=["revoked_at"])
-        events.append(STREAM, GatewayEvent.AGENT_REVOKED, now, actor=actor, agent=name)
+        _record(GatewayEvent.AGENT_REVOKED, agent, now, actor)
     return True
 
 
@@ -141,7 +138,7 @@ def delegate(name: str, grant: Grant, *, actor: str, seen: int | None = None) ->
 
 
 def revoke_delegation(name: str, *, actor: str, seen: int | None = None) -> None:
-    """The agent can still read its operations, but whatever it proposes is denied."""
+    """End the delegation. The agent can still read its operations, but its proposals are denied."""
     with _changing(name, actor, seen) as (agent, now):
         _end_delegation(agent, now, actor)
 
@@ -171,9 +168,8 @@ def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: st
     limit, currency = grant.limit_minor, grant.limit_currency
     if limit is not None and not 1 <= limit <= MAX_AMOUNT_MINOR:
         raise InvalidInput("must be above zero and fit in 63 bits", "limit")
-    if (limit is None) != (currency is None) or (
-        currency is not None and not is_currency(currency)
-    ):
+    bad_currency = currency is not None and not is_currency(currency)
+    if bad_currency or (limit is None) != (currency is None):
         raise InvalidInput("needs an amount and an ISO 4217 currency, or neither", "limit")
     if grant.expires_at and grant.expires_at <= now:
         raise InvalidInput("is in the past", "expires")
@@ -182,28 +178,15 @@ def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: st
     subject.refresh_from_db()  # They may have been deactivated while the lock was awaited.
     if not subject.is_active:
         raise Refused("subject_inactive", f"{subject.get_username()} is deactivated.")
-    delegation = Delegation.objects.create(
-        agent=agent,
-        subject=subject,
-        actions=names,
-        limit_minor=limit,
-        limit_currency=currency,
-        expires_at=grant.expires_at,
-        created_at=now,
-    )
-    events.append(
-        STREAM,
-        GatewayEvent.DELEGATION_GRANTED,
-        now,
-        actor=actor,
-        agent=agent.name,
-        delegation=delegation.id,
-        subject=subject.get_username(),
-        actions=names,
-        limit_minor=limit,
-        limit_currency=currency,
-        expires_at=grant.expires_at,
-    )
+    terms = {
+        "actions": names,
+        "limit_minor": limit,
+        "limit_currency": currency,
+        "expires_at": grant.expires_at,
+    }
+    delegation = Delegation.objects.create(agent=agent, subject=subject, created_at=now, **terms)
+    data = {"delegation": delegation.id, "subject": subject.get_username(), **terms}
+    _record(GatewayEvent.DELEGATION_GRANTED, agent, now, actor, **data)
     return delegation
 
 
@@ -211,12 +194,9 @@ def _end_delegation(agent: Agent, now: datetime, actor: str) -> None:
     if live := agent.delegations.filter(revoked_at=None).first():
         live.revoked_at = now
         live.save(update_fields=["revoked_at"])
-        events.append(
-            STREAM,
-            GatewayEvent.DELEGATION_REVOKED,
-            now,
-            actor=actor,
-            agent=agent.name,
-            delegation=live.id,
-        )
+        _record(GatewayEvent.DELEGATION_REVOKED, agent, now, actor, delegation=live.id)
         transitions.review_soon(agent.plans.all(), now)
+
+
+def _record(event: GatewayEvent, agent: Agent, now: datetime, actor: str, **data: object) -> None:
+    events.append(history.AGENTS, event, now, actor=actor, agent=agent.name, **data)

@@ -1,4 +1,4 @@
-"""The commit in which a person is changed, and who may make it."""
+"""The transaction in which a person is changed, with its lock and its permission checks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,8 +22,8 @@ from effects.web.roles import Role, has_role
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-#: An admin who is signed in, whose standing is checked. Or a name, from code or a terminal that
-#: has the database anyway.
+#: A signed-in admin, whose role is checked again. Or a name, which is not checked: it comes from
+#: code or a terminal that has full access to the database anyway.
 Actor: TypeAlias = "User | str"
 
 
@@ -34,12 +34,12 @@ class Change:
     unrestricted: bool  # Whether the actor may do what only a superuser may.
     now: datetime
 
-    def note(self, event_type: GatewayEvent, /, **data: object) -> None:
+    def record(self, event_type: GatewayEvent, /, **data: object) -> None:
         data = {"person": self.person.get_username(), **data}
         events.append(history.PEOPLE, event_type, self.now, actor=self.actor, **data)
 
     def refuse_takeover(self) -> None:
-        """In a host project, someone's Django permissions may reach as far as a superuser's."""
+        """Protect an account with Django permissions, which may be as wide as a superuser's."""
         person = self.person
         if not self.unrestricted and (
             person.user_permissions.exists() or person.groups.exclude(permissions=None).exists()
@@ -51,18 +51,18 @@ class Change:
             )
 
     def review_plans(self) -> None:
-        """Have the open plans judged again that rest on this person."""
+        """Schedule a new review of the open plans that depend on this person."""
         given = Approval.objects.filter(Q(person=self.person) | Q(seat=self.person))
-        resting = Q(subject=self.person) | Q(id__in=given.values("plan"))
-        transitions.review_soon(Plan.objects.filter(resting), self.now)
+        dependent = Q(subject=self.person) | Q(id__in=given.values("plan"))
+        transitions.review_soon(Plan.objects.filter(dependent), self.now)
 
 
 @contextmanager
-def to(person: "User", actor: Actor, seen: int | None = None) -> Iterator[Change]:
-    """Hold the lock, and read the person afresh. `seen` comes from `history.position`."""
+def begin(person: "User", actor: Actor, seen: int | None = None) -> Iterator[Change]:
+    """Open the transaction, lock, and reload the person. `seen` comes from `history.position`."""
     with seam.commit("change_person"):
         locks.to_change_policy_or_people()
-        name, unrestricted = _standing(actor)
+        name, unrestricted = _check_actor(actor)
         if not person._state.adding:
             person.refresh_from_db()
         if person.is_superuser and not unrestricted:
@@ -77,13 +77,14 @@ def to(person: "User", actor: Actor, seen: int | None = None) -> Iterator[Change
             )
 
 
-def _standing(actor: Actor) -> tuple[str, bool]:
+def _check_actor(actor: Actor) -> tuple[str, bool]:
+    """Return the actor's name, and whether they may do what only a superuser may."""
     if isinstance(actor, str):
         return check_name(actor, "actor"), True
-    present = get_user_model()._default_manager.get(pk=actor.pk)
-    if not has_role(present, Role.ADMIN):
+    admin = get_user_model()._default_manager.get(pk=actor.pk)
+    if not has_role(admin, Role.ADMIN):
         raise Refused("not_an_admin", "You are no longer an admin.")
-    return present.get_username(), present.is_superuser
+    return admin.get_username(), admin.is_superuser
 
 
 def _has_admin() -> bool:

@@ -1,4 +1,4 @@
-"""Adding, renaming and removing passkeys. Each is an event, of which the person is told."""
+"""Adding, renaming and removing passkeys. Each change writes an event and mails the person."""
 
 import hashlib
 from collections.abc import Sequence
@@ -32,121 +32,119 @@ if TYPE_CHECKING:
 MAX_NAME_CHARACTERS = 64
 MAX_CREDENTIAL_BYTES = 1023
 
-#: How someone with no passkey yet has just shown again who they are.
+#: How someone who has no passkey yet has just reauthenticated.
 FirstProof = Literal["password", "company_sign_in"]
 
 
-def of(person: "User") -> QuerySet[Passkey]:
+def passkeys_of(person: "User") -> QuerySet[Passkey]:
     return Passkey.objects.filter(person=person, removed_at=None).order_by("id")
 
 
 def is_first(person: "User") -> bool:
-    """Whether they have enrolled none, ever or since a reset. Removing the last does not count."""
+    """Check that they have never enrolled one, or not since a reset. Removing all is no reset."""
     latest = next(trust.changes_of(person), None)
-    return (latest is None or latest.type == GatewayEvent.PASSKEYS_RESET) and not of(
-        person
-    ).exists()
+    never_enrolled = latest is None or latest.type == GatewayEvent.PASSKEYS_RESET
+    return never_enrolled and not passkeys_of(person).exists()
 
 
 def ask_to_add(person: "User") -> Options:
-    return signing.ask(person, [_adding(person)])
+    return signing.ask(person, [_add_statement(person)])
 
 
 def ask_to_remove(person: "User", passkey: Passkey) -> Options:
-    return signing.ask(person, [_removing(person, passkey)])
+    return signing.ask(person, [_remove_statement(person, passkey)])
 
 
 def begin_first(person: "User", name: str, proof: FirstProof) -> Options:
-    """The caller has checked the proof."""
+    """Return the browser's options for a first passkey. The caller has checked the proof."""
     _require_first(person)
-    return _begin(person, _name(name), {"proof": proof})
+    return _begin(person, _clean_name(name), {"proof": proof})
 
 
 def begin_another(person: "User", name: str, assertion: str) -> Options:
-    name = _name(name)
+    name = _clean_name(name)
     with seam.commit("vouch_for_passkey"):
-        _, voucher = signing.accept(person, assertion, _adding(person), seam.now())
+        _, voucher = signing.accept(person, assertion, _add_statement(person), seam.now())
     return _begin(person, name, {"proof": "passkey", "vouched_by": voucher.credential_id})
 
 
 def finish(person: "User", answer: str) -> Passkey:
     """Enrol the credential that the browser made from the options of a `begin_` function."""
     credential, client = signing.read(answer)
-    with changes.to(person, person.get_username()) as change:
+    with changes.begin(person, person.get_username()) as change:
         nonce = signing.consume(person, client["challenge"], {"purpose": "enrol"}, change.now)
-        terms = nonce.statement
-        # A rival enrolment or a removal may have come since the proof.
-        if terms["proof"] != "passkey":
+        statement = nonce.statement
+        # Another enrolment, or a removal, may have happened since the proof was checked.
+        if statement["proof"] != "passkey":
             _require_first(person)
-        elif terms["vouched_by"] not in {each.credential_id for each in trust.usable(person)}:
+        elif statement["vouched_by"] not in {each.credential_id for each in trust.usable(person)}:
             raise Refused("passkey_removed", "The passkey that allowed this has been removed.")
-        passkey = _verified(credential, nonce)
+        passkey = _verify_registration(credential, nonce)
         if Passkey.objects.filter(credential_id=passkey.credential_id).exists():
             raise Refused("passkey_known", "That passkey has been enrolled before. Make a new one.")
         enrolment = trust.enrolment_of(passkey, person)
         passkey.seal = signing_key.sign(signatures.SEAL_PURPOSE, enrolment.text)
         passkey.created_at = change.now
         passkey.save()
-        change.note(
+        change.record(
             GatewayEvent.PASSKEY_ENROLLED,
             **vars(enrolment),
             name=passkey.name,
             seal=passkey.seal,
             key=signing_key.public_key(),
-            proof=terms["proof"],
-            vouched_by=terms.get("vouched_by"),
+            proof=statement["proof"],
+            vouched_by=statement.get("vouched_by"),
         )
-        _tell(person, "A passkey was added", f"The passkey “{passkey.name}” was added.")
+        _notify(person, "A passkey was added", f"The passkey “{passkey.name}” was added.")
     return passkey
 
 
 def rename(person: "User", passkey: Passkey, name: str) -> None:
-    name = _name(name)
-    with changes.to(person, person.get_username()) as change:
-        passkey = _present(person, passkey)
+    name = _clean_name(name)
+    with changes.begin(person, person.get_username()) as change:
+        passkey = _reload(person, passkey)
         if name != passkey.name:
-            of(person).filter(id=passkey.id).update(name=name)
-            change.note(
-                GatewayEvent.PASSKEY_RENAMED, credential_id=passkey.credential_id, name=name
-            )
-            words = f"The passkey “{passkey.name}” is now called “{name}”."
-            _tell(person, "A passkey was renamed", words)
+            passkeys_of(person).filter(id=passkey.id).update(name=name)
+            data = {"credential_id": passkey.credential_id, "name": name}
+            change.record(GatewayEvent.PASSKEY_RENAMED, **data)
+            text = f"The passkey “{passkey.name}” is now called “{name}”."
+            _notify(person, "A passkey was renamed", text)
 
 
 def remove(person: "User", passkey: Passkey, assertion: str) -> None:
-    """Any of the person's passkeys may sign for it, this one included."""
-    with changes.to(person, person.get_username()) as change:
-        passkey = _present(person, passkey)
-        signing.accept(person, assertion, _removing(person, passkey), change.now)
-        _end(change, GatewayEvent.PASSKEY_REMOVED, [passkey])
-        _tell(person, "A passkey was removed", f"The passkey “{passkey.name}” was removed.")
+    """Remove a passkey. Any of the person's passkeys may sign the removal, this one included."""
+    with changes.begin(person, person.get_username()) as change:
+        passkey = _reload(person, passkey)
+        signing.accept(person, assertion, _remove_statement(person, passkey), change.now)
+        _mark_removed(change, GatewayEvent.PASSKEY_REMOVED, [passkey])
+        _notify(person, "A passkey was removed", f"The passkey “{passkey.name}” was removed.")
 
 
 def reset(person: "User", *, actor: Actor, seen: int | None = None) -> None:
-    """Remove them all, and let the person start again as if they had never had one."""
-    with changes.to(person, actor, seen) as change:
+    """Remove all the person's passkeys, and let them enrol again as if they had never had one."""
+    with changes.begin(person, actor, seen) as change:
         if actor == person:
             raise Refused("own_passkeys", "Another admin must reset your passkeys.")
-        _end(change, GatewayEvent.PASSKEYS_RESET, list(of(person)))
-        words = f"{change.actor} reset your passkeys. You can now add a new one."
-        _tell(person, "Your passkeys were reset", words)
+        _mark_removed(change, GatewayEvent.PASSKEYS_RESET, list(passkeys_of(person)))
+        text = f"{change.actor} reset your passkeys. You can now add a new one."
+        _notify(person, "Your passkeys were reset", text)
 
 
-def _present(person: "User", passkey: Passkey) -> Passkey:
-    if present := of(person).filter(id=passkey.id).first():
-        return present
+def _reload(person: "User", passkey: Passkey) -> Passkey:
+    if current := passkeys_of(person).filter(id=passkey.id).first():
+        return current
     raise Refused("passkey_removed", "That passkey has been removed.")
 
 
-def _adding(person: "User") -> Statement:
+def _add_statement(person: "User") -> Statement:
     return {"purpose": "add_passkey", "person": person.get_username()}
 
 
-def _removing(person: "User", passkey: Passkey) -> Statement:
-    return _adding(person) | {"purpose": "remove_passkey", "passkey": passkey.credential_id}
+def _remove_statement(person: "User", passkey: Passkey) -> Statement:
+    return _add_statement(person) | {"purpose": "remove_passkey", "passkey": passkey.credential_id}
 
 
-def _name(typed: str) -> str:
+def _clean_name(typed: str) -> str:
     name = check_name(typed.strip(), "name")
     if len(name) > MAX_NAME_CHARACTERS:
         raise InvalidInput(f"is longer than {MAX_NAME_CHARACTERS} characters", "name")
@@ -179,7 +177,7 @@ def _begin(person: "User", name: str, proof: Statement) -> Options:
     return options_to_json_dict(options)
 
 
-def _verified(credential: dict[str, object], nonce: Nonce) -> Passkey:
+def _verify_registration(credential: dict[str, object], nonce: Nonce) -> Passkey:
     try:
         made = verify_registration_response(
             credential=credential,
@@ -205,9 +203,9 @@ def _verified(credential: dict[str, object], nonce: Nonce) -> Passkey:
     )
 
 
-def _end(change: Change, event_type: GatewayEvent, passkeys: Sequence[Passkey]) -> None:
+def _mark_removed(change: Change, event_type: GatewayEvent, passkeys: Sequence[Passkey]) -> None:
     Passkey.objects.filter(id__in=[each.id for each in passkeys]).update(removed_at=change.now)
-    change.note(
+    change.record(
         event_type,
         credential_ids=[each.credential_id for each in passkeys],
         names=[each.name for each in passkeys],
@@ -215,8 +213,7 @@ def _end(change: Change, event_type: GatewayEvent, passkeys: Sequence[Passkey]) 
     change.review_plans()
 
 
-def _tell(person: "User", subject: str, words: str) -> None:
+def _notify(person: "User", subject: str, text: str) -> None:
     account = f"This is about the account {person.get_username()} at {address.origin()}."
-    outbox.tell(
-        person, subject, f"{words}\n\n{account} If you did not expect it, tell an admin at once."
-    )
+    advice = "If you did not expect it, tell an admin at once."
+    outbox.tell(person, subject, f"{text}\n\n{account} {advice}")

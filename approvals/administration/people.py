@@ -1,7 +1,7 @@
-"""People, their roles and their groups. Every change is an event with its actor."""
+"""Adding and changing people, their roles and their groups. Each change writes an event."""
 
 import secrets
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,6 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db.models import QuerySet
 
-from approvals import history
 from approvals.administration import changes
 from approvals.administration.changes import Actor, Change
 from approvals.event_types import GatewayEvent
@@ -24,7 +23,6 @@ from effects.web.roles import Role
 if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
-STREAM = history.PEOPLE
 MAX_GROUP_CHARACTERS = 64
 MAX_EMAIL_CHARACTERS = 254
 # These roles may inspect the ledger in Django's admin.
@@ -33,7 +31,7 @@ _STAFF = frozenset(Role) - {Role.APPROVER}
 
 @dataclass(frozen=True)
 class Entry:
-    """A person as they are listed."""
+    """A row of the list of people."""
 
     person: "User"
     name: str
@@ -53,10 +51,6 @@ def entry(person: "User") -> Entry:
     groups = sorted(name for name in names if ":" not in name)
     email = getattr(person, person.get_email_field_name(), "")
     return Entry(person, person.get_username(), email, roles, groups)
-
-
-def entries(people: Iterable["User"]) -> list[Entry]:
-    return [entry(person) for person in people]
 
 
 def groups_in_use() -> list[str]:
@@ -86,7 +80,7 @@ def add(
     password: str | None = None,
     actor: Actor,
 ) -> "User":
-    """Without a password, the person can be an agent's subject but cannot sign in."""
+    """Add a person. Without a password they can be an agent's subject, but cannot sign in."""
     model = get_user_model()
     name = model.normalize_username(check_name(name, "name"))
     person = model(**{model.USERNAME_FIELD: name})
@@ -95,7 +89,7 @@ def add(
     except ValidationError as error:
         raise InvalidInput(error.messages[0], "name") from None
     person.password = _hashed(person, password)
-    with changes.to(person, actor) as change:
+    with changes.begin(person, actor) as change:
         if model._default_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": name}).exists():
             raise Refused("name_taken", f"There is already a person named {name}.")
         person.save()
@@ -114,7 +108,7 @@ def set_membership(
     seen: int | None = None,
 ) -> None:
     """Replace the roles and groups and, if one is given, the e-mail address."""
-    with changes.to(person, actor, seen) as change:
+    with changes.begin(person, actor, seen) as change:
         before = entry(person)
         if (set(roles), set(groups)) != (set(before.roles), set(before.groups)):
             _write_membership(change, roles, groups, GatewayEvent.MEMBERSHIP_CHANGED)
@@ -124,24 +118,23 @@ def set_membership(
 
 
 def set_password(person: "User", password: str, *, actor: Actor, seen: int | None = None) -> None:
-    """This also ends the person's sessions."""
+    """Set the password, which also ends the person's sessions."""
     hashed = _hashed(person, password)  # Slow by design, so not under the lock.
-    with changes.to(person, actor, seen) as change:
+    with changes.begin(person, actor, seen) as change:
         change.refuse_takeover()
         person.password = hashed
         person.save(update_fields=["password"])
-        change.note(GatewayEvent.PASSWORD_SET)
+        change.record(GatewayEvent.PASSWORD_SET)
 
 
 def set_active(person: "User", active: bool, *, actor: Actor, seen: int | None = None) -> None:
     """Someone deactivated cannot sign in, their approvals do not count, and their agents stop."""
-    with changes.to(person, actor, seen) as change:
+    with changes.begin(person, actor, seen) as change:
         if person.is_active != active:
             person.is_active = active
             person.save(update_fields=["is_active"])
-            change.note(
-                GatewayEvent.PERSON_REACTIVATED if active else GatewayEvent.PERSON_DEACTIVATED
-            )
+            event = GatewayEvent.PERSON_REACTIVATED if active else GatewayEvent.PERSON_DEACTIVATED
+            change.record(event)
             change.review_plans()
 
 
@@ -170,7 +163,7 @@ def _write_email(change: Change, email: str) -> None:
             raise InvalidInput(f"is longer than {MAX_EMAIL_CHARACTERS} characters", "email")
     setattr(person, person.get_email_field_name(), email)
     person.save(update_fields=[person.get_email_field_name()])
-    change.note(GatewayEvent.EMAIL_CHANGED, email=email)
+    change.record(GatewayEvent.EMAIL_CHANGED, email=email)
 
 
 def _write_membership(
@@ -189,10 +182,10 @@ def _write_membership(
     gone = {*before.groups, *(role.group_name for role in before.roles)} - names
     person.groups.remove(*Group.objects.filter(name__in=gone))
     person.groups.add(*(Group.objects.get_or_create(name=name)[0] for name in sorted(names)))
-    if not _STAFF.isdisjoint([*roles, *before.roles]):  # Otherwise it is not ours to decide.
+    if not _STAFF.isdisjoint([*roles, *before.roles]):  # Otherwise the host project decides.
         person.is_staff = person.is_superuser or not _STAFF.isdisjoint(roles)
         person.save(update_fields=["is_staff"])
-    change.note(event_type, roles=sorted(roles), groups=sorted(groups))
+    change.record(event_type, roles=sorted(roles), groups=sorted(groups))
 
 
 def _group_name(typed: str) -> str:

@@ -1,4 +1,4 @@
-"""Which open and recent plans another policy would decide differently. It only reads."""
+"""Finding the open and recent plans that a new policy would decide differently. Read-only."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from approvals.policy import wording
 from approvals.policy.rules import Cap, Policy, PolicyInput, Then
 from approvals.statuses import OPEN, Status
 
-# The newest plans stand for the rest, so that a long queue does not make the editor slow.
+# Only the newest plans are examined, so that a long queue does not make the editor slow.
 MAX_OPEN = 2_000
 MAX_RECENT = 500
 MAX_CAP_TOTALS = 200  # Each is a query.
@@ -24,7 +24,7 @@ EXAMPLES = 3
 @dataclass(frozen=True, order=True)
 class Outcome:
     then: Then
-    words: str
+    text: str
 
 
 @dataclass
@@ -49,50 +49,50 @@ class Impact:
 
     @property
     def released(self) -> int:
-        """How many would need no approval any more."""
+        """Count the plans that would no longer need an approval."""
         return sum(shift.count for shift in self.shifts if shift.after.then is Then.ALLOW)
 
 
 def on_open_plans(old: Policy, new: Policy, now: datetime) -> Impact:
     plans = Plan.objects.filter(status__in=OPEN, expires_at__gt=now)
-    return _compare(plans, MAX_OPEN, old, new, _Present(now))
+    return _compare(plans, MAX_OPEN, old, new, _CapUsage(now))
 
 
 def on_recent_plans(old: Policy, new: Policy, now: datetime) -> Impact:
-    """By the rules alone: what the caps stood at when each was proposed is not kept."""
+    """Compare by the rules alone, because the caps' past totals are not stored."""
     plans = Plan.objects.filter(created_at__gt=now - timedelta(days=RECENT_DAYS))
     return _compare(plans.exclude(status__in=OPEN), MAX_RECENT, old, new, None)
 
 
 @dataclass
-class _Present:
-    """The time, and what has been used of the caps by then."""
+class _CapUsage:
+    """How much of each cap is used at `now`. Each total is queried once."""
 
     now: datetime
     used: dict[tuple[object, ...], int] = field(default_factory=dict)
 
     def exceeded(self, policy: Policy, plan: Plan) -> Iterator[Cap]:
         for cap in policy.caps:
-            alone = Policy(caps=(cap,))
-            for scope in caps.lock_names(alone, plan):
-                # An approved plan has its own place in the queue. The waiting ones share the last.
+            only_cap = Policy(caps=(cap,))
+            for scope in caps.lock_names(only_cap, plan):
+                # An approved plan counts only earlier reservations. Waiting plans share one total.
                 key = (cap, scope, plan.id if plan.status == Status.APPROVED else None)
                 if key not in self.used:
-                    self.used[key] = caps.uses(alone, plan, self.now)[0].used_minor
+                    self.used[key] = caps.uses(only_cap, plan, self.now)[0].used_minor
                 if caps.Use(cap, self.used[key], plan.amount_minor or 0).exceeded:
                     yield cap
 
 
 def _compare(
-    plans: QuerySet[Plan], most: int, old: Policy, new: Policy, present: _Present | None
+    plans: QuerySet[Plan], limit: int, old: Policy, new: Policy, usage: _CapUsage | None
 ) -> Impact:
     shifts: dict[tuple[Outcome, Outcome], Shift] = {}
     examined = 0
-    for plan in _newest(plans, most):
-        if present and len(present.used) >= MAX_CAP_TOTALS:
+    for plan in _newest(plans, limit):
+        if usage and len(usage.used) >= MAX_CAP_TOTALS:
             break
         examined += 1
-        before, after = _outcome(old, plan, present), _outcome(new, plan, present)
+        before, after = _outcome(old, plan, usage), _outcome(new, plan, usage)
         if before != after:
             shift = shifts.setdefault((before, after), Shift(before, after))
             shift.count += 1
@@ -101,14 +101,14 @@ def _compare(
     return Impact(plans.count(), examined, sorted(shifts.values(), key=lambda s: s.after))
 
 
-def _newest(plans: QuerySet[Plan], most: int) -> Iterator[Plan]:
-    """In short reads: a plan can be large, and on SQLite an open cursor may hold up writers."""
-    ids, step = list(plans.order_by("-created_at").values_list("id", flat=True)[:most]), 250
+def _newest(plans: QuerySet[Plan], limit: int) -> Iterator[Plan]:
+    """Yield plans in batches: one can be large, and an open cursor may block SQLite's writers."""
+    ids, step = list(plans.order_by("-created_at").values_list("id", flat=True)[:limit]), 250
     for start in range(0, len(ids), step):
         yield from Plan.objects.filter(id__in=ids[start : start + step]).order_by("-created_at")
 
 
-def _outcome(policy: Policy, plan: Plan, present: _Present | None) -> Outcome:
+def _outcome(policy: Policy, plan: Plan, usage: _CapUsage | None) -> Outcome:
     denied = Outcome(Then.DENY, "Denied")
     try:
         arguments = plan.document.arguments
@@ -118,12 +118,12 @@ def _outcome(policy: Policy, plan: Plan, present: _Present | None) -> Outcome:
     rule = policy.rule_for(proposal)
     if rule is None or rule.then is Then.DENY:
         return denied
-    exceeded = list(present.exceeded(policy, plan)) if present else []
+    exceeded = list(usage.exceeded(policy, plan)) if usage else []
     if any(cap.then is Then.DENY for cap in exceeded):
         return Outcome(Then.DENY, "Denied by a cap")
     if rule.then is Then.ALLOW and (exceeded or plan.escalation):
         rule = policy.asking_rule_for(proposal, rule)
-    if present and present.now >= plan.created_at + timedelta(seconds=rule.expires_seconds):
+    if usage and usage.now >= plan.created_at + timedelta(seconds=rule.expires_seconds):
         return Outcome(Then.DENY, "Expired")
     if rule.then is Then.ALLOW:
         return Outcome(Then.ALLOW, "Sent without approval")

@@ -1,4 +1,4 @@
-"""What an author sees before a text becomes the policy."""
+"""The preview of a policy before it is activated: its warnings, its diff and its impact."""
 
 import difflib
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ class Preview:
     diff: list[tuple[str, str]]
     open_plans: policy_impact.Impact
     recent_plans: policy_impact.Impact
-    unsettled: int  # Sent, and not to be sent again under another revision.
+    unsettled: int  # Plans in flight, which would not be resent under a new revision.
 
 
-def of(text: str, active: PolicyRevision | None) -> Preview:
-    """Takes normalised text. Raises `PolicyError` if it could not be activated."""
+def build(text: str, active: PolicyRevision | None) -> Preview:
+    """Preview a normalised policy text. Raises `PolicyError` if it could not be activated."""
     policy, now = parsing.parse(text, actions.current()), seam.now()
     try:
         old = policies.policy_of(active)
@@ -45,9 +45,9 @@ def warnings(policy: Policy) -> list[str]:
 
 
 def diff(old: str, new: str) -> list[tuple[str, str]]:
-    """Changed lines with their neighbours, each marked "+", "-", " ", or "@" for a gap."""
+    """List changed lines and their context, each marked "+", "-", " ", or "@" for a gap."""
     # Not splitlines(), which would also break at characters that the reader must be shown.
     before, after = old.split("\n")[:-1], new.split("\n")[:-1]
-    # Enough neighbours to take in the name of the rule that changed.
+    # Enough context to include the name of the rule that changed.
     lines = list(difflib.unified_diff(before, after, n=8, lineterm=""))[3:]
     return [(line[0], "" if line[0] == "@" else line[1:]) for line in lines]

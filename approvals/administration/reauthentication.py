@@ -1,4 +1,4 @@
-"""Showing again who one is, before a first passkey. An open session alone is not enough."""
+"""Reauthenticating a person before their first passkey. An open session alone is not enough."""
 
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,7 @@ def has_just_signed_in(request: HttpRequest) -> bool:
 
 def check(request: HttpRequest, person: "User", password: str) -> FirstProof:
     if person.has_usable_password():
-        # Through the backends, so that a wrong guess counts towards the lock-out of sign-in.
+        # Through Django's backends, so that a wrong guess counts towards the sign-in lock-out.
         if authenticate(request, username=person.get_username(), password=password) != person:
             raise InvalidInput("That is not your password.", "password")
         return "password"

@@ -1,4 +1,4 @@
-"""Whether the people and agents that a policy counts on exist."""
+"""Warnings for a policy that needs more approvers than there are, or names a missing agent."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ def of_approvers(policy: Policy) -> list[str]:
         f"{title(number, rule)} {problem}"
         for number, rule in enumerate(policy.rules, 1)
         if rule.then is Then.ASK
-        for problem in _short_handed(rule, members[rule.group or Role.APPROVER.group_name], live)
+        for problem in _too_few(rule, members[rule.group or Role.APPROVER.group_name], live)
     ]
 
 
@@ -44,7 +44,7 @@ def of_agents(policy: Policy) -> list[str]:
     ]
 
 
-def _short_handed(rule: Rule, members: set[Any], live: list[Delegation]) -> Iterator[str]:
+def _too_few(rule: Rule, members: set[Any], live: list[Delegation]) -> Iterator[str]:
     needs = f"needs {count(rule.quorum, 'approval')}"
     has = f'the group "{rule.group}" has' if rule.group else "this installation has"
     staff = f"{needs}, but {has} {count(len(members), 'active approver')}"

@@ -19,16 +19,16 @@ MAX_DAYS = 366  # For longer, give the role itself.
 
 
 def current(now: datetime) -> QuerySet[StandIn]:
-    """Those in force, and those still to come."""
-    standing = StandIn.objects.filter(cancelled_at=None, ends_at__gt=now)
-    return standing.select_related("person", "absent").order_by("starts_at", "id")
+    """Return the stand-ins that are in force or still to come."""
+    unfinished = StandIn.objects.filter(cancelled_at=None, ends_at__gt=now)
+    return unfinished.select_related("person", "absent").order_by("starts_at", "id")
 
 
 def add(
     person: "User", absent: "User", starts_at: datetime, ends_at: datetime, *, actor: Actor
 ) -> StandIn:
-    """From `starts_at`, or from now if that is later, until just before `ends_at`."""
-    with changes.to(absent, actor) as change:
+    """Name a stand-in from `starts_at`, or now if that is later, until just before `ends_at`."""
+    with changes.begin(absent, actor) as change:
         person.refresh_from_db()
         starts_at = max(starts_at, change.now)
         _check_people(person, absent)
@@ -36,8 +36,8 @@ def add(
             raise InvalidInput("The stand-in must end after it starts, and in the future.")
         if ends_at - starts_at > timedelta(days=MAX_DAYS):
             raise InvalidInput("A stand-in lasts a year at most. For longer, give the role itself.")
-        alike = current(starts_at).filter(person=person, absent=absent, starts_at__lt=ends_at)
-        if alike.exists():
+        overlap = current(starts_at).filter(person=person, absent=absent, starts_at__lt=ends_at)
+        if overlap.exists():
             raise Refused(
                 "already_standing_in",
                 f"{person.get_username()} already stands in for {absent.get_username()} "
@@ -51,8 +51,8 @@ def add(
 
 
 def cancel(stand_in: StandIn, *, actor: Actor) -> bool:
-    """Their approvals of plans not yet sent stop counting. Returns False if it was over anyway."""
-    with changes.to(stand_in.absent, actor) as change:
+    """End a stand-in, so their approvals of unsent plans stop counting. False if already over."""
+    with changes.begin(stand_in.absent, actor) as change:
         running = StandIn.objects.filter(id=stand_in.id, cancelled_at=None, ends_at__gt=change.now)
         if cancelled := bool(running.update(cancelled_at=change.now)):
             _record(change, GatewayEvent.STAND_IN_CANCELLED, stand_in)
@@ -69,7 +69,7 @@ def _check_people(person: "User", absent: "User") -> None:
 
 
 def _record(change: Change, event_type: GatewayEvent, stand_in: StandIn) -> None:
-    change.note(
+    change.record(
         event_type,
         stand_in=stand_in.id,
         person=stand_in.person.get_username(),

@@ -100,7 +100,7 @@ class DelegationForm(GrantForm, ChangeForm):
     def is_same_as(self, delegation: Delegation) -> bool:
         """Tell whether the form asks for what is already granted. It shows expiry in minutes."""
         end = delegation.expires_at and delegation.expires_at.replace(second=0, microsecond=0)
-        return self.grant == replace(agents.Grant.of(delegation), expires_at=end)
+        return self.grant == replace(agents.Grant.from_delegation(delegation), expires_at=end)
 
 
 @role_required(Role.ADMIN)

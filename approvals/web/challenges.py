@@ -54,5 +54,5 @@ def to_add(request: SignedInRequest) -> Options:
 
 @_challenge_view
 def to_remove(request: SignedInRequest, key: int) -> Options:
-    passkey = get_object_or_404(enrolments.of(request.user), id=key)
+    passkey = get_object_or_404(enrolments.passkeys_of(request.user), id=key)
     return enrolments.ask_to_remove(request.user, passkey)

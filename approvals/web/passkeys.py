@@ -55,7 +55,7 @@ def listing(request: SignedInRequest) -> HttpResponse:
         return render(request, "approvals/administration/passkey_create.html", context)
 
     context = {
-        "passkeys": enrolments.of(person),
+        "passkeys": enrolments.passkeys_of(person),
         "usable": trust.usable(person),
         "signing": offer,
         "first": first,
@@ -77,7 +77,7 @@ def create(request: SignedInRequest) -> HttpResponse:
 
 @role_required()
 def rename(request: SignedInRequest, key: int) -> HttpResponse:
-    passkey = get_object_or_404(enrolments.of(request.user), id=key)
+    passkey = get_object_or_404(enrolments.passkeys_of(request.user), id=key)
     form = NameForm(changes.posted(request), initial={"name": passkey.name})
 
     def perform() -> HttpResponse:
@@ -91,7 +91,7 @@ def rename(request: SignedInRequest, key: int) -> HttpResponse:
 @role_required()
 def remove(request: SignedInRequest, key: int) -> HttpResponse:
     person = request.user
-    passkey = get_object_or_404(enrolments.of(person), id=key)
+    passkey = get_object_or_404(enrolments.passkeys_of(person), id=key)
     form = forms.Form(changes.posted(request))
 
     def perform() -> HttpResponse:

@@ -118,7 +118,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     page = Paginator(people.everyone(), changes.PAGE_SIZE).get_page(request.GET.get("page"))
     context = {
         "page": page,
-        "entries": people.entries(page),
+        "entries": [people.entry(each) for each in page],
         "warnings": staffing.of_approvers(_active_policy()),
         "stand_ins": stand_ins.current(seam.now()),
     }
@@ -144,7 +144,7 @@ def person(request: SignedInRequest, key: str) -> HttpResponse:
         "is_self": found == request.user,
         "may_change": request.user.is_superuser or not found.is_superuser,
         "delegations": _delegations(found),
-        "passkeys": enrolments.of(found),
+        "passkeys": enrolments.passkeys_of(found),
         "has_enrolled": not enrolments.is_first(found),
         "stand_ins": stand_ins.current(seam.now()).filter(Q(person=found) | Q(absent=found)),
         **changes.history_context(request, events),

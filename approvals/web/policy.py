@@ -110,7 +110,7 @@ def edit(request: HttpRequest, number: int | None = None) -> HttpResponse:
         if activating and not edited and (done := _activate(request, text, based_on)):
             return done
         active = policies.active()
-        found = policy_preview.of(text, active)
+        found = policy_preview.build(text, active)
     except PolicyError as error:
         form.add_error("text", str(error))
         return _render_editor(request, form, based_on, status=422)

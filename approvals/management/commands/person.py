@@ -89,7 +89,7 @@ class Command(base.Command):
                 "email": entry.email,
                 "status": "active" if entry.person.is_active else "deactivated",
             }
-            for entry in people.entries(people.everyone())
+            for entry in map(people.entry, people.everyone())
         ]
         self.write_listing(rows, json=json, empty="Nobody yet. Add someone with `person add`.")
 

@@ -50,7 +50,7 @@ def sync_person(provider: Provider, claims: Mapping[str, Any]) -> "User":
 def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
     """Let this identity, and no other, sign in as the person."""
     check_name(subject, "subject")
-    with changes.to(person, actor) as change:
+    with changes.begin(person, actor) as change:
         if (holder := _linked_person(issuer, subject)) == person:
             return
         if holder:
@@ -58,7 +58,7 @@ def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
         CompanyIdentity.objects.update_or_create(
             person=person, defaults={"issuer": issuer, "subject": subject}
         )
-        change.note(GatewayEvent.COMPANY_IDENTITY_LINKED, issuer=issuer, subject=subject)
+        change.record(GatewayEvent.COMPANY_IDENTITY_LINKED, issuer=issuer, subject=subject)
 
 
 def _linked_person(issuer: str, subject: str) -> "User | None":

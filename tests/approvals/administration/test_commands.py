@@ -38,9 +38,9 @@ def test_an_agent_is_added_rotated_and_revoked(gateway, run_command):
     options = "--action transfer --limit 5,000.00 --currency eur --expires 2090-01-31T18:00+01:00"
     first, err = run_command("agent", "add", "second", "--for", "buyer", *options.split())
     assert err == ""
-    assert agents.Grant.of(agents.authenticate(first.strip()).delegations.get()) == agents.Grant(
-        ["transfer"], 500_000, "EUR", datetime(2090, 1, 31, 17, tzinfo=UTC)
-    )
+    assert agents.Grant.from_delegation(
+        agents.authenticate(first.strip()).delegations.get()
+    ) == agents.Grant(["transfer"], 500_000, "EUR", datetime(2090, 1, 31, 17, tzinfo=UTC))
     assert "EUR 5,000.00  2090-01-31 17:00 UTC" in run_command("agent", "list")[0]
 
     second = run_command("agent", "rotate", "second")[0].strip()

@@ -12,11 +12,11 @@ GENEROUS = POLICY.replace("500_000", "2_000_000")
 
 
 def forecast(text):
-    return policy_preview.of(text, policies.active())
+    return policy_preview.build(text, policies.active())
 
 
 def shifts(found):
-    return [(each.before.words, each.after.words, each.count) for each in found.shifts]
+    return [(each.before.text, each.after.text, each.count) for each in found.shifts]
 
 
 @pytest.mark.django_db(transaction=True)

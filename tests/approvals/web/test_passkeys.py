@@ -34,7 +34,7 @@ def test_the_first_passkey_needs_the_password(gateway, newcomer):
     right = newcomer.post(PAGE, {"name": "Laptop", "password": PASSWORD})
     options = json.loads(html.unescape(re.search('data-options="(.*?)"', right.text)[1]))
     newcomer.post(f"{PAGE}create/", {"answer": Authenticator(None).create(options)})
-    assert [each.name for each in enrolments.of(gateway.approver)] == ["Laptop"]
+    assert [each.name for each in enrolments.passkeys_of(gateway.approver)] == ["Laptop"]
 
 
 def test_guesses_at_the_password_are_limited_as_at_sign_in(newcomer):
@@ -51,7 +51,7 @@ def test_a_session_alone_adds_and_removes_nothing(gateway, visitor):
     passkey = enrol(gateway.approver).passkey
     assert client.post(PAGE, {"name": "Spare"}).status_code == 409
     assert client.post(f"{PAGE}{passkey.id}/remove/").status_code == 409
-    assert (list(enrolments.of(gateway.approver)), Nonce.objects.count()) == ([passkey], 0)
+    assert (list(enrolments.passkeys_of(gateway.approver)), Nonce.objects.count()) == ([passkey], 0)
 
 
 @pytest.mark.parametrize("path", ["rename/", "remove/", "remove/challenge/"])

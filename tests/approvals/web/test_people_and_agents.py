@@ -52,9 +52,9 @@ def test_an_agent_is_added_with_what_was_typed_and_its_token_shown_once(client, 
 
     token = response.context["token"]
     assert_kept_nowhere(token, response, caplog)
-    assert agents.Grant.of(agents.authenticate(token).delegations.get()) == agents.Grant(
-        ["transfer"], 500_050, "EUR", datetime(YEAR, 7, 1, 16, tzinfo=UTC)
-    )
+    assert agents.Grant.from_delegation(
+        agents.authenticate(token).delegations.get()
+    ) == agents.Grant(["transfer"], 500_050, "EUR", datetime(YEAR, 7, 1, 16, tzinfo=UTC))
     assert token not in client.get("/agents/add/").text
     assert add_agent(client, gateway, **typed).status_code == 409
     assert agents.authenticate(token)
