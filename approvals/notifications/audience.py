@@ -32,7 +32,7 @@ def _deciders(plan: Plan, now: datetime) -> set[Any]:
     """Everyone whom `approvers.seats_for` would accept and whose approval is still wanted."""
     given = plan.approvals.filter(revoked_at=None, expires_at__gt=now)
     approved = [
-        each for each in given if not trust.bad_signature(each, plan, demanded=plan.passkey)
+        each for each in given if not trust.bad_signature(each, plan, required=plan.passkey)
     ]
     left_out = {plan.subject_id, *approvers.amenders(plan)}
     left_out.update(each.person_id for each in approved)

@@ -1,1 +1,1 @@
-"""Passkeys: enrolling them, signing decisions with them, and checking what they signed."""
+"""Signing decisions with passkeys, and verifying them. Enrolment is in `administration`."""

@@ -1,4 +1,4 @@
-"""Where passkeys work: at the public address, if browsers allow them there."""
+"""The WebAuthn origin and relying party ID, and whether browsers allow passkeys there."""
 
 from ipaddress import ip_address
 from typing import Any
@@ -15,7 +15,7 @@ _ADVICE = "Set COUNTERFOIL_URL to an https address with a host name, or to http:
 
 
 def origin() -> str:
-    """The public address as a browser writes it."""
+    """Return the public address as a browser writes it."""
     url = urlsplit(conf.settings.URL.lower())
     usual_port = ":443" if url.scheme == "https" else ":80"
     return f"{url.scheme}://{url.netloc.removesuffix(usual_port)}"
@@ -26,9 +26,9 @@ def rp_id() -> str:
 
 
 def obstacle(request: HttpRequest | None = None) -> str:
-    """Why passkeys cannot be used here, if they cannot."""
-    if flaw := _flaw():
-        return f"{flaw} {_ADVICE}"
+    """Say why passkeys cannot be used here, or return "" if they can."""
+    if problem := _url_problem():
+        return f"{problem} {_ADVICE}"
     if not signing_key.available():
         return f"Passkeys need the installation's key. Set {signing_key.SETTING}."
     if request and (host := split_domain_port(request.get_host())[0]) != rp_id():
@@ -44,13 +44,13 @@ def require() -> None:
 @checks.register
 def check(**kwargs: Any) -> list[checks.CheckMessage]:
     try:
-        flaw = _flaw()
-    except (AttributeError, ValueError):  # No address at all, which is an error of its own.
+        problem = _url_problem()
+    except (AttributeError, ValueError):  # No URL at all, which another check reports.
         return []
-    return [checks.Warning(flaw, hint=_ADVICE, id="approvals.W020")] if flaw else []
+    return [checks.Warning(problem, hint=_ADVICE, id="approvals.W020")] if problem else []
 
 
-def _flaw() -> str:
+def _url_problem() -> str:
     host = rp_id()
     try:
         ip_address(host)

@@ -1,4 +1,4 @@
-"""What a passkey signs, and checking it offline. Pure: no database and no settings.
+"""The format of a passkey's signature, and its verification. Pure: no database and no settings.
 
 A *statement* is a small JSON object with a nonce of its own. The challenge is the SHA-256 of
 `counterfoil:challenge` and the sorted digests of one or more statements, a line each. So one
@@ -37,7 +37,7 @@ class BadSignature(Refused):
 
 @dataclass(frozen=True)
 class Enrolment:
-    """Whose passkey this is. The installation's key vouches for it with a seal."""
+    """A passkey and its owner. Its *seal* is the installation key's signature over these."""
 
     person: str
     credential_id: str
@@ -46,9 +46,9 @@ class Enrolment:
 
     @classmethod
     def from_event(cls, data: Mapping[str, Any]) -> "Enrolment":
-        """From `passkey_enrolled`, which also has the `seal` and the `key` that made it.
+        """Read the data of `passkey_enrolled`, which also has the `seal` and the `key` that made it.
 
-        `passkey_removed` and `passkeys_reset` name the passkeys that end in `credential_ids`.
+        `passkey_removed` and `passkeys_reset` list the removed passkeys in `credential_ids`.
         """
         return cls(*(data[field.name] for field in fields(cls)))
 
@@ -61,7 +61,7 @@ class Enrolment:
 
 
 def decision(verb: str, *, operation: str, digest: str, person: str, expires_at: str) -> Statement:
-    """The statement, less its nonce, to `approve` or `decline` the plan with the ID AGENT/ID."""
+    """Build the statement, without its nonce, that approves or declines the plan AGENT/ID."""
     return {
         "purpose": "decision",
         "decision": verb,
@@ -85,11 +85,11 @@ def check(
 ) -> int:
     """Raise `BadSignature` unless the enrolled person signed `expected` with some nonce.
 
-    Without `origin`, any on the passkey's own host will do. Returns the authenticator's counter.
-    Whether the enrolment is sealed and current, and the nonce unused, is for the caller to know.
+    Without `origin`, any origin on the passkey's host will do. Returns the authenticator's counter.
+    The caller must check that the enrolment is sealed and current, and that the nonce is unused.
     """
     try:
-        _check_terms(signature, enrolment, expected, origin)
+        _check_statement_and_origin(signature, enrolment, expected, origin)
         return _check_assertion(signature, enrolment)
     except BadSignature:
         raise
@@ -97,16 +97,13 @@ def check(
         raise BadSignature("The signature does not hold.") from error
 
 
-def _check_terms(
+def _check_statement_and_origin(
     signature: Signature, enrolment: Enrolment, expected: Statement, origin: str | None
 ) -> None:
     statement = signature["statement"]
-    if differing := [
-        name
-        for name in sorted((statement.keys() | expected.keys()) - {"nonce"})
-        if statement.get(name) != expected.get(name)
-    ]:
-        raise BadSignature(f"The signature is for something else: its {differing[0]} differs.")
+    for name in sorted((statement.keys() | expected.keys()) - {"nonce"}):
+        if statement.get(name) != expected.get(name):
+            raise BadSignature(f"The signature is for something else: its {name} differs.")
     if not statement["nonce"]:
         raise BadSignature("The signature has no nonce.")
     signer = (statement["person"], signature["credential_id"])
@@ -134,13 +131,13 @@ def _check_assertion(signature: Signature, enrolment: Enrolment) -> int:
         expected_rp_id=enrolment.rp_id,
         expected_origin=signature["origin"],
         credential_public_key=_bytes(enrolment.public_key),
-        credential_current_sign_count=0,  # The counter has moved on since an old signature.
+        credential_current_sign_count=0,  # An old signature has an old counter.
         require_user_verification=True,
     ).new_sign_count
 
 
 def _bytes(text: str) -> bytes:
     raw = base64url_to_bytes(text)
-    if bytes_to_base64url(raw) != text:  # The decoder skips what it does not know.
+    if bytes_to_base64url(raw) != text:  # The decoder skips invalid characters.
         raise ValueError("Not base64url.")
     return raw

@@ -1,4 +1,4 @@
-"""Asking a browser for a signature, and accepting its answer once."""
+"""Issuing a challenge for a browser to sign, and accepting the signature only once."""
 
 import json
 import secrets
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # Long enough to fetch a key from another room, or to pair a phone.
 NONCE_SECONDS = 300
-# Many times what any authenticator sends. A signature is kept for good, so it is bounded.
+# Many times what any authenticator sends. A signature is stored for ever, so it needs a limit.
 MAX_ANSWER_CHARACTERS = 16_384
 
 Options = dict[str, Any]  # As `PublicKeyCredential` parses them from JSON.
@@ -31,7 +31,7 @@ Options = dict[str, Any]  # As `PublicKeyCredential` parses them from JSON.
 
 @dataclass(frozen=True)
 class Offer:
-    """What a form that decides can say about signing."""
+    """Whether a decision form must, and can, ask for a signature."""
 
     required: bool
     enrolled: bool
@@ -52,7 +52,7 @@ def offer(request: HttpRequest, person: "User", *, required: bool) -> Offer:
 
 
 def ask(person: "User", statements: Sequence[Statement]) -> Options:
-    """One challenge over all the statements."""
+    """Return the browser's options for one challenge that covers all the statements."""
     address.require()
     if not (passkeys := trust.usable(person)):
         raise Refused("no_passkey", "You have no passkey that works here.")
@@ -69,7 +69,7 @@ def ask(person: "User", statements: Sequence[Statement]) -> Options:
 def accept(
     person: "User", assertion: str, expected: Statement, now: datetime
 ) -> tuple[Signature, Passkey]:
-    """Check the browser's answer and use its nonce up. Call it in the commit that acts on it."""
+    """Verify the browser's answer and consume its nonce. Call it in the commit that acts on it."""
     credential, client = read(assertion, "authenticatorData", "signature")
     nonce = consume(person, client["challenge"], expected, now)
     signature = {
@@ -113,7 +113,7 @@ def issue(person: "User", statements: Sequence[Statement]) -> bytes:
 
 
 def consume(person: "User", challenge: str, about: Statement, now: datetime) -> Nonce:
-    """Take this challenge's nonce for the purpose, and the operation if any, of `about`."""
+    """Delete and return the challenge's nonce that has the purpose and operation of `about`."""
     for nonce in Nonce.objects.filter(person=person, challenge=challenge, expires_at__gt=now):
         fits = all(nonce.statement.get(key) == about.get(key) for key in ("purpose", "operation"))
         if fits and nonce.delete()[0]:
@@ -124,7 +124,7 @@ def consume(person: "User", challenge: str, about: Statement, now: datetime) -> 
 
 
 def read(answer: str, *parts: str) -> tuple[dict[str, Any], dict[str, Any]]:
-    """A credential as a browser serialises it, and its client data. Neither is verified yet."""
+    """Parse a browser's answer into its credential and client data. Neither is verified yet."""
     try:
         if len(answer) <= MAX_ANSWER_CHARACTERS:
             credential = canonical.parse(answer.encode())

@@ -1,7 +1,7 @@
-"""Whether a stored passkey or signature can be believed, given that rows can be forged.
+"""Verifying stored passkeys and signed approvals, because rows can be forged.
 
-A seal or a signature shows that a row is genuine. Only the history, to which the database allows
-nothing but additions, shows that it has not been copied or brought back.
+A seal or a signature shows that a row is genuine. Only the append-only history shows that the row
+has not been copied, or put back after it was removed.
 """
 
 from collections.abc import Iterator
@@ -31,20 +31,19 @@ _ENDINGS = (Status.DECLINED, Status.WITHDRAWN, Status.SUPERSEDED, Status.DENIED,
 
 
 def changes_of(person: "User") -> Iterator[Event]:
-    """What has happened to the person's passkeys, newest first."""
+    """Yield the events that added or removed the person's passkeys, newest first."""
     name = person.get_username()
     found = history.of_person(name).filter(type__in=_CHANGES)
     return (event for event in found if event.data.get("person") == name)
 
 
 def enrolment_of(passkey: Passkey, person: "User") -> Enrolment:
-    return Enrolment(
-        person.get_username(), passkey.credential_id, passkey.public_key, passkey.rp_id
-    )
+    name = person.get_username()
+    return Enrolment(name, passkey.credential_id, passkey.public_key, passkey.rp_id)
 
 
 def usable(person: "User") -> list[Passkey]:
-    """The passkeys with which this person can sign now."""
+    """Return the passkeys with which this person can sign now."""
     rows = Passkey.objects.filter(person=person, removed_at=None, rp_id=address.rp_id())
     if not (passkeys := list(rows.order_by("id"))):
         return []
@@ -52,29 +51,30 @@ def usable(person: "User") -> list[Passkey]:
         key = signing_key.public_key()
     except ImproperlyConfigured:
         return []
-    ended = {each for event in changes_of(person) for each in event.data.get("credential_ids", ())}
+    removed = {
+        each for event in changes_of(person) for each in event.data.get("credential_ids", ())
+    }
     return [
         passkey
         for passkey in passkeys
-        if passkey.credential_id not in ended
+        if passkey.credential_id not in removed
         and enrolment_of(passkey, person).is_sealed(key, passkey.seal)
     ]
 
 
 def verify(signature: Signature, person: "User", expected: Statement) -> tuple[Passkey, int]:
-    """The passkey that made the signature, and its counter. Raises `BadSignature`."""
+    """Return the passkey that made the signature, and its counter. Raises `BadSignature`."""
     for passkey in usable(person):
         if isinstance(signature, dict) and passkey.credential_id == signature.get("credential_id"):
             enrolment = enrolment_of(passkey, person)
-            return passkey, signatures.check(
-                signature, enrolment, expected, origin=address.origin()
-            )
+            count = signatures.check(signature, enrolment, expected, origin=address.origin())
+            return passkey, count
     raise BadSignature("That passkey has been removed, or was never enrolled for this person.")
 
 
-def bad_signature(approval: Approval, plan: Plan, *, demanded: bool) -> Refused | None:
-    """Object to an approval whose signature is demanded, or was given unasked, and fails."""
-    if demanded or approval.signature is not None:
+def bad_signature(approval: Approval, plan: Plan, *, required: bool) -> Refused | None:
+    """Return a refusal if the approval's signature is invalid, or is required and missing."""
+    if required or approval.signature is not None:
         try:
             verify_approval(approval, plan)
         except BadSignature as error:
@@ -84,7 +84,7 @@ def bad_signature(approval: Approval, plan: Plan, *, demanded: bool) -> Refused 
 
 
 def verify_approval(approval: Approval, plan: Plan) -> None:
-    """Raise `BadSignature` unless its person signed this very approval, and it still stands."""
+    """Raise `BadSignature` unless its person signed this very approval, and it is still valid."""
     if approval.signature is None:
         raise BadSignature("It was not signed with a passkey.")
     expected = signatures.decision(
@@ -96,28 +96,20 @@ def verify_approval(approval: Approval, plan: Plan) -> None:
     )
     verify(approval.signature, approval.person, expected)
 
-    told = list(
-        events.history(plan.stream).filter(
-            type__in=(GatewayEvent.APPROVAL_GIVEN, GatewayEvent.APPROVAL_REVOKED, *_ENDINGS)
-        )
-    )
-    # By nonce, because an ECDSA signature can be rewritten into another that also holds.
+    types = (GatewayEvent.APPROVAL_GIVEN, GatewayEvent.APPROVAL_REVOKED, *_ENDINGS)
+    recorded = list(events.history(plan.stream).filter(type__in=types))
+    # Match by nonce, because an ECDSA signature can be altered into another that is also valid.
     nonce = canonical.encode(approval.signature["statement"]["nonce"])
-    given = [
-        each for each in told if each.type == GatewayEvent.APPROVAL_GIVEN and nonce in each.body
-    ]
-    if len(given) != 1 or not _tells_of(given[0], approval):
+    given = [e for e in recorded if e.type == GatewayEvent.APPROVAL_GIVEN and nonce in e.body]
+    if len(given) != 1 or not _matches(given[0], approval):
         raise BadSignature("Its signature belongs to another approval.")
-    for event in told:
-        revoked = (
-            event.type == GatewayEvent.APPROVAL_REVOKED
-            and event.data.get("approval") == approval.id
-        )
-        if revoked or event.type in _ENDINGS:
+    for event in recorded:
+        revokes = event.type == GatewayEvent.APPROVAL_REVOKED
+        if event.type in _ENDINGS or (revokes and event.data.get("approval") == approval.id):
             raise BadSignature("The history shows that it was taken back, or that the plan ended.")
 
 
-def _tells_of(event: Event, approval: Approval) -> bool:
+def _matches(event: Event, approval: Approval) -> bool:
     data = event.data
     return (
         data.get("approval") == approval.id
