@@ -216,4 +216,4 @@ def _mark_removed(change: Change, event_type: GatewayEvent, passkeys: Sequence[P
 def _notify(person: "User", subject: str, text: str) -> None:
     account = f"This is about the account {person.get_username()} at {address.origin()}."
     advice = "If you did not expect it, tell an admin at once."
-    outbox.tell(person, subject, f"{text}\n\n{account} {advice}")
+    outbox.queue_mail(person, subject, f"{text}\n\n{account} {advice}")

@@ -99,7 +99,7 @@ def _sign(
         for stream, sequence, digest in heads
     ]
     sql.insert(Head, rows)
-    outbox.announce("audit.checkpoint", checkpoint.signed)
+    outbox.queue_webhook("audit.checkpoint", checkpoint.signed)
     return checkpoint
 
 

@@ -56,7 +56,7 @@ class NewPlan(LockedPlan):
         plan = self.plan
         _set_status(plan, status, self.now, reason, detail)
         plan.save(force_insert=True)
-        notices.moved(plan, None, self.now)
+        notices.queue_status_change(plan, None, self.now)
         if status is Status.APPROVED:
             caps.reserve(plan, self.now)
             wakeups.notify(wakeups.WORK)
@@ -100,7 +100,7 @@ def move(
     should_notify = status != before or notices.group_has_changed(plan)
     sql.update(Plan, _STATE, ("id", "status"), [(plan, (plan.id, before))])
     if should_notify:
-        notices.moved(plan, before, now)
+        notices.queue_status_change(plan, before, now)
     if status == before:
         return
 

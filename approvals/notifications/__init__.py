@@ -1,1 +1,1 @@
-"""Telling people and systems what became of a plan, through a durable outbox."""
+"""Notifications by mail, Slack and webhook, sent through a transactional outbox."""

@@ -16,10 +16,10 @@ if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
 
-def of(plan: Plan, now: datetime) -> "QuerySet[User]":
-    """Those whom the plan concerns in its present status."""
+def recipients(plan: Plan, now: datetime) -> "QuerySet[User]":
+    """Return the people whom the plan concerns in its present status."""
     if plan.status == Status.AWAITING_APPROVAL:
-        return _active().filter(pk__in=_deciders(plan, now))
+        return _active().filter(pk__in=_pending_approvers(plan, now))
     if plan.status == Status.QUARANTINED:
         operators = Q(groups__name=Role.OPERATOR.group_name) | Q(is_superuser=True)
         return _active().filter(pk__in=_active().filter(operators))
@@ -28,19 +28,17 @@ def of(plan: Plan, now: datetime) -> "QuerySet[User]":
     return _active().filter(pk__in={plan.subject_id, *approved, *approvers.amenders(plan)})
 
 
-def _deciders(plan: Plan, now: datetime) -> set[Any]:
-    """Everyone whom `approvers.seats_for` would accept and whose approval is still wanted."""
+def _pending_approvers(plan: Plan, now: datetime) -> set[Any]:
+    """Return the IDs of those whom `approvers.seats_for` accepts and who have yet to approve."""
     given = plan.approvals.filter(revoked_at=None, expires_at__gt=now)
-    approved = [
-        each for each in given if not trust.bad_signature(each, plan, required=plan.passkey)
-    ]
+    valid = [each for each in given if not trust.bad_signature(each, plan, required=plan.passkey)]
     left_out = {plan.subject_id, *approvers.amenders(plan)}
-    left_out.update(each.person_id for each in approved)
+    left_out.update(each.person_id for each in valid)
     eligible = _active().filter(groups__name=Role.APPROVER.group_name)
     if plan.group is not None:
         eligible = eligible.filter(groups__name=plan.group)
     seats = set(eligible.values_list("pk", flat=True)) - left_out
-    seats -= {each.seat_id for each in approved}
+    seats -= {each.seat_id for each in valid}
     stand_ins = approvers.stand_ins(now).filter(absent__in=seats).values_list("person", flat=True)
     return (seats | set(stand_ins)) - left_out
 

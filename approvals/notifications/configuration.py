@@ -19,11 +19,8 @@ _SECRET = re.compile(r"whsec_(?:[A-Za-z0-9+/]{4}){8,21}(?:[A-Za-z0-9+/]{2,3}={0,
 
 
 def channels() -> list[Channel]:
-    return [
-        each
-        for each in SWITCHES
-        if (conf.settings.SENDS_MAIL if each is Channel.MAIL else url(each))
-    ]
+    mail = [Channel.MAIL] if conf.settings.SENDS_MAIL else []
+    return mail + [each for each in (Channel.SLACK, Channel.WEBHOOK) if url(each)]
 
 
 def url(channel: Channel) -> str:
@@ -32,13 +29,13 @@ def url(channel: Channel) -> str:
 
 
 def secrets() -> list[str]:
-    """More than one while a secret is being replaced."""
+    """Return the webhook's signing secrets. There are several while one is being rotated."""
     return str(conf.settings.WEBHOOK_SECRET).split()
 
 
 def fault(channel: Channel) -> str | None:
-    """What is wrong with the channel's settings. It never repeats a value."""
-    if channel is not Channel.MAIL and not _is_address(url(channel)):
+    """Say what is wrong with the channel's settings, without quoting any value."""
+    if channel is not Channel.MAIL and not _is_http_url(url(channel)):
         return f"{SWITCHES[channel]} must be an http or https address."
     if channel is Channel.WEBHOOK and not (secrets() and all(map(_SECRET.fullmatch, secrets()))):
         return (
@@ -54,10 +51,10 @@ def check(**kwargs: Any) -> list[CheckMessage]:
     return [Error(each, hint=hint, id="approvals.E006") for each in faults if each]
 
 
-def _is_address(text: str) -> bool:
+def _is_http_url(text: str) -> bool:
     try:
         parts = urlsplit(text)
-        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        complete = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         return False
-    return bool(whole) and text.isprintable() and " " not in text
+    return bool(complete) and text.isprintable() and " " not in text

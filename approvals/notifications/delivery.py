@@ -1,4 +1,4 @@
-"""Emptying the outbox. A message is deleted only after its receiver has taken it."""
+"""Delivering the outbox, with retries. A message is deleted only after its receiver accepts it."""
 
 import logging
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ LEASE = timedelta(minutes=2)
 FIRST_WAIT = timedelta(seconds=5)
 # A receiver that comes back is noticed within this time.
 LONGEST_WAIT = timedelta(minutes=5)
-# For a refused address, which needs a person's hand, and as the bound of `Retry-After`.
-LONGEST_REST = timedelta(hours=1)
+# The longest wait for a refused message, which a person must fix, and the limit on `Retry-After`.
+LONGEST_PAUSE = timedelta(hours=1)
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def due_messages(search: Search) -> Iterator[Job]:
         if outage and search.now < outage.retry_at:
             continue
         due = Message.objects.filter(channel=channel, due_at__lte=search.now)
-        # The untried go first, so that those which a receiver always refuses hold up no others.
+        # Fewest attempts first, so that messages which are always refused block no others.
         due = due.order_by("attempts", "due_at")
         for message in due.only("id")[: 1 if outage else search.limit]:
             yield Job(f"({channel})", str(message), partial(deliver, channel, message.id))
@@ -67,7 +67,7 @@ def _claim(channel: Channel, message_id: UUID) -> Message | None:
         if notices.is_stale(message, now):
             message.delete()
             if not Message.objects.filter(channel=channel).exists():
-                outage.delete()  # Nothing is left that could show it to be over.
+                outage.delete()  # No message is left whose delivery could end it.
             return None
         message.attempts += 1
         due.update(due_at=now + LEASE, attempts=message.attempts)
@@ -78,25 +78,25 @@ def _claim(channel: Channel, message_id: UUID) -> Message | None:
 def _postpone(message: Message, failure: Undelivered, began: datetime) -> None:
     with seam.commit("message_undelivered"):
         now, error = _lock(message.channel), str(failure)
-        # Unless the lease ran out and another worker has taken it since.
+        # This matches nothing if the lease ran out and another worker has claimed the message.
         held = Message.objects.filter(id=message.id, attempts=message.attempts)
         wait = FIRST_WAIT * 2 ** min(message.attempts - 1, 10)
-        longest = LONGEST_REST if failure.alone else LONGEST_WAIT
+        longest = LONGEST_PAUSE if failure.refused else LONGEST_WAIT
         if not held.update(due_at=now + min(wait, longest), error=error):
             return
-        if failure.alone:
+        if failure.refused:
             _end_outage(message.channel, began)
             return
-        known = Outage.objects.filter(channel=message.channel).first()
-        since = known.since if known else now
-        # Waiting as long as it has lasted doubles the wait, however many tries fail at once.
+        outage = Outage.objects.filter(channel=message.channel).first()
+        since = outage.since if outage else now
+        # Wait as long as the outage has lasted: that doubles, however many tries fail at once.
         wait = min(max(now - since, FIRST_WAIT), LONGEST_WAIT)
-        asked = timedelta(seconds=min(max(0, failure.retry_after or 0), LONGEST_REST.seconds))
+        asked = timedelta(seconds=min(max(0, failure.retry_after or 0), LONGEST_PAUSE.seconds))
         Outage(message.channel, since, now + max(wait, asked), error).save()
 
 
 def _end_outage(channel: str, began: datetime) -> None:
-    """A try that was already on its way when the receiver asked for a pause does not end it."""
+    """End the outage, unless it started after this try did: the receiver may want a pause."""
     Outage.objects.filter(channel=channel, since__lt=began).delete()
 
 

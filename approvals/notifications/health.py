@@ -1,4 +1,4 @@
-"""How each channel is doing, for the overview."""
+"""The backlog and latest error of each channel, for the overview page."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -26,18 +26,18 @@ class Health:
 
     @property
     def setting(self) -> str:
-        """What switches the channel on. The stand-alone server works out its switch for mail."""
+        """Name the setting that enables the channel. For mail, the stand-alone server has its own."""
         if self.channel is Channel.MAIL and hasattr(settings, "COUNTERFOIL_GENERATED"):
             return "COUNTERFOIL_SMTP_URL"
         return configuration.SWITCHES[self.channel]
 
 
 def of_channels(now: datetime) -> list[Health]:
-    return [_of(channel, now) for channel in Channel]
+    return [_channel_health(channel, now) for channel in Channel]
 
 
 def unreachable() -> int:
-    """How many approvers and operators get no mail, for want of an address."""
+    """Count the approvers and operators who get no mail because they have no address."""
     if Channel.MAIL not in configuration.channels():
         return 0
     roles = [Role.APPROVER.group_name, Role.OPERATOR.group_name]
@@ -45,7 +45,7 @@ def unreachable() -> int:
     return sum(not outbox.address_of(person) for person in people.distinct())
 
 
-def _of(channel: Channel, now: datetime) -> Health:
+def _channel_health(channel: Channel, now: datetime) -> Health:
     configured = channel in configuration.channels()
     messages = Message.objects.filter(channel=channel)
     backlog = messages.aggregate(waiting=Count("*"), oldest_at=Min("created_at"))

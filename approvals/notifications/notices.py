@@ -1,4 +1,4 @@
-"""Which changes of a plan are told, and on which channels."""
+"""Deciding which changes of a plan cause a notification, and queueing it on each channel."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -13,13 +13,13 @@ from approvals.statuses import Status
 from effects import seam
 from effects.interface import Job, Search
 
-# Long enough to come out of a meeting. A shorter life is reminded of when half of it is left.
+# Long enough to come out of a meeting. A short-lived plan gets its reminder at half time.
 REMINDER_LEAD = timedelta(hours=1)
 REMINDER_LANE = "(reminders)"
 
 
 def group_has_changed(plan: Plan) -> bool:
-    """Whether a new policy gives a waiting plan to another group. Ask before it is written."""
+    """Check whether a waiting plan now needs another group. Call it before the plan is saved."""
     return (
         bool(configuration.channels())
         and plan.status == Status.AWAITING_APPROVAL
@@ -27,7 +27,7 @@ def group_has_changed(plan: Plan) -> bool:
     )
 
 
-def moved(plan: Plan, before: str | None, now: datetime) -> None:
+def queue_status_change(plan: Plan, before: str | None, now: datetime) -> None:
     """Queue the messages for a change of status, in its commit. A new plan has no `before`."""
     if plan.status == Status.AWAITING_APPROVAL:
         _queue(Event.WAITING, plan, now)
@@ -38,7 +38,7 @@ def moved(plan: Plan, before: str | None, now: datetime) -> None:
 
 
 def is_stale(message: Message, now: datetime) -> bool:
-    """Whether it asks a person for something that is no longer wanted of them."""
+    """Check whether the message has no address to go to, or asks for what is no longer needed."""
     if message.person and not outbox.address_of(message.person):
         return True
     if (plan := message.plan) is None or message.event_type == Event.ENDED:
@@ -46,9 +46,9 @@ def is_stale(message: Message, now: datetime) -> bool:
     if message.event_type == Event.QUARANTINED:
         wanted = plan.status == Status.QUARANTINED
     else:
-        wanted = _waits(plan, now)
+        wanted = _is_waiting(plan, now)
     if wanted and message.person:
-        wanted = audience.of(plan, now).filter(pk=message.person.pk).exists()
+        wanted = audience.recipients(plan, now).filter(pk=message.person.pk).exists()
     return not wanted
 
 
@@ -62,9 +62,8 @@ def due_reminders(search: Search) -> Iterator[Job]:
         expires_at__lte=now + REMINDER_LEAD,
         reminder=None,
     )
-    half_gone = expiring.alias(left=F("expires_at") - Value(now)).filter(
-        left__lte=Value(now) - F("created_at")
-    )
+    left, elapsed = F("expires_at") - Value(now), Value(now) - F("created_at")
+    half_gone = expiring.alias(left=left).filter(left__lte=elapsed)
     for plan in half_gone.only("id").order_by("expires_at")[: search.limit]:
         yield Job(REMINDER_LANE, f"reminder of {plan.id}", partial(_remind, plan))
 
@@ -73,16 +72,16 @@ def _remind(plan: Plan) -> None:
     with seam.commit("remind"):
         seam.lock([plan.stream])
         now, plan = seam.now(), Plan.objects.get(id=plan.id)
-        if _waits(plan, now) and Reminder.objects.get_or_create(plan=plan)[1]:
+        if _is_waiting(plan, now) and Reminder.objects.get_or_create(plan=plan)[1]:
             _queue(Event.EXPIRING, plan, now)
 
 
-def _waits(plan: Plan, now: datetime) -> bool:
+def _is_waiting(plan: Plan, now: datetime) -> bool:
     return plan.status == Status.AWAITING_APPROVAL and now < plan.expires_at
 
 
 def _is_routine(plan: Plan, before: str | None) -> bool:
-    """Policy alone denied it on arrival, or allowed it and it went through.
+    """Check whether policy alone denied the plan on arrival, or allowed it and it was applied.
 
     An agent can make thousands of those, and they would bury the messages that matter.
     """
@@ -94,12 +93,12 @@ def _queue(event: Event, plan: Plan, now: datetime, *, to_people: bool = True) -
     channels, messages = configuration.channels(), []
     if to_people and Channel.MAIL in channels:
         subject, text = wording.headline(event, plan), wording.mail(event, plan)
-        people = filter(outbox.address_of, audience.of(plan, now))
-        messages += [outbox.mail(person, subject, text) for person in people]
+        people = filter(outbox.address_of, audience.recipients(plan, now))
+        messages += [outbox.mail_message(person, subject, text) for person in people]
     if to_people and Channel.SLACK in channels:
         messages.append(Message(channel=Channel.SLACK, body=wording.slack(event, plan)))
     for message in messages:
         message.plan, message.event_type = plan, event.value
     if Channel.WEBHOOK in channels:  # A record for programs, which never goes stale.
-        messages.append(outbox.event(event.value, wording.data(plan), now))
+        messages.append(outbox.webhook_message(event.value, wording.data(plan), now))
     outbox.put(messages, now)

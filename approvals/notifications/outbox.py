@@ -1,12 +1,12 @@
-"""Putting messages in the outbox. Inside a commit, they exist if and only if it succeeds."""
+"""Queueing messages in the outbox. They are saved if and only if the caller's commit succeeds."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from approvals.models import Channel, Message
 from approvals.notifications import configuration
-from effects import canonical, seam
+from effects import canonical, events, seam
 from effects.host import wakeups
 from effects.text import visible
 
@@ -14,33 +14,33 @@ if TYPE_CHECKING:
     from django.contrib.auth.models import User
 
 
-def announce(event_type: str, data: Mapping[str, object]) -> bool:
-    """Queue an event for the signed webhook. False if there is none.
+def queue_webhook(event_type: str, data: Mapping[str, object]) -> bool:
+    """Queue an event for the signed webhook. False if no webhook is configured.
 
     `data` is JSON and is sent as it is, so give a number that may pass 2^53 as text.
     """
     if Channel.WEBHOOK not in configuration.channels():
         return False
     now = seam.now()
-    put([event(event_type, data, now)], now)
+    put([webhook_message(event_type, data, now)], now)
     return True
 
 
-def tell(person: "User", subject: str, text: str) -> bool:
+def queue_mail(person: "User", subject: str, text: str) -> bool:
     """Queue a plain-text mail to one person. False if mail is off or cannot reach them."""
     if Channel.MAIL not in configuration.channels() or not address_of(person):
         return False
-    put([mail(person, subject, text)], seam.now())
+    put([mail_message(person, subject, text)], seam.now())
     return True
 
 
-def event(event_type: str, data: Mapping[str, object], now: datetime) -> Message:
+def webhook_message(event_type: str, data: Mapping[str, object], now: datetime) -> Message:
     body = canonical.encode({"type": event_type, "timestamp": timestamp(now), "data": data})
     return Message(channel=Channel.WEBHOOK, event_type=event_type, body=body)
 
 
-def mail(person: "User", subject: str, text: str) -> Message:
-    # A reader would decode "=?...?=" in a header, and so could be shown any character at all.
+def mail_message(person: "User", subject: str, text: str) -> Message:
+    # A mail client would decode "=?...?=" in a header, and so could show any character at all.
     subject = visible(subject).replace("=?", "= ?")
     body = visible(text, multiline=True)
     return Message(channel=Channel.MAIL, person=person, subject=subject, body=body)
@@ -58,4 +58,4 @@ def address_of(person: "User") -> str:
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    return events.timestamp(moment).replace("+00:00", "Z")

@@ -1,4 +1,4 @@
-"""Handing one message to its receiver. No transaction is open."""
+"""Sending one message by SMTP or HTTP. No transaction is open meanwhile."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ from approvals.models import Channel, Message
 from approvals.notifications import configuration, outbox
 from effects import redaction
 
-# What Standard Webhooks suggests. For HTTP it bounds the whole exchange; for mail, each step.
+# What Standard Webhooks suggests. For HTTP it bounds the whole request; for mail, each step.
 TIMEOUT_SECONDS = 15
 MAX_CAUSE_CHARACTERS = 300
 
@@ -27,23 +27,23 @@ _posting = ContextVar("posting", default=False)
 
 
 class Undelivered(Exception):
-    """`alone` says that the receiver is well, and that the fault is this message's own."""
+    """A send failed. `refused` means that the receiver works, and rejects only this message."""
 
-    def __init__(self, cause: str, *, alone: bool = False, retry_after: float | None = None):
+    def __init__(self, cause: str, *, refused: bool = False, retry_after: float | None = None):
         super().__init__(redaction.clean(cause)[:MAX_CAUSE_CHARACTERS])
-        self.alone = alone
+        self.refused = refused
         self.retry_after = retry_after
 
 
 def send(message: Message, now: datetime) -> None:
-    """Returns once the receiver has taken the message, and otherwise raises `Undelivered`."""
+    """Return once the receiver has accepted the message, or raise `Undelivered`."""
     channel = Channel(message.channel)
     if fault := configuration.fault(channel):
         raise Undelivered(fault)
     if channel is Channel.MAIL:
         _mail(message)
     else:
-        headers = _signed(message, now) if channel is Channel.WEBHOOK else {}
+        headers = _signature_headers(message, now) if channel is Channel.WEBHOOK else {}
         _post(configuration.url(channel), headers, message.body)
 
 
@@ -54,23 +54,23 @@ def _mail(message: Message) -> None:
         "Date": format_datetime(message.created_at),
         "Auto-Submitted": "auto-generated",
     }
-    letter = mail.EmailMessage(message.subject, message.body, to=[address], headers=headers)
+    email = mail.EmailMessage(message.subject, message.body, to=[address], headers=headers)
     try:
         validate_email(address)
-        taken = _mailer().send_messages([letter])
+        sent = _mailer().send_messages([email])
     except ValidationError:
-        raise Undelivered(f"{message.person} has no valid address.", alone=True) from None
+        raise Undelivered(f"{message.person} has no valid address.", refused=True) from None
     except smtplib.SMTPRecipientsRefused as error:
-        code, words = next(iter(error.recipients.values()))
-        cause = f"The address of {message.person} was refused: {code} {_decoded(words)}"
-        raise Undelivered(cause, alone=code != 421) from None  # 421: the server is closing.
+        code, text = next(iter(error.recipients.values()))
+        cause = f"The address of {message.person} was refused: {code} {_decoded(text)}"
+        raise Undelivered(cause, refused=code != 421) from None  # 421: the server is closing.
     except smtplib.SMTPResponseException as error:
         cause = f"The mail server answered {error.smtp_code} {_decoded(error.smtp_error)}"
-        its_content = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
-        raise Undelivered(cause, alone=its_content) from None
+        bad_content = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
+        raise Undelivered(cause, refused=bad_content) from None
     except Exception as error:
         raise Undelivered(redaction.describe(error)) from None
-    if not taken:
+    if not sent:
         raise Undelivered("The mail backend did not take the message.")
 
 
@@ -83,11 +83,11 @@ def _mailer() -> Any:
     return mailer
 
 
-def _decoded(words: bytes | str) -> str:
-    return words.decode(errors="replace") if isinstance(words, bytes) else words
+def _decoded(text: bytes | str) -> str:
+    return text.decode(errors="replace") if isinstance(text, bytes) else text
 
 
-def _signed(message: Message, now: datetime) -> dict[str, str]:
+def _signature_headers(message: Message, now: datetime) -> dict[str, str]:
     from standardwebhooks import Webhook  # Most commands have no need of it, or of httpx.
 
     # Its release 1.0 refuses base64 without padding, and takes any time for one in UTC.
@@ -110,14 +110,14 @@ def _post(url: str, headers: dict[str, str], body: str) -> None:
     try:
         reply = asyncio.run(http.request("POST", url, headers, body.encode(), TIMEOUT_SECONDS))
     except Exception as error:
-        raise Undelivered(_without(url, str(error))) from None
+        raise Undelivered(_mask_url(url, str(error))) from None
     finally:
         _posting.reset(token)
     if 300 <= reply.status < 400:
         raise Undelivered(f"The receiver answered {reply.status}. Redirects are not followed.")
     if not 200 <= reply.status < 300:
-        words = f": {_without(url, reply.text)}" if reply.text else "."
-        cause = f"The receiver answered {reply.status}{words}"
+        text = f": {_mask_url(url, reply.text)}" if reply.text else "."
+        cause = f"The receiver answered {reply.status}{text}"
         raise Undelivered(cause, retry_after=reply.retry_after)
 
 
@@ -125,8 +125,8 @@ def _unless_posting(record: logging.LogRecord) -> bool:
     return not _posting.get()
 
 
-def _without(url: str, text: str) -> str:
-    """Whoever knows a webhook's URL can post to it, and an error page may repeat any part of it."""
+def _mask_url(url: str, text: str) -> str:
+    """Mask every part of the URL, which an error page may quote. Whoever knows it can post."""
     parts = urlsplit(url)
     tail = f"{parts.path}?{parts.query}"
     pieces = {url, parts.path, parts.password or "", *re.split("[/?&=]", tail)}

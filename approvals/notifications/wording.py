@@ -1,4 +1,4 @@
-"""What each channel says about a plan. Headlines hold nothing that an agent wrote."""
+"""The text of a plan's notification on each channel. Headlines hold nothing that an agent wrote."""
 
 import html
 import re
@@ -33,8 +33,9 @@ def headline(event: Event, plan: Plan) -> str:
     lead = leads.get(event) or plan.status.replace("_", " ").capitalize()
     action = actions.find(plan.action, plan.version)
     title = action.label if action else plan.action
-    amount = _amount(plan)
-    return visible(f"{lead}: {title}, {amount}" if amount else f"{lead}: {title}")
+    if plan.amount_minor and plan.currency:
+        title = f"{title}, {format_money(plan.amount_minor, plan.currency)}"
+    return visible(f"{lead}: {title}")
 
 
 def mail(event: Event, plan: Plan) -> str:
@@ -47,7 +48,7 @@ def mail(event: Event, plan: Plan) -> str:
 
 
 def slack(event: Event, plan: Plan) -> str:
-    """Others' words go in `plain_text` alone, where nothing is markup or a mention."""
+    """Build Slack's JSON. Untrusted text goes only in `plain_text`: no markup, no mentions."""
     title = _escaped(headline(event, plan))
     link = f"<{plan.url}|Open the plan>"
     texts: list[dict[str, object]] = [
@@ -99,22 +100,16 @@ def _facts(plan: Plan) -> list[str]:
         moment = plan.expires_at.astimezone(UTC)
         facts["Expires"] = f"{moment.day} {moment:%b %Y, %H:%M} UTC"
     facts["Status"] = plan.detail
-    return [f"{name}: {_inert(value)}" for name, value in facts.items()]
+    return [f"{name}: {_defanged(value)}" for name, value in facts.items()]
 
 
 def _note(plan: Plan) -> str:
     waits = plan.status == Status.AWAITING_APPROVAL
-    return _inert(plan.note.strip(), multiline=True) if waits else ""
+    return _defanged(plan.note.strip(), multiline=True) if waits else ""
 
 
-def _amount(plan: Plan) -> str | None:
-    if plan.amount_minor and plan.currency:
-        return format_money(plan.amount_minor, plan.currency)
-    return None
-
-
-def _inert(text: str, *, multiline: bool = False) -> str:
-    """Short, with nothing hidden, and with web addresses broken so that they are not links."""
+def _defanged(text: str, *, multiline: bool = False) -> str:
+    """Shorten untrusted text, show hidden characters, and break URLs so they are not links."""
     shown = _LINK.sub(r"[\g<0>]", visible(text[: MAX_CHARACTERS + 1], multiline=multiline))
     return shown if len(shown) <= MAX_CHARACTERS else f"{shown[:MAX_CHARACTERS]}… (cut short)"
 

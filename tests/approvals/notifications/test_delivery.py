@@ -26,7 +26,7 @@ OTHER_SECRET = "whsec_" + base64.b64encode(b"another secret of 24+ bytes").decod
 
 def announce(count=1, event_type="test.event"):
     for number in range(count):
-        outbox.announce(event_type, {"number": number})
+        outbox.queue_webhook(event_type, {"number": number})
 
 
 def troubles():
@@ -34,7 +34,7 @@ def troubles():
 
 
 def test_the_signature_holds_for_each_secret_in_use_and_no_other(gateway, webhook, settings):
-    outbox.announce("test.event", {"text": "Zürich 支払い"})
+    outbox.queue_webhook("test.event", {"text": "Zürich 支払い"})
     gateway.work()
     assert webhook.events()[0]["data"] == {"text": "Zürich 支払い"}
     with pytest.raises(WebhookVerificationError):
@@ -210,7 +210,7 @@ def test_a_bad_address_blocks_nobody_and_its_mail_goes_once_it_is_mended(
     mover.save()
     mail_server.refused.add(address)
     for each in (mover, gateway.approver):
-        outbox.tell(each, "Subject", "Text")
+        outbox.queue_mail(each, "Subject", "Text")
         gateway.work()
     assert mail_server.told() == ["approver"]
     assert "mover" in troubles()[0]
@@ -225,7 +225,7 @@ def test_a_bad_address_blocks_nobody_and_its_mail_goes_once_it_is_mended(
 def test_mail_waits_for_a_server_that_is_down(gateway, mail_server, fake_clock):
     mail_server.closed = True
     for _ in range(3):
-        outbox.tell(gateway.approver, "Subject", "Text")
+        outbox.queue_mail(gateway.approver, "Subject", "Text")
         gateway.work()
     assert mail_server.tries == 1
     assert troubles() == ["The mail server answered 451 Try again later"]

@@ -61,7 +61,7 @@ def test_someone_whose_approval_no_longer_counts_is_asked_again(gateway):
 
     def asked():
         plan.refresh_from_db()
-        return gateway.approver in audience.of(plan, seam.now())
+        return gateway.approver in audience.recipients(plan, seam.now())
 
     gateway.activate(ASK + "quorum = 2")
     gateway.approve(plan)
@@ -80,7 +80,7 @@ def test_someone_whose_stand_in_has_approved_is_not_asked(gateway):
     gateway.activate(ASK + "quorum = 2")
     second, plan = person("second", Role.APPROVER), gateway.propose()
     gateway.approve(plan, stand_in("deputy", gateway.approver))
-    assert list(audience.of(plan, seam.now())) == [second]
+    assert list(audience.recipients(plan, seam.now())) == [second]
 
 
 def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
@@ -106,7 +106,7 @@ def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
             return False
 
     assert mail_server.told("Approval needed") == ["controller", "deputy"]
-    assert set(audience.of(plan, seam.now())) == set(filter(may_approve, people.everyone()))
+    assert set(audience.recipients(plan, seam.now())) == set(filter(may_approve, people.everyone()))
 
 
 def test_a_group_that_a_new_policy_hands_the_plan_to_is_asked(gateway, mail_server):
@@ -221,8 +221,8 @@ def test_operators_hear_of_a_quarantine_once(gateway, mail_server, fake_clock):
 def test_a_commit_that_fails_takes_its_messages_with_it(gateway, mail_server, webhook):
     with pytest.raises(ZeroDivisionError), transaction.atomic():
         gateway.propose()
-        assert outbox.announce("audit.checkpoint", {})
-        assert outbox.tell(gateway.approver, "A passkey was added", "Was it you?")
+        assert outbox.queue_webhook("audit.checkpoint", {})
+        assert outbox.queue_mail(gateway.approver, "A passkey was added", "Was it you?")
         assert Message.objects.count() == 4
         raise ZeroDivisionError
 
@@ -234,8 +234,8 @@ def test_with_no_channel_nothing_costs_a_query(gateway):
     with CaptureQueriesContext(connection) as queries:
         transitions.move(plan, Status.AWAITING_APPROVAL, now)
         transitions.move(plan, Status.EXPIRED, now)
-        assert not outbox.announce("audit.checkpoint", {})
-        assert not outbox.tell(gateway.approver, "Subject", "Text")
+        assert not outbox.queue_webhook("audit.checkpoint", {})
+        assert not outbox.queue_mail(gateway.approver, "Subject", "Text")
 
     statements = [each["sql"].split()[0] for each in queries if "pg_notify" not in each["sql"]]
     assert statements == ["UPDATE", "UPDATE"]

@@ -60,7 +60,7 @@ def test_the_longest_words_fit_slacks_blocks(talkative, slack):
 
 @pytest.mark.parametrize("subject", ["Key\r\nBcc: x@example.com", "=?utf-8?q?Key=0ABcc:_x?="])
 def test_a_subject_cannot_add_a_header(gateway, mail_server, subject):
-    outbox.tell(gateway.approver, subject, "Was it you?")
+    outbox.queue_mail(gateway.approver, subject, "Was it you?")
     gateway.work()
     [letter] = mail_server.letters
 
