@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
-from approvals.agents.protocol import Exchange, Exchanges, Outcome, Request
+from approvals.agents.protocol import Call, Calls, Outcome, Request
 from approvals.agents.schemas import ActionInfo, Answer
 from effects.errors import UsageError
 
@@ -34,30 +34,30 @@ class Client:
         retry_seconds: float = DEFAULT_RETRY_SECONDS,
     ) -> None:
         self._http = httpx.Client(base_url=_base_url(url), headers=_headers(token))
-        self._exchanges = Exchanges(retry_seconds)
+        self._calls = Calls(retry_seconds)
 
     def propose(
         self, operation_id: str, action: str, arguments: Mapping[str, Any], *, note: str = ""
     ) -> Answer:
         """Ask for a write. Take the ID from your own records, so that a rerun is a replay."""
-        return self._run(self._exchanges.propose(operation_id, action, arguments, note))
+        return self._run(self._calls.propose(operation_id, action, arguments, note))
 
     def get(self, operation_id: str) -> Answer:
-        return self._run(self._exchanges.get(operation_id))
+        return self._run(self._calls.get(operation_id))
 
     def wait(self, operation_id: str, *, timeout_seconds: float | None = None) -> Answer:
-        """The answer once it is final or quarantined, or as it stands when the time is up."""
-        return self._run(self._exchanges.wait(operation_id, timeout_seconds))
+        """Return the answer once it is final or quarantined, or the latest when time is up."""
+        return self._run(self._calls.wait(operation_id, timeout_seconds))
 
     def withdraw(self, operation_id: str) -> Answer:
-        return self._run(self._exchanges.withdraw(operation_id))
+        return self._run(self._calls.withdraw(operation_id))
 
     def actions(self) -> list[ActionInfo]:
-        return self._run(self._exchanges.actions())
+        return self._run(self._calls.actions())
 
     def read(self, action: str, arguments: Mapping[str, Any]) -> Any:
-        """The result of a read-only action."""
-        return self._run(self._exchanges.read(action, arguments))
+        """Call a read-only action, and return its result."""
+        return self._run(self._calls.read(action, arguments))
 
     def close(self) -> None:
         self._http.close()
@@ -68,18 +68,18 @@ class Client:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _run(self, exchange: Exchange[T]) -> T:
+    def _run(self, call: Call[T]) -> T:
         outcome: Outcome = None
         while True:
             try:
-                step = exchange.send(outcome)
+                step = call.send(outcome)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             if not isinstance(step, Request):
                 time.sleep(step)
                 continue
             try:
-                outcome = self._http.send(_built(self._http, step))
+                outcome = self._http.send(_build(self._http, step))
             except httpx.RequestError as error:
                 outcome = error
 
@@ -95,27 +95,27 @@ class AsyncClient:
         retry_seconds: float = DEFAULT_RETRY_SECONDS,
     ) -> None:
         self._http = httpx.AsyncClient(base_url=_base_url(url), headers=_headers(token))
-        self._exchanges = Exchanges(retry_seconds)
+        self._calls = Calls(retry_seconds)
 
     async def propose(
         self, operation_id: str, action: str, arguments: Mapping[str, Any], *, note: str = ""
     ) -> Answer:
-        return await self._run(self._exchanges.propose(operation_id, action, arguments, note))
+        return await self._run(self._calls.propose(operation_id, action, arguments, note))
 
     async def get(self, operation_id: str) -> Answer:
-        return await self._run(self._exchanges.get(operation_id))
+        return await self._run(self._calls.get(operation_id))
 
     async def wait(self, operation_id: str, *, timeout_seconds: float | None = None) -> Answer:
-        return await self._run(self._exchanges.wait(operation_id, timeout_seconds))
+        return await self._run(self._calls.wait(operation_id, timeout_seconds))
 
     async def withdraw(self, operation_id: str) -> Answer:
-        return await self._run(self._exchanges.withdraw(operation_id))
+        return await self._run(self._calls.withdraw(operation_id))
 
     async def actions(self) -> list[ActionInfo]:
-        return await self._run(self._exchanges.actions())
+        return await self._run(self._calls.actions())
 
     async def read(self, action: str, arguments: Mapping[str, Any]) -> Any:
-        return await self._run(self._exchanges.read(action, arguments))
+        return await self._run(self._calls.read(action, arguments))
 
     async def aclose(self) -> None:
         await self._http.aclose()
@@ -126,23 +126,23 @@ class AsyncClient:
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
 
-    async def _run(self, exchange: Exchange[T]) -> T:
+    async def _run(self, call: Call[T]) -> T:
         outcome: Outcome = None
         while True:
             try:
-                step = exchange.send(outcome)
+                step = call.send(outcome)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             if not isinstance(step, Request):
                 await asyncio.sleep(step)
                 continue
             try:
-                outcome = await self._http.send(_built(self._http, step))
+                outcome = await self._http.send(_build(self._http, step))
             except httpx.RequestError as error:
                 outcome = error
 
 
-def _built(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
+def _build(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
     return http.build_request(
         request.method, request.path, content=request.body, timeout=request.timeout_seconds
     )

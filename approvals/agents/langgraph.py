@@ -30,7 +30,7 @@ _pausing = threading.Lock()
 
 
 def gateway_tools(client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS) -> list[BaseTool]:
-    """A tool for each action that the agent's delegation covers, and one to check an operation.
+    """Build a tool for each action that is delegated to the agent, and one to check an operation.
 
     A call pauses the graph at once if a person must decide, and otherwise if it has no outcome
     after `wait_seconds`. Resume with any value: the tool ignores it and asks the gateway.
@@ -54,8 +54,8 @@ def gateway_tools(client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS)
         )
     )
     names = [tool.name for tool in offered]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise UsageError(f"Two tools would be named {twice}. Rename one of the actions.")
+    if duplicate := next((name for name in names if names.count(name) > 1), None):
+        raise UsageError(f"Two tools would be named {duplicate}. Rename one of the actions.")
     return offered
 
 
@@ -79,7 +79,7 @@ class _Tool(BaseTool):
         return _Injected
 
     def _parse_input(self, tool_input: Any, tool_call_id: str | None) -> dict[str, Any]:
-        """As one value, since LangChain would overwrite an argument named, say, `config`."""
+        """Wrap the input in one value, since LangChain would overwrite an argument `config`."""
         given = dict(tool_input)
         state = given.pop("counterfoil_state", None)
         return {"call": _Call(tool_call_id, given, state)}
@@ -106,16 +106,16 @@ class _Gateway:
             note = own.get("note", "")
             answer = self.client.propose(operation_id, tool.action.name, arguments, note=note)
         except CounterfoilError as error:
-            # A model that hears of a failure calls again, and its new call is a new operation.
-            # So it hears of none if this call was proposed before, and has been edited since.
-            if tools.is_certain(error) and self._is_unused(operation_id):
+            # A model that sees an error calls again, which makes a new operation. So pause instead
+            # if this call may be recorded, as when it was proposed before and edited since.
+            if tools.had_no_effect(error) and self._is_unused(operation_id):
                 raise _refusal(error) from None
-            _pause({"operation_id": operation_id, "error": tools.described(error)})
+            _pause({"operation_id": operation_id, "error": tools.error_as_json(error)})
         return self._outcome(answer)
 
     def check(self, call: _Call) -> object:
         try:
-            tools.refuse_others(call.given, "operation_id")
+            tools.refuse_unknown(call.given, "operation_id")
             answer = self.client.get(call.given.get("operation_id", ""))
         except CounterfoilError as error:
             raise _refusal(error) from None
@@ -133,31 +133,31 @@ class _Gateway:
             try:
                 answer = self.client.wait(answer.operation_id, timeout_seconds=self.wait_seconds)
             except CounterfoilError as error:
-                _pause({"operation_id": answer.operation_id, "error": tools.described(error)})
+                _pause({"operation_id": answer.operation_id, "error": tools.error_as_json(error)})
         if not answer.at_rest:
             _pause(answer.model_dump(mode="json"))
-        # A rerun is LangGraph's business. The model asked once, and would take it for a repeat.
+        # LangGraph reruns the call on resume. The model asked once, so `replayed` would mislead it.
         return answer.model_dump(mode="json", exclude={"replayed"})
 
 
 def _operation_id(action: str, call: _Call) -> str:
-    """The same whenever this call is run again, and different for every other call."""
-    place = ensure_config().get("configurable", {})
-    if place.get("thread_id") is None or not call.id:
+    """Derive an ID that is the same whenever this call is rerun, and differs for any other."""
+    config = ensure_config().get("configurable", {})
+    if config.get("thread_id") is None or not call.id:
         raise UsageError(
             "Counterfoil's tools need a graph with a checkpointer and a thread_id, and must be "
             "invoked with the model's whole tool call, as ToolNode does."
         )
     # Models reuse call IDs. The message that made the call tells them apart, and unlike the task
     # it stays the same when the state is edited or a checkpoint is forked.
-    origin: object = place.get("checkpoint_ns")
+    origin: object = config.get("checkpoint_ns")
     for message in reversed(_messages(call.state)):
         made = message.tool_calls if isinstance(message, AIMessage) else []
         if same_id := [each["args"] for each in made if each["id"] == call.id]:
             position = same_id.index(call.given) if call.given in same_id else 0
             origin = [message.id or origin, position]
             break
-    identity = json.dumps([str(place["thread_id"]), origin, action, call.id])
+    identity = json.dumps([str(config["thread_id"]), origin, action, call.id])
     return f"lg-{canonical.digest(identity)[:40]}"
 
 
@@ -167,11 +167,11 @@ def _messages(state: Any) -> list[Any]:
 
 
 def _pause(value: dict[str, Any]) -> NoReturn:
-    """`interrupt` returns each earlier resume value before it raises. None of them is authority."""
+    """Pause the graph. `interrupt` first returns old resume values, which authorise nothing."""
     with _pausing:
         while True:
             interrupt(value)
 
 
 def _refusal(error: CounterfoilError) -> ToolException:
-    return ToolException(json.dumps(tools.described(error), ensure_ascii=False))
+    return ToolException(json.dumps(tools.error_as_json(error), ensure_ascii=False))

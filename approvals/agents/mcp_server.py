@@ -21,7 +21,7 @@ from effects.errors import CounterfoilError, InvalidInput, NotFound
 from effects.text import visible
 
 WITHDRAW_TOOL = "counterfoil_withdraw"
-# Short, so that the model hears of an outage from us, and not from its host's timeout.
+# Short, so that the model learns of an outage from us, and not from its host's timeout.
 RETRY_SECONDS = 2
 
 INSTRUCTIONS = (
@@ -68,7 +68,7 @@ _OWN_TOOLS = [
 
 
 class Bridge:
-    """Holds no state about operations, so a host may restart it at any moment."""
+    """Forwards MCP calls to the gateway. It stores no operation, so a host may restart it."""
 
     def __init__(self, client: AsyncClient, wait_seconds: float) -> None:
         self.client, self.wait_seconds = client, wait_seconds
@@ -82,7 +82,7 @@ class Bridge:
         )
 
     async def checked_lines(self) -> AsyncIterator[str]:
-        """Standard input. The SDK lets a repeated key or a bad byte pass, so note them first."""
+        """Yield stdin's lines, noting any repeated key or bad byte, which the SDK lets pass."""
         async for line in anyio.wrap_file(sys.stdin.buffer):
             text = line.decode("utf-8-sig", "replace")
             with suppress(ValueError, RecursionError, LookupError, TypeError):
@@ -101,7 +101,7 @@ class Bridge:
             offered = await self._action_tools()
         except CounterfoilError as error:
             raise MCPError(types.INTERNAL_ERROR, str(error)) from None
-        return types.ListToolsResult(tools=[*map(_listed, offered.values()), *_OWN_TOOLS])
+        return types.ListToolsResult(tools=[*map(_mcp_tool, offered.values()), *_OWN_TOOLS])
 
     async def call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -111,8 +111,8 @@ class Bridge:
                 raise fault
             value = await self._call(params.name, params.arguments or {})
         except CounterfoilError as error:
-            refusal = tools.described(error)
-            if not tools.is_certain(error):
+            refusal = tools.error_as_json(error)
+            if not tools.had_no_effect(error):
                 refusal["next"] = (
                     "This says nothing of an earlier call: if you repeat one, keep its "
                     f"operation_id, or ask {STATUS_TOOL} about it."
@@ -122,13 +122,13 @@ class Bridge:
 
     async def _call(self, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
         if name == STATUS_TOOL:
-            tools.refuse_others(given, "operation_id", "wait_seconds")
+            tools.refuse_unknown(given, "operation_id", "wait_seconds")
             seconds = given.get("wait_seconds", self.wait_seconds)
             if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_WAIT_SECONDS:
                 raise InvalidInput(f"must be a number from 0 to {MAX_WAIT_SECONDS}", "wait_seconds")
             answer = await self.client.wait(_operation_id(given), timeout_seconds=seconds)
         elif name == WITHDRAW_TOOL:
-            tools.refuse_others(given, "operation_id")
+            tools.refuse_unknown(given, "operation_id")
             answer = await self.client.withdraw(_operation_id(given))
         elif tool := (await self._action_tools()).get(name):
             arguments, own = tool.split(given)
@@ -151,7 +151,7 @@ class Bridge:
         return later.model_copy(update={"replayed": first.replayed})
 
     async def _action_tools(self) -> dict[str, ActionTool]:
-        """Asked afresh each time, since a delegation can change while a host stays connected."""
+        """Fetch the tools each time, since a delegation can change while a host is connected."""
         return {
             action.name: ActionTool(action, {"operation_id": NEW_ID, "note": tools.NOTE})
             for action in await self.client.actions()
@@ -173,7 +173,7 @@ def serve(wait_seconds: float) -> None:
     anyio.run(run)
 
 
-def _listed(tool: ActionTool) -> types.Tool:
+def _mcp_tool(tool: ActionTool) -> types.Tool:
     reads = tool.action.read_only
     return types.Tool(
         name=tool.action.name,

@@ -1,7 +1,7 @@
-"""Each call of the client, written once and without I/O.
+"""The client's requests and retries, written once and without I/O.
 
-An exchange is a generator. It yields a `Request` and is sent what came of it, or yields a number
-of seconds to sleep. The sync and the async client differ only in how they do those two things.
+A call is a generator. It yields a `Request` and is sent the response or error, or it yields a
+number of seconds to sleep. The sync and async clients differ only in how they send and sleep.
 """
 
 import json
@@ -35,8 +35,8 @@ LONGEST_PAUSE_SECONDS = 5
 POLL_SECONDS = 1
 
 _PATH_SEGMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:~-]{0,254}")
-#: Refusals that pass by themselves, and that recorded nothing.
-_PASSING = ("rate_limited", "destination_unavailable")
+#: Refusals that are worth a retry. The gateway recorded nothing.
+_TRANSIENT = ("rate_limited", "destination_unavailable")
 
 
 class GatewayError(CounterfoilError):
@@ -67,71 +67,71 @@ class Request:
 
 
 T = TypeVar("T")
-Shape = TypeVar("Shape", bound=BaseModel)
+Model = TypeVar("Model", bound=BaseModel)
 Outcome = httpx.Response | httpx.RequestError | None
-Exchange = Generator[Request | float, Outcome, T]
+Call = Generator[Request | float, Outcome, T]
 
 
 @dataclass(frozen=True)
-class Exchanges:
+class Calls:
     retry_seconds: float
 
     def propose(
         self, operation_id: str, action: str, arguments: Mapping[str, Any], note: str
-    ) -> Exchange[Answer]:
+    ) -> Call[Answer]:
         body = canonical.encode({"action": action, "arguments": arguments, "note": note})
-        return self._ask(Request("PUT", _operation(operation_id), body.encode()), Answer)
+        return self._send(Request("PUT", _path(operation_id), body.encode()), Answer)
 
-    def get(self, operation_id: str) -> Exchange[Answer]:
-        return self._ask(Request("GET", _operation(operation_id)), Answer)
+    def get(self, operation_id: str) -> Call[Answer]:
+        return self._send(Request("GET", _path(operation_id)), Answer)
 
-    def wait(self, operation_id: str, timeout_seconds: float | None) -> Exchange[Answer]:
+    def wait(self, operation_id: str, timeout_seconds: float | None) -> Call[Answer]:
         deadline = time.monotonic() + (math.inf if timeout_seconds is None else timeout_seconds)
         while True:
             asked_at = time.monotonic()
             seconds = max(0, min(deadline - asked_at, MAX_WAIT_SECONDS))
-            path = f"{_operation(operation_id)}?wait={seconds:.3f}"
+            path = f"{_path(operation_id)}?wait={seconds:.3f}"
             request = Request("GET", path, timeout_seconds=seconds + TIMEOUT_SECONDS)
-            answer = yield from self._ask(request, Answer)
+            answer = yield from self._send(request, Answer)
             now = time.monotonic()
             if answer.at_rest or now >= deadline:
                 return answer
             yield max(0, min(asked_at + POLL_SECONDS, deadline) - now)
 
-    def withdraw(self, operation_id: str) -> Exchange[Answer]:
-        return self._ask(Request("POST", f"{_operation(operation_id)}/withdraw"), Answer)
+    def withdraw(self, operation_id: str) -> Call[Answer]:
+        return self._send(Request("POST", f"{_path(operation_id)}/withdraw"), Answer)
 
-    def actions(self) -> Exchange[list[ActionInfo]]:
-        return (yield from self._ask(Request("GET", "actions"), ActionList)).actions
+    def actions(self) -> Call[list[ActionInfo]]:
+        return (yield from self._send(Request("GET", "actions"), ActionList)).actions
 
-    def read(self, action: str, arguments: Mapping[str, Any]) -> Exchange[Any]:
+    def read(self, action: str, arguments: Mapping[str, Any]) -> Call[Any]:
         if not _PATH_SEGMENT.fullmatch(action):
             raise InvalidInput("is not the name of an action", "action")
         body = canonical.encode({"arguments": arguments}).encode()
-        return (yield from self._ask(Request("POST", f"reads/{action}", body), QueryResult)).result
+        return (yield from self._send(Request("POST", f"reads/{action}", body), QueryResult)).result
 
-    def _ask(self, request: Request, shape: type[Shape]) -> Exchange[Shape]:
-        """Every route is safe to repeat, so repeat until an answer comes or patience ends."""
+    def _send(self, request: Request, model: type[Model]) -> Call[Model]:
+        """Send the request until it is answered or `retry_seconds` pass. All are safe to repeat."""
         deadline, pause, doubt = math.inf, FIRST_PAUSE_SECONDS, None
         while True:
             outcome = yield request
-            failure, least = None, 0.0
+            failure, retry_after = None, 0.0
             if isinstance(outcome, httpx.Response):
-                if outcome.is_success and (parsed := _parsed(outcome, shape)):
+                if outcome.is_success and (parsed := _parsed(outcome, model)):
                     return parsed
-                failure, least = _failure(outcome), _retry_after(outcome)
-                if _is_settled(failure, outcome, in_doubt=bool(doubt)):
+                failure, retry_after = _failure(outcome), _retry_after(outcome)
+                if _is_definite(failure, outcome, in_doubt=bool(doubt)):
                     raise failure
-                if failure.code not in _PASSING:
+                if failure.code not in _TRANSIENT:
                     doubt = f"HTTP {outcome.status_code}"
             elif outcome is not None:
                 doubt = redaction.describe(outcome)
 
             now = time.monotonic()
             deadline = min(deadline, now + self.retry_seconds)  # Counted from the first failure.
-            seconds = least + pause * random.uniform(0.5, 1)
+            seconds = retry_after + pause * random.uniform(0.5, 1)
             if now + seconds > deadline:
-                # "Nothing was recorded" speaks for the last try only, not for a lost one before it.
+                # "Nothing was recorded" is true of the last try only, not of an earlier lost one.
                 if failure and not doubt:
                     raise failure
                 raise NoAnswer(
@@ -142,7 +142,7 @@ class Exchanges:
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
 
-def _operation(operation_id: str) -> str:
+def _path(operation_id: str) -> str:
     if not (isinstance(operation_id, str) and _PATH_SEGMENT.fullmatch(operation_id)):
         raise InvalidInput(
             "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit",
@@ -151,9 +151,9 @@ def _operation(operation_id: str) -> str:
     return f"operations/{operation_id}"
 
 
-def _parsed(response: httpx.Response, shape: type[Shape]) -> Shape | None:
+def _parsed(response: httpx.Response, model: type[Model]) -> Model | None:
     try:
-        return shape.model_validate(json.loads(response.content))
+        return model.model_validate(json.loads(response.content))
     except ValueError:
         return None
 
@@ -166,10 +166,10 @@ def _failure(response: httpx.Response) -> GatewayError:
     return GatewayError("unexpected_response", detail, status)
 
 
-def _is_settled(failure: GatewayError, response: httpx.Response, *, in_doubt: bool) -> bool:
+def _is_definite(failure: GatewayError, response: httpx.Response, *, in_doubt: bool) -> bool:
     if failure.code == "unexpected_response" and (in_doubt or response.status_code in (408, 429)):
         return False  # From a proxy, which cannot say what became of an earlier try.
-    return 300 <= response.status_code < 500 and failure.code not in _PASSING
+    return 300 <= response.status_code < 500 and failure.code not in _TRANSIENT
 
 
 def _retry_after(response: httpx.Response) -> float:

@@ -1,4 +1,4 @@
-"""What travels over HTTP. The Python client shares these, so they need no Django settings."""
+"""The API's request and response bodies. The client uses them too, so they need no Django."""
 
 from datetime import datetime
 from typing import Any

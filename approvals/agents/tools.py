@@ -1,7 +1,7 @@
-"""An action as a tool for a model, whatever the framework.
+"""Presenting an action as a tool for a model. The MCP server and the LangGraph tools share this.
 
-A tool takes the action's arguments and a few fields of Counterfoil's own. It judges none of the
-arguments: they go to the gateway exactly as they came.
+A tool takes the action's arguments and a few fields of Counterfoil's own. It does not validate
+the arguments: they go to the gateway exactly as they came.
 """
 
 from collections.abc import Iterator, Mapping
@@ -19,12 +19,12 @@ STATUS_TOOL = "counterfoil_status"
 NOTE: Schema = {"type": "string", "description": "Why this is needed. The approver reads it."}
 KNOWN_ID: Schema = {"type": "string", "description": "The `operation_id` of an earlier answer."}
 
-#: The gateway would have replayed the same proposal, so these say that it was never recorded.
-_CERTAIN = frozenset(
+#: These errors prove that the proposal was never recorded: a recorded one would be replayed.
+_NOT_RECORDED = frozenset(
     {"invalid", "too_large", "conflict", "duplicate", "too_many_waiting", "destination_unavailable"}
 )
 _DEFINITIONS = ("$defs", "definitions")
-#: Keywords that mean the same when other properties join the action's own.
+#: Schema keywords whose meaning does not change when we add properties beside the action's.
 _MIXABLE = frozenset(
     {"type", "properties", "required", "additionalProperties", "title", "description", "$schema"}
 ) | frozenset(_DEFINITIONS)
@@ -33,19 +33,19 @@ _MIXABLE = frozenset(
 @dataclass(frozen=True)
 class ActionTool:
     action: ActionInfo
-    #: Counterfoil's own fields, which a read does without. All but `note` are required.
+    #: Counterfoil's own fields, which a read-only action omits. All but `note` are required.
     extras: Mapping[str, Schema]
 
     @property
     def description(self) -> str:
-        words = self.action.description or f"{self.action.title}."
+        text = self.action.description or f"{self.action.title}."
         if self.action.read_only:
-            return words
-        return f"{words}\n\nA person may have to approve this. Follow `next` in the answer."
+            return text
+        return f"{text}\n\nA person may have to approve this. Follow `next` in the answer."
 
     @cached_property
     def flat(self) -> bool:
-        """Whether our fields can lie beside the action's. If not, those go under `arguments`."""
+        """Whether our fields can sit beside the action's, or those must go under `arguments`."""
         schema = self.action.arguments_schema
         return (
             schema.get("type") == "object"
@@ -65,20 +65,20 @@ class ActionTool:
         }
 
     def split(self, given: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
-        """A call's input, as the action's arguments and our own fields."""
+        """Split a call's input into the action's arguments and our own fields."""
         own = {name: given[name] for name in self._own if name in given}
-        rest = {name: value for name, value in given.items() if name not in own}
+        others = {name: value for name, value in given.items() if name not in own}
         if self.flat:
-            return rest, own
-        refuse_others(rest, "arguments")
-        return rest.get("arguments"), own
+            return others, own
+        refuse_unknown(others, "arguments")
+        return others.get("arguments"), own
 
     @property
     def _own(self) -> Mapping[str, Schema]:
         return {} if self.action.read_only else self.extras
 
     def _nested(self) -> Schema:
-        inner = _moved_down(self.action.arguments_schema)
+        inner = _under_arguments(self.action.arguments_schema)
         inner.pop("$id", None)
         hoisted = {key: inner.pop(key) for key in ("$schema", *_DEFINITIONS) if key in inner}
         return {**hoisted, **object_schema({"arguments": inner}, "arguments")}
@@ -93,18 +93,18 @@ def object_schema(properties: Mapping[str, Schema], *required: str) -> Schema:
     }
 
 
-def refuse_others(given: Mapping[str, Any], *known: str) -> None:
+def refuse_unknown(given: Mapping[str, Any], *known: str) -> None:
     for name in given:
         if name not in known:
             raise InvalidInput("is not a field of this tool", visible(name[:80]))
 
 
-def is_certain(error: CounterfoilError) -> bool:
-    """Whether a proposal that failed in this way is sure to have caused no effect."""
-    return error.code in _CERTAIN
+def had_no_effect(error: CounterfoilError) -> bool:
+    """Check whether this error proves that the proposal caused no effect."""
+    return error.code in _NOT_RECORDED
 
 
-def described(error: CounterfoilError) -> dict[str, Any]:
+def error_as_json(error: CounterfoilError) -> dict[str, Any]:
     return {"code": error.code, "detail": str(error), "field": getattr(error, "field", None)}
 
 
@@ -118,13 +118,13 @@ def _references(value: object) -> Iterator[str]:
             yield from _references(item)
 
 
-def _moved_down(value: Any) -> Any:
-    """A copy of a schema whose references hold at `arguments`. Definitions stay at the root."""
+def _under_arguments(value: Any) -> Any:
+    """Copy a schema with its `$ref`s moved under `arguments`. Definitions stay at the root."""
     if isinstance(value, list):
-        return [_moved_down(item) for item in value]
+        return [_under_arguments(item) for item in value]
     if not isinstance(value, dict):
         return value
-    moved = {key: _moved_down(item) for key, item in value.items()}
+    moved = {key: _under_arguments(item) for key, item in value.items()}
     if isinstance(reference := moved.get("$ref"), str):
         root, *steps = reference.split("/")
         if root == "#" and not (steps and steps[0] in _DEFINITIONS):

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from approvals.agents import AsyncClient, Client, GatewayError, NoAnswer, Status
-from approvals.agents.protocol import Exchanges, Request
+from approvals.agents.protocol import Calls, Request
 from approvals.models import Plan
 from effects import InvalidInput, UsageError
 from tests.approvals.api.conftest import ORDER
@@ -73,40 +73,40 @@ def refusal(status, code, **headers):
 
 
 def test_retry_after_is_honoured_while_patience_lasts():
-    exchange = Exchanges(retry_seconds=600).get("one")
-    next(exchange)
+    call = Calls(retry_seconds=600).get("one")
+    next(call)
 
-    assert exchange.send(refusal(429, "rate_limited", **{"Retry-After": "7"})) >= 7
-    assert isinstance(next(exchange), Request)
+    assert call.send(refusal(429, "rate_limited", **{"Retry-After": "7"})) >= 7
+    assert isinstance(next(call), Request)
     with pytest.raises(GatewayError, match=r"No\."):
-        exchange.send(refusal(429, "rate_limited", **{"Retry-After": "601"}))
+        call.send(refusal(429, "rate_limited", **{"Retry-After": "601"}))
 
 
 def test_a_refused_repeat_does_not_pass_for_a_refusal_of_a_lost_call():
-    exchange = Exchanges(retry_seconds=600).propose("one", "transfer", ORDER, "")
-    next(exchange)
-    exchange.send(httpx.ReadTimeout("lost"))
-    next(exchange)
+    call = Calls(retry_seconds=600).propose("one", "transfer", ORDER, "")
+    next(call)
+    call.send(httpx.ReadTimeout("lost"))
+    next(call)
 
     with pytest.raises(NoAnswer, match="may have been recorded"):
-        exchange.send(refusal(429, "rate_limited", **{"Retry-After": "601"}))
+        call.send(refusal(429, "rate_limited", **{"Retry-After": "601"}))
 
 
 @pytest.mark.parametrize(("status", "error"), [(200, NoAnswer), (301, GatewayError)])
 def test_a_page_that_is_not_the_gateways_is_never_taken_for_an_answer(status, error):
-    exchange = Exchanges(retry_seconds=0).get("one")
-    next(exchange)
+    call = Calls(retry_seconds=0).get("one")
+    next(call)
 
     with pytest.raises(error):
-        exchange.send(httpx.Response(status, text="<html>"))
+        call.send(httpx.Response(status, text="<html>"))
 
 
 def test_a_proxys_404_does_not_pass_for_a_refusal_of_a_lost_call():
-    exchange = Exchanges(retry_seconds=60).propose("one", "transfer", ORDER, "")
-    request = next(exchange)
+    call = Calls(retry_seconds=60).propose("one", "transfer", ORDER, "")
+    request = next(call)
     for outcome in (httpx.ReadError("Lost."), httpx.Response(404, text="No such backend")):
-        exchange.send(outcome)
-        assert next(exchange) == request
+        call.send(outcome)
+        assert next(call) == request
 
 
 def test_a_gateway_with_no_room_for_waiters_is_not_asked_in_a_tight_loop(agent, proxy, settings):
