@@ -1,4 +1,4 @@
-"""Who is calling, and whether they are calling too often."""
+"""Authenticating agents by bearer token, and limiting their rate of requests."""
 
 import math
 import threading
@@ -35,20 +35,20 @@ class RateLimit:
         self._calls: defaultdict[str, deque[float]] = defaultdict(deque)
 
     def count(self, caller: str, now: float) -> None:
-        """Raises `RateLimited`. A refused call is not counted, so it does not prolong the wait."""
-        most = conf.settings.RATE_PER_MINUTE
+        """Count a call or raise `RateLimited`. Refused calls do not count, or prolong the wait."""
+        limit = conf.settings.RATE_PER_MINUTE
         with self._lock:
             calls = self._calls[caller]
             while calls and calls[0] <= now - WINDOW_SECONDS:
                 calls.popleft()
-            if len(calls) >= most:
+            if len(calls) >= limit:
                 oldest = calls[0] if calls else now
-                raise RateLimited(most, math.ceil(oldest + WINDOW_SECONDS - now))
+                raise RateLimited(limit, math.ceil(oldest + WINDOW_SECONDS - now))
             calls.append(now)
 
 
 class AgentToken(HttpBearer):
-    """The only way in: the API never looks at a session."""
+    """The API's only authentication: it never looks at a session."""
 
     def __init__(self) -> None:
         super().__init__()

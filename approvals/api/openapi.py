@@ -1,4 +1,4 @@
-"""What ninja cannot infer for the OpenAPI document: problems, and bodies that we read ourselves."""
+"""The parts of the OpenAPI document that ninja cannot infer: errors, and request bodies."""
 
 from http import HTTPStatus
 from typing import Any
@@ -15,31 +15,31 @@ _ANY_BODY = (400, 413, 422)
 
 
 def extra(*statuses: int, body: type[BaseModel] | None = None) -> dict[str, Any]:
-    """A route's `openapi_extra`, given the problems that it has beyond the usual ones."""
+    """Build a route's `openapi_extra`, given its error statuses beyond the usual ones."""
     every = sorted({*statuses, *_ANY_ROUTE, *(_ANY_BODY if body else ())})
-    described: dict[str, Any] = {"responses": {status: _problem(status) for status in every}}
+    spec: dict[str, Any] = {"responses": {status: _problem(status) for status in every}}
     if body:
         content = {"application/json": {"schema": _reference(body)}}
-        described["requestBody"] = {"required": True, "content": content}
-    return described
+        spec["requestBody"] = {"required": True, "content": content}
+    return spec
 
 
 def document(api: NinjaAPI) -> dict[str, Any]:
-    described = api.get_openapi_schema()
+    spec = api.get_openapi_schema()
     operations = {
-        each["operationId"]: each for path in described["paths"].values() for each in path.values()
+        each["operationId"]: each for path in spec["paths"].values() for each in path.values()
     }
-    schemas = described["components"]["schemas"]
+    schemas = spec["components"]["schemas"]
     schemas.update({each.__name__: each.model_json_schema() for each in (Problem, Proposal, Query)})
-    # `propose` enforces these two, so that they hold on every way in.
+    # `propose` enforces these two limits, not the schema, so that they hold for every caller.
     (new_id,) = operations["propose"]["parameters"]
     new_id["schema"]["pattern"] = f"^{OPERATION_ID.pattern}$"
     schemas["Proposal"]["properties"]["note"]["maxLength"] = MAX_NOTE_CHARACTERS
-    return described
+    return spec
 
 
 def _problem(status: int) -> dict[str, Any]:
-    codes = ", ".join(f"`{code}`" for code, its in problems.STATUSES.items() if its == status)
+    codes = ", ".join(f"`{code}`" for code, number in problems.STATUSES.items() if number == status)
     return {
         "description": f"{HTTPStatus(status).phrase}: {codes}",
         "content": {problems.MEDIA_TYPE: {"schema": _reference(Problem)}},

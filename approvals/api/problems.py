@@ -33,7 +33,7 @@ STATUSES: Mapping[str, int] = {
     "destination_unavailable": 503,
     "database_unavailable": 503,
 }
-# A person has to decide something before there is room; the others may clear at any moment.
+# `too_many_waiting` lasts until a person decides a plan. The others may clear at any moment.
 _RETRY_AFTER_SECONDS = {
     "too_many_waiting": 60,
     "destination_unavailable": 1,
@@ -54,9 +54,8 @@ def problem(code: str, detail: str, field: str | None = None) -> HttpResponse:
         detail=detail,
         field=field or None,
     )
-    response = JsonResponse(
-        body.model_dump(exclude_none=True), status=status, content_type=MEDIA_TYPE
-    )
+    content = body.model_dump(exclude_none=True)
+    response = JsonResponse(content, status=status, content_type=MEDIA_TYPE)
     if code in _RETRY_AFTER_SECONDS:
         response["Retry-After"] = _RETRY_AFTER_SECONDS[code]
     return response

@@ -1,4 +1,4 @@
-"""A plan as its agent is told of it."""
+"""Building the API's responses: a plan's status with what to do next, and the list of actions."""
 
 from collections.abc import Mapping
 
@@ -66,7 +66,7 @@ def find(agent: Agent, operation_id: str) -> Plan:
 
 
 def up_to_date(plan: Plan) -> Plan:
-    """Record an expiry that no worker has come round to."""
+    """Expire the plan if its time is up and no worker has done so yet."""
     if not plan.open or seam.now() < plan.expires_at:
         return plan
     # Under the plan's lock, because an admission that began in time may be about to commit.

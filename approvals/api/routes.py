@@ -50,7 +50,7 @@ def withdraw(request: AgentRequest, operation_id: str) -> Answer:
     return responses.describe(proposals.withdraw(request.auth, operation_id))
 
 
-# `path:`, so that an ID with a slash in it is told what is wrong with it.
+# `path:`, so that an ID with a slash gets a validation error instead of a bare 404.
 @api.put(
     "/operations/{path:operation_id}",
     operation_id="propose",

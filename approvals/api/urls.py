@@ -1,4 +1,4 @@
-"""The agents' HTTP API."""
+"""The API's URLs. Unknown routes and methods are answered with JSON problems too."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,9 +17,9 @@ View = Callable[..., HttpResponse]
 
 
 def _for_agents(view: View) -> View:
-    """No session and no CSRF token, since a bearer token is the only credential.
+    """Exempt a view from sign-in and CSRF checks, since a bearer token is the only credential.
 
-    Nor a host project's ATOMIC_REQUESTS, which would hold the locks for as long as an agent waits.
+    Also from a host project's ATOMIC_REQUESTS, which would hold locks while an agent waits.
     """
 
     @public

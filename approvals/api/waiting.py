@@ -1,4 +1,4 @@
-"""Holding a request open until its operation comes to rest."""
+"""Long polling: holding a request open until its operation is final or quarantined."""
 
 import threading
 import time
@@ -13,9 +13,9 @@ from approvals.api import responses
 from approvals.models import Agent
 from effects.host import wakeups
 
-# A ring can be lost, and nothing rings for an expiry while no worker runs. Both are rare, and
-# each look opens a database connection, for every one of the waiters.
-LOOK_AGAIN_SECONDS = 10
+# A wake-up can be lost, and an expiry sends none while no worker runs, so waiters also poll. Both
+# cases are rare, and each poll opens a database connection for each waiter, so they poll seldom.
+POLL_SECONDS = 10
 
 _lock = threading.Lock()
 _waiters = 0
@@ -27,30 +27,30 @@ def answer_within(agent: Agent, operation_id: str, seconds: float) -> Answer:
     answer = responses.describe(plan)
     if answer.at_rest or not seconds:
         return answer
-    with _seat() as seated:
-        if not seated:
+    with _waiter_slot() as has_slot:
+        if not has_slot:
             return answer
-        with wakeups.listening(plan.stream) as heard:
+        with wakeups.listening(plan.stream) as wakeup:
             while True:
-                heard.clear()
+                wakeup.clear()
                 answer = responses.describe(responses.find(agent, operation_id))
                 remaining = deadline - time.monotonic()
                 if answer.at_rest or remaining <= 0:
                     return answer
-                if not connection.in_atomic_block:  # As it is in a host project's tests.
+                if not connection.in_atomic_block:  # A host project's tests run inside one.
                     connection.close()
-                heard.wait(min(remaining, LOOK_AGAIN_SECONDS))
+                wakeup.wait(min(remaining, POLL_SECONDS))
 
 
 @contextmanager
-def _seat() -> Iterator[bool]:
-    """Each waiter holds a thread, and some threads must be left for everybody else."""
+def _waiter_slot() -> Iterator[bool]:
+    """Take a slot if one is free. Each waiter holds a thread, and other requests need some."""
     global _waiters
     with _lock:
-        seated = _waiters < conf.settings.MAX_WAITERS
-        _waiters += seated
+        has_slot = _waiters < conf.settings.MAX_WAITERS
+        _waiters += has_slot
     try:
-        yield seated
+        yield has_slot
     finally:
         with _lock:
-            _waiters -= seated
+            _waiters -= has_slot

@@ -1,14 +1,14 @@
-"""Signed statements of how far each stream went. `audit.checkpoints` writes them."""
+"""Checkpoints: signed statements of each stream's last event. `audit.checkpoints` writes them."""
 
 from django.db import models
 
 
 class Checkpoint(models.Model):
-    """`statement` is what is signed; the columns before it index it."""
+    """Only `statement` is signed. The columns before it are copies, for queries."""
 
     number = models.PositiveIntegerField(primary_key=True)
     created_at = models.DateTimeField()
-    # Every event with an ID up to this one is under this checkpoint or an earlier one.
+    # Every event with an ID up to this one is covered by this checkpoint or an earlier one.
     through = models.BigIntegerField()
     statement = models.TextField()
     signature = models.CharField(max_length=128)
@@ -18,7 +18,7 @@ class Checkpoint(models.Model):
 
     @property
     def signed(self) -> dict[str, str]:
-        """All that needs to be kept elsewhere."""
+        """The part that an auditor saves outside the server."""
         return {"statement": self.statement, "signature": self.signature}
 
 

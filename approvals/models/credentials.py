@@ -1,11 +1,11 @@
-"""How people prove who they are, beyond a password."""
+"""Passkeys, their pending challenges, and single sign-on identities."""
 
 from django.conf import settings
 from django.db import models
 
 
 class Passkey(models.Model):
-    """A row alone proves nothing: `passkeys.trust` holds it against its seal and the history."""
+    """A row alone proves nothing: `passkeys.trust` checks it against its seal and the history."""
 
     person = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.PROTECT, related_name="+")
     name = models.CharField(max_length=64)
@@ -23,7 +23,7 @@ class Passkey(models.Model):
 
 
 class Nonce(models.Model):
-    """A statement that waits for a passkey. The commit that acts on it deletes it."""
+    """A statement that is waiting to be signed. The commit that acts on it deletes it."""
 
     person = models.ForeignKey(settings.AUTH_USER_MODEL, on_delete=models.CASCADE, related_name="+")
     challenge = models.CharField(max_length=43, db_index=True)  # The same throughout a batch.

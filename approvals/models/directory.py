@@ -1,4 +1,4 @@
-"""Agents, and what people have granted to them and to each other."""
+"""Agents, their delegations, and stand-ins for absent approvers."""
 
 from django.conf import settings
 from django.db import models

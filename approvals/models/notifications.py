@@ -23,7 +23,7 @@ class Message(models.Model):
     plan = models.ForeignKey(
         Plan, null=True, on_delete=models.PROTECT, related_name="+", db_index=False
     )
-    # The address is read at delivery, so that correcting it frees the mail that waits for it.
+    # The address is read at delivery, so that a correction applies to mail already queued.
     person = models.ForeignKey(
         settings.AUTH_USER_MODEL,
         null=True,
@@ -64,7 +64,7 @@ class Outage(models.Model):
 
 
 class Reminder(models.Model):
-    """Records that "about to expire" has been said of a plan, so that it is said once."""
+    """Records that a plan's expiry reminder was queued, so that it is sent only once."""
 
     plan = models.OneToOneField(
         Plan, primary_key=True, on_delete=models.PROTECT, related_name="reminder"

@@ -65,12 +65,12 @@ class Plan(models.Model):
     currency = models.CharField(max_length=3, null=True)
     payee = models.TextField(null=True)
     business_key = models.CharField(max_length=64, null=True)
-    likeness = models.CharField(max_length=64)  # Look-alikes share this digest.
+    likeness = models.CharField(max_length=64)  # A digest that likely duplicates share.
 
     status = models.CharField(max_length=20, choices=[(s.value, s.value) for s in Status])
     reason = models.TextField(null=True)
     detail = models.TextField(blank=True)
-    # What the latest review found. Admission never relies on it, but reviews afresh.
+    # What the latest review found. Admission never relies on it, but reviews again.
     revision = models.ForeignKey(
         PolicyRevision, null=True, on_delete=models.PROTECT, related_name="+", db_index=False
     )
@@ -164,7 +164,7 @@ class Plan(models.Model):
 
 
 class Permit(models.Model):
-    """Why a plan may run. Every send, the first and each resend, needs it to be current."""
+    """The authority under which a plan was admitted. It must be current at every send and resend."""
 
     plan = models.OneToOneField(
         Plan, primary_key=True, on_delete=models.PROTECT, related_name="permit"
@@ -189,7 +189,7 @@ class Permit(models.Model):
 
 
 class Approval(models.Model):
-    """One person's yes to one digest under one operation ID."""
+    """One person's approval of one plan digest, under one operation ID."""
 
     plan = models.ForeignKey(Plan, on_delete=models.PROTECT, related_name="approvals")
     digest = models.CharField(max_length=64)
@@ -207,7 +207,7 @@ class Approval(models.Model):
     signature = models.JSONField(null=True)  # As `passkeys.signatures` describes it.
 
     class Meta:
-        # Given an index of the person alone, SQLite reads all their approvals to find one plan's.
+        # With an index on `person` alone, SQLite reads all their approvals to find one plan's.
         indexes = [models.Index(name="approval_of_person", fields=["person", "plan"])]
         constraints = [
             models.UniqueConstraint(
@@ -231,9 +231,9 @@ class Approval(models.Model):
 
 
 class Reservation(models.Model):
-    """A plan's share of every cap, for as long as its money may have been spent.
+    """A plan's amount, counted against the caps for as long as it may have been spent.
 
-    The key rises in the order in which shares were taken under a cap's lock.
+    IDs rise in the order in which reservations were made under a cap's lock.
     """
 
     plan = models.OneToOneField(Plan, on_delete=models.PROTECT, related_name="reservation")

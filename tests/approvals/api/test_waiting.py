@@ -44,7 +44,7 @@ def waiter(api, gateway, monkeypatch):
 
     monkeypatch.setattr(wakeups, "listening", watched)
     monkeypatch.setattr(waiting, "MAX_WAIT_SECONDS", DEADLINE_SECONDS)
-    monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", DEADLINE_SECONDS)
+    monkeypatch.setattr(waiting, "POLL_SECONDS", DEADLINE_SECONDS)
     api.propose()
     with ThreadPoolExecutor() as pool:
         yield start
@@ -59,7 +59,7 @@ def test_a_waiter_is_woken_by_the_outcome(waiter, api):
 
 
 def test_a_waiter_looks_for_itself_when_a_ring_is_lost(waiter, api, monkeypatch):
-    monkeypatch.setattr(waiting, "LOOK_AGAIN_SECONDS", 0.05)
+    monkeypatch.setattr(waiting, "POLL_SECONDS", 0.05)
     monkeypatch.setattr(wakeups, "notify", lambda topic: None)
     answer = waiter()
 
