@@ -164,7 +164,7 @@ class Plan(models.Model):
 
 
 class Permit(models.Model):
-    """The authority under which a plan was admitted. It must be current at every send and resend."""
+    """The authority that admitted a plan. It must still be current at every send and resend."""
 
     plan = models.OneToOneField(
         Plan, primary_key=True, on_delete=models.PROTECT, related_name="permit"

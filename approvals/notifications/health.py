@@ -26,7 +26,7 @@ class Health:
 
     @property
     def setting(self) -> str:
-        """Name the setting that enables the channel. For mail, the stand-alone server has its own."""
+        """The setting that enables the channel. On the stand-alone server, mail has another."""
         if self.channel is Channel.MAIL and hasattr(settings, "COUNTERFOIL_GENERATED"):
             return "COUNTERFOIL_SMTP_URL"
         return configuration.SWITCHES[self.channel]

@@ -46,7 +46,7 @@ class Enrolment:
 
     @classmethod
     def from_event(cls, data: Mapping[str, Any]) -> "Enrolment":
-        """Read the data of `passkey_enrolled`, which also has the `seal` and the `key` that made it.
+        """Read a `passkey_enrolled` event, which also has the `seal` and its signing `key`.
 
         `passkey_removed` and `passkeys_reset` list the removed passkeys in `credential_ids`.
         """

@@ -51,9 +51,7 @@ def usable(person: "User") -> list[Passkey]:
         key = signing_key.public_key()
     except ImproperlyConfigured:
         return []
-    removed = {
-        each for event in changes_of(person) for each in event.data.get("credential_ids", ())
-    }
+    removed = {key for event in changes_of(person) for key in event.data.get("credential_ids", ())}
     return [
         passkey
         for passkey in passkeys
