@@ -1,7 +1,7 @@
 """Warnings for a policy that needs more approvers than there are, or names a missing agent."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from django.contrib.auth import get_user_model
@@ -14,7 +14,7 @@ from effects.web.roles import Role
 
 
 def warnings(policy: Policy) -> list[str]:
-    return of_approvers(policy) + of_agents(policy)
+    return [*of_approvers(policy), *_of_agents(policy)]
 
 
 def of_approvers(policy: Policy) -> list[str]:
@@ -35,13 +35,14 @@ def of_approvers(policy: Policy) -> list[str]:
     ]
 
 
-def of_agents(policy: Policy) -> list[str]:
+def _of_agents(policy: Policy) -> Iterator[str]:
     agents = {agent.name.lower(): agent for agent in Agent.objects.all()}
-    return [
-        f"{title(number, rule)} {problem}"
-        for number, rule in enumerate(policy.rules, 1)
-        for problem in _missing_agents(rule, agents)
-    ]
+    for number, rule in enumerate(policy.rules, 1):
+        for name in rule.agents:
+            if (agent := agents.get(name.lower())) is None:
+                yield f'{title(number, rule)} names the agent "{name}", which does not exist.'
+            elif agent.revoked_at:
+                yield f'{title(number, rule)} names the agent "{name}", which is revoked.'
 
 
 def _too_few(rule: Rule, members: set[Any], live: list[Delegation]) -> Iterator[str]:
@@ -58,11 +59,3 @@ def _too_few(rule: Rule, members: set[Any], live: list[Delegation]) -> Iterator[
                     f"{staff}, and {each.subject.get_username()} may not approve "
                     f"what their own agent {each.agent_id} proposes."
                 )
-
-
-def _missing_agents(rule: Rule, agents: Mapping[str, Agent]) -> Iterator[str]:
-    for name in rule.agents:
-        if (agent := agents.get(name.lower())) is None:
-            yield f'names the agent "{name}", which does not exist.'
-        elif agent.revoked_at:
-            yield f'names the agent "{name}", which is revoked.'
