@@ -1,11 +1,13 @@
 import threading
 from contextlib import contextmanager
+from itertools import accumulate
+from types import SimpleNamespace
 
 import pytest
 from django.db import OperationalError, connection
 
 import effects
-from effects import ProbeStatus, seam, worker
+from effects import ProbeStatus, worker
 from effects.host import wakeups
 from effects.ledger import claims
 from effects.models import Incident, Operation
@@ -54,7 +56,8 @@ def test_after_one_thread_finds_the_database_restarted_the_others_reconnect(monk
     steps = [[connect] * 2, [Operation.objects.count], [read_together] * 2]
 
     def one_step_at_a_time(search):
-        if steps and not subject._taken:
+        # The search skips the jobs that are in hand and those that have failed.
+        if steps and len(search.skip) <= subject.failures:
             if len(steps) == 2:
                 restart()
             for number, run in enumerate(steps.pop(0)):
@@ -169,19 +172,35 @@ def test_a_job_that_blows_up_costs_its_lane_nothing(error):
     assert (each.failures, provider.count()) == (1, 2)
 
 
-def test_a_job_that_keeps_failing_backs_off_and_a_busy_database_is_no_incident_at_first():
+def test_a_job_that_keeps_failing_backs_off_and_a_busy_database_is_no_incident_at_first(
+    monkeypatch,
+):
+    expected = list(accumulate([5, 10, 20, 40, 80, 160, 300, 300], initial=0))
+    # The worker's clock stops just before each rest should end, and then at its end.
+    moments = [0, *(moment for end in expected[1:] for moment in (end - 0.01, end))]
+    each, tries, incidents = Worker(concurrency=1), [], {}
+
     def handler(arguments, idempotency_key):
+        tries.append(moments[0])
         raise OperationalError("locked, token=abcdef123456")
+
+    def move_the_clock():
+        """It shares the operation's one thread, so it runs after any try that was due."""
+        incidents[moments[0]] = Incident.objects.count()
+        if len(moments) > 1:
+            del moments[0]
+        else:
+            each.stop()
 
     contract = effects.EffectContract("fake", lambda each: each["id"], local=True)
     effects.register(contract, handler)
     queue(contract, handler, ["one"])
-    each, seen = Worker(), []
-    for _ in range(8):
-        [job] = due.jobs(due.Search(seam.now(), 30, 1), [due.operations])
-        each._attempt(job)
-        seen.append((each._backoffs["one"].seconds, Incident.objects.count()))
-    assert seen == [(5, 0), (10, 0), (20, 1), (40, 1), (80, 1), (160, 1), (300, 1), (300, 1)]
+    clock = due.Job("fake", "clock", move_the_clock)
+    monkeypatch.setattr(due, "finders", [due.operations, lambda search: [clock]])
+    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: moments[0]))
+    each.run()
+    assert tries == expected
+    assert [incidents[moment] for moment in tries] == [0, 0, 1, 1, 1, 1, 1, 1, 1]
     assert "abcdef123456" not in Incident.objects.get(kind="work_failed").detail
 
 
