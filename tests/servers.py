@@ -9,8 +9,11 @@ import subprocess
 import sysconfig
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from tests import forks
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 DEMO = SCRIPTS / "counterfoil-demo"
@@ -37,15 +40,23 @@ class Installation:
             if not name.startswith(("COUNTERFOIL_", "DJANGO_", "DATABASE_URL"))
         } | {"COUNTERFOIL_HOME": str(self.home), **variables}
 
-    def run(self, *arguments, check=True, input="", **variables):
+    def run(self, *arguments, **options):
         """Run a command to its end, beside the server if there is one."""
-        result = subprocess.run(
+        return self._run(
+            partial(subprocess.run, capture_output=True, text=True), arguments, **options
+        )
+
+    def call(self, *arguments, **options):
+        """Like `run`, but spared the start of Python. Each command needs one test by `run`."""
+        assert not any(name.startswith("PYTHON") for name in options), "Only `run` heeds those."
+        return self._run(forks.run, arguments, **options)
+
+    def _run(self, runner, arguments, /, check=True, input="", **variables):
+        result = runner(
             [self.script, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment | variables,
             input=input,
-            capture_output=True,
-            text=True,
             timeout=DEADLINE_SECONDS,
         )
         assert not check or result.returncode == 0, result.stdout + result.stderr

@@ -24,7 +24,7 @@ def refusal(result):
 def test_a_command_that_needs_no_ledger_creates_nothing(install, command):
     site = install(DEMO, migrated=False, COUNTERFOIL_HOME="")
 
-    assert site.run(*command.split()).stderr == ""
+    assert site.call(*command.split()).stderr == ""
     assert list(site.folder.iterdir()) == []
 
 
@@ -40,15 +40,15 @@ def test_the_deployment_checks_are_clean_at_an_https_address(install):
 def test_a_command_that_only_reads_says_that_there_is_no_ledger(install):
     site = install(PRODUCTION, migrated=False)
 
-    assert "no ledger here" in refusal(site.run("dumpdata", check=False))
+    assert "no ledger here" in refusal(site.call("dumpdata", check=False))
     assert list(site.folder.iterdir()) == []
 
 
 def test_a_command_that_only_reads_leaves_an_older_ledger_as_it_is(install):
     site = install(PRODUCTION)
-    site.run("migrate", "sessions", "zero")
+    site.call("migrate", "sessions", "zero")
 
-    assert "Run `migrate` first" in refusal(site.run("dumpdata", check=False))
+    assert "Run `migrate` first" in refusal(site.call("dumpdata", check=False))
 
 
 def test_commands_that_race_to_be_first_share_one_private_and_seeded_home(install):
@@ -79,7 +79,7 @@ def test_a_preparation_that_was_cut_short_is_finished_by_the_next_command(instal
 def test_secrets_from_the_environment_win_and_are_not_written_down(install):
     site = install(PRODUCTION, COUNTERFOIL_SECRET_KEY="key", COUNTERFOIL_INSTALLATION_ID="id")
 
-    assert site.run("shell", "-v0", "-c", SHOW).stdout == "key id\n"
+    assert site.call("shell", "-v0", "-c", SHOW).stdout == "key id\n"
     assert not {"secret-key", "installation-id"} & {file.name for file in site.home.iterdir()}
 
 
@@ -100,7 +100,7 @@ def test_an_app_in_the_current_directory_is_loaded_and_the_mock_is_not(install):
 def test_a_bad_setting_is_one_line(install):
     site = install(PRODUCTION, migrated=False, COUNTERFOIL_LEASE_SECONDS="30s")
 
-    assert refusal(site.run("serve", check=False)).startswith("COUNTERFOIL_LEASE_SECONDS must be")
+    assert refusal(site.call("serve", check=False)).startswith("COUNTERFOIL_LEASE_SECONDS must be")
 
 
 @pytest.mark.parametrize(
@@ -115,5 +115,5 @@ def test_a_damaged_file_is_one_line_and_is_not_replaced(install, name, content, 
     site.home.mkdir()
     (site.home / name).write_text(content)
 
-    assert words in refusal(site.run("migrate", check=False))
+    assert words in refusal(site.call("migrate", check=False))
     assert (site.home / name).read_text() == content

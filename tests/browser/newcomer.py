@@ -47,4 +47,4 @@ class Newcomer:
         expect(self.page.locator("#result")).to_contain_text(order["order_number"])
 
     def at_the_erp(self, what):
-        return json.loads(self.server.run("erp", what, "--json").stdout)
+        return json.loads(self.server.call("erp", what, "--json").stdout)

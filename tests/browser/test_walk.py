@@ -21,12 +21,12 @@ def test_a_lost_reply_shows_as_unknown_and_then_as_applied(install, page):
     # The test runs the worker, so that "unknown" lasts until the page has shown it.
     server = install().start("--no-worker")
     newcomer = Newcomer(server, page)
-    server.run("erp", "fault", "after-commit-before-ack")
+    server.call("erp", "fault", "after-commit-before-ack")
     newcomer.propose_and_approve()
     newcomer.sees("approved")
-    server.run("worker", "--once")
+    server.call("worker", "--once")
     newcomer.sees("unknown")
-    wait_until(lambda: server.run("worker", "--once") and newcomer.paste_the_curl_line()["final"])
+    wait_until(lambda: server.call("worker", "--once") and newcomer.paste_the_curl_line()["final"])
     newcomer.sees_the_one_order()
 
 

@@ -46,7 +46,7 @@ def test_an_operator_settles_a_scripts_operation_and_the_script_sees_it(tmp_path
     code = (DOCS / "examples/plain_script.py").read_text().replace("=find_payment", "=None")
     assert python("-c", code, cwd=tmp_path).startswith("quarantined")
     commands = Installation(PRODUCTION, tmp_path, DATABASE_URL="sqlite:///ledger.sqlite3")
-    assert "quarantined" in commands.run("ledger", "list").stdout
+    assert "quarantined" in commands.call("ledger", "list").stdout
     statement = ["--actor=operator", "--reason=It is paid.", "--evidence-reference=statement.txt"]
     commands.run("ledger", "confirm", "invoice:INV-1042:capture", *statement)
     assert python("-c", code, cwd=tmp_path) == "confirmed, replayed: True, payments: 1\n"

@@ -21,7 +21,7 @@ def test_the_first_releases_database_opens_whole_carries_on_and_verifies(install
     site = install(PRODUCTION, migrated=False, DATABASE_URL="", **SETTINGS)
     site.home.mkdir(mode=0o700)
     unpack("ledger.sqlite3", site.home)
-    site.run("migrate")
+    site.call("migrate")
 
     program = [sys.executable, "-m", "tests.release.first"]
     told = json.loads(subprocess.check_output(program, cwd=FOLDER.parents[2], env=site.environment))
@@ -29,7 +29,7 @@ def test_the_first_releases_database_opens_whole_carries_on_and_verifies(install
     assert told["found"] == json.loads((FOLDER / "plans.json").read_text())
     assert told["replayed"]
     assert told["sent"] == {key_of("bot/in-doubt"): 400, key_of("bot/signed"): 2**63 - 1}
-    assert site.run("audit", "verify", "--key", FOLDER / "audit.pub").stdout.startswith("Verified")
+    assert site.call("audit", "verify", "--key", FOLDER / "audit.pub").stdout.startswith("Verified")
 
 
 def test_the_first_releases_bundle_verifies(install):

@@ -39,7 +39,7 @@ def test_an_operator_can_pause_without_secrets_and_starts_no_upstream(install):
     (site.home / "actions.toml").write_text(REFUND + NOTES)
     site.run("actions", "check", **VARIABLES)
     (site.home / "starts").unlink()
-    assert site.run("ledger", "pause", "--actor=operator", "--reason=Drill").stderr == ""
+    assert site.call("ledger", "pause", "--actor=operator", "--reason=Drill").stderr == ""
     assert not (site.home / "starts").exists()
 
 
@@ -47,11 +47,11 @@ def test_a_mistake_stops_serve_and_the_worker_with_one_line_but_not_a_pause(inst
     site = install(PRODUCTION)
     (site.home / "actions.toml").write_text(REFUND.replace("402", "500"))
     for command in (["serve", f"--port={site.port}"], ["worker", "--once"]):
-        result = site.run(*command, check=False, **VARIABLES)
+        result = site.call(*command, check=False, **VARIABLES)
         [line] = result.stderr.splitlines()
         assert result.returncode == 1 and "actions.refund.send.rejected_on: 500" in line
-    assert "rejected_on: 500" in site.run("ledger", "pause", "--actor=operator").stderr
-    assert "Sending is paused" in site.run("ledger", "list").stderr
+    assert "rejected_on: 500" in site.call("ledger", "pause", "--actor=operator").stderr
+    assert "Sending is paused" in site.call("ledger", "list").stderr
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def site(tmp_path):
 
 
 def refusal(site, *arguments, **variables):
-    result = site.run(*arguments, check=False, **variables)
+    result = site.call(*arguments, check=False, **variables)
     assert result.returncode and "Traceback" not in result.stderr
     return result.stderr
 
@@ -64,17 +64,17 @@ def test_a_restored_home_has_what_was_committed_and_is_paused(original, backup, 
     for name in ("secret-key", "installation-id", "audit-key", "actions.toml"):
         assert (site.home / name).read_text() == (original.home / name).read_text()
     assert is_private(site.home)
-    assert "buyer" in site.run("person", "list").stdout
-    assert "Sending is paused" in site.run("ledger", "list").stderr
+    assert "buyer" in site.call("person", "list").stdout
+    assert "Sending is paused" in site.call("ledger", "list").stderr
     assert "never overwrites" in refusal(site, "restore", backup)
 
 
 def test_a_backup_taken_with_a_mistake_in_its_actions_is_restored(original, site, tmp_path):
     shutil.copytree(original.home, home := tmp_path / "old-home")
     (home / "actions.toml").write_text("[actions")
-    site.run("backup", "copy", COUNTERFOIL_HOME=str(home))
+    site.call("backup", "copy", COUNTERFOIL_HOME=str(home))
 
-    restored = site.run("restore", "copy")
+    restored = site.call("restore", "copy")
     assert "All sending is paused" in restored.stdout
     assert "not valid TOML" in restored.stderr
     assert "not valid TOML" in refusal(site, "worker", "--once")

@@ -61,7 +61,7 @@ def test_production_says_what_to_do_first_and_keeps_its_data_across_a_restart(in
     key = (site.home / "secret-key").read_text()
 
     code = "User.objects.create(username='approver'); print(settings.COUNTERFOIL_URL)"
-    beside = site.run("shell", "-v0", "-c", f"from django.conf import settings; {code}")
+    beside = site.call("shell", "-v0", "-c", f"from django.conf import settings; {code}")
     site.process.terminate()
 
     assert beside.stdout == f"{site.url}\n"
@@ -80,7 +80,7 @@ def test_a_port_in_use_is_one_line(install, offset, purpose):
     site = install(DEMO)
 
     with socket.create_server(("127.0.0.1", site.port + offset)):
-        result = site.run("serve", "--port", site.port, check=False)
+        result = site.call("serve", "--port", site.port, check=False)
 
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.splitlines() == [

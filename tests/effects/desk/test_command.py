@@ -175,11 +175,11 @@ def test_a_scripts_ledger_is_reached_and_gains_no_tables(install, tmp_path, monk
     monkeypatch.delenv("DJANGO_SETTINGS_MODULE", raising=False)
     path = tmp_path / "ledger.sqlite3"
     site = install(PRODUCTION, migrated=False, DATABASE_URL=f"sqlite:///{path}")
-    assert "no ledger here" in site.run("ledger", "list", check=False).stderr
+    assert "no ledger here" in site.call("ledger", "list", check=False).stderr
     assert script("lose") == "quarantined"
 
-    assert "quarantined" in site.run("ledger", "list").stdout
-    said = site.run("ledger", "authorize-retry", "one", *STATEMENT).stdout
+    assert "quarantined" in site.call("ledger", "list").stdout
+    said = site.call("ledger", "authorize-retry", "one", *STATEMENT).stdout
     assert "No probe could be made: version 1 of pay is not registered in this process." in said
     assert script("succeed") == "confirmed"
     with closing(sqlite3.connect(path)) as database:
