@@ -3,6 +3,7 @@
 import os
 import random
 import secrets
+import shutil
 import signal
 import socket
 import subprocess
@@ -39,6 +40,12 @@ class Installation:
             for name, value in os.environ.items()
             if not name.startswith(("COUNTERFOIL_", "DJANGO_", "DATABASE_URL"))
         } | {"COUNTERFOIL_HOME": str(self.home), **variables}
+
+    def copy_databases(self, home):
+        """Make the home folder, with the SQLite files of another and none of its secrets."""
+        self.home.mkdir(mode=0o700)
+        for file in home.glob("*.sqlite3"):
+            shutil.copy(file, self.home)
 
     def run(self, *arguments, **options):
         """Run a command to its end, beside the server if there is one."""

@@ -21,7 +21,7 @@ def test_the_first_releases_database_opens_whole_carries_on_and_verifies(install
     site = install(PRODUCTION, migrated=False, DATABASE_URL="", **SETTINGS)
     site.home.mkdir(mode=0o700)
     unpack("ledger.sqlite3", site.home)
-    site.call("migrate")
+    site.run("migrate")
 
     program = [sys.executable, "-m", "tests.release.first"]
     told = json.loads(subprocess.check_output(program, cwd=FOLDER.parents[2], env=site.environment))

@@ -1,8 +1,9 @@
 """One seed's history: a storm of faults, then a calm in which the workers must finish."""
 
+import os
 import sqlite3
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from random import Random
 from unittest.mock import patch
@@ -28,7 +29,12 @@ CALM_SECONDS = 2 * max(mix.STALL_SECONDS) + max(mix.EXPIRY_SECONDS) + 2 * max(mi
 @cache
 def prepare():
     """Build the database once. Every history starts from a copy of it."""
-    call_command("migrate", verbosity=0)
+    if migrated := os.environ.get("COUNTERFOIL_TEST_MIGRATED_LEDGER"):
+        connection.ensure_connection()
+        with closing(sqlite3.connect(migrated)) as ledger:
+            ledger.backup(connection.connection)
+    else:
+        call_command("migrate", verbosity=0)
     with connection.cursor() as cursor:
         cursor.execute("CREATE TABLE local_effect (id INTEGER PRIMARY KEY, body TEXT)")
     cast = people.add_cast()

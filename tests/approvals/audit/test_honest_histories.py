@@ -23,6 +23,7 @@ for seed in range(int(sys.argv[1])):
 """
 
 
+@pytest.mark.usefixtures("migrated_simulator")
 @pytest.mark.parametrize("seeds", [5, pytest.param(100, marks=pytest.mark.slow)])
 def test_the_simulators_crashes_races_and_revocations_all_verify(seeds):
     run = python("-c", SIMULATE, seeds, DJANGO_SETTINGS_MODULE="tests.simulator.settings")

@@ -13,8 +13,9 @@ from tests.servers import DEADLINE_SECONDS, DEMO, PRODUCTION, Installation, wait
 
 
 @pytest.fixture(scope="module")
-def original(tmp_path_factory):
+def original(tmp_path_factory, migrated_home):
     site = Installation(PRODUCTION, tmp_path_factory.mktemp("original"))
+    site.copy_databases(migrated_home(PRODUCTION))
     site.run("person", "add", "buyer")
     (site.home / "actions.toml").write_text("# None yet.\n")
     (site.home / "audit-key").write_text("ab" * 32)
