@@ -36,7 +36,7 @@ def validated(shape: type[pydantic.BaseModel], arguments: Mapping[str, Any]) -> 
 
 
 def _refuse_lookalike_numbers(given: object, checked: object, path: str) -> None:
-    """Even in strict mode, pydantic takes `true` and `1.0` for `Literal[1]`."""
+    """Refuse `true` and `1.0` for `Literal[1]`, which even strict pydantic accepts."""
     if isinstance(given, dict) and isinstance(checked, dict):
         for key in given.keys() & checked.keys():
             _refuse_lookalike_numbers(given[key], checked[key], f"{path}.{visible(key)}")

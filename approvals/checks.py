@@ -37,7 +37,7 @@ def pages(**kwargs: Any) -> list[CheckMessage]:
 
 def connectors(**kwargs: Any) -> list[CheckMessage]:
     """Warn, but never fail: `migrate` runs the checks too, and needs no provider's secret."""
-    found = {"approvals.W001": catalogue.loaded.lacks, "approvals.W002": catalogue.loaded.gaps}
+    found = {"approvals.W001": catalogue.loaded.errors, "approvals.W002": catalogue.loaded.warnings}
     return [
         Warning(problem, obj=catalogue.FILE, id=code)
         for code, problems in found.items()

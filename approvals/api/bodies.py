@@ -15,7 +15,7 @@ Body = TypeVar("Body", bound=pydantic.BaseModel)
 
 
 def parse(request: HttpRequest, shape: type[Body]) -> Body:
-    """The body as JSON, whatever content type it claims."""
+    """Parse the body as JSON, whatever content type it claims."""
     value = canonical.parse(_read(request))
     if not isinstance(value, dict):
         raise InvalidInput("The body must be a JSON object.")

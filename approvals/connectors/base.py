@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from approvals.actions import Action, Reading
-from approvals.connectors.definitions import Meaning
+from approvals.connectors.definitions import CommonKeys
 from approvals.connectors.schemas import Schema
 from approvals.connectors.variables import Variables
 from approvals.plans import PlanDocument
@@ -12,8 +12,8 @@ from effects import canonical
 from effects.errors import InvalidInput
 
 VERSION_CHARACTERS = 16
-# The connectors keep their own deadlines, and can then say whether anything was sent. The
-# ledger's deadline, which cannot, comes this much later.
+# A connector that times out can say whether anything was sent, and the ledger cannot. So the
+# ledger's deadline comes this much later than the connector's.
 GRACE_SECONDS = 5
 MAX_SUMMARY_VALUE_CHARACTERS = 80
 
@@ -24,12 +24,12 @@ class DefinedAction(Action):
     source: str
 
     def __init__(
-        self, name: str, meaning: Meaning, schema: Schema, variables: Variables, where: str
+        self, name: str, keys: CommonKeys, schema: Schema, variables: Variables, where: str
     ) -> None:
-        self.name, self.title, self.description = name, meaning.title, meaning.description
+        self.name, self.title, self.description = name, keys.title, keys.description
         self.arguments, self.variables = schema, variables
-        self.money = (meaning.money.amount, meaning.money.currency) if meaning.money else None
-        self.payee, self.business_key = meaning.payee, tuple(meaning.business_key)
+        self.money = (keys.money.amount, keys.money.currency) if keys.money else None
+        self.payee, self.business_key = keys.payee, tuple(keys.business_key)
         named = {
             "money": self.money or (),
             "payee": [] if self.payee is None else [self.payee],
@@ -45,10 +45,10 @@ class DefinedAction(Action):
         if always and not self.arguments.always_has(name):
             raise InvalidInput(f"{name} must be required by the schema, or have a default", where)
 
-    def pin(self, definition: object) -> None:
-        """Set the version, once every variable has been read."""
-        pinned = canonical.encode([definition, self.variables.addresses])
-        self.version = canonical.digest(pinned)[:VERSION_CHARACTERS]
+    def set_version(self, definition: object) -> None:
+        """Set the version to a digest. Call it once every variable has been read."""
+        encoded = canonical.encode([definition, self.variables.addresses])
+        self.version = canonical.digest(encoded)[:VERSION_CHARACTERS]
 
     def schema(self) -> dict[str, Any]:
         return self.arguments.published()
@@ -62,11 +62,11 @@ class DefinedAction(Action):
         return Reading()
 
     def describe(self, plan: PlanDocument) -> str:
-        """Without a payee, the first argument that tells this plan from its neighbours."""
+        """Summarise the plan. With no payee to name, add its first short text argument."""
         summary = super().describe(plan)
         for name in (*self.business_key, *self.arguments.document.get("required", ())):
             value = plan.arguments.get(name)
-            telling = isinstance(value, str) and name not in (self.money or ())
-            if telling and not self.payee and len(str(value)) <= MAX_SUMMARY_VALUE_CHARACTERS:
+            usable = isinstance(value, str) and name not in (self.money or ())
+            if usable and not self.payee and len(str(value)) <= MAX_SUMMARY_VALUE_CHARACTERS:
                 return f"{summary}: {name} {value}"
         return summary

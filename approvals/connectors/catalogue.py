@@ -1,4 +1,4 @@
-"""Registering what actions.toml defines. Loading starts nothing, and needs no secret."""
+"""Registers what actions.toml defines. Loading starts nothing, and needs no secret."""
 
 import logging
 import sys
@@ -29,10 +29,10 @@ class DefinitionError(UsageError):
 class Catalogue:
     defined: list["DefinedAction"] = field(default_factory=list)
     upstreams: list["Upstream"] = field(default_factory=list)
-    #: What keeps this process from sending: a variable that is not set, or a missing extra.
-    lacks: list[str] = field(default_factory=list)
-    #: What keeps an action from being offered. For a tool, the cause may lie with its server.
-    gaps: list[str] = field(default_factory=list)
+    #: Why this process cannot send: a variable is not set, or an extra is not installed.
+    errors: list[str] = field(default_factory=list)
+    #: Why an action is not offered. For an MCP tool, the cause may lie with its server.
+    warnings: list[str] = field(default_factory=list)
 
 
 loaded = Catalogue()
@@ -66,29 +66,29 @@ def unload() -> None:
 def refresh() -> list[str]:
     """Ask each upstream for its tools and load again. Returns what went wrong on the way.
 
-    One that cannot be asked keeps its last snapshot.
+    An upstream that cannot be reached keeps its last snapshot.
     """
-    troubles = []
+    problems = []
     for upstream in loaded.upstreams:
         try:
             if not upstream.variables.faults:
                 upstream.refresh()
         except NotSent as error:
-            troubles.append(_sentence(f"{upstream.where}: {error}"))
+            problems.append(_sentence(f"{upstream.where}: {error}"))
         except OSError as error:
-            troubles.append(_sentence(f"Cannot write {upstream.snapshot}: {error.strerror}"))
+            problems.append(_sentence(f"Cannot write {upstream.snapshot}: {error.strerror}"))
     load()
-    return troubles
+    return problems
 
 
 def prepare() -> list[str]:
-    """Get ready to serve. Returns the troubles that need not stop the start.
+    """Get ready to serve. Returns the problems that need not stop the start.
 
     One upstream that is down must not keep every other action from running.
     """
-    if loaded.lacks:
-        raise DefinitionError(f"{FILE}: {loaded.lacks[0]}")
-    return refresh() + loaded.gaps
+    if loaded.errors:
+        raise DefinitionError(f"{FILE}: {loaded.errors[0]}")
+    return refresh() + loaded.warnings
 
 
 def require_probes() -> None:
@@ -103,7 +103,7 @@ def _read(path: Path) -> None:
         _register(path.read_bytes(), path.parent)
     except (FileNotFoundError, NotADirectoryError):
         if Path(FILE).is_file():
-            loaded.gaps.append(_sentence(f"./{FILE} is not read. Move it to {path}"))
+            loaded.warnings.append(_sentence(f"./{FILE} is not read. Move it to {path}"))
     except OSError as error:
         raise DefinitionError(f"Cannot read {path}: {error.strerror}.") from None
     except InvalidInput as error:
@@ -119,34 +119,34 @@ def _register(source: bytes, folder: Path) -> None:
     for name, definition in document.actions.items():
         action = http.build(name, definition)
         _add(action, f"actions.{name}")
-        loaded.lacks += map(_sentence, dict.fromkeys(action.variables.faults))
+        loaded.errors += map(_sentence, dict.fromkeys(action.variables.faults))
     for name, server in document.upstreams.items():
         _check_name(name, f"upstreams.{name}")
         loaded.upstreams.append(upstream := Upstream(name, server, folder))
-        loaded.lacks += map(_sentence, dict.fromkeys(upstream.variables.faults))
-        loaded.gaps += map(_sentence, _add_tools(upstream))
+        loaded.errors += map(_sentence, dict.fromkeys(upstream.variables.faults))
+        loaded.warnings += map(_sentence, _add_tools(upstream))
 
 
 def _add_tools(upstream: "Upstream") -> list[str]:
-    """Nothing that a server lists can stop the start: its tool is left out, with the reason."""
+    """Register an upstream's tools. Skip a faulty one, and return the reasons for skipping."""
     from approvals.connectors.upstreams import Tool
 
-    if (tools := upstream.known_tools()) is None:
+    if (tools := upstream.read_snapshot()) is None:
         return [f"{upstream.where}: its tools are not known yet. `actions check` asks for them"]
-    gaps = []
+    warnings = []
     for key in ("reads", "tools"):
         for name in getattr(upstream.definition, key):
             if name not in tools:
-                gaps.append(f"{upstream.where}.{key}: the server lists no tool named {name}")
+                warnings.append(f"{upstream.where}.{key}: the server lists no tool named {name}")
     for name, listed in tools.items():
         try:
             _add(Tool(upstream, name, listed), f"{upstream.where}.tools.{name}")
         except InvalidInput as error:
-            gaps.append(f"{error}, so the tool is left out")
+            warnings.append(f"{error}, so the tool is left out")
         except Exception as error:
             cause = redaction.describe(error)
-            gaps.append(f"{upstream.where}.tools.{name}: {cause}, so the tool is left out")
-    return gaps
+            warnings.append(f"{upstream.where}.tools.{name}: {cause}, so the tool is left out")
+    return warnings
 
 
 def _add(action: "DefinedAction", where: str) -> None:

@@ -26,8 +26,8 @@ class Money(Table):
     currency: str
 
 
-class Meaning(Table):
-    """What an action means to people and to policy, however it is sent."""
+class CommonKeys(Table):
+    """The keys that HTTP actions and MCP tools share. Pages and the policy read them."""
 
     title: str = ""
     description: str = ""
@@ -46,7 +46,7 @@ class Send(Table):
 
     @pydantic.field_validator("method", mode="before")
     @classmethod
-    def _in_capitals(cls, method: object) -> object:
+    def _upper_case(cls, method: object) -> object:
         return method.upper() if isinstance(method, str) else method
 
     @pydantic.field_validator("rejected_on")
@@ -72,7 +72,7 @@ class Probe(Table):
     items: str | None = None
 
 
-class HttpDefinition(Meaning):
+class HttpDefinition(CommonKeys):
     arguments: dict[str, Any] = pydantic.Field(alias="schema")
     send: Send
     idempotency: Idempotency | None = None
@@ -81,8 +81,8 @@ class HttpDefinition(Meaning):
     settle_within_seconds: Seconds = EffectContract.settle_within_seconds
 
 
-class ToolDefinition(Meaning):
-    #: How the errors begin after which nothing has happened.
+class ToolDefinition(CommonKeys):
+    #: An error that begins with one of these means that nothing happened.
     rejected_on: list[str] = []
 
 
@@ -102,7 +102,7 @@ class Definitions(Table):
 
 
 def parse(source: bytes) -> Definitions:
-    """Errors name the key and never repeat its value, which could be a pasted secret."""
+    """Read actions.toml. An error names the key, never its value, which could be a secret."""
     text = tomlfiles.normalise(source, "The file", MAX_BYTES)
     try:
         document = tomllib.loads(text)

@@ -33,7 +33,7 @@ def build(name: str, definition: HttpDefinition) -> "HttpAction":
         if definition.probe
         else HttpAction(name, definition)
     )
-    action.pin(definition.content())
+    action.set_version(definition.content())
     return action
 
 
@@ -43,7 +43,7 @@ class HttpAction(DefinedAction):
     def __init__(self, name: str, definition: HttpDefinition) -> None:
         where, send = f"actions.{name}", definition.send
         schema = Schema(definition.arguments, f"{where}.schema")
-        schema.refuse_slips()
+        schema.check_for_mistakes()
         super().__init__(name, definition, schema, Variables(), where)
         self.definition = definition
         self.timeout_seconds = definition.timeout_seconds + GRACE_SECONDS
@@ -86,10 +86,10 @@ class HttpAction(DefinedAction):
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         checked = super().validate(arguments)
         # What could not be sent is refused now, before anybody is asked to approve it.
-        self.rehearse(checked)
+        self.check_sendable(checked)
         return checked
 
-    def rehearse(self, arguments: Values) -> None:
+    def check_sendable(self, arguments: Values) -> None:
         self.request(arguments, KEY)
 
     def request(self, arguments: Values, key: str) -> tuple[str, dict[str, str], bytes]:
@@ -140,11 +140,13 @@ class ProbedHttpAction(HttpAction):
                 f"{where}.match",
             )
 
-    def rehearse(self, arguments: Values) -> None:
-        super().rehearse(arguments)
-        self.question(arguments, KEY)
+    def check_sendable(self, arguments: Values) -> None:
+        super().check_sendable(arguments)
+        self.probe_request(arguments, KEY)
 
-    def question(self, arguments: Values, key: str) -> tuple[str, dict[str, str], dict[str, Any]]:
+    def probe_request(
+        self, arguments: Values, key: str
+    ) -> tuple[str, dict[str, str], dict[str, Any]]:
         given = {**arguments, KEY: key}
         # The send's credentials go to the send's host, and to no other.
         headers = self.headers.fill(given) if self.probe_url.base == self.url.base else {}
@@ -156,7 +158,7 @@ class ProbedHttpAction(HttpAction):
         from approvals.outbound import http
 
         self.variables.require()
-        url, headers, match = self.question(plan.arguments, idempotency_key)
+        url, headers, match = self.probe_request(plan.arguments, idempotency_key)
         reply = await http.request("GET", url, headers, None, self.definition.timeout_seconds)
         if reply.status == 404:
             return OutcomeProbeResult(ProbeStatus.UNKNOWN, evidence={"status": 404})
@@ -187,7 +189,7 @@ class _Refusal(EffectRejected):
 
 
 def _fields(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, str]]:
-    """Form fields, nested as Stripe, Rails and PHP read them: `lines[0][price]`."""
+    """Yield form fields, nested as Stripe, Rails and PHP read them: `lines[0][price]`."""
     field = ".".join(["arguments", *path])
     if value is None:
         raise InvalidInput("cannot be null, which a form has no way to say", field)

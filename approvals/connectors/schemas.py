@@ -60,8 +60,8 @@ class Schema:
             return self.document
         return {**self.document, "additionalProperties": False}
 
-    def refuse_slips(self) -> None:
-        """JSON Schema ignores a misspelt keyword, and with it the limit that its author meant."""
+    def check_for_mistakes(self) -> None:
+        """Refuse what JSON Schema would ignore, such as a misspelt keyword or a bad default."""
         for part in self._every_part(self.document):
             for keyword in sorted(part.keys() - self.dialect.VALIDATORS.keys() - _PASSIVE_KEYWORDS):
                 if not keyword.startswith("x-"):
@@ -74,7 +74,7 @@ class Schema:
                 raise InvalidInput(f"{name} is not among the properties", f"{self.where}.required")
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """The arguments with their defaults, or `InvalidInput` naming the field."""
+        """Return the arguments with their defaults, or raise `InvalidInput` naming the field."""
         checked: dict[str, Any] = json.loads(canonical.encode(arguments, "arguments"))
         try:
             self._complete(checked, [self.validator.schema], ())
@@ -111,7 +111,7 @@ class Schema:
             self._complete(item, declared or others, (*path, name))
 
     def _applicable(self, schema: Any, value: Any) -> Iterator[Part]:
-        """The schema, and those of its references and branches that speak of this value."""
+        """Return the schema, and those of its references and branches that apply to the value."""
         if not isinstance(schema, dict):
             return
         yield schema
@@ -177,6 +177,6 @@ def _const(validator: Any, allowed: Any, value: Any, part: Part) -> Iterator[Val
 
 
 def _pattern(validator: Any, pattern: str, value: Any, part: Part) -> Iterator[ValidationError]:
-    """In Python, though not in JSON Schema, `$` lets a last newline through."""
+    """Check a pattern. Python's `$` accepts a final newline, and JSON Schema's must not."""
     if isinstance(value, str) and not re.search(re.sub(r"(?<!\\)\$$", r"\\Z", pattern), value):
         yield ValidationError("It does not match.")

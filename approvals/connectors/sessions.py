@@ -60,8 +60,8 @@ class Session:
             self._stack.close()
 
 
-class Link:
-    """Hands out a session that has just answered, and replaces one that no longer does."""
+class SessionPool:
+    """Lends out one shared session, and replaces it when it stops answering."""
 
     def __init__(self, transport: Callable[[], Any], seconds: float) -> None:
         self.transport, self.seconds = transport, seconds
@@ -71,19 +71,19 @@ class Link:
         atexit.register(self.close)
 
     @contextmanager
-    def ready(self) -> Iterator[tuple[Session, Tools]]:
-        """A session and its tools as they are now. Failing to get that far is `NotSent`."""
+    def borrow(self) -> Iterator[tuple[Session, Tools]]:
+        """Yield a working session and the server's current tools, or raise `NotSent`."""
         deadline = time.monotonic() + self.seconds
         with ExitStack() as stack:
             try:
-                session, fresh = stack.enter_context(self._borrowed(deadline))
+                session, fresh = stack.enter_context(self._acquire(deadline))
                 try:
                     tools = self._tools(session, deadline)
                 except Exception as error:
                     if fresh or isinstance(error, TimeoutError):
                         raise
-                    # It has died since its last use, which says nothing of its successor.
-                    session, _ = stack.enter_context(self._borrowed(deadline))
+                    # The old session died since its last use. A new one may well work.
+                    session, _ = stack.enter_context(self._acquire(deadline))
                     tools = self._tools(session, deadline)
             except Exception as error:
                 raise NotSent(f"The upstream cannot be reached: {self._cause(error)}") from None
@@ -97,7 +97,7 @@ class Link:
             session.close()
 
     @contextmanager
-    def _borrowed(self, deadline: float) -> Iterator[tuple[Session, bool]]:
+    def _acquire(self, deadline: float) -> Iterator[tuple[Session, bool]]:
         if not self._connecting.acquire(timeout=max(deadline - time.monotonic(), 0)):
             raise TimeoutError
         try:
@@ -114,7 +114,7 @@ class Link:
         try:
             yield session, fresh
         finally:
-            # The last user closes a retired session, so no call in flight is cut short.
+            # The last user closes a replaced session, so no call in flight is cut short.
             with self._lock:
                 session.users -= 1
                 abandoned = session is not self._session and not session.users
@@ -141,7 +141,7 @@ class Link:
 @asynccontextmanager
 async def _connected(transport: Any, seconds: float) -> AsyncIterator[Client]:
     with anyio.fail_after(seconds) as scope:
-        # A result that strays from the tool's output schema is still the result of an effect.
+        # A result that breaks the tool's output schema still shows that the effect happened.
         async with Client(transport, cache=None, validate_tool_results=False) as client:
             scope.deadline = math.inf
             yield client

@@ -1,6 +1,6 @@
 """Text with `{argument}` and `${VARIABLE}` in it, and the URLs and headers made of such text.
 
-A template is taken apart once, when the file is read. What fills it is never read as a template.
+A template is parsed once, when the file is read. The values that fill it are never parsed.
 """
 
 import json
@@ -65,7 +65,7 @@ class Template:
 
     @property
     def whole_argument(self) -> str | None:
-        """The argument's name, if the template is nothing else. Its value then keeps its type."""
+        """Return the name in a template that is only `{name}`. That value keeps its type."""
         return self.arguments[0] if self.arguments and len(self.pieces) == 1 else None
 
 
@@ -89,7 +89,7 @@ class Structure:
         return value
 
     def fill(self, values: Values) -> Any:
-        """A member that stands for an optional argument is left out with it."""
+        """Fill every template. Leave out a member whose optional argument was not given."""
 
         def present(item: Any) -> bool:
             return getattr(item, "whole_argument", None) in (None, *values)
@@ -107,7 +107,7 @@ class Structure:
 
 
 class Url:
-    """No argument reaches the host, and each stays within one path segment or query value."""
+    """A URL template. An argument stays in one path segment or query value, never the host."""
 
     def __init__(self, text: str, where: str, variables: Variables) -> None:
         if not (text.isprintable() and (parts := _URL.fullmatch(text))):

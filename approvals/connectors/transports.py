@@ -1,4 +1,4 @@
-"""The two ways to an MCP server. Imported only when one is needed, as `mcp` is an extra."""
+"""The stdio and HTTP transports to an MCP server. Imported late, as `mcp` is an extra."""
 
 import asyncio
 import json
@@ -35,8 +35,8 @@ WATCHDOG = ("/bin/sh", "-c", f"read line; sleep {EXIT_SECONDS}; kill -s KILL 0")
 async def command(
     name: str, arguments: Sequence[str], environment: Mapping[str, str], folder: Path
 ) -> AsyncIterator[Any]:
-    """A child process. The SDK's own transport adds to the environment, reads lines of any
-    length, copies the server's log unmasked, and leaves the server running if we are killed.
+    """Run the server as a child. The SDK's transport adds to the environment, reads lines of
+    any length, copies the server's log unmasked, and leaves it running if we are killed.
     """
     async with AsyncExitStack() as stack:
         watchdog = await asyncio.create_subprocess_exec(
@@ -108,7 +108,7 @@ async def _end(processes: list[Any]) -> None:
             for server in servers:
                 server.stdin.close()
                 await server.wait()
-        if watchdog.returncode is None:  # While it lives, the group's number is still ours.
+        if watchdog.returncode is None:  # While the leader lives, no other group can have this id.
             with suppress(ProcessLookupError):
                 os.killpg(watchdog.pid, signal.SIGKILL)
         watchdog.stdin.close()
@@ -124,7 +124,7 @@ async def http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
             headers={**headers, "accept-encoding": "identity"},
             timeout=httpx2.Timeout(None, connect=30),  # Each call has a deadline of its own.
             limits=httpx2.Limits(max_keepalive_connections=0),
-            event_hooks={"response": [_restrain]},
+            event_hooks={"response": [_limit_response]},
         ) as client,
         streamable_http_client(
             url,
@@ -137,8 +137,8 @@ async def http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
         yield streams
 
 
-async def _restrain(response: httpx2.Response) -> None:
-    """The SDK would send a redirected call again, and read a reply of any size."""
+async def _limit_response(response: httpx2.Response) -> None:
+    """Refuse a redirect and bound the reply. The SDK would resend, and read any size."""
     if response.has_redirect_location:
         raise httpx2.RemoteProtocolError("The server redirects, and redirects are not followed.")
     if response.headers.get("content-encoding", "identity").lower() != "identity":

@@ -25,14 +25,14 @@ from effects import redaction
 from effects.errors import EffectRejected, InvalidInput
 
 if TYPE_CHECKING:
-    from approvals.connectors.sessions import Link
+    from approvals.connectors.sessions import SessionPool
 
 # Without these, a launcher such as npx finds neither its interpreter nor its cache.
 INHERITED_VARIABLES = ("HOME", "PATH")
 
 
 class ToolError(Exception):
-    """The tool reported an error, which does not say how far it had got."""
+    """The tool reported an error. It may still have had an effect."""
 
 
 class Upstream:
@@ -41,7 +41,7 @@ class Upstream:
         self.where = where = f"upstreams.{name}"
         self.snapshot = folder / f"upstream-{name}.json"
         self.variables = variables = Variables()
-        self._link: Link | None = None
+        self._sessions: SessionPool | None = None
         self._lock = threading.Lock()
         self._check_keys()
 
@@ -80,13 +80,15 @@ class Upstream:
                 raise InvalidInput(message, f"{where}.tools.{name}")
 
     @property
-    def link(self) -> "Link":
+    def sessions(self) -> "SessionPool":
         self.variables.require()
-        from approvals.connectors.sessions import Link
+        from approvals.connectors.sessions import SessionPool
 
         with self._lock:
-            self._link = self._link or Link(self._transport, self.definition.timeout_seconds)
-            return self._link
+            self._sessions = self._sessions or SessionPool(
+                self._transport, self.definition.timeout_seconds
+            )
+            return self._sessions
 
     def _transport(self) -> Any:
         from approvals.connectors import transports
@@ -99,23 +101,23 @@ class Upstream:
         return transports.command(self.name, words, environment, self.folder)
 
     def close(self) -> None:
-        if self._link:
-            self._link.close()
+        if self._sessions:
+            self._sessions.close()
 
     def refresh(self) -> None:
-        """Ask the server for its tools and keep the answer. `NotSent` if it cannot be asked."""
+        """Save the server's tool list as the snapshot, or raise `NotSent`."""
         try:
-            with self.link.ready() as (_, tools):
-                listed = {name: _essence(tool) for name, tool in tools.items()}
+            with self.sessions.borrow() as (_, tools):
+                listed = {name: _kept_fields(tool) for name, tool in tools.items()}
         finally:
             self.close()
         home.write(self.snapshot, json.dumps(listed, indent=2, sort_keys=True))
 
-    def known_tools(self) -> dict[str, dict[str, Any]] | None:
-        """The snapshot, or None if there is none that can be read."""
+    def read_snapshot(self) -> dict[str, dict[str, Any]] | None:
+        """Return the saved tool list, or None if it is missing or unreadable."""
         try:
             listed = json.loads(self.snapshot.read_bytes())
-            return {name: _essence(tool) for name, tool in listed.items()}
+            return {name: _kept_fields(tool) for name, tool in listed.items()}
         except (OSError, ValueError, AttributeError, KeyError, TypeError):
             return None
 
@@ -137,7 +139,7 @@ class Tool(DefinedAction):
         # One period to connect, and one for the call.
         self.timeout_seconds = 2 * upstream.definition.timeout_seconds + GRACE_SECONDS
         server = upstream.definition.content("reads", "tools")
-        self.pin([server, tool, self.definition.content(), schema.document])
+        self.set_version([server, tool, self.definition.content(), schema.document])
 
     def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
         result = self.query(plan.arguments)
@@ -149,8 +151,8 @@ class Tool(DefinedAction):
         raise ToolError(text)
 
     def query(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        with self.upstream.link.ready() as (session, tools):
-            live = _essence(tools[self.tool])["inputSchema"] if self.tool in tools else None
+        with self.upstream.sessions.borrow() as (session, tools):
+            live = _kept_fields(tools[self.tool])["inputSchema"] if self.tool in tools else None
             if not json_values.same(live, self.arguments.document):
                 raise EffectRejected(
                     f"Upstream {self.upstream.name} has changed or dropped {self.tool}, so nothing "
@@ -163,7 +165,7 @@ class Tool(DefinedAction):
         return {"isError": False} | {key: result[key] for key in kept if key in result}
 
 
-def _essence(tool: Mapping[str, Any]) -> dict[str, Any]:
-    """What is kept of a listed tool. Its hints are the server's own word, and are dropped."""
+def _kept_fields(tool: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep a tool's description and schema. Drop its hints, which nobody has checked."""
     description = redaction.masked(str(tool.get("description", "")))
     return {"description": description, "inputSchema": dict(tool["inputSchema"])}

@@ -13,7 +13,7 @@ from effects.errors import NotSent
 
 # A part of a path as long as this is more likely a webhook's token than a word.
 TOKEN_CHARACTERS = 16
-# These write URLs, headers or a server's own words.
+# These loggers write URLs, headers or a server's replies, so their records are masked.
 CLIENT_LOGGERS = (
     *("httpx", "httpcore.http11", "httpx2", "httpcore2.http11"),
     *("client", "mcp.client.streamable_http", "mcp.shared.jsonrpc_dispatcher"),
@@ -35,14 +35,14 @@ class Place(Enum):
 
 
 class Variables:
-    """Read once, so that a request goes where its version says.
+    """The variables of one definition, read once so that a request goes where its version says.
 
     A variable that is missing is noted and not raised: most commands never send anything.
     """
 
     def __init__(self) -> None:
         self.values: dict[str, str] = {}
-        #: What belongs in the version. No credential is among it.
+        #: The values that go into the action's version. None of them is a credential.
         self.addresses: dict[str, str] = {}
         self.faults: list[str] = []
 

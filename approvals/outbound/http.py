@@ -33,11 +33,11 @@ class Reply:
     status: int
     retry_after: float | None
     body: bytes = b""
-    #: Why the body is missing. The status still counts.
+    #: Why the body could not be read. The status is still valid.
     unread: str | None = None
 
     def value(self) -> Any:
-        """The body's JSON, or else a description of the reply."""
+        """Return the body's JSON, or else a description of the reply."""
         if self.unread:
             return {"status": self.status, "unread": self.unread}
         try:
@@ -56,7 +56,7 @@ class Reply:
 async def request(
     method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
 ) -> Reply:
-    """Never repeated, and never redirected. Async, because only so can one deadline cover it all.
+    """Send one request, with no retry or redirect. It is async so that one deadline covers it.
 
     A kept-alive connection would be quicker, but one that the provider had closed meanwhile would
     turn a request that never arrived into an unknown outcome.
@@ -97,7 +97,7 @@ def _tls() -> ssl.SSLContext:
 
 
 async def _body(response: httpx.Response) -> bytes:
-    """httpx would inflate each chunk whole, and a small chunk can hold a great deal."""
+    """Read the body up to the limit. httpx would decompress each chunk whole, to any size."""
     body = bytearray()
     async for chunk in response.aiter_raw():
         body += chunk

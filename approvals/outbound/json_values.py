@@ -14,7 +14,7 @@ _INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
 def parse(body: bytes) -> Any:
-    """A value that the ledger can store, or `ValueError`."""
+    """Parse JSON into a value that the ledger can store, or raise `ValueError`."""
     try:
         value = cleaned(json.loads(body.decode("utf-8-sig", "replace")))
     except RecursionError:
@@ -24,7 +24,7 @@ def parse(body: bytes) -> Any:
 
 
 def cleaned(value: Any) -> Any:
-    """With NULs and lone surrogates replaced, so that they cannot spoil a known outcome."""
+    """Replace NULs and lone surrogates, which would keep a known outcome from being stored."""
     if isinstance(value, str):
         return canonical.storable(value)
     if isinstance(value, list):
@@ -35,7 +35,7 @@ def cleaned(value: Any) -> Any:
 
 
 def same(first: object, second: object) -> bool:
-    """Equal in type too: `1`, `1.0`, `"1"` and `true` all differ."""
+    """Compare values and types: `1`, `1.0`, `"1"` and `true` all differ."""
     if first is ABSENT:
         return False
     return canonical.encode_trusted(first) == canonical.encode_trusted(second)
@@ -46,7 +46,7 @@ def is_pointer(text: str) -> bool:
 
 
 def at(value: Any, pointer: str) -> Any:
-    """What a JSON pointer (RFC 6901) finds, or `ABSENT`."""
+    """Return what a JSON pointer (RFC 6901) points to, or `ABSENT`."""
     for step in pointer.split("/")[1:]:
         if isinstance(value, dict):
             value = value.get(step.replace("~1", "/").replace("~0", "~"), ABSENT)

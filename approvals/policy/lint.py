@@ -1,4 +1,4 @@
-"""Rules and caps that are valid but cannot do what their author meant. Pure."""
+"""Finds rules and caps that are valid but cannot do what their author meant. Pure."""
 
 import itertools
 import json
@@ -22,13 +22,15 @@ MAX_COMBINATIONS = 200
 def warnings(policy: Policy, actions: Mapping[str, Action]) -> list[str]:
     if not policy.rules:
         return ["The policy has no rules, so it denies everything."]
-    known = {name: _Shape(action) for name, action in actions.items()}
+    known = {name: _ActionSchema(action) for name, action in actions.items()}
     found = []
     for index, rule in enumerate(policy.rules):
         problems = list(_impossible(rule, known)) or _shadowed(rule, policy.rules[:index])
         found += [f"{title(index + 1, rule)} {problem}" for problem in problems]
     for number, cap in enumerate(policy.caps, 1):
-        found += [f"{title(number, cap)} {problem}" for problem in _leaks(cap, policy, known)]
+        found += [
+            f"{title(number, cap)} {problem}" for problem in _cap_problems(cap, policy, known)
+        ]
     return found
 
 
@@ -36,8 +38,8 @@ def title(number: int, item: Rule | Cap) -> str:
     return f'{type(item).__name__} {number} ("{item.name}")'
 
 
-class _Shape:
-    """What an action's schema lets through. In doubt, it does."""
+class _ActionSchema:
+    """Says which values an action's schema accepts. In doubt, it says yes."""
 
     def __init__(self, action: Action) -> None:
         self.action, schema = action, action.schema()
@@ -58,18 +60,18 @@ class _Shape:
         return bool(money and any(self.accepts(money[1], c) for c in (currency, currency.lower())))
 
 
-def _covered(item: Rule | Cap, known: Mapping[str, _Shape]) -> list[_Shape]:
+def _covered(item: Rule | Cap, known: Mapping[str, _ActionSchema]) -> list[_ActionSchema]:
     return [known[name] for name in item.actions or known if name in known]
 
 
-def _impossible(rule: Rule, known: Mapping[str, _Shape]) -> Iterator[str]:
+def _impossible(rule: Rule, known: Mapping[str, _ActionSchema]) -> Iterator[str]:
     if rule.up_to_minor == 0:
         yield "can never match: every amount is above 0."
     for name in rule.actions:
         if name not in known:
             yield f"can never match {name}: that action is not registered."
     covered = _covered(rule, known)
-    obstacles = {shape.action.name: _obstacle(rule, shape) for shape in covered}
+    obstacles = {schema.action.name: _obstacle(rule, schema) for schema in covered}
     if covered and all(obstacles.values()):
         yield f"can never match: {'; '.join(filter(None, obstacles.values()))}."
         return
@@ -78,52 +80,52 @@ def _impossible(rule: Rule, known: Mapping[str, _Shape]) -> Iterator[str]:
             yield f"can never match {name}: {obstacle}."
     for name, values in rule.arguments.items():
         for value in values:
-            if covered and not any(shape.accepts(name, value) for shape in covered):
+            if covered and not any(schema.accepts(name, value) for schema in covered):
                 yield f"can never match {name} = {_toml(value)}: the schema refuses that value."
 
 
-def _obstacle(rule: Rule, shape: _Shape) -> str | None:
-    action = shape.action
+def _obstacle(rule: Rule, schema: _ActionSchema) -> str | None:
+    action = schema.action
     if action.read_only:
         return f"{action.name} only reads, and the policy judges writes"
     if rule.currency and action.money is None:
         return f"{action.name} has no amount or currency"
-    if rule.currency and not shape.takes(rule.currency):
+    if rule.currency and not schema.takes(rule.currency):
         return f"{action.name} does not accept {rule.currency}"
     for name, values in rule.arguments.items():
-        if name not in shape.properties:
+        if name not in schema.properties:
             return f"{action.name} has no argument {name}"
-        if not any(shape.accepts(name, value) for value in values):
+        if not any(schema.accepts(name, value) for value in values):
             listed = get_text_list([_toml(value) for value in values])
             return f"{action.name} does not accept {name} = {listed}"
     return None
 
 
 def _shadowed(rule: Rule, earlier: Sequence[Rule]) -> list[str]:
-    if not (shadows := _shadows(rule, earlier)):
+    if not (shadows := _shadowing_rules(rule, earlier)):
         return []
     names = get_text_list([f'"{name}"' for name in shadows], "and")
     verb = "comes first and takes" if len(shadows) == 1 else "come first and take"
     problem = f"can never match: {names} {verb} every plan that it describes."
     asking = [each for each in earlier if each.then is Then.ASK]
     allowed = any(each.then is Then.ALLOW for each in shadows.values())
-    if rule.then is Then.ASK and allowed and not _shadows(rule, asking):
+    if rule.then is Then.ASK and allowed and not _shadowing_rules(rule, asking):
         problem += " It only says who approves when an allowed plan needs a person all the same."
     return [problem]
 
 
-def _shadows(rule: Rule, earlier: Sequence[Rule]) -> dict[str, Rule]:
-    """The earlier rules that between them match all that this one does, if they do."""
+def _shadowing_rules(rule: Rule, earlier: Sequence[Rule]) -> dict[str, Rule]:
+    """Return the earlier rules that together match every plan this one does, or none."""
     found = {}
-    for part in _parts(rule):
+    for part in _split(rule):
         if (first := next((each for each in earlier if _includes(each, part)), None)) is None:
             return {}
         found[first.name] = first
     return found
 
 
-def _parts(rule: Rule) -> list[Rule]:
-    """The rule as several, each with at most one action, agent and value of each argument."""
+def _split(rule: Rule) -> list[Rule]:
+    """Split the rule into rules, each with at most one action, agent and value of each argument."""
     lists = [rule.actions, rule.agents, *rule.arguments.values()]
     singles: list[list[tuple[Any, ...]]] = [[(x,) for x in each] or [()] for each in lists]
     combinations = list(itertools.islice(itertools.product(*singles), MAX_COMBINATIONS + 1))
@@ -159,14 +161,14 @@ def _among(some: Sequence[object], others: Sequence[object]) -> bool:
     return bool(some) and all(any(same(one, other) for other in others) for one in some)
 
 
-def _leaks(cap: Cap, policy: Policy, known: Mapping[str, _Shape]) -> Iterator[str]:
-    covered = [shape for shape in _covered(cap, known) if shape.takes(cap.currency)]
+def _cap_problems(cap: Cap, policy: Policy, known: Mapping[str, _ActionSchema]) -> Iterator[str]:
+    covered = [schema for schema in _covered(cap, known) if schema.takes(cap.currency)]
     if not covered:
         yield f"can never count anything: none of its actions accepts {cap.currency}."
-    for shape in covered:
-        name = shape.action.name
+    for schema in covered:
+        name = schema.action.name
         # XTS is the code set aside for tests: a schema that takes it takes any currency.
-        for rule in policy.rules if shape.takes("XTS") else ():
+        for rule in policy.rules if schema.takes("XTS") else ():
             if rule.then is Then.ALLOW and not rule.currency and name in (rule.actions or known):
                 yield f'counts only {cap.currency}; "{rule.name}" allows {name} in any currency.'
 

@@ -1,4 +1,4 @@
-"""Reading a policy file. Whatever is not understood is an error, never ignored. Pure."""
+"""Reads a policy file. Whatever is not understood is an error, never ignored. Pure."""
 
 import re
 import tomllib
@@ -35,7 +35,7 @@ class PolicyError(InvalidInput):
 
 
 def normalise(source: str | bytes) -> str:
-    """The text as it is stored: the same whichever editor saved it."""
+    """Return the text as it is stored, which is the same whichever editor saved it."""
     try:
         return tomlfiles.normalise(source, "The policy", MAX_POLICY_BYTES)
     except InvalidInput as error:
@@ -58,7 +58,7 @@ def parse(text: str, actions: Actions = None) -> Policy:
 
 
 def _advice(text: str, error: str) -> str:
-    """Quote the faulty line, and name the slips that a word processor or a habit makes."""
+    """Quote the faulty line, and point out common mistakes such as curly quotes."""
     if not (place := re.search(r"\(at line (\d+), column \d+\)$", error)):
         return ""
     line = text.split("\n")[int(place[1]) - 1].strip(" \t")

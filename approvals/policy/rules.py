@@ -37,7 +37,7 @@ class PolicyInput:
 
 @dataclass(frozen=True)
 class Rule:
-    """Each condition left empty matches everything."""
+    """One rule. A condition that is left empty matches every plan."""
 
     name: str
     then: Then
@@ -93,18 +93,18 @@ class Policy:
     caps: tuple[Cap, ...] = ()
 
     def rule_for(self, proposal: PolicyInput) -> Rule | None:
-        """The first rule that matches. None denies."""
-        return max(_readings(self.rules, proposal, None), key=_strictness)
+        """Return the rule that decides the plan. None means that it is denied."""
+        return max(_candidate_rules(self.rules, proposal, None), key=_strictness)
 
     def asking_rule_for(self, proposal: PolicyInput, allowing: Rule) -> Rule:
-        """Who decides a plan that a rule would allow, when it needs a person all the same.
+        """Return the rule that names the approvers of an allowed plan that still needs a person.
 
         It is the rule that would have asked had the plan been larger, so that splitting or
         amending an order never lowers the bar. With no such rule, any one approver decides.
         """
         asking = (rule for rule in self.rules if rule.then is Then.ASK)
         anyone = Rule(allowing.name, Then.ASK, expires_seconds=allowing.expires_seconds)
-        return max(_readings(asking, proposal, anyone), key=_strictness) or anyone
+        return max(_candidate_rules(asking, proposal, anyone), key=_strictness) or anyone
 
 
 def same(given: object, wanted: object) -> bool:
@@ -112,7 +112,7 @@ def same(given: object, wanted: object) -> bool:
 
 
 def plain_spelling(value: str | int) -> str:
-    """A value without what providers often ignore: case, width, spaces and hidden characters."""
+    """Remove what providers often ignore: case, width, spaces and hidden characters."""
     text = str(value)
     if not (text.isascii() and text.isprintable()):
         shown = "".join(piece for piece, hidden in pieces(text) if not hidden)
@@ -126,12 +126,12 @@ def _alike(given: object, wanted: str | int) -> bool:
     return isinstance(given, str | int) and plain_spelling(given) == plain_spelling(wanted)
 
 
-def _readings(
+def _candidate_rules(
     rules: Iterable[Rule], proposal: PolicyInput, otherwise: Rule | None
 ) -> Iterator[Rule | None]:
-    """The first rule that matches, after those that would but for the spelling of a value.
+    """List the first matching rule, and earlier ones that differ only in a value's spelling.
 
-    Only the provider knows whether "sup-42" is "SUP-42". So the strictest reading decides, and
+    Only the provider knows whether "sup-42" is "SUP-42". So the strictest of them decides, and
     another spelling neither escapes a rule nor gains by one.
     """
     for rule in rules:

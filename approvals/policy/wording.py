@@ -50,7 +50,7 @@ def count(number: int, noun: str) -> str:
 
 
 def period(seconds: int) -> str:
-    """Exact, in the largest unit that divides it. One day reads as 24 hours, for it rolls."""
+    """Write a period in the largest unit that fits exactly. A day is a rolling 24 hours."""
     for length, unit in ((86_400, "day"), (3_600, "hour"), (60, "minute")):
         if seconds % length == 0 and (unit, seconds) != ("day", length):
             return count(seconds // length, unit)

@@ -22,11 +22,11 @@ class Command(base.Command):
 
     def show(self, *, json: bool, **options: Any) -> None:
         self.write_actions(json, COLUMNS)
-        for problem in catalogue.loaded.lacks + catalogue.loaded.gaps:
+        for problem in catalogue.loaded.errors + catalogue.loaded.warnings:
             self.stderr.write(problem, style_func=str)
 
     def verify(self, *, json: bool, **options: Any) -> None:
-        problems = catalogue.refresh() + catalogue.loaded.lacks + catalogue.loaded.gaps
+        problems = catalogue.refresh() + catalogue.loaded.errors + catalogue.loaded.warnings
         self.write_actions(json, (*COLUMNS, "recovery"))
         for problem in problems[:-1]:
             self.stderr.write(problem)

@@ -198,7 +198,7 @@ def test_a_tool_with_an_unusable_schema_is_left_out_and_the_rest_stay(define, tm
 def test_a_damaged_snapshot_is_no_snapshot(define, tmp_path):
     (tmp_path / "upstream-notes.json").write_text('{"append": 1}')
     assert "notes_append" not in define(NOTES, NOTES_KEY=KEY)
-    assert "not known yet" in catalogue.loaded.gaps[0]
+    assert "not known yet" in catalogue.loaded.warnings[0]
 
 
 def test_without_the_extra_the_error_says_what_to_install(define, monkeypatch):
