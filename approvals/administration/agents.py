@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
+from django.contrib.auth.models import User
 from django.db.models import Max, QuerySet
 
 from approvals import actions, history
@@ -23,9 +23,6 @@ from effects import canonical, events, seam, sql
 from effects.contracts import MAX_SECONDS, check_name
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.money import MAX_AMOUNT_MINOR, is_currency
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 TOKEN_PREFIX = "cfa_"
@@ -80,7 +77,7 @@ def entries(agents: Iterable[Agent]) -> list[Entry]:
     return found
 
 
-def add(name: str, subject: "User", grant: Grant = Grant(), *, actor: str) -> str:
+def add(name: str, subject: User, grant: Grant = Grant(), *, actor: str) -> str:
     """Add an agent with a delegation, and return its token. Only the token's digest is stored."""
     if not NAME.fullmatch(name):
         raise InvalidInput(
@@ -163,7 +160,7 @@ def _refuse_revoked(agent: Agent) -> None:
         raise Refused("agent_revoked", f"Agent {agent} is revoked. Add a new one.")
 
 
-def _grant(agent: Agent, subject: "User", grant: Grant, now: datetime, actor: str) -> Delegation:
+def _grant(agent: Agent, subject: User, grant: Grant, now: datetime, actor: str) -> Delegation:
     names = sorted({actions.named(name).name for name in grant.actions})
     limit, currency = grant.limit_minor, grant.limit_currency
     if limit is not None and not 1 <= limit <= MAX_AMOUNT_MINOR:

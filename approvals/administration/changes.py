@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
 from django.db.models import Q
 
 from approvals import history
@@ -19,17 +20,14 @@ from effects.contracts import check_name
 from effects.errors import Refused
 from effects.web.roles import Role, has_role
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 #: A signed-in admin, whose role is checked again. Or a name, which is not checked: it comes from
 #: code or a terminal that has full access to the database anyway.
-Actor: TypeAlias = "User | str"
+Actor: TypeAlias = User | str
 
 
 @dataclass(frozen=True)
 class Change:
-    person: "User"
+    person: User
     actor: str
     unrestricted: bool  # Whether the actor may do what only a superuser may.
     now: datetime
@@ -58,7 +56,7 @@ class Change:
 
 
 @contextmanager
-def begin(person: "User", actor: Actor, seen: int | None = None) -> Iterator[Change]:
+def begin(person: User, actor: Actor, seen: int | None = None) -> Iterator[Change]:
     """Open the transaction, lock, and reload the person. `seen` comes from `history.position`."""
     with seam.commit("change_person"):
         locks.to_change_policy_or_people()

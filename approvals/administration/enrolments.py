@@ -2,8 +2,9 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 from webauthn import generate_registration_options, verify_registration_response
 from webauthn.helpers import base64url_to_bytes, bytes_to_base64url, options_to_json_dict
@@ -26,9 +27,6 @@ from effects import seam
 from effects.contracts import check_name
 from effects.errors import InvalidInput, Refused
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 MAX_NAME_CHARACTERS = 64
 MAX_CREDENTIAL_BYTES = 1023
 
@@ -36,39 +34,39 @@ MAX_CREDENTIAL_BYTES = 1023
 FirstProof = Literal["password", "company_sign_in"]
 
 
-def passkeys_of(person: "User") -> QuerySet[Passkey]:
+def passkeys_of(person: User) -> QuerySet[Passkey]:
     return Passkey.objects.filter(person=person, removed_at=None).order_by("id")
 
 
-def is_first(person: "User") -> bool:
+def is_first(person: User) -> bool:
     """Check that they have never enrolled one, or not since a reset. Removing all is no reset."""
     latest = next(trust.changes_of(person), None)
     never_enrolled = latest is None or latest.type == GatewayEvent.PASSKEYS_RESET
     return never_enrolled and not passkeys_of(person).exists()
 
 
-def ask_to_add(person: "User") -> Options:
+def ask_to_add(person: User) -> Options:
     return signing.ask(person, [_add_statement(person)])
 
 
-def ask_to_remove(person: "User", passkey: Passkey) -> Options:
+def ask_to_remove(person: User, passkey: Passkey) -> Options:
     return signing.ask(person, [_remove_statement(person, passkey)])
 
 
-def begin_first(person: "User", name: str, proof: FirstProof) -> Options:
+def begin_first(person: User, name: str, proof: FirstProof) -> Options:
     """Return the browser's options for a first passkey. The caller has checked the proof."""
     _require_first(person)
     return _begin(person, _clean_name(name), {"proof": proof})
 
 
-def begin_another(person: "User", name: str, assertion: str) -> Options:
+def begin_another(person: User, name: str, assertion: str) -> Options:
     name = _clean_name(name)
     with seam.commit("vouch_for_passkey"):
         _, voucher = signing.accept(person, assertion, _add_statement(person), seam.now())
     return _begin(person, name, {"proof": "passkey", "vouched_by": voucher.credential_id})
 
 
-def finish(person: "User", answer: str) -> Passkey:
+def finish(person: User, answer: str) -> Passkey:
     """Enrol the credential that the browser made from the options of a `begin_` function."""
     credential, client = signing.read(answer)
     with changes.begin(person, person.get_username()) as change:
@@ -99,7 +97,7 @@ def finish(person: "User", answer: str) -> Passkey:
     return passkey
 
 
-def rename(person: "User", passkey: Passkey, name: str) -> None:
+def rename(person: User, passkey: Passkey, name: str) -> None:
     name = _clean_name(name)
     with changes.begin(person, person.get_username()) as change:
         passkey = _reload(person, passkey)
@@ -111,7 +109,7 @@ def rename(person: "User", passkey: Passkey, name: str) -> None:
             _notify(person, "A passkey was renamed", text)
 
 
-def remove(person: "User", passkey: Passkey, assertion: str) -> None:
+def remove(person: User, passkey: Passkey, assertion: str) -> None:
     """Remove a passkey. Any of the person's passkeys may sign the removal, this one included."""
     with changes.begin(person, person.get_username()) as change:
         passkey = _reload(person, passkey)
@@ -120,7 +118,7 @@ def remove(person: "User", passkey: Passkey, assertion: str) -> None:
         _notify(person, "A passkey was removed", f"The passkey “{passkey.name}” was removed.")
 
 
-def reset(person: "User", *, actor: Actor, seen: int | None = None) -> None:
+def reset(person: User, *, actor: Actor, seen: int | None = None) -> None:
     """Remove all the person's passkeys, and let them enrol again as if they had never had one."""
     with changes.begin(person, actor, seen) as change:
         if actor == person:
@@ -130,17 +128,17 @@ def reset(person: "User", *, actor: Actor, seen: int | None = None) -> None:
         _notify(person, "Your passkeys were reset", text)
 
 
-def _reload(person: "User", passkey: Passkey) -> Passkey:
+def _reload(person: User, passkey: Passkey) -> Passkey:
     if current := passkeys_of(person).filter(id=passkey.id).first():
         return current
     raise Refused("passkey_removed", "That passkey has been removed.")
 
 
-def _add_statement(person: "User") -> Statement:
+def _add_statement(person: User) -> Statement:
     return {"purpose": "add_passkey", "person": person.get_username()}
 
 
-def _remove_statement(person: "User", passkey: Passkey) -> Statement:
+def _remove_statement(person: User, passkey: Passkey) -> Statement:
     return _add_statement(person) | {"purpose": "remove_passkey", "passkey": passkey.credential_id}
 
 
@@ -151,14 +149,14 @@ def _clean_name(typed: str) -> str:
     return name
 
 
-def _require_first(person: "User") -> None:
+def _require_first(person: User) -> None:
     if not is_first(person):
         raise Refused(
             "passkey_required", "Adding a passkey now needs one of yours, or an admin's reset."
         )
 
 
-def _begin(person: "User", name: str, proof: Statement) -> Options:
+def _begin(person: User, name: str, proof: Statement) -> Options:
     address.require()
     handle = f"{conf.settings.INSTALLATION_ID}/{person.pk}"
     options = generate_registration_options(
@@ -213,7 +211,7 @@ def _mark_removed(change: Change, event_type: GatewayEvent, passkeys: Sequence[P
     change.review_plans()
 
 
-def _notify(person: "User", subject: str, text: str) -> None:
+def _notify(person: User, subject: str, text: str) -> None:
     account = f"This is about the account {person.get_username()} at {address.origin()}."
     advice = "If you did not expect it, tell an admin at once."
     outbox.queue_mail(person, subject, f"{text}\n\n{account} {advice}")

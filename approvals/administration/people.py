@@ -3,11 +3,10 @@
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from django.contrib.auth import get_user_model, password_validation
 from django.contrib.auth.hashers import make_password
-from django.contrib.auth.models import Group
+from django.contrib.auth.models import Group, User
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db.models import QuerySet
@@ -20,9 +19,6 @@ from effects.contracts import check_name
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.web.roles import Role
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 MAX_GROUP_CHARACTERS = 64
 MAX_EMAIL_CHARACTERS = 254
 # These roles may inspect the ledger in Django's admin.
@@ -33,19 +29,19 @@ _STAFF = frozenset(Role) - {Role.APPROVER}
 class Entry:
     """A row of the list of people."""
 
-    person: "User"
+    person: User
     name: str
     email: str
     roles: list[Role]
     groups: list[str]
 
 
-def everyone() -> QuerySet["User"]:
+def everyone() -> QuerySet[User]:
     model = get_user_model()
     return model._default_manager.order_by(model.USERNAME_FIELD).prefetch_related("groups")
 
 
-def entry(person: "User") -> Entry:
+def entry(person: User) -> Entry:
     names = {group.name for group in person.groups.all()}
     roles = [role for role in Role if role.group_name in names]
     groups = sorted(name for name in names if ":" not in name)
@@ -58,7 +54,7 @@ def groups_in_use() -> list[str]:
     return sorted(name for name in names if name and ":" not in name)
 
 
-def find(name: str) -> "User":
+def find(name: str) -> User:
     model = get_user_model()
     try:
         key = model.normalize_username(canonical.storable(name))
@@ -79,7 +75,7 @@ def add(
     email: str = "",
     password: str | None = None,
     actor: Actor,
-) -> "User":
+) -> User:
     """Add a person. Without a password they can be an agent's subject, but cannot sign in."""
     model = get_user_model()
     name = model.normalize_username(check_name(name, "name"))
@@ -99,7 +95,7 @@ def add(
 
 
 def set_membership(
-    person: "User",
+    person: User,
     *,
     roles: Collection[Role],
     groups: Collection[str],
@@ -117,7 +113,7 @@ def set_membership(
             _write_email(change, email)
 
 
-def set_password(person: "User", password: str, *, actor: Actor, seen: int | None = None) -> None:
+def set_password(person: User, password: str, *, actor: Actor, seen: int | None = None) -> None:
     """Set the password, which also ends the person's sessions."""
     hashed = _hashed(person, password)  # Slow by design, so not under the lock.
     with changes.begin(person, actor, seen) as change:
@@ -127,7 +123,7 @@ def set_password(person: "User", password: str, *, actor: Actor, seen: int | Non
         change.record(GatewayEvent.PASSWORD_SET)
 
 
-def set_active(person: "User", active: bool, *, actor: Actor, seen: int | None = None) -> None:
+def set_active(person: User, active: bool, *, actor: Actor, seen: int | None = None) -> None:
     """Someone deactivated cannot sign in, their approvals do not count, and their agents stop."""
     with changes.begin(person, actor, seen) as change:
         if person.is_active != active:
@@ -138,7 +134,7 @@ def set_active(person: "User", active: bool, *, actor: Actor, seen: int | None =
             change.review_plans()
 
 
-def _hashed(person: "User", password: str | None) -> str:
+def _hashed(person: User, password: str | None) -> str:
     if password is not None:
         if canonical.storable(password) != password:
             raise InvalidInput("holds a NUL or a broken character", "password")

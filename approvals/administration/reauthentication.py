@@ -1,17 +1,13 @@
 """Reauthenticating a person before their first passkey. An open session alone is not enough."""
 
-from typing import TYPE_CHECKING
-
 from django.contrib.auth import authenticate
+from django.contrib.auth.models import User
 from django.http import HttpRequest
 
 from approvals.administration.enrolments import FirstProof
 from approvals.passkeys.signing import NONCE_SECONDS
 from effects import seam
 from effects.errors import InvalidInput, Refused
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 #: When the company's provider last saw this session's person authenticate, in Unix seconds.
 AUTHENTICATED_AT = "counterfoil_authenticated_at"
@@ -22,7 +18,7 @@ def has_just_signed_in(request: HttpRequest) -> bool:
     return at is not None and abs(seam.now().timestamp() - at) < NONCE_SECONDS
 
 
-def check(request: HttpRequest, person: "User", password: str) -> FirstProof:
+def check(request: HttpRequest, person: User, password: str) -> FirstProof:
     if person.has_usable_password():
         # Through Django's backends, so that a wrong guess counts towards the sign-in lock-out.
         if authenticate(request, username=person.get_username(), password=password) != person:

@@ -1,8 +1,8 @@
 """Stand-ins: for a time, one person may decide what an absent approver may."""
 
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING
 
+from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
 from approvals.administration import changes
@@ -11,9 +11,6 @@ from approvals.event_types import GatewayEvent
 from approvals.models import StandIn
 from effects.errors import InvalidInput, Refused
 from effects.web.roles import Role
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 MAX_DAYS = 366  # For longer, give the role itself.
 
@@ -25,7 +22,7 @@ def current(now: datetime) -> QuerySet[StandIn]:
 
 
 def add(
-    person: "User", absent: "User", starts_at: datetime, ends_at: datetime, *, actor: Actor
+    person: User, absent: User, starts_at: datetime, ends_at: datetime, *, actor: Actor
 ) -> StandIn:
     """Name a stand-in from `starts_at`, or now if that is later, until just before `ends_at`."""
     with changes.begin(absent, actor) as change:
@@ -59,7 +56,7 @@ def cancel(stand_in: StandIn, *, actor: Actor) -> bool:
     return cancelled
 
 
-def _check_people(person: "User", absent: "User") -> None:
+def _check_people(person: User, absent: User) -> None:
     if person.pk == absent.pk:
         raise InvalidInput("Nobody can stand in for themselves.")
     if not person.is_active:

@@ -7,9 +7,10 @@ whom they stand in for.
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.fields.json import KT
 from django.db.models.functions import Left, StrIndex
@@ -18,10 +19,6 @@ from approvals.models import Approval, Passkey, Plan, StandIn
 from approvals.statuses import Status
 from effects.errors import Refused
 from effects.web.roles import Role, roles_of
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 
 Seats = Mapping[Any, set[str]]  # The groups of each approver, by primary key.
 # What the amendments of one proposal share: their ID up to the tilde. Empty for any other plan.
@@ -32,7 +29,7 @@ def stand_ins(now: datetime) -> QuerySet[StandIn]:
     return StandIn.objects.filter(cancelled_at=None, starts_at__lte=now, ends_at__gt=now)
 
 
-def seats(person: "User", now: datetime) -> Seats:
+def seats(person: User, now: datetime) -> Seats:
     """Find the seats that this person holds now, their own first.
 
     They are read each time, since a role can be lost while a page is open.
@@ -47,7 +44,7 @@ def seats(person: "User", now: datetime) -> Seats:
     return {key: names for key, names in groups.items() if Role.APPROVER.group_name in names}
 
 
-def may_read(person: "User", plan: Plan | None, now: datetime) -> bool:
+def may_read(person: User, plan: Plan | None, now: datetime) -> bool:
     """Say whether the person may read this plan or, given none, every plan."""
     return bool(roles_of(person) or (plan and person.pk == plan.subject_id) or seats(person, now))
 
@@ -62,7 +59,7 @@ def amenders(plan: Plan) -> set[Any]:
 
 
 def seats_for(
-    person: "User", plan: Plan, group: str | None, now: datetime, *, approving: bool = True
+    person: User, plan: Plan, group: str | None, now: datetime, *, approving: bool = True
 ) -> list[Any]:
     """List the seats from which this person may decide the plan, or raise `Refused`."""
     barred = {plan.subject_id} | (amenders(plan) if approving else set())
@@ -80,7 +77,7 @@ def seats_for(
     return free
 
 
-def free_seat(person: "User", held: Sequence[Any], given: Sequence[Approval]) -> Any:
+def free_seat(person: User, held: Sequence[Any], given: Sequence[Approval]) -> Any:
     """Choose the first of these seats that has not approved, or raise `Refused`."""
     if any(each.person_id == person.pk for each in given):
         raise Refused("already_approved", "You have approved this plan already.")
@@ -105,7 +102,7 @@ def waiting(now: datetime) -> QuerySet[Plan]:
     return plans.order_by("expires_at", "id")
 
 
-def waiting_for(person: "User", seats: Seats, now: datetime) -> QuerySet[Plan]:
+def waiting_for(person: User, seats: Seats, now: datetime) -> QuerySet[Plan]:
     """List the plans that `seats_for` would let this person approve, in one query."""
     fits = Q(pk__in=[])
     for seat, groups in seats.items():

@@ -7,9 +7,10 @@ says what has become of the plan.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
@@ -27,14 +28,11 @@ from approvals.statuses import Status
 from effects import events, interface, seam
 from effects.errors import CounterfoilError, InvalidInput, Refused
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 # Each amendment lengthens the chain that every later check of an approver must walk.
 MAX_AMENDMENTS = 20
 
 
-def ask_to_sign(verb: str, digests: Mapping[str, str], person: "User") -> signing.Options:
+def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.Options:
     """Make one passkey challenge to approve or decline these plans, given as digests by ID.
 
     The browser's answer is the `assertion` of each decision. A plan that this person cannot decide
@@ -59,7 +57,7 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: "User") -> signin
 
 
 def approve(
-    plan_id: str, person: "User", digest: str, *, reason: str = "", assertion: str = ""
+    plan_id: str, person: User, digest: str, *, reason: str = "", assertion: str = ""
 ) -> Approval:
     """Record an approval, which lasts as long as the plan, and review the plan again."""
     propose.check_text(reason, "reason")
@@ -104,7 +102,7 @@ def approve(
     return approval
 
 
-def decline(plan_id: str, person: "User", digest: str, *, reason: str, assertion: str = "") -> Plan:
+def decline(plan_id: str, person: User, digest: str, *, reason: str, assertion: str = "") -> Plan:
     """Decline a plan. No rule demands a signature, because stopping must always be possible."""
     propose.check_text(reason, "reason")
     with _deciding("decline", transitions.find(plan_id), digest) as (locked, _, rule):
@@ -127,7 +125,7 @@ def decline(plan_id: str, person: "User", digest: str, *, reason: str, assertion
 
 
 def amend(
-    plan_id: str, person: "User", digest: str, arguments: Mapping[str, Any], *, reason: str = ""
+    plan_id: str, person: User, digest: str, arguments: Mapping[str, Any], *, reason: str = ""
 ) -> Plan:
     """Supersede the plan by one with other arguments, which starts with no approvals."""
     propose.check_text(reason, "reason")
@@ -160,7 +158,7 @@ def amend(
     return successor
 
 
-def revoke(plan_id: str, person: "User") -> Plan:
+def revoke(plan_id: str, person: User) -> Plan:
     """Take this person's approval back. Repeating it changes nothing, and is no error."""
     with transitions.lock("revoke", transitions.find(plan_id)) as locked:
         plan = locked.plan
@@ -200,7 +198,7 @@ def _deciding(
         raise refusal
 
 
-def _statement(verb: str, plan: Plan, person: "User") -> Statement:
+def _statement(verb: str, plan: Plan, person: User) -> Statement:
     return signatures.decision(
         verb,
         operation=plan.id,
@@ -210,7 +208,7 @@ def _statement(verb: str, plan: Plan, person: "User") -> Statement:
     )
 
 
-def _signature(verb: str, locked: LockedPlan, person: "User", assertion: str) -> Signature | None:
+def _signature(verb: str, locked: LockedPlan, person: User, assertion: str) -> Signature | None:
     if not assertion:
         return None
     return signing.accept(person, assertion, _statement(verb, locked.plan, person), locked.now)[0]
@@ -226,7 +224,7 @@ def _no_longer_waiting(plan: Plan) -> Refused:
     return Refused(plan.status, f"This plan is no longer waiting: it is {status}. {detail}")
 
 
-def _revoke_all(locked: LockedPlan, approvals: QuerySet[Approval], person: "User") -> None:
+def _revoke_all(locked: LockedPlan, approvals: QuerySet[Approval], person: User) -> None:
     for approval in approvals.filter(revoked_at=None, consumed_at=None):
         Approval.objects.filter(id=approval.id).update(revoked_at=locked.now)
         locked.note(GatewayEvent.APPROVAL_REVOKED, person.get_username(), approval=approval.id)

@@ -1,9 +1,10 @@
 """Who gets mail about a plan."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
 from approvals.authority import approvers
@@ -12,11 +13,8 @@ from approvals.passkeys import trust
 from approvals.statuses import Status
 from effects.web.roles import Role
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
-
-def recipients(plan: Plan, now: datetime) -> "QuerySet[User]":
+def recipients(plan: Plan, now: datetime) -> QuerySet[User]:
     """Return the people whom the plan concerns in its present status."""
     if plan.status == Status.AWAITING_APPROVAL:
         return _active().filter(pk__in=_pending_approvers(plan, now))
@@ -43,5 +41,5 @@ def _pending_approvers(plan: Plan, now: datetime) -> set[Any]:
     return (seats | set(stand_ins)) - left_out
 
 
-def _active() -> "QuerySet[User]":
+def _active() -> QuerySet[User]:
     return get_user_model()._default_manager.filter(is_active=True)

@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
+
+from django.contrib.auth.models import User
 
 from approvals.models import Channel, Message
 from approvals.notifications import configuration
 from effects import canonical, events, seam
 from effects.host import wakeups
 from effects.text import visible
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 
 def queue_webhook(event_type: str, data: Mapping[str, object]) -> bool:
@@ -26,7 +24,7 @@ def queue_webhook(event_type: str, data: Mapping[str, object]) -> bool:
     return True
 
 
-def queue_mail(person: "User", subject: str, text: str) -> bool:
+def queue_mail(person: User, subject: str, text: str) -> bool:
     """Queue a plain-text mail to one person. False if mail is off or cannot reach them."""
     if Channel.MAIL not in configuration.channels() or not address_of(person):
         return False
@@ -39,7 +37,7 @@ def webhook_message(event_type: str, data: Mapping[str, object], now: datetime) 
     return Message(channel=Channel.WEBHOOK, event_type=event_type, body=body)
 
 
-def mail_message(person: "User", subject: str, text: str) -> Message:
+def mail_message(person: User, subject: str, text: str) -> Message:
     # A mail client would decode "=?...?=" in a header, and so could show any character at all.
     subject = visible(subject).replace("=?", "= ?")
     body = visible(text, multiline=True)
@@ -53,7 +51,7 @@ def put(messages: Sequence[Message], now: datetime) -> None:
         wakeups.notify(wakeups.WORK)
 
 
-def address_of(person: "User") -> str:
+def address_of(person: User) -> str:
     return (getattr(person, person.get_email_field_name(), "") or "") if person.is_active else ""
 
 

@@ -5,8 +5,9 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from django.contrib.auth.models import User
 from django.http import HttpRequest
 from webauthn import base64url_to_bytes, generate_authentication_options
 from webauthn.helpers import bytes_to_base64url, options_to_json_dict
@@ -17,9 +18,6 @@ from approvals.passkeys import address, signatures, trust
 from approvals.passkeys.signatures import BadSignature, Signature, Statement
 from effects import canonical, seam
 from effects.errors import Refused
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 # Long enough to fetch a key from another room, or to pair a phone.
 NONCE_SECONDS = 300
@@ -47,11 +45,11 @@ class Offer:
         return self.possible or not self.required
 
 
-def offer(request: HttpRequest, person: "User", *, required: bool) -> Offer:
+def offer(request: HttpRequest, person: User, *, required: bool) -> Offer:
     return Offer(required, bool(trust.usable(person)), address.obstacle(request), address.origin())
 
 
-def ask(person: "User", statements: Sequence[Statement]) -> Options:
+def ask(person: User, statements: Sequence[Statement]) -> Options:
     """Return the browser's options for one challenge that covers all the statements."""
     address.require()
     if not (passkeys := trust.usable(person)):
@@ -67,7 +65,7 @@ def ask(person: "User", statements: Sequence[Statement]) -> Options:
 
 
 def accept(
-    person: "User", assertion: str, expected: Statement, now: datetime
+    person: User, assertion: str, expected: Statement, now: datetime
 ) -> tuple[Signature, Passkey]:
     """Verify the browser's answer and consume its nonce. Call it in the commit that acts on it."""
     credential, client = read(assertion, "authenticatorData", "signature")
@@ -90,7 +88,7 @@ def accept(
     return signature, passkey
 
 
-def issue(person: "User", statements: Sequence[Statement]) -> bytes:
+def issue(person: User, statements: Sequence[Statement]) -> bytes:
     # A nonce each, so that whoever sees one statement of a batch cannot guess at the others.
     salted = [each | {"nonce": secrets.token_hex(16)} for each in statements]
     digests = {signatures.digest_of(each): each for each in salted}
@@ -112,7 +110,7 @@ def issue(person: "User", statements: Sequence[Statement]) -> bytes:
     return challenge
 
 
-def consume(person: "User", challenge: str, about: Statement, now: datetime) -> Nonce:
+def consume(person: User, challenge: str, about: Statement, now: datetime) -> Nonce:
     """Delete and return the challenge's nonce that has the purpose and operation of `about`."""
     for nonce in Nonce.objects.filter(person=person, challenge=challenge, expires_at__gt=now):
         fits = all(nonce.statement.get(key) == about.get(key) for key in ("purpose", "operation"))

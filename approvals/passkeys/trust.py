@@ -5,8 +5,8 @@ has not been copied, or put back after it was removed.
 """
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from django.contrib.auth.models import User
 from django.core.exceptions import ImproperlyConfigured
 
 from approvals import history, signing_key
@@ -19,9 +19,6 @@ from effects import canonical, events
 from effects.errors import Refused
 from effects.models import Event
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 _CHANGES = (
     GatewayEvent.PASSKEY_ENROLLED,
     GatewayEvent.PASSKEY_REMOVED,
@@ -30,19 +27,19 @@ _CHANGES = (
 _ENDINGS = (Status.DECLINED, Status.WITHDRAWN, Status.SUPERSEDED, Status.DENIED, Status.EXPIRED)
 
 
-def changes_of(person: "User") -> Iterator[Event]:
+def changes_of(person: User) -> Iterator[Event]:
     """Yield the events that added or removed the person's passkeys, newest first."""
     name = person.get_username()
     found = history.of_person(name).filter(type__in=_CHANGES)
     return (event for event in found if event.data.get("person") == name)
 
 
-def enrolment_of(passkey: Passkey, person: "User") -> Enrolment:
+def enrolment_of(passkey: Passkey, person: User) -> Enrolment:
     name = person.get_username()
     return Enrolment(name, passkey.credential_id, passkey.public_key, passkey.rp_id)
 
 
-def usable(person: "User") -> list[Passkey]:
+def usable(person: User) -> list[Passkey]:
     """Return the passkeys with which this person can sign now."""
     rows = Passkey.objects.filter(person=person, removed_at=None, rp_id=address.rp_id())
     if not (passkeys := list(rows.order_by("id"))):
@@ -60,7 +57,7 @@ def usable(person: "User") -> list[Passkey]:
     ]
 
 
-def verify(signature: Signature, person: "User", expected: Statement) -> tuple[Passkey, int]:
+def verify(signature: Signature, person: User, expected: Statement) -> tuple[Passkey, int]:
     """Return the passkey that made the signature, and its counter. Raises `BadSignature`."""
     for passkey in usable(person):
         if isinstance(signature, dict) and passkey.credential_id == signature.get("credential_id"):

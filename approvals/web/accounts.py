@@ -1,10 +1,9 @@
 """The pages for signing in and out and for changing one's password."""
 
-from typing import TYPE_CHECKING
-
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
+from django.contrib.auth.models import User
 from django.contrib.auth.views import LoginView, LogoutView, PasswordChangeView
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -14,14 +13,11 @@ from approvals.administration import people
 from effects.web import navigation
 from effects.web.roles import public, role_required
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 
 class SignedInRequest(HttpRequest):
     """The type of a request that `role_required` has let in. Its user is never anonymous."""
 
-    user: "User"
+    user: User
 
 
 class SignInForm(AuthenticationForm):

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -26,9 +27,6 @@ from effects import canonical, seam
 from effects.errors import CounterfoilError
 from effects.web.errors import error_page
 from effects.web.roles import role_required
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 # About as many as a person can read through on one confirmation.
 MAX_PLANS = 50
@@ -110,7 +108,7 @@ def approve_several(request: SignedInRequest) -> HttpResponse:
     return render(request, "approvals/batch.html", context, status=status)
 
 
-def _preview(digests: Mapping[str, str], person: "User") -> list[Item]:
+def _preview(digests: Mapping[str, str], person: User) -> list[Item]:
     """Check which of these plans, given as digests by ID, could be approved together now."""
     plans = Plan.objects.select_related("subject").in_bulk(digests)
     items = [_examine(Item(key, digest, plans.get(key)), person) for key, digest in digests.items()]
@@ -121,7 +119,7 @@ def _preview(digests: Mapping[str, str], person: "User") -> list[Item]:
 
 
 def _approve_all(
-    digests: Mapping[str, str], person: "User", reason: str, assertion: str
+    digests: Mapping[str, str], person: User, reason: str, assertion: str
 ) -> list[Item]:
     """Approve each plan that can be. In the result, an item with no obstacle was approved."""
     propose.check_text(reason, "reason")
@@ -131,7 +129,7 @@ def _approve_all(
     ]
 
 
-def _approve_one(item: Item, person: "User", reason: str, assertion: str) -> Item:
+def _approve_one(item: Item, person: User, reason: str, assertion: str) -> Item:
     # Check again, because earlier approvals in this batch may have used up a cap.
     item = _examine(replace(item, plan=Plan.objects.get(id=item.plan_id)), person)
     if item.obstacle:
@@ -143,7 +141,7 @@ def _approve_one(item: Item, person: "User", reason: str, assertion: str) -> Ite
     return replace(item, plan=Plan.objects.get(id=item.plan_id))
 
 
-def _examine(item: Item, person: "User") -> Item:
+def _examine(item: Item, person: User) -> Item:
     if item.plan is None:
         return replace(item, obstacle="There is no such plan.")
     state = current_state(item.plan, person, seam.now())

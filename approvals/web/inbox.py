@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.core.paginator import Paginator
 from django.db.models import Q, QuerySet
 from django.http import HttpResponse
@@ -27,9 +28,6 @@ from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, seam
 from effects.web import navigation
 from effects.web.roles import role_required
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 PAGE_SIZE = 25
 MAX_SEARCH_WORDS = 8
@@ -139,7 +137,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
     return render(request, template, context, status=422 if form.errors else 200)
 
 
-def _decided_by(person: "User") -> QuerySet[Plan]:
+def _decided_by(person: User) -> QuerySet[Plan]:
     approved = Approval.objects.filter(person=person).values("plan_id")
     amended = Plan.objects.filter(amended_by=person).values("predecessor_id")
     declined = Plan.objects.filter(declined_by=person).values("id")
@@ -167,7 +165,7 @@ def _with_status(plans: QuerySet[Plan], status: str, now: datetime) -> QuerySet[
     return plans.filter(status=status).exclude(lapsed)
 
 
-def _rows(plans: Sequence[Plan], person: "User", mine: QuerySet[Plan], now: datetime) -> list[Row]:
+def _rows(plans: Sequence[Plan], person: User, mine: QuerySet[Plan], now: datetime) -> list[Row]:
     ids = [plan.id for plan in plans]
     statuses = {
         plan.id: Status.EXPIRED if plan.open and now >= plan.expires_at else plan.status
@@ -183,7 +181,7 @@ def _rows(plans: Sequence[Plan], person: "User", mine: QuerySet[Plan], now: date
     ]
 
 
-def _decisions(plans: Sequence[Plan], person: "User") -> dict[str, str]:
+def _decisions(plans: Sequence[Plan], person: User) -> dict[str, str]:
     ids = [plan.id for plan in plans]
     approvals = Approval.objects.filter(plan__in=ids, person=person).order_by("id")
     found = {

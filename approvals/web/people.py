@@ -1,10 +1,11 @@
 """The people pages. A new password is shown only in the response to its POST."""
 
 from datetime import date, datetime, time, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
 from django.core.validators import MaxValueValidator
@@ -26,9 +27,6 @@ from effects import canonical, seam
 from effects.text import visible
 from effects.web import navigation
 from effects.web.roles import Role, has_role, role_required
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 ROLES = {
     Role.APPROVER: "Approver: decides plans",
@@ -225,23 +223,23 @@ def _active_policy() -> Policy:
         return Policy()  # The policy page says what is wrong with it.
 
 
-def _find(key: str) -> "User":
+def _find(key: str) -> User:
     try:
         return get_object_or_404(people.everyone(), pk=canonical.storable(key))
     except (ValueError, ValidationError):  # Not a key of this project's user model.
         raise Http404 from None
 
 
-def _delegations(subject: "User") -> list[Delegation]:
+def _delegations(subject: User) -> list[Delegation]:
     return list(Delegation.objects.filter(subject=subject, revoked_at=None).order_by("agent"))
 
 
-def _show_password(request: HttpRequest, owner: "User", password: str) -> HttpResponse:
+def _show_password(request: HttpRequest, owner: User, password: str) -> HttpResponse:
     context = {"entry": people.entry(owner), "password": password}
     return render(request, "approvals/administration/password.html", context)
 
 
-def _done(request: HttpRequest, changed: "User", message: str) -> HttpResponse:
+def _done(request: HttpRequest, changed: User, message: str) -> HttpResponse:
     messages.success(request, message)
     if changed == request.user and not has_role(changed, Role.ADMIN):
         return redirect(navigation.home_url(changed))

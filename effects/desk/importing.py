@@ -17,7 +17,7 @@ from effects.ledger.imports import Imported, OldOperation
 from effects.validation import first_fault
 
 SQLITE_HEADER = b"SQLite format 3\x00"
-# Commits may still be in the write-ahead log, and a crash leaves its undoing in the journal.
+# Commits may still be in the write-ahead log, and a crash may leave a rollback journal.
 SUFFIXES = ("", "-wal", "-journal")
 
 
@@ -39,23 +39,23 @@ def import_ledger(path: Path, *, actor: str, skip: Collection[str] = ()) -> Impo
 
 @contextmanager
 def _private_copy(path: Path) -> Iterator[sqlite3.Connection]:
-    """Even a read-only connection would create files beside the original."""
+    """Copy the ledger, because even a read-only connection would create files beside it."""
     source = path.resolve()
     with source.open("rb") as file:
         if file.read(len(SQLITE_HEADER)) != SQLITE_HEADER:
             raise _of_another_kind(path, "it is not a SQLite file")
     with tempfile.TemporaryDirectory() as folder:
-        before = _stamps(source)
+        before = _sizes_and_times(source)
         for suffix in before:
             shutil.copyfile(f"{source}{suffix}", f"{folder}/ledger{suffix}")
-        if _stamps(source) != before:
+        if _sizes_and_times(source) != before:
             raise Refused("in_use", f"{path} is being written. Stop its program, then import it.")
         with closing(sqlite3.connect(f"{folder}/ledger")) as database:
             database.row_factory = sqlite3.Row
             yield database
 
 
-def _stamps(source: Path) -> dict[str, tuple[int, int]]:
+def _sizes_and_times(source: Path) -> dict[str, tuple[int, int]]:
     files = {suffix: Path(f"{source}{suffix}") for suffix in SUFFIXES}
     stats = {suffix: file.stat() for suffix, file in files.items() if file.exists()}
     return {suffix: (stat.st_size, stat.st_mtime_ns) for suffix, stat in stats.items()}

@@ -1,17 +1,15 @@
 """The authentication backend. It adds discovery and claim checks to mozilla-django-oidc."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import requests
 from django.contrib.auth.backends import ModelBackend
+from django.contrib.auth.models import User
 from django.core.exceptions import SuspiciousOperation
 from django.http import HttpRequest
 from mozilla_django_oidc.auth import OIDCAuthenticationBackend
 
 from approvals.site.company import configuration, identities
-
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
 
 # A provider that hangs must not block a web thread for long.
 TIMEOUT_SECONDS = 10
@@ -62,7 +60,7 @@ class Backend(ModelBackend):
 
     def authenticate(  # type: ignore[override]
         self, request: HttpRequest, *, nonce: str, code_verifier: str
-    ) -> "User | None":
+    ) -> User | None:
         person: User | None = _CodeExchange(discover()).authenticate(
             request, nonce=nonce, code_verifier=code_verifier
         )
@@ -90,9 +88,7 @@ class _CodeExchange(OIDCAuthenticationBackend):  # type: ignore[misc]
             raise SuspiciousOperation("The ID token has no expiry, or no subject.")
         return claims
 
-    def get_or_create_user(
-        self, access_token: str, id_token: str, claims: dict[str, Any]
-    ) -> "User":
+    def get_or_create_user(self, access_token: str, id_token: str, claims: dict[str, Any]) -> User:
         provider = configuration.current()
         self.request.authenticated_at = claims.get("auth_time")
         if provider.groups_claim not in claims and self.OIDC_OP_USER_ENDPOINT:

@@ -1,7 +1,9 @@
 """Maps a provider's verified claims to a person. Only the issuer and the subject identify one."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from django.contrib.auth.models import User
 
 from approvals.administration import changes, people
 from approvals.administration.changes import Actor
@@ -13,13 +15,10 @@ from effects import seam
 from effects.contracts import check_name
 from effects.errors import Refused
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 ACTOR = "company sign-in"
 
 
-def sync_person(provider: Provider, claims: Mapping[str, Any]) -> "User":
+def sync_person(provider: Provider, claims: Mapping[str, Any]) -> User:
     """Find or add the person, and give them the roles and groups that the provider says."""
     subject = check_name(claims["sub"], "sub")
     held = claims.get(provider.groups_claim)
@@ -47,7 +46,7 @@ def sync_person(provider: Provider, claims: Mapping[str, Any]) -> "User":
     return person
 
 
-def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
+def link(person: User, issuer: str, subject: str, *, actor: Actor) -> None:
     """Let this identity, and no other, sign in as the person."""
     check_name(subject, "subject")
     with changes.begin(person, actor) as change:
@@ -61,12 +60,12 @@ def link(person: "User", issuer: str, subject: str, *, actor: Actor) -> None:
         change.record(GatewayEvent.COMPANY_IDENTITY_LINKED, issuer=issuer, subject=subject)
 
 
-def _linked_person(issuer: str, subject: str) -> "User | None":
+def _linked_person(issuer: str, subject: str) -> User | None:
     identity = CompanyIdentity.objects.filter(issuer=issuer, subject=subject).first()
     return identity.person if identity else None
 
 
-def _add(name: str, subject: str) -> "User":
+def _add(name: str, subject: str) -> User:
     try:
         return people.add(name, actor=ACTOR)
     except Refused as refusal:

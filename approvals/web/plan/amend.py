@@ -1,8 +1,7 @@
 """The page that amends a plan: edit its arguments, see the difference, confirm."""
 
-from typing import TYPE_CHECKING
-
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
@@ -18,13 +17,10 @@ from approvals.web.plan.views import plan_view, render_plan
 from effects import seam
 from effects.errors import CounterfoilError, InvalidInput
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 
 @plan_view
 @require_http_methods(["GET", "HEAD", "POST"])
-def amend(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     state, action = current_state(plan, person, seam.now()), actions.current().get(plan.action)
     if state.altered or action is None:
         problem = state.altered or f"It cannot be amended, as {plan.action} is not registered."

@@ -7,7 +7,8 @@ is judged again when it is made.
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+
+from django.contrib.auth.models import User
 
 from approvals import actions
 from approvals.actions import Action
@@ -19,14 +20,11 @@ from approvals.policy.rules import Policy
 from approvals.statuses import Status
 from effects.errors import Refused
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
 
 @dataclass(frozen=True)
 class PlanState:
     plan: Plan
-    person: "User"
+    person: User
     now: datetime
     verdict: review.Verdict
     policy: Policy
@@ -82,7 +80,7 @@ class PlanState:
         return f"It is no longer waiting: it is {self.status.replace('_', ' ')}."
 
 
-def current_state(plan: Plan, person: "User", now: datetime) -> PlanState:
+def current_state(plan: Plan, person: User, now: datetime) -> PlanState:
     altered = find_alteration(plan)
     if not plan.open:
         verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)

@@ -3,9 +3,10 @@
 import json
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
@@ -29,10 +30,7 @@ from effects.text import visible
 from effects.web.errors import error_page
 from effects.web.roles import Role, has_role, role_required
 
-if TYPE_CHECKING:
-    from django.contrib.auth.models import User
-
-PlanView = Callable[[HttpRequest, Plan, "User"], HttpResponse]
+PlanView = Callable[[HttpRequest, Plan, User], HttpResponse]
 
 
 def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
@@ -58,7 +56,7 @@ def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
 
 @plan_view
 @require_http_methods(["GET", "HEAD", "POST"])
-def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+def plan(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if request.method != "POST":
         return render_plan(request, plan, person)
     form = DecisionForm(request.POST)
@@ -86,7 +84,7 @@ def plan(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
 
 @plan_view
 @require_safe
-def live(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+def live(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     """Answer the page's poll with the parts that can change, or with 204 if none has."""
     version = _version(plan)
     if request.GET.get("shown") == version:
@@ -99,7 +97,7 @@ def live(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
 
 @plan_view
 @require_safe
-def facts(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+def facts(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     """Check the facts again with a longer wait, if the destination was too slow for the page."""
     if not plan.open or find_alteration(plan):
         return HttpResponse()
@@ -109,7 +107,7 @@ def facts(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
 
 @plan_view
 @require_safe
-def download(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
+def download(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     headers = {"Content-Disposition": 'attachment; filename="plan.json"'}
     return HttpResponse(plan.canonical.encode(), "application/json", headers=headers)
 
@@ -117,7 +115,7 @@ def download(request: HttpRequest, plan: Plan, person: "User") -> HttpResponse:
 def render_plan(
     request: HttpRequest,
     plan: Plan,
-    person: "User",
+    person: User,
     form: DecisionForm | None = None,
     problem: str = "",
     status: int = 200,
@@ -142,7 +140,7 @@ def render_plan(
 
 
 def _decide(
-    plan: Plan, person: "User", decision: str, digest: str, reason: str, assertion: str
+    plan: Plan, person: User, decision: str, digest: str, reason: str, assertion: str
 ) -> str:
     if decision == "approve":
         decide.approve(plan.id, person, digest, reason=reason, assertion=assertion)
@@ -156,7 +154,7 @@ def _decide(
     return "Your approval is taken back."
 
 
-def _refuse_unseen_warnings(plan: Plan, person: "User", shown: list[str]) -> None:
+def _refuse_unseen_warnings(plan: Plan, person: User, shown: list[str]) -> None:
     """Refuse if a warning has appeared since the page was opened, which may be hours ago."""
     state = current_state(plan, person, seam.now())
     current = warnings.for_plan(state) if state.may_approve else []
@@ -165,7 +163,7 @@ def _refuse_unseen_warnings(plan: Plan, person: "User", shown: list[str]) -> Non
         raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
 
 
-def _is_repeat(plan: Plan, person: "User", decision: str, refusal: Refused) -> bool:
+def _is_repeat(plan: Plan, person: User, decision: str, refusal: Refused) -> bool:
     """Tell whether a second click was refused only because the first had gone through."""
     if decision == "decline":
         return Plan.objects.filter(id=plan.id, declined_by=person).exists()
@@ -193,7 +191,7 @@ def _version(plan: Plan) -> str:
     return canonical.digest(repr(inputs))[:16]
 
 
-def _live_context(request: HttpRequest, plan: Plan, person: "User", version: str) -> dict[str, Any]:
+def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) -> dict[str, Any]:
     state = current_state(plan, person, seam.now())
     operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
     own = state.own_approval
