@@ -18,10 +18,10 @@ STOPPED = Statement("operator", "Killed the process.", "TICKET-7", sender_stoppe
 
 
 class Scene:
-    """A provider without keys, and its contract `pay`. An operation's ID is its `id`."""
+    """A provider, by default without keys, and its contract `pay`. An operation's ID is `id`."""
 
-    def __init__(self, lookup="none", fence=False, guard=None, register=True, **terms):
-        self.provider = FakeProvider(keys=False, lookup=lookup, fence=fence)
+    def __init__(self, lookup="none", fence=False, guard=None, register=True, keys=False, **terms):
+        self.provider = FakeProvider(keys=keys, lookup=lookup, fence=fence)
         self.contract = self.provider.contract("pay", operation_id=lambda a: a["id"], **terms)
         if register:
             effects.register(self.contract, self.provider.send, guard=guard)

@@ -121,6 +121,21 @@ def test_the_page_says_why_it_waits_what_comes_next_and_which_key_to_look_for(op
 
 
 @pytest.mark.parametrize(
+    ("seconds", "step", "ending"),
+    [(10, "resend under the same key", "confirmed"), (600, "quarantine it", "quarantined")],
+)
+def test_the_page_foretells_what_the_worker_then_does(operator, fake_clock, seconds, step, ending):
+    scene = Scene(keys=True, key_lifetime_seconds=600)
+    scene.provider.inject("after-commit-before-ack", times=2)
+    scene.execute()
+    fake_clock.advance(seconds)
+
+    assert f"Counterfoil will {step}" in operator.get(url()).text
+    work()
+    assert (status(), scene.provider.count()) == (ending, 1)
+
+
+@pytest.mark.parametrize(
     "name", ["buyer/a", "a?b#c%2F d", "..", "a/../b", "/a//b/", "~", "~./~x", "<b>Zoë</b>", "a\\b"]
 )
 def test_any_id_has_a_page_that_a_browser_can_reach(operator, name):
