@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from effects.web.roles import Role
-from tests.approvals.audit.scenes import History, problems, verify_bundle
+from tests.approvals.audit.scenes import make_history, problems, verify_bundle
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -10,7 +10,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 def test_an_auditor_finds_a_plan_reads_its_story_and_takes_its_bundle(
     gateway, fake_clock, page, sign_in, live_server, check_page
 ):
-    History(gateway, fake_clock)
+    make_history(gateway, fake_clock)
     sign_in(gateway.person("auditor", Role.AUDITOR))
     page.goto(f"{live_server.url}/audit/evidence/")
     check_page(page)

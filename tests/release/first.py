@@ -42,7 +42,7 @@ def write(clock, transfer):
     token = agents.add("bot", subject, actor="test")
     gateway = Gateway(transfer, subject, approver, Agent.objects.get(name="bot"), token)
     gateway.activate(POLICY)
-    scenes.History(gateway, clock)
+    scenes.make_history(gateway, clock)
 
     gateway.activate(SIGNED_POLICY)
     transfer.faults = [TimeoutError()]

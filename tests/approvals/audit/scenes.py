@@ -3,6 +3,7 @@
 import io
 import json
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
 
 from django.db import connection, transaction
@@ -19,55 +20,59 @@ from effects.ledger import pauses
 from effects.models import Event
 from effects.running import due
 from effects.web.roles import Role
-from tests.fixtures.gateway import POLICY
+from tests.fixtures.gateway import POLICY, Gateway
 
 TWO_APPROVERS = POLICY + "quorum = 2\n"
 
 
+@dataclass
 class History:
-    def __init__(self, gateway, clock):
-        self.gateway = gateway
-        second, deputy = gateway.person("second", Role.APPROVER), gateway.person("deputy")
-        agents.add("retired", gateway.subject, actor="test")
-        agents.revoke("retired", actor="test")
+    gateway: Gateway
+    kept: SavedCheckpoint  # The last one, as an auditor would keep it elsewhere.
 
-        def work(*faults):
-            gateway.transfer.faults = list(faults)
-            for _ in range(3):
-                clock.advance(5)
-                for job in list(due.jobs(due.Search(seam.now(), 30, 10))):
-                    job.run()
 
-        gateway.propose("small", 100, payee="SUP-SMALL")
-        work()
-        gateway.propose("refused", 200)
-        work(EffectRejected("No such payee."))
-        gateway.propose("resent", 300)
-        work(NotSent(), TimeoutError())
-        checkpoints.make()
+def make_history(gateway, clock):
+    second, deputy = gateway.person("second", Role.APPROVER), gateway.person("deputy")
+    agents.add("retired", gateway.subject, actor="test")
+    agents.revoke("retired", actor="test")
 
-        clock.advance(86_400)
-        gateway.activate(TWO_APPROVERS)
-        stand_ins.add(deputy, second, seam.now(), seam.now() + timedelta(days=1), actor="test")
-        large = gateway.propose("large", 1_250_000, note="Größe \u2028 \u202e")
-        gateway.approve(large)
-        decide.revoke(large.id, gateway.approver)
-        clock.advance(1)
-        gateway.approve(large, reason="Checked.")
-        gateway.approve(large, deputy)
-        work("lose the reply")
-        declined = gateway.propose("declined", 900_000)
-        decide.decline(declined.id, second, declined.digest, reason="Too dear.")
-        amended = gateway.propose("amended", 800_000)
-        decide.amend(amended.id, second, amended.digest, {"payee": "S", "amount_minor": 1})
-        gateway.propose("withdrawn", 700_000)
-        propose.withdraw(gateway.agent, "withdrawn")
-        gateway.approve(gateway.propose("waiting", 600_000))
-        pauses.pause("transfer", actor="test", reason="")
-        pauses.resume("transfer", actor="test")
-        contract = EffectContract(name="direct", version="1", operation_id=lambda _: "direct")
-        EffectExecutor().execute(contract=contract, arguments={}, handler=lambda a, **_: 1.5)
-        self.kept = keep(checkpoints.make()[-1])
+    def work(*faults):
+        gateway.transfer.faults = list(faults)
+        for _ in range(3):
+            clock.advance(5)
+            for job in list(due.jobs(due.Search(seam.now(), 30, 10))):
+                job.run()
+
+    gateway.propose("small", 100, payee="SUP-SMALL")
+    work()
+    gateway.propose("refused", 200)
+    work(EffectRejected("No such payee."))
+    gateway.propose("resent", 300)
+    work(NotSent(), TimeoutError())
+    checkpoints.make()
+
+    clock.advance(86_400)
+    gateway.activate(TWO_APPROVERS)
+    stand_ins.add(deputy, second, seam.now(), seam.now() + timedelta(days=1), actor="test")
+    large = gateway.propose("large", 1_250_000, note="Größe \u2028 \u202e")
+    gateway.approve(large)
+    decide.revoke(large.id, gateway.approver)
+    clock.advance(1)
+    gateway.approve(large, reason="Checked.")
+    gateway.approve(large, deputy)
+    work("lose the reply")
+    declined = gateway.propose("declined", 900_000)
+    decide.decline(declined.id, second, declined.digest, reason="Too dear.")
+    amended = gateway.propose("amended", 800_000)
+    decide.amend(amended.id, second, amended.digest, {"payee": "S", "amount_minor": 1})
+    gateway.propose("withdrawn", 700_000)
+    propose.withdraw(gateway.agent, "withdrawn")
+    gateway.approve(gateway.propose("waiting", 600_000))
+    pauses.pause("transfer", actor="test", reason="")
+    pauses.resume("transfer", actor="test")
+    contract = EffectContract(name="direct", version="1", operation_id=lambda _: "direct")
+    EffectExecutor().execute(contract=contract, arguments={}, handler=lambda a, **_: 1.5)
+    return keep(checkpoints.make()[-1])
 
 
 def keep(checkpoint):
