@@ -20,7 +20,8 @@ def pytest_cmdline_main(config):
     whole_suite = not (option.file_or_dir or option.keyword or option.usepdb)
     undecided = getattr(option, "numprocesses", 0) is None and not hasattr(config, "workerinput")
     if whole_suite and undecided:
-        option.numprocesses = min(os.cpu_count() or 1, 4)
+        # One more than the cores, since many tests wait for a server or a deadline.
+        option.numprocesses = min((os.cpu_count() or 1) + 1, 4)
         option.dist = "worksteal"
     return (yield)
 
