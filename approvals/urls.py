@@ -18,7 +18,6 @@ from approvals.web import (
 from approvals.web.overview import views as overview
 from approvals.web.plan import amend
 from approvals.web.plan import views as plan
-from effects import seam
 from effects.web import navigation
 from effects.web.roles import Role
 
@@ -88,13 +87,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("audit/plans/<agent>/<operation_id>/bundle", audit.record_bundle, name="audit_bundle"),
 ]
 
-navigation.register(
-    "Inbox",
-    "approvals:inbox",
-    [Role.APPROVER],
-    10,
-    also=lambda person: bool(approvers.seats(person, seam.now())),
-)
+navigation.register("Inbox", "approvals:inbox", [Role.APPROVER], 10, also=approvers.stands_in)
 navigation.register("Audit", "approvals:audit", [Role.AUDITOR], 25)
 navigation.register("Overview", "approvals:overview", Role, 30)
 navigation.register("Policy", "approvals:policy", [Role.ADMIN], 40)

@@ -17,6 +17,7 @@ from django.db.models.functions import Left, StrIndex
 
 from approvals.models import Approval, Passkey, Plan, StandIn
 from approvals.statuses import Status
+from effects import seam
 from effects.errors import Refused
 from effects.web.roles import Role, roles_of
 
@@ -42,6 +43,12 @@ def seats(person: User, now: datetime) -> Seats:
     for key, group in people.filter(pk__in=groups).values_list("pk", "groups__name"):
         groups[key].add(group)
     return {key: names for key, names in groups.items() if Role.APPROVER.group_name in names}
+
+
+def stands_in(person: User) -> bool:
+    """Say whether someone who is no approver holds a seat now. For most, that takes one query."""
+    now = seam.now()
+    return stand_ins(now).filter(person=person).exists() and bool(seats(person, now))
 
 
 def may_read(person: User, plan: Plan | None, now: datetime) -> bool:
@@ -88,7 +95,7 @@ def free_seat(person: User, held: Sequence[Any], given: Sequence[Approval]) -> A
 
 
 def lost_seat(approval: Approval, plan: Plan, group: str | None, now: datetime) -> Refused | None:
-    """Object to an approval whose person could not give it today."""
+    """Return a refusal if the person who gave this approval could not give it now."""
     with suppress(Refused):
         if approval.seat_id in seats_for(approval.person, plan, group, now):
             return None
@@ -114,7 +121,10 @@ def waiting_for(person: User, seats: Seats, now: datetime) -> QuerySet[Plan]:
 
 
 def _uninvolved(key: Any, now: datetime, *, as_seat: bool = True) -> Q:
-    """Match the plans that are not for this person, and that they did not amend or approve."""
+    """Match the plans of which this person is not the subject, an amender or an approver.
+
+    With `as_seat`, an approval that their stand-in gave counts as theirs.
+    """
     given = Approval.objects.filter(plan=OuterRef("id"), revoked_at=None, expires_at__gt=now)
     given = given.filter(Q(person=key) | Q(seat=key) if as_seat else Q(person=key))
     # One that lacks a signature, or whose passkey has gone, must be given again.

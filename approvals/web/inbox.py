@@ -132,8 +132,9 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         "rows": rows,
         "any_selectable": any(row.selectable for row in rows),
         "version": version,
+        "polled": polled,
     }
-    template = "approvals/inbox/_live.html" if polled else "approvals/inbox.html"
+    template = "approvals/_inbox_list.html" if polled else "approvals/inbox.html"
     return render(request, template, context, status=422 if form.errors else 200)
 
 

@@ -106,6 +106,8 @@ def test_the_inbox_keeps_selection_focus_and_text_and_works_by_keyboard(
         page.keyboard.press(key)
     gateway.propose("arrival", 700_000)
     expect(boxes).to_have_count(4)
+    expect(page.locator("#lists .count")).to_have_text(["4", "4"])
+    expect(page.locator("[id^=count-]")).to_have_count(2)
     expect(boxes.nth(1)).to_be_focused()
     expect(page.get_by_role("checkbox", checked=True)).to_have_count(2)
     expect(page.get_by_label("Search")).to_have_value("half a wor")
