@@ -1,4 +1,7 @@
-"""Decides whether to confirm, reject, resend, fence, wait or quarantine. `decide` is pure."""
+"""Decides whether to confirm, reject, send, fence, wait or quarantine. `decide` is pure.
+
+`ledger.claims.proceed` carries the decision out, and asks the guard before any send.
+"""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -29,12 +32,12 @@ class Next(StrEnum):
 
 
 class Row(StrEnum):
-    """The row of the recovery table that decided, in the table's order."""
+    """Which row of the recovery table in docs/contracts.md decided."""
 
     COMMITTED = "committed"
     POSTCONDITION_FAILED = "postcondition_failed"
     REFUSED = "refused"
-    PROVED_ABSENT = "proved_absent"
+    PROVED_ABSENT = "proved_absent"  # Also before the first send.
     DEADLINE_PASSED = "deadline_passed"
     PENDING = "pending"
     KEY_GUARANTEED = "key_guaranteed"

@@ -54,7 +54,7 @@ class Guard:
         raise NotImplementedError
 
     def on_status_change(self, operation: "Operation", now: datetime) -> None:
-        """Runs in the commit of every change to the operation's status."""
+        """Runs in each commit that adds an event to the operation, as a new status always does."""
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {}

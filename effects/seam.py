@@ -54,14 +54,14 @@ class _Writers:
         self.reset()
 
     def reset(self) -> None:
-        self.turn = threading.Lock()
+        self.write_lock = threading.Lock()
 
     @contextmanager
     def commit(self, timeout_seconds: float) -> Iterator[None]:
         with ExitStack() as held:
-            if not self.turn.acquire(timeout=timeout_seconds):
+            if not self.write_lock.acquire(timeout=timeout_seconds):
                 raise OperationalError("database is locked")
-            held.callback(self.turn.release)
+            held.callback(self.write_lock.release)
             with transaction.atomic():
                 transaction.on_commit(held.close)  # Before other callbacks, which may commit too.
                 yield
@@ -96,9 +96,9 @@ def commit(name: str) -> AbstractContextManager[object]:
 def lock(*groups: Iterable[str], shared: bool = False) -> None:
     """Hold the named locks until the commit ends. One group is taken after another.
 
-    Take them in this order: the policy, the agent's delegation, cap scopes, and last the stream
-    of the plan and its operation. A name can be locked before any row of it exists, which a row
-    lock cannot do. On SQLite the transaction itself is the only writer, so this does nothing.
+    Take them in this order: the policy, the agent's delegation, cap scopes and business keys, and
+    last the stream of the plan and its operation. Unlike a row, a name can be locked before it
+    exists. On SQLite the transaction itself is the only writer, so this does nothing.
     """
     connection = connections[DEFAULT_DB_ALIAS]
     if connection.vendor != "postgresql":
@@ -122,7 +122,7 @@ def lock(*groups: Iterable[str], shared: bool = False) -> None:
 
 @contextmanager
 def lock_timeout(seconds: float) -> Iterator[None]:
-    """Fail a commit in this block that waits longer for any lock, from its first `lock` on."""
+    """In this block, once a commit has called `lock`, it waits at most `seconds` for any lock."""
     token = _lock_timeout.set(f"{seconds}s")
     try:
         yield

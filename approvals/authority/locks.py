@@ -1,7 +1,7 @@
-"""Take locks in order: the policy, an agent's delegation, cap scopes, then the plan's stream.
+"""The first two locks in the order of `seam.lock`: the policy's, then an agent's delegation's.
 
-A reader of authority takes the first two shared, and a writer takes its one exclusively. So a
-revocation either commits before an admission reads it, or waits until that admission is done.
+Whoever relies on them shares both, and whoever changes one holds its lock alone. So a revocation
+either commits before an admission reads it, or waits until that admission is done.
 """
 
 from effects import seam

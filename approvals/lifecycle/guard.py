@@ -101,7 +101,7 @@ def _lack_of_signatures(
     if not (rule.then is Then.ASK and rule.passkey):
         return None
     given = list(plan.approvals.filter(id__in=permit.approval_ids).select_related("person", "seat"))
-    objections = {each.id: trust.bad_signature(each, plan, required=True) for each in given}
+    objections = {each.id: trust.signature_refusal(each, plan, required=True) for each in given}
     ready_at = quorum.tally(plan, rule, given, now, objections).ready_at
     if ready_at is None or now < ready_at:
         return f'It lacks the passkey signatures that the rule "{rule.name}" demands.'

@@ -133,7 +133,7 @@ def _count(context: PlanContext, verdict: Verdict, rule: Rule, given: list[Appro
     plan, now = context.plan, context.now
     objections = {
         each.id: approvers.lost_seat(each, plan, rule.group, now)
-        or trust.bad_signature(each, plan, required=rule.passkey)
+        or trust.signature_refusal(each, plan, required=rule.passkey)
         for each in given
         if not each.revoked_at
     }

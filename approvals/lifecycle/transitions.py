@@ -1,4 +1,7 @@
-"""Lock a plan, write its status and record its events. No other module writes a plan's state."""
+"""Lock a plan, write its status and record its events. No other module writes a plan's state.
+
+`review` chooses the status until admission. From then on `guard` does, up to `applied`.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -29,7 +29,9 @@ def recipients(plan: Plan, now: datetime) -> QuerySet[User]:
 def _pending_approvers(plan: Plan, now: datetime) -> set[Any]:
     """Return the IDs of those whom `approvers.seats_for` accepts and who have yet to approve."""
     given = plan.approvals.filter(revoked_at=None, expires_at__gt=now)
-    valid = [each for each in given if not trust.bad_signature(each, plan, required=plan.passkey)]
+    valid = [
+        each for each in given if not trust.signature_refusal(each, plan, required=plan.passkey)
+    ]
     left_out = {plan.subject_id, *approvers.amenders(plan)}
     left_out.update(each.person_id for each in valid)
     eligible = _active().filter(groups__name=Role.APPROVER.group_name)

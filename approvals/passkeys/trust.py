@@ -1,7 +1,7 @@
 """Verifying stored passkeys and signed approvals, because rows can be forged.
 
-A seal or a signature shows that a row is genuine. Only the append-only history shows that the row
-has not been copied, or put back after it was removed.
+A person signs an approval, and the installation signs ("seals") a passkey. That shows that a row is
+genuine. Only the history shows that it has not been copied, or put back after it was removed.
 """
 
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ def verify(signature: Signature, person: User, expected: Statement) -> tuple[Pas
     raise BadSignature("That passkey has been removed, or was never enrolled for this person.")
 
 
-def bad_signature(approval: Approval, plan: Plan, *, required: bool) -> Refused | None:
+def signature_refusal(approval: Approval, plan: Plan, *, required: bool) -> Refused | None:
     """Return a refusal if the approval's signature is invalid, or is required and missing."""
     if required or approval.signature is not None:
         try:

@@ -28,7 +28,7 @@ from effects.errors import CounterfoilError
 from effects.web.errors import error_page
 from effects.web.roles import role_required
 
-# About as many as a person can read through on one confirmation.
+# About as many as a person can check on one page.
 MAX_PLANS = 50
 
 

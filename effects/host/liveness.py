@@ -1,4 +1,4 @@
-"""Proves a process dead: it holds a file lock for as long as it lives, and the lock is free.
+"""Each process holds a file lock while it lives, so a free lock proves that it is dead.
 
 A lease that ran out proves nothing, since a frozen process may wake and send.
 """
@@ -23,7 +23,7 @@ KEEP_PROOF_SECONDS = 30 * 86_400
 _lock = threading.Lock()
 _names: dict[str, str] = {}
 _held: dict[Path, int] = {}
-#: Claims of this process whose outcome is not yet in the ledger.
+#: Claims whose outcome is not yet in the ledger. If any is left at exit, the lock file stays.
 unfinished: set[object] = set()
 
 

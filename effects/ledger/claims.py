@@ -27,7 +27,7 @@ def prepare(registration: Registration, requests: Sequence[Request]) -> list[str
     no_guards = dict.fromkeys(each.operation_id for each in requests)
     with ledger_transaction("prepare", no_guards) as batch:
         operations = [batch.record(request, registration.guard) for request in requests]
-        restores.put_new_in_doubt(operations, requests)
+        restores.doubt_new_operations(operations, requests)
         return [locked.operation.id for locked in operations if locked.is_new]
 
 
@@ -39,7 +39,7 @@ def claim(
     with ledger_transaction("claim", guards) as batch:
         paused = pauses.is_paused(registration.contract.name)
         operations = [batch.record(request, registration.guard) for request in requests]
-        restores.put_new_in_doubt(operations, requests)
+        restores.doubt_new_operations(operations, requests)
         return [
             _claim_next_call(locked, registration, lease_seconds, paused) for locked in operations
         ]
@@ -191,7 +191,7 @@ def proceed(
         case Next.REJECT:
             locked.end(Status.REJECTED, _never_applied(operation, report, refusal), by="recovery")
         case Next.SEND if locked.attempts and not is_intact(operation):
-            _quarantine_altered(locked)  # They changed while the probe was running.
+            _quarantine_altered(locked)  # The arguments changed while the probe was running.
         case Next.SEND if not too_early:
             return _dispatch(locked, registration, lease_seconds, decision)
         case Next.FENCE if not too_early:

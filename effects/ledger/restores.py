@@ -23,7 +23,7 @@ STREAM = "restores"
 
 @dataclass(frozen=True)
 class Gap:
-    """The history that one restore lost."""
+    """One restore: when its backup was taken, and whether the senders since have stopped."""
 
     since: datetime
     senders_stopped: bool
@@ -80,7 +80,9 @@ def put_in_doubt(locked: LockedOperation, gap: Gap, contract: EffectContract | N
     locked.make_due()
 
 
-def put_new_in_doubt(operations: Sequence[LockedOperation], requests: Sequence[Request]) -> None:
+def doubt_new_operations(
+    operations: Sequence[LockedOperation], requests: Sequence[Request]
+) -> None:
     """Put new operations in doubt for a while after a restore: each may repeat a lost one."""
     new = [
         (locked, request)
@@ -97,7 +99,7 @@ def put_new_in_doubt(operations: Sequence[LockedOperation], requests: Sequence[R
 
 
 def may_be_a_repeat(asked_at: datetime) -> bool:
-    """Whether a request of this time may have been sent already, in history that was lost."""
+    """Whether a request made at `asked_at` may repeat a send whose record a restore has lost."""
     return bool(_gaps(_periods(), asked_at))
 
 

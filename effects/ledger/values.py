@@ -23,7 +23,7 @@ class Request:
     contract: EffectContract
     arguments: str  # Canonical text.
     provider_key: str | None
-    asked_at: datetime | None = None  # When it was first made, if before it is recorded.
+    asked_at: datetime | None = None  # When its plan was proposed, if it has one.
 
     @classmethod
     def of(cls, contract: EffectContract, arguments: Arguments) -> "Request":
@@ -98,7 +98,7 @@ class Step:
     operation: Operation
     claim: Claim | None = None
     is_new: bool = False
-    in_progress: bool = False
+    in_progress: bool = False  # Someone else holds its lease.
     attempts_before: int = 0
 
 
@@ -116,6 +116,8 @@ class Report:
 
 @dataclass(frozen=True)
 class Outcome(Report):
+    """What a send reported."""
+
     kind: AttemptOutcome
     receipt: bool = False
     stopped: bool = True  # False after a timeout: the handler is still running.
@@ -123,6 +125,8 @@ class Outcome(Report):
 
 @dataclass(frozen=True)
 class Answer(Report):
+    """What a probe or a fence reported."""
+
     status: ProbeStatus
     postcondition_holds: bool = True
 

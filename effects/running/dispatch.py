@@ -89,7 +89,7 @@ class Dispatcher:
             if claim.guard:  # It was claimed alone, so no other thread is ready to share the query.
                 [allowed] = claims.may_still_send([claim])
             else:
-                [allowed] = self._in_group("last look", claims.may_still_send, [claim])
+                [allowed] = self._in_group("may still send", claims.may_still_send, [claim])
         except databases.OUTAGES:
             allowed = False
         if not allowed:

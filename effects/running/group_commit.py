@@ -1,7 +1,7 @@
 """Group commit: threads that need the same commit or query at about the same time share one.
 
-Each thread still claims only what it is about to send, and sends it itself. Sharing decides
-nothing: if the shared work fails, each thread does its own.
+Each thread still claims only what it is about to send, and sends it itself. If the shared work
+fails, each thread repeats its own part alone.
 """
 
 import logging
@@ -22,7 +22,7 @@ Work = Callable[[Sequence[T]], list[R]]
 
 # How long a thread waits for the others: about what a commit of its own takes under load.
 LINGER_SECONDS = 0.005
-# Longer than a healthy commit holds a lock. After it, only the stuck operation goes on waiting.
+# A shared commit gives up on a lock after this long, so that one stuck operation delays no other.
 LOCK_WAIT_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ _thread_group: ContextVar[ThreadGroup | None] = ContextVar("thread_group", defau
 
 
 def run(kind: Hashable, work: Work[T, R], items: Sequence[T]) -> list[R]:
-    """Return `work(items)`. In a ThreadGroup, a single item may be batched with its `kind`."""
+    """Return `work(items)`. In a ThreadGroup, threads with the same `kind` may share the call."""
     if len(items) == 1 and (group := _thread_group.get()):
         return [group.run(kind, work, items[0])]
     return work(items)
