@@ -3,8 +3,6 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-import webencodings
-
 from approvals.administration import enrolments, people
 from approvals.site.company import configuration, identities
 from effects.errors import InvalidInput
@@ -103,12 +101,9 @@ class Command(base.Command):
 
 def _read_password() -> str:
     try:
-        if sys.stdin.isatty():
-            line = getpass.getpass()
-        else:
-            line, _ = webencodings.decode(sys.stdin.buffer.readline(), "utf-8", "strict")
+        line = getpass.getpass() if sys.stdin.isatty() else sys.stdin.readline()
     except (EOFError, UnicodeDecodeError):
         line = ""
-    if not (password := line.rstrip("\r\n")):
+    if not (password := line.removeprefix("\ufeff").rstrip("\r\n")):
         raise InvalidInput("the first line of standard input is empty or not UTF-8", "password")
     return password

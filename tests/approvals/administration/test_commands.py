@@ -1,3 +1,4 @@
+import io
 import json
 import re
 import shlex
@@ -5,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
 
 from approvals import history
 from approvals.administration import agents, people
@@ -19,6 +20,12 @@ def test_a_generated_password_is_all_that_is_printed(run_command):
         assert people.find("admin").check_password(out.strip())
         assert out.strip() not in err
         assert history.of_person("admin").first().actor == "shell"
+
+
+def test_a_script_can_give_the_password_as_text(db, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(PASSWORD))
+    call_command("person", "add", "buyer", "--password-stdin")
+    assert people.find("buyer").check_password(PASSWORD)
 
 
 @pytest.mark.parametrize("stdin", [PASSWORD, f"{PASSWORD}\n", f"\ufeff{PASSWORD}\r\n"])
