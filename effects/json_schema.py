@@ -1,7 +1,7 @@
 """Build strict JSON Schema validators, for in-process tools and for defined actions. Pure."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from effects.errors import InvalidInput
@@ -26,12 +26,12 @@ _DEMANDS = {
 
 def validator(
     schema: Mapping[str, Any],
-    where: str,
+    refusal: Callable[[Any], InvalidInput],
     dialect: Any = None,
     keywords: Mapping[str, Any] | None = None,
     format_checker: Any = None,
 ) -> Any:
-    """Check a schema and build its validator. `where` names the schema in an error.
+    """Check a schema and build its validator. `refusal` words a mistake in the schema.
 
     The dialect is 2020-12 unless one is given. `keywords` replaces some of its checks.
     """
@@ -43,14 +43,12 @@ def validator(
     try:
         dialect.check_schema(dict(schema))
     except SchemaError as error:
-        raise fault(error, where) from None
+        raise refusal(error) from None
     # JSON Schema takes 5.0 for an integer, but to the ledger it is another request than 5.
     types = dialect.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int)
     strict = validators.extend(dialect, keywords or {}, type_checker=types)  # type: ignore[no-untyped-call]
-    # With `$schema` left in, a reference to the root would return to the lenient validator.
-    root = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
     # An empty registry, because the default one fetches a remote `$ref`.
-    return strict(root, registry=Registry(), format_checker=format_checker)
+    return strict(schema, registry=Registry(), format_checker=format_checker)
 
 
 def fault(error: Any, root: str) -> InvalidInput:

@@ -4,6 +4,7 @@ import copy
 import json
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
@@ -38,9 +39,10 @@ class Schema:
             raise InvalidInput("must be draft 4 or later", f"{where}.$schema")
         canonical.encode(document, where)  # Bounds the nesting of what a server lists.
         exact = {"const": _const, "enum": _enum, "pattern": _pattern}
-        self.validator = json_schema.validator(
-            document, where, dialect, keywords=exact, format_checker=dialect.FORMAT_CHECKER
-        )
+        # With `$schema` left in, a reference to the root would return to the lenient validator.
+        root = {k: v for k, v in document.items() if k != "$schema" or not isinstance(v, str)}
+        fault = partial(json_schema.fault, root=where)
+        self.validator = json_schema.validator(root, fault, dialect, exact, dialect.FORMAT_CHECKER)
         self.dialect = dialect
         for part in self._every_part(document):
             for keyword in part.keys() & {"$ref", "$dynamicRef", "$recursiveRef"}:

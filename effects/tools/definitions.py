@@ -43,7 +43,9 @@ class ToolDefinition:
             check_seconds(self.handler_timeout_seconds, "handler_timeout_seconds")
             if contract is None:
                 raise UsageError(f"{self.name} has a handler timeout, which needs a contract.")
-        validator = json_schema.validator(self.input_schema, "input_schema")
+        validator = json_schema.validator(
+            self.input_schema, lambda error: InvalidInput(error.message, "input_schema")
+        )
         object.__setattr__(self, "_validator", validator)
 
     def validate(self, arguments: Arguments) -> None:

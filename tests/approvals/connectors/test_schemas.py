@@ -86,3 +86,14 @@ def test_a_remote_reference_is_refused_and_never_fetched(provider):
 def test_a_reference_that_goes_round_in_a_circle_refuses_the_arguments():
     with pytest.raises(InvalidInput, match="cannot be checked"):
         Schema({"type": "object", "$ref": "#"}, "schema").validate({})
+
+
+def test_a_mistake_in_a_schema_is_named_by_its_path_and_not_by_its_value():
+    with pytest.raises(InvalidInput) as refusal:
+        Schema({"type": "object", "properties": {"count": {"minimum": "secret"}}}, "schema")
+    assert str(refusal.value) == 'schema.properties.count.minimum: must be of type "number"'
+
+
+def test_the_name_of_a_dialect_must_be_text():
+    with pytest.raises(InvalidInput, match=r"\$schema"):
+        Schema({"type": "object", "$schema": 7}, "schema")

@@ -1,20 +1,19 @@
 import pytest
 
-from effects import json_schema
-from effects.errors import InvalidInput
+from effects import InvalidInput, ToolDefinition
 
 
-def test_an_integer_stays_strict_behind_a_reference_to_the_root():
+def test_a_tool_keeps_its_dialect_behind_a_reference_to_the_root():
     schema = {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        "properties": {"count": {"type": "integer"}, "child": {"$ref": "#"}},
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "properties": {"child": {"$ref": "#"}},
+        "dependencies": {"amount": ["currency"]},
     }
-    validator = json_schema.validator(schema, "schema")
-    assert validator.is_valid({"child": {"count": 5}})
-    assert not validator.is_valid({"child": {"count": 5.0}})
+    with pytest.raises(InvalidInput, match="'currency' is a dependency"):
+        ToolDefinition("pay", schema, print).validate({"child": {"amount": 1}})
 
 
-def test_a_mistake_in_a_schema_is_named_by_its_path_and_not_by_its_value():
-    with pytest.raises(InvalidInput) as refusal:
-        json_schema.validator({"properties": {"count": {"minimum": "secret"}}}, "schema")
-    assert str(refusal.value) == 'schema.properties.count.minimum: must be of type "number"'
+def test_a_mistake_in_a_tools_schema_is_quoted():
+    with pytest.raises(InvalidInput, match="'strng' is not valid") as refusal:
+        ToolDefinition("pay", {"properties": {"payee": {"type": "strng"}}}, print)
+    assert refusal.value.field == "input_schema"
