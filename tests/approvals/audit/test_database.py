@@ -10,7 +10,7 @@ from approvals.administration import agents, people
 from approvals.audit import checkpoints, records, verification
 from approvals.audit.records import Scope
 from approvals.lifecycle import decide
-from approvals.models import Approval, Checkpoint, Head, Permit, Plan, PolicyRevision
+from approvals.models import Approval, Checkpoint, Delegation, Head, Permit, Plan, PolicyRevision
 from effects import canonical, events, seam, triggers
 from effects.models import Event
 from effects.web.roles import Role
@@ -65,7 +65,7 @@ def tamperings():
     revision, delegation = "approvals_policyrevision", "approvals_delegation"
     checkpoint, head, stand_in = "approvals_checkpoint", "approvals_head", "approvals_standin"
     a, b = Approval.objects.exclude(consumed_at=None).order_by("id").values_list("id", flat=True)
-    d = Plan.objects.first().delegation_id
+    d, e = Delegation.objects.order_by("id").values_list("id", flat=True)[:2]
     large, small, resent = "id = 'bot/large'", "id = 'bot/small'", "operation_id = 'bot/resent'"
     third = f"stream = '{LARGE}' AND sequence = 3"
 
@@ -124,11 +124,11 @@ def tamperings():
         (f"DELETE FROM {revision} WHERE number = 1", "policy revision 1"),
         (swap(revision, "number", 1, 2), "policy revision 1"),
         (copy(revision, "number = 1", number="3"), "policy revision 3"),
-        *edit(delegation, f"id = {d + 1}", f"delegation {d + 1}", f"revoked_at = {later}",
+        *edit(delegation, f"id = {e}", f"delegation {e}", f"revoked_at = {later}",
               """actions = '["transfer"]'"""),
-        (f"DELETE FROM {delegation} WHERE id = {d + 1}", f"delegation {d + 1}"),
-        (swap(delegation, "id", d, d + 1), f"delegation {d}"),
-        (copy(delegation, f"id = {d + 1}", id="99999"), "delegation 99999"),
+        (f"DELETE FROM {delegation} WHERE id = {e}", f"delegation {e}"),
+        (swap(delegation, "id", d, e), f"delegation {d}"),
+        (copy(delegation, f"id = {e}", id="99999"), "delegation 99999"),
         (f"UPDATE {stand_in} SET ends_at = {later}", "stand-in "),
         (f"DELETE FROM {stand_in}", "stand-in "),
         (copy(stand_in, "TRUE", id="99999"), "stand-in 99999"),
