@@ -1,19 +1,19 @@
-"""Read by each Python that an everyday test starts. See tests/fixtures/speed.py."""
+"""Speed up the Python processes that everyday tests start. See tests/fixtures/speed.py."""
 
 import atexit
 import gc
 import hashlib
 import sys
 
-# A short process spends a third of its time looking for garbage among the modules that it imports,
-# half of that while it exits. One that is asked for warnings still looks, and so finds open files.
+# Garbage collection takes a third of a short process's time, half of that at exit, so do less.
+# With warnings turned on, keep the defaults: collection is what reports unclosed files.
 if not sys.warnoptions:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
 
 
 def _one_round(name, password, salt, iterations, dklen=None, pbkdf2=hashlib.pbkdf2_hmac):
-    """A password's hash is slow on purpose, and each new demo makes five."""
+    """Run PBKDF2 with one iteration. A real hash is slow, and each new demo needs five."""
     return pbkdf2(name, password, salt, 1, dklen)
 
 
