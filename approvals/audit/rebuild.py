@@ -1,4 +1,4 @@
-"""Rebuilding an operation's rows from its events, and comparing the stored rows. Pure."""
+"""Rebuild an operation's rows from its events, and compare them with the stored rows. Pure."""
 
 import json
 from collections.abc import Sequence

@@ -83,7 +83,7 @@ class _Check:
         return ContractReport(self.contract.name, findings, tuple(self.faults))
 
     def note(self, claim: str, verdict: Verdict, detail: str) -> None:
-        """Record a finding. For a claim, broken overrides held, and held overrides not tested."""
+        """Keep one finding for each claim: `BROKEN` over `HELD`, and `HELD` over `NOT_TESTED`."""
         precedence = [Verdict.NOT_TESTED, Verdict.HELD, Verdict.BROKEN]
         known = self.findings.get(claim)
         if known is None or precedence.index(verdict) > precedence.index(known.verdict):

@@ -96,7 +96,7 @@ def for_plans(
 
 
 def _subqueries(now: datetime) -> tuple[dict[str, Subquery], dict[str, Subquery]]:
-    """Build subqueries that each fetch one indexed value: related plans, then past amounts."""
+    """Return subqueries for related plans and for past amounts. Each reads one indexed value."""
     others = Plan.objects.exclude(id=OuterRef("id"))
     alike = others.filter(likeness=OuterRef("likeness"))
     same_key = others.filter(business_key=OuterRef("business_key"))
