@@ -12,7 +12,7 @@ import pydantic
 from approvals.arguments import validated
 from approvals.plans import PlanDocument
 from effects import registry
-from effects.contracts import EffectContract, UnknownOutcomePolicy
+from effects.contracts import CallLimit, EffectContract, UnknownOutcomePolicy
 from effects.errors import InvalidInput, UsageError
 from effects.money import MAX_AMOUNT_MINOR, format_money, is_currency
 from effects.text import visible
@@ -61,6 +61,10 @@ class Action:
     payee: str | None = None
     #: Arguments that only one live plan may have, whatever its operation ID.
     business_key: tuple[str, ...] = ()
+    #: Whether case, spaces and hidden characters tell two business keys apart.
+    business_key_exact: bool = False
+    #: The facts that are read again before every send. If one has changed, nothing is sent.
+    recheck: tuple[str, ...] = ()
 
     # Longer than most providers take to answer; past it, the outcome is unknown.
     timeout_seconds: float | None = 30
@@ -82,6 +86,18 @@ class Action:
         """Return the arguments with their defaults, or raise `InvalidInput` naming the field."""
         return validated(self.Arguments, arguments)
 
+    def with_defaults(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return a plan's arguments as its provider reads them. Policy, money and keys use this."""
+        return arguments
+
+    def order_of(self, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Map the JSON pointer of each object whose keys must not be sorted to their order."""
+        return {}
+
+    def request_text(self, plan: PlanDocument, idempotency_key: str) -> str | None:
+        """Write out the request that will be sent, with secrets masked, if it is known."""
+        return None
+
     def read(self, arguments: Mapping[str, Any]) -> Reading:
         """Read the destination. `InvalidInput` refuses the proposal; any other error is a 503."""
         return Reading()
@@ -102,6 +118,15 @@ class Action:
     def query(self, arguments: Mapping[str, Any]) -> Any:
         """Answer a read-only call with JSON values."""
         raise NotImplementedError
+
+    @property
+    def reads_destination(self) -> bool:
+        """Whether a plan holds anything from the destination that could go stale."""
+        return type(self).read is not Action.read
+
+    @property
+    def call_limit(self) -> CallLimit | None:
+        return None
 
     @property
     def settles_itself(self) -> bool:

@@ -1,14 +1,14 @@
 """Freeze every input of a write into a plan's canonical bytes, and read them back. Pure."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from approvals.errors import PlanAltered, TooLarge
 from effects import canonical
 
-SCHEMA = 1
 MAX_PLAN_BYTES = 256 * 1024
+_MEMBERS = ("action", "version", "arguments", "expected", "facts")
 
 
 @dataclass(frozen=True)
@@ -18,14 +18,18 @@ class PlanDocument:
     arguments: dict[str, Any]
     expected: dict[str, Any]  # Revisions that must still hold at the destination.
     facts: dict[str, Any]  # What a person needs in order to judge.
+    # By JSON pointer into the arguments, the keys of each map that is not sent in sorted order.
+    order: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def from_value(cls, value: Any) -> "PlanDocument":
-        return cls(*(value[name] for name in cls.__dataclass_fields__))
+        return cls(**{name: value[name] for name in _MEMBERS}, order=value.get("order", {}))
 
 
 def freeze(document: PlanDocument) -> str:
-    text = canonical.encode({**vars(document), "schema": SCHEMA})
+    """Write the canonical bytes. A plan that needs nothing of schema 2 is schema 1."""
+    later = {"order": document.order, "schema": 2} if document.order else {"schema": 1}
+    text = canonical.encode({name: getattr(document, name) for name in _MEMBERS} | later)
     if (size := len(text.encode())) > MAX_PLAN_BYTES:
         raise TooLarge(f"The plan would be {size:,} bytes. The limit is {MAX_PLAN_BYTES:,}.")
     return text

@@ -104,6 +104,26 @@ class OutcomeProbeResult:
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
 
+class StateFound(OutcomeProbeResult):
+    """A probe found the state that the write sets. That counts once every sender has stopped."""
+
+
+@dataclass(frozen=True)
+class Referenced:
+    """A handler's result, with the provider's ID for it kept apart."""
+
+    output: Any
+    provider_operation_id: str | None
+
+
+@dataclass(frozen=True)
+class CallLimit:
+    """How many calls to a destination may be under way at once, across all processes."""
+
+    destination: str
+    at_once: int
+
+
 Arguments = Mapping[str, Any]
 Handler = Callable[..., Any]
 Probe = Callable[..., OutcomeProbeResult | Awaitable[OutcomeProbeResult]]

@@ -84,6 +84,10 @@ class EffectRejected(Exception):
         self.evidence = evidence or {}
 
 
+class ReportsFailure(Exception):
+    """A reply has the form of a success and reports a failure. It is unknown, and never resent."""
+
+
 class _Interruption(Exception):
     def __init__(self, *args: object, retry_after: float | None = None) -> None:
         super().__init__(*args)
@@ -92,6 +96,10 @@ class _Interruption(Exception):
 
 class EffectPending(_Interruption):
     """Raised by a handler: the provider accepted the request and has not finished it."""
+
+
+class TryLater(_Interruption):
+    """Raised by a handler: the provider got this request, did nothing, and may take it later."""
 
 
 class NotSent(_Interruption):
