@@ -79,8 +79,8 @@ class Calls:
     def propose(
         self, operation_id: str, action: str, arguments: Mapping[str, Any], note: str
     ) -> Call[Answer]:
-        body = canonical.encode({"action": action, "arguments": arguments, "note": note})
-        return self._send(Request("PUT", _path(operation_id), body.encode()), Answer)
+        body = _body({"action": action, "arguments": arguments, "note": note})
+        return self._send(Request("PUT", _path(operation_id), body), Answer)
 
     def get(self, operation_id: str) -> Call[Answer]:
         return self._send(Request("GET", _path(operation_id)), Answer)
@@ -107,7 +107,7 @@ class Calls:
     def read(self, action: str, arguments: Mapping[str, Any]) -> Call[Any]:
         if not _PATH_SEGMENT.fullmatch(action):
             raise InvalidInput("is not the name of an action", "action")
-        body = canonical.encode({"arguments": arguments}).encode()
+        body = _body({"arguments": arguments})
         return (yield from self._send(Request("POST", f"reads/{action}", body), QueryResult)).result
 
     def _send(self, request: Request, model: type[Model]) -> Call[Model]:
@@ -149,6 +149,12 @@ def _path(operation_id: str) -> str:
             "operation_id",
         )
     return f"operations/{operation_id}"
+
+
+def _body(value: Mapping[str, Any]) -> bytes:
+    """Refuse what JSON cannot hold exactly, and keep the keys in the caller's order."""
+    canonical.encode(value)
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict).encode()
 
 
 def _parsed(response: httpx.Response, model: type[Model]) -> Model | None:

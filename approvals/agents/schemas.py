@@ -43,6 +43,7 @@ class Answer(BaseModel):
     reason: str | None = Field(description="A stable code for why it has this status.")
     detail: str = Field(description="The same, in words. Do not parse it.")
     result: Any = Field(description="What the destination answered, once applied; else null.")
+    reference: str | None = Field(None, description="The destination's own ID for the effect.")
     url: str = Field(description="The plan's page, for people.")
     plan: str = Field(description="The canonical text of the plan.")
     digest: str = Field(description="SHA-256 of that text in UTF-8, in hexadecimal.")

@@ -75,9 +75,10 @@ def up_to_date(plan: Plan) -> Plan:
 
 def describe(plan: Plan, *, replayed: bool = False) -> Answer:
     successor = plan.successor.operation_id if plan.status == Status.SUPERSEDED else None
-    result = None
+    result = reference = None
     if plan.status == Status.APPLIED:
-        result = Operation.objects.only("output").get(id=plan.id).output_value
+        operation = Operation.objects.only("output", "provider_operation_id").get(id=plan.id)
+        result, reference = operation.output_value, operation.provider_operation_id
     url = plan.url
     return Answer(
         operation_id=plan.operation_id,
@@ -89,6 +90,7 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         reason=plan.reason,
         detail=plan.detail,
         result=result,
+        reference=reference,
         url=url,
         plan=plan.canonical,
         digest=plan.digest,

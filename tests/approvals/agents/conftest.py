@@ -25,3 +25,34 @@ def proxy(url):
 def agent(proxy, gateway):
     with Client(proxy.url, gateway.token) as client:
         yield client
+
+
+@pytest.fixture
+def indexes(url):
+    """The order of `keys` each time that the write `add_index` or the read `explain` checks it."""
+    seen = []
+
+    class AddIndex(approvals.Action):
+        name = "add_index"
+
+        class Arguments(approvals.Arguments):
+            keys: dict[str, int]
+
+        def validate(self, arguments):
+            seen.append(list(arguments["keys"]))
+            return super().validate(arguments)
+
+        def send(self, plan, idempotency_key):
+            return {}
+
+    class Explain(AddIndex):
+        name = "explain"
+        read_only = True
+
+        def query(self, arguments):
+            return {}
+
+    approvals.register(AddIndex)
+    approvals.register(Explain)
+    agents.delegate("bot", agents.Grant(["add_index", "explain"]), actor="test")
+    return seen

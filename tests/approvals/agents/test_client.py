@@ -1,6 +1,7 @@
 import asyncio
 import subprocess
 import sys
+from types import MappingProxyType
 
 import httpx
 import pytest
@@ -22,6 +23,24 @@ def test_an_order_goes_from_proposal_to_typed_result(agent, gateway):
 
     assert agent.wait("one").result == {"transfer_number": "T-1"}
     assert agent.get("one").expires_at.tzinfo
+
+
+def test_the_providers_id_comes_back_as_the_reference(agent, gateway):
+    gateway.transfer.receipt = lambda key: {"provider_operation_id": "T-1"}
+    assert agent.propose("one", "transfer", ORDER | {"amount_minor": 1}).reference is None
+
+    gateway.work()
+
+    assert agent.get("one").reference == "T-1"
+
+
+def test_keys_reach_the_action_in_the_order_given(agent, indexes):
+    arguments = {"keys": MappingProxyType({"tenant": 1, "created": -1})}
+
+    agent.propose("one", "add_index", arguments)
+    agent.read("explain", arguments)
+
+    assert indexes == [["tenant", "created"]] * 2
 
 
 def test_the_async_client_does_all_that_the_sync_one_does(proxy, gateway):
