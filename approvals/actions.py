@@ -5,6 +5,7 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 import pydantic
@@ -55,8 +56,10 @@ class Action:
     description: str = ""
     Arguments: ClassVar[type[pydantic.BaseModel]]
 
-    #: The names of the arguments that hold the amount in minor units and its currency.
+    #: The argument that holds the amount, and the one that holds its currency or a fixed ISO code.
     money: tuple[str, str] | None = None
+    #: Whether that amount is in ISO minor units. If it is not, `amount_of` must convert it.
+    money_is_minor: bool = True
     #: The name of the argument that says who is paid.
     payee: str | None = None
     #: Arguments that only one live plan may have, whatever its operation ID.
@@ -65,6 +68,8 @@ class Action:
     business_key_exact: bool = False
     #: The facts that are read again before every send. If one has changed, nothing is sent.
     recheck: tuple[str, ...] = ()
+    #: Whether the request carries a fact as a condition, such as `If-Match`.
+    enforces_facts: bool = False
 
     # Longer than most providers take to answer; past it, the outcome is unknown.
     timeout_seconds: float | None = 30
@@ -104,10 +109,10 @@ class Action:
 
     def describe(self, plan: PlanDocument) -> str:
         """Say in one line what will happen. Read only the plan: this runs for every list row."""
-        words = [self.label]
-        if amount := self.amount_of(plan.arguments):
+        words, arguments = [self.label], self.with_defaults(plan.arguments)
+        if amount := self.amount_of(arguments):
             words.append(f"of {format_money(*amount)}")
-        if payee := self.payee_of(plan.arguments):
+        if payee := self.payee_of(arguments):
             words.append(f"for {payee}")
         return " ".join(words)
 
@@ -158,17 +163,31 @@ class Action:
     def label(self) -> str:
         return self.title or self.name.replace("_", " ").capitalize()
 
+    @cached_property
+    def fixed_currency(self) -> str | None:
+        """The ISO code that `money` gives in place of an argument's name, if it does."""
+        code = self.money[1] if self.money else ""
+        declared = self.schema().get("properties", {})
+        return code if is_currency(code) and code not in declared else None
+
     def amount_of(self, arguments: Mapping[str, Any]) -> tuple[int, str] | None:
+        """Return the amount in ISO minor units, and its currency."""
         if self.money is None:
             return None
-        amount, currency = (arguments.get(name) for name in self.money)
+        amount = arguments.get(self.money[0])
         if type(amount) is not int or not 1 <= amount <= MAX_AMOUNT_MINOR:
             message = f"must be a whole number of minor units from 1 to {MAX_AMOUNT_MINOR}"
             raise InvalidInput(message, f"arguments.{self.money[0]}")
+        return amount, self.currency_of(arguments)
+
+    def currency_of(self, arguments: Mapping[str, Any]) -> str:
+        if self.money is None:
+            raise UsageError(f"Action {self.name} has no money.")
+        currency = self.fixed_currency or arguments.get(self.money[1])
         # Some providers want `eur`. Policy and caps must see one currency however it is spelled.
         if not (isinstance(currency, str) and currency.isascii() and is_currency(currency.upper())):
             raise InvalidInput("must be an ISO 4217 currency code", f"arguments.{self.money[1]}")
-        return amount, currency.upper()
+        return currency.upper()
 
     def payee_of(self, arguments: Mapping[str, Any]) -> str | None:
         if self.payee is None:
@@ -261,8 +280,11 @@ def _check_definition(action: Action) -> None:
         raise UsageError(f"The business_key of action {name} must be a tuple of argument names.")
     if action.money is not None and len(action.money) != 2:
         raise UsageError(f"The money of action {name} must name an amount and a currency.")
+    if not action.money_is_minor and type(action).amount_of is Action.amount_of:
+        raise UsageError(f"Action {name} needs an amount_of method that gives minor units.")
     declared = action.schema().get("properties", {})
-    for argument in (*(action.money or ()), *action.business_key, action.payee):
+    money = [each for each in action.money or () if each != action.fixed_currency]
+    for argument in (*money, *action.business_key, action.payee):
         if argument is not None and argument not in declared:
             raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
 

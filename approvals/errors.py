@@ -27,3 +27,9 @@ class PlanAltered(CounterfoilError):
     """A stored plan no longer matches its digest."""
 
     code = "plan_altered"
+
+
+class UnknownSchema(PlanAltered):
+    """A stored plan is in a format that this release does not know."""
+
+    code = "unknown_schema"

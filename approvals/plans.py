@@ -1,13 +1,15 @@
 """Freeze every input of a write into a plan's canonical bytes, and read them back. Pure."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from approvals.errors import PlanAltered, TooLarge
+from approvals.errors import PlanAltered, TooLarge, UnknownSchema
 from effects import canonical
 
 MAX_PLAN_BYTES = 256 * 1024
+SCHEMAS = (1, 2)
 _MEMBERS = ("action", "version", "arguments", "expected", "facts")
 
 
@@ -23,7 +25,27 @@ class PlanDocument:
 
     @classmethod
     def from_value(cls, value: Any) -> "PlanDocument":
-        return cls(**{name: value[name] for name in _MEMBERS}, order=value.get("order", {}))
+        """Read a parsed plan. Its arguments come back in the order that it records."""
+        schema = value["schema"]
+        if type(schema) is not int or schema not in SCHEMAS:
+            raise UnknownSchema(f"The plan has schema {schema!r}, which this release cannot read.")
+        members = {name: value[name] for name in _MEMBERS}
+        if order := value.get("order", {}):
+            members["arguments"] = in_order(members["arguments"], order)
+        return cls(**members, order=order)
+
+
+def in_order(value: Any, order: Mapping[str, Sequence[str]], pointer: str = "") -> Any:
+    """Copy a JSON value. In each object, the keys that `order` lists come first, then the rest."""
+    if isinstance(value, list):
+        return [in_order(item, order, f"{pointer}/{index}") for index, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    listed = [key for key in order.get(pointer, ()) if key in value]
+    return {
+        key: in_order(value[key], order, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}")
+        for key in dict.fromkeys([*listed, *sorted(value)])
+    }
 
 
 def freeze(document: PlanDocument) -> str:
@@ -40,6 +62,6 @@ def thaw(text: str, digest: str) -> PlanDocument:
     if canonical.digest(text) == digest:
         try:
             return PlanDocument.from_value(json.loads(text))
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, AttributeError):
             pass
     raise PlanAltered("The stored plan no longer matches its digest.")

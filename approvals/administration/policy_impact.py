@@ -111,7 +111,7 @@ def _newest(plans: QuerySet[Plan], limit: int) -> Iterator[Plan]:
 def _outcome(policy: Policy, plan: Plan, usage: _CapUsage | None) -> Outcome:
     denied = Outcome(Then.DENY, "Denied")
     try:
-        arguments = plan.document.arguments
+        arguments = plan.arguments_with_defaults
     except PlanAltered:
         return denied
     proposal = PolicyInput(plan.action, plan.agent_id, arguments, plan.amount_minor, plan.currency)

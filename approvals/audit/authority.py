@@ -29,7 +29,7 @@ def check(stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHisto
         hash_chain.compare(name, permit, of_plan, "the plan's is")
         _check_current(name, permit, permit["created_at"], history)
         _check_delegation(name, plan, history.delegations[permit["delegation"]])
-        _check_approvals(stream, rebuilt, _recompute_rule(name, plan, permit, history), history)
+        _check_approvals(stream, rebuilt, _recompute_rule(name, plan, rebuilt, history), history)
     if not rebuilt.operation:
         raise Discrepancy(name, "No operation was recorded with it.")
     sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
@@ -83,11 +83,12 @@ def _check_delegation(name: str, plan: Record, delegation: Record) -> None:
         raise Discrepancy(name, f"Delegation {plan['delegation']} does not cover the plan.")
 
 
-def _recompute_rule(name: str, plan: Record, permit: Record, history: AuthorityHistory) -> Rule:
+def _recompute_rule(name: str, plan: Record, rebuilt: Rebuilt, history: AuthorityHistory) -> Rule:
     """Run the permit's policy revision on the plan again, and return the rule that it gives."""
+    permit = rebuilt.permit
     if (policy := history.policy(permit["revision"])) is None:
         raise Discrepancy(name, f"The text of policy revision {permit['revision']} is lost.")
-    arguments = plans.thaw(plan["canonical"], plan["digest"]).arguments
+    arguments = rebuilt.with_defaults(plans.thaw(plan["canonical"], plan["digest"]).arguments)
     proposal = PolicyInput(
         plan["action"], plan["agent"], arguments, plan["amount_minor"], plan["currency"]
     )

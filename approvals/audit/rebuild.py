@@ -42,6 +42,7 @@ class Rebuilt:
     """The rows that an operation's events imply. Each is empty until an event creates it."""
 
     plan: Record = field(default_factory=dict)
+    proposal: Record = field(default_factory=dict)  # The data of its `proposed` event.
     expires_at: str | None = None  # A review may shorten a plan's life without an event.
     approvals: dict[int, Record] = field(default_factory=dict)
     signed: list[Link] = field(default_factory=list)  # Decisions that carry a signature.
@@ -50,6 +51,10 @@ class Rebuilt:
     attempts: dict[int, Record] = field(default_factory=dict)
     sends: list[Link] = field(default_factory=list)
     ruled_out: set[int] = field(default_factory=set)  # Attempts that may be marked absent.
+
+    def with_defaults(self, arguments: Record) -> Record:
+        """Add the defaults that the policy read when the plan was proposed."""
+        return {**self.proposal.get("defaults", {}), **arguments}
 
 
 def from_events(links: Sequence[Link]) -> Rebuilt:
@@ -91,6 +96,7 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
     if link.type == GatewayEvent.PROPOSED:
         _refuse_repeat(link, rebuilt.plan or rebuilt.operation)
         rebuilt.plan = {name: data.get(name) for name in (*_PROPOSED, *_FROM_ARGUMENTS)}
+        rebuilt.proposal = dict(data)
         amended_by = link.actor if data.get("predecessor") else None
         rebuilt.plan |= {"amended_by": amended_by, "created_at": link.at}
         rebuilt.plan |= {"status": None, "declined_by": None}
@@ -231,13 +237,22 @@ def _check_plan(name: str, row: Record, rebuilt: Rebuilt) -> None:
     expected = {"action": document.action, "version": document.version}
     hash_chain.compare(name, row, expected, "its bytes say")
     # Only the action knows which arguments these came from, and a bundle has no actions.
-    values = {str(value) for value in document.arguments.values()}
+    sources = [*rebuilt.with_defaults(document.arguments).values()]
+    values = {str(value) for value in (*sources, rebuilt.proposal.get("fixed_currency"))}
     values |= {value.upper() for value in values if len(value) == 3}
+    amount = str(row["amount_minor"])
+    if rebuilt.proposal.get("amount_converted") and _digits(amount) in map(_digits, values):
+        values.add(amount)
     for column in _FROM_ARGUMENTS:
         if row[column] is not None and str(row[column]) not in values:
             raise Discrepancy(name, f"Its {column} is not in its bytes.")
     if rebuilt.expires_at and row["expires_at"] > rebuilt.expires_at:
         raise Discrepancy(name, f"Its life has been lengthened beyond {rebuilt.expires_at}.")
+
+
+def _digits(number: str) -> str:
+    """Return a number's significant digits, which are the same in major and minor units."""
+    return number.lower().partition("e")[0].replace(".", "").strip("0")
 
 
 def _check_arguments(name: str, row: Record, rebuilt: Rebuilt) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
+from approvals import plans
 from approvals.authority import delegations, locks, policies, quorum
 from approvals.errors import PlanAltered
 from approvals.lifecycle import review, transitions
@@ -49,6 +50,10 @@ class PermitGuard(Guard):
             detail = "The plan's bytes are not those that its permit names."
             interface.raise_incident(operation.id, PlanAltered.code, detail)
             return detail
+        try:
+            plans.thaw(plan.canonical, permit.digest)
+        except PlanAltered as error:  # A later release may have admitted it.
+            return str(error)
         # Compared by number: activating the same text again must not revive old permits.
         active = policies.active()
         if active is None or active.number != permit.revision_id:

@@ -69,20 +69,21 @@ def make_draft(
     if action.read_only:
         raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
     checked = action.validate(arguments)
-    amount_minor, currency = action.amount_of(checked) or (None, None)
-    payee = action.payee_of(checked)
+    complete = action.with_defaults(checked)
+    amount_minor, currency = action.amount_of(complete) or (None, None)
+    payee = action.payee_of(complete)
     # The plan goes back to the agent, so one without authority learns nothing of the destination,
     # nor of other agents' business keys.
     refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
     reading = Reading() if refusal else read(action, checked)
     version = reading.version or action.version
-    expected, facts = dict(reading.expected), dict(reading.facts)
-    text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts))
+    expected, facts, order = dict(reading.expected), dict(reading.facts), action.order_of(arguments)
+    text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts, order))
     # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
-    parts = [checked.get(name) for name in action.business_key]
+    parts = [complete.get(name) for name in action.business_key]
     key = [plain_spelling(part) if isinstance(part, str | int) else part for part in parts]
     # Two plans look alike if they pay one payee the same amount, or have the same arguments.
-    looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else checked
+    looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else complete
     plan = Plan(
         id=plan_id,
         agent_id=delegation.agent_id,
@@ -129,8 +130,20 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
         delegation=plan.delegation_id,
         note=plan.note,
         predecessor=plan.predecessor_id,
+        **_beyond_the_bytes(plan),
     )
     review.run(locked)
+
+
+def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
+    """Say what the action's definition added to the plan, since an auditor has no definitions."""
+    action, given = actions.registered[plan.action][plan.version], plan.document.arguments
+    defaults = {name: v for name, v in action.with_defaults(given).items() if name not in given}
+    return {
+        "defaults": defaults or None,
+        "fixed_currency": action.fixed_currency,
+        "amount_converted": None if action.money_is_minor else True,
+    }
 
 
 def withdraw(agent: Agent, operation_id: str) -> Plan:
@@ -203,9 +216,11 @@ def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
     definition = actions.find(action, plan.version) or actions.named(action)
     if action != plan.action:
         raise OperationConflictError(plan.operation_id, ["action"])
-    checked = definition.validate(arguments)  # A default that is now spelled out is no change.
+    # To spell out a default, or to leave it out, is no change.
+    asked = dict(definition.with_defaults(definition.validate(arguments)))
     try:
-        differences = list(canonical.differences(plan.document.arguments, checked, "arguments"))
+        recorded = dict(definition.with_defaults(plan.document.arguments))
+        differences = list(canonical.differences(recorded, asked, "arguments"))
     except PlanAltered:
         differences = ["arguments"]
     if differences:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from approvals import actions
 from approvals.authority import approvers, caps, delegations, quorum
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
@@ -109,20 +108,18 @@ def _record(locked: LockedPlan, verdict: Verdict) -> None:
 
 def policy_input(plan: Plan) -> PolicyInput:
     """Build what rules match on. Raises `PlanAltered` if the columns disagree with the bytes."""
-    document = plan.document
+    document, arguments = plan.document, plan.arguments_with_defaults
     agrees = (document.action, document.version) == (plan.action, plan.version)
-    if agrees and (action := actions.find(plan.action, plan.version)):
+    if agrees and (action := plan.definition):
         try:
-            amount = action.amount_of(document.arguments) or (None, None)
-            payee = action.payee_of(document.arguments)
+            amount = action.amount_of(arguments) or (None, None)
+            payee = action.payee_of(arguments)
             agrees = (*amount, payee) == (plan.amount_minor, plan.currency, plan.payee)
         except InvalidInput:
             agrees = False
     if not agrees:
         raise PlanAltered("The plan's stored action, amount or payee differs from its bytes.")
-    return PolicyInput(
-        plan.action, plan.agent_id, document.arguments, plan.amount_minor, plan.currency
-    )
+    return PolicyInput(plan.action, plan.agent_id, arguments, plan.amount_minor, plan.currency)
 
 
 def _by_people(verdict: Verdict) -> bool:

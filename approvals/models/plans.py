@@ -1,6 +1,8 @@
 """Plans, and the approvals and permits that authorise them."""
 
+from collections.abc import Mapping
 from functools import cached_property
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -141,6 +143,17 @@ class Plan(models.Model):
     def document(self) -> plans.PlanDocument:
         """Raises `PlanAltered` if the stored bytes no longer match the digest."""
         return plans.thaw(self.canonical, self.digest)
+
+    @property
+    def definition(self) -> actions.Action | None:
+        """The version of the action that would send the plan, if this process has it."""
+        return actions.find(self.action, self.version)
+
+    @property
+    def arguments_with_defaults(self) -> Mapping[str, Any]:
+        """The arguments as the provider reads them. Raises `PlanAltered` as `document` does."""
+        action, arguments = self.definition, self.document.arguments
+        return action.with_defaults(arguments) if action else arguments
 
     @property
     def summary(self) -> str:

@@ -56,6 +56,8 @@ class _ActionSchema:
             return True
 
     def takes(self, currency: str) -> bool:
+        if self.action.fixed_currency:
+            return currency == self.action.fixed_currency
         money = self.action.money
         return bool(money and any(self.accepts(money[1], c) for c in (currency, currency.lower())))
 

@@ -167,7 +167,7 @@ def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         "successor": Plan.objects.filter(predecessor=plan).first(),
         "operation": operation,
         "attempts": [(each, narration.OUTCOMES.get(each.outcome)) for each in attempts],
-        "receipt": _receipt(operation),
+        "receipt": _receipt(plan, operation),
         "page": page,
         "lines": [(event.sequence, timeline.narrate(event)) for event in page],
         "last": history.last(),
@@ -197,15 +197,19 @@ def _field_groups(plan: Plan) -> list[tuple[str, list[fields.Row]]]:
         document = plan.document
     except PlanAltered:
         return []
-    parts = ("arguments", "facts", "expected")
-    return [(name.capitalize(), fields.rows(getattr(document, name))) for name in parts]
+    return [
+        ("Arguments", fields.argument_rows(document.arguments, plan.definition)),
+        ("Facts", fields.rows(document.facts, plan.definition)),
+        ("Expected", fields.rows(document.expected, plan.definition)),
+    ]
 
 
-def _receipt(operation: Operation | None) -> list[fields.Row]:
+def _receipt(plan: Plan, operation: Operation | None) -> list[fields.Row]:
     with suppress(TypeError, ValueError):  # Damaged JSON. The top of the page reports it.
         if operation:
             parts = {"result": operation.output_value, "evidence": operation.evidence_value}
-            return fields.rows({k: v for k, v in parts.items() if v is not None and v != {}})
+            given = {name: part for name, part in parts.items() if part is not None and part != {}}
+            return fields.rows(given, plan.definition)
     return []
 
 

@@ -13,7 +13,6 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
-from approvals import actions
 from approvals.authority import approvers
 from approvals.lifecycle import decide, propose
 from approvals.models import Plan
@@ -45,12 +44,11 @@ class Item:
     def fields(self) -> list[fields.Row]:
         if self.plan is None:
             return []
-        document = self.plan.document
-        action = actions.find(document.action, document.version)
+        document, action = self.plan.document, self.plan.definition
         return [
-            *fields.rows(document.arguments, action.money if action else None),
-            *fields.rows(document.facts),
-            *fields.rows(document.expected),
+            *fields.argument_rows(document.arguments, action),
+            *fields.rows(document.facts, action),
+            *fields.rows(document.expected, action),
         ]
 
 

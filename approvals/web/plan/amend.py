@@ -9,7 +9,6 @@ from django.views.decorators.http import require_http_methods
 from approvals import actions
 from approvals.lifecycle import decide
 from approvals.models import Plan
-from approvals.web.plan import fields
 from approvals.web.plan.amend_form import AmendForm
 from approvals.web.plan.forms import AmendmentNoteForm
 from approvals.web.plan.state import current_state
@@ -46,6 +45,6 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
 
     context = {"plan": plan, "state": state, "form": form, "note": note, "problem": problem}
     if ready:
-        context["amendment"] = fields.comparison(form.original, form.arguments, action.money)
+        context["amendment"] = form.difference()
     status = 409 if problem else 200 if ready or step == "edit" else 422
     return render(request, "approvals/amend.html", context, status=status)

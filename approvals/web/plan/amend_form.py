@@ -13,8 +13,9 @@ from typing import Any
 from django import forms
 from django.utils.html import escape
 
+from approvals import plans
 from approvals.actions import Action
-from approvals.web.plan.fields import ABSENT, changes
+from approvals.web.plan.fields import ABSENT, Row, argument_rows, comparison
 from effects import canonical
 from effects.errors import InvalidInput
 from effects.money import format_money, parse_money
@@ -94,6 +95,7 @@ class AmendForm(forms.Form):
         super().__init__(data)
         self.action, self.original = action, original
         self.arguments = dict(original)
+        self._complete = action.with_defaults(original)
         self._by_field: dict[str, Argument] = {}
         root = action.schema()
         declared = root.get("properties", {})
@@ -107,8 +109,9 @@ class AmendForm(forms.Form):
 
     def clean(self) -> None:
         edits = {name: text for name in self.fields if (text := self._typed(name)) is not None}
-        amount_field, currency_field = map(self._field_name, self.action.money or ("", ""))
-        if amount_field and currency_field in edits:  # The same figure is now another amount.
+        amount_field, currency_field = map(self._field_name, self._minor_money() or ("", ""))
+        if amount_field and currency_field in edits and self.fields[amount_field].initial:
+            # The same figure is now another amount.
             edits.setdefault(amount_field, self.fields[amount_field].initial)
         # The amount is read last, in the currency that the other fields have settled on.
         for name in sorted(edits, key=lambda each: each == amount_field):
@@ -118,6 +121,10 @@ class AmendForm(forms.Form):
                 self.add_error(name, str(error))
         if not self.errors:
             self._validate()
+
+    def difference(self) -> list[tuple[list[Row], list[Row]]]:
+        before, after = self.original, self.arguments
+        return comparison(argument_rows(before, self.action), argument_rows(after, self.action))
 
     def add_refusal(self, error: InvalidInput) -> None:
         """Show the action's refusal at the field that it names."""
@@ -136,8 +143,13 @@ class AmendForm(forms.Form):
             hints = ["As you would write it on an invoice: 12,500.00, 12 500,00 or 12500."]
             if type(argument.value) is int:
                 shown = format_money(argument.value, self._currency()).partition(" ")[2]
+        elif self.action.money and argument.name == self.action.money[0]:
+            hints.append("In the provider's units. The next page shows the amount that it makes.")
         elif argument.kind == "json" and not argument.choices:
             hints.append("As JSON.")
+        if argument.value is ABSENT and argument.name in self._complete:
+            default = canonical.encode(self._complete[argument.name])
+            hints.append(f"Left empty, it is not sent, and the provider's default is {default}.")
         if visible(shown, multiline=True) != shown:
             hints.append(f"It holds hidden characters: {shown}")
         return forms.CharField(
@@ -166,20 +178,27 @@ class AmendForm(forms.Form):
 
     def _validate(self) -> None:
         try:
-            self.arguments = self.action.validate(self.arguments)
-            self.action.amount_of(self.arguments)
-            self.action.payee_of(self.arguments)
+            checked = self.action.validate(self.arguments)
+            self.arguments = plans.in_order(checked, self.action.order_of(self.arguments))
+            complete = self.action.with_defaults(self.arguments)
+            self.action.amount_of(complete)
+            self.action.payee_of(complete)
         except InvalidInput as error:
             self.add_refusal(error)
         else:
-            if not changes(self.original, self.arguments):
+            if json.dumps(self.original) == json.dumps(self.arguments):  # Order counts too.
                 self.add_error(None, "Nothing would change. Edit a value, or go back to the plan.")
 
     def _is_amount(self, argument: Argument) -> bool:
-        return self.action.money is not None and argument.name == self.action.money[0]
+        return argument.name in self._minor_money()[:1]
+
+    def _minor_money(self) -> tuple[str, ...]:
+        """Name the amount and currency, unless the amount is edited as the provider takes it."""
+        return self.action.money if self.action.money and self.action.money_is_minor else ()
 
     def _currency(self) -> str:
-        return str(self.arguments.get(self.action.money[1])).upper() if self.action.money else ""
+        given = {**self._complete, **self.arguments}.get(self._minor_money()[1])
+        return self.action.fixed_currency or str(given).upper()
 
     def _field_name(self, name: str) -> str | None:
         return next((key for key, each in self._by_field.items() if each.name == name), None)

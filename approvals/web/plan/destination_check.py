@@ -7,7 +7,6 @@ from functools import cache
 
 from django.db import connections
 
-from approvals import actions
 from approvals.actions import Action
 from approvals.errors import DestinationUnavailable
 from approvals.lifecycle import propose
@@ -39,7 +38,7 @@ def check(plans: Sequence[Plan], seconds: float) -> dict[str, PlanWarning | None
     found: dict[str, PlanWarning | None] = dict.fromkeys(plan.id for plan in plans)
     pending: dict[str, Future[PlanWarning | None]] = {}
     for plan in plans:
-        action = actions.find(plan.action, plan.version)
+        action = plan.definition
         if action and action.local:  # Its destination is the database that serves this page.
             found[plan.id] = _compare(action, plan.document)
         elif action and reads_destination(action):

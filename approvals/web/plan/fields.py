@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
+from approvals.actions import Action
 from effects import canonical
+from effects.errors import InvalidInput
 from effects.money import format_money, is_currency
 from effects.text import counted
 
@@ -24,8 +27,10 @@ class Row:
     depth: int
     text: str | None = None  # The value if it is text,
     literal: str | None = None  # or as JSON writes it if it is any other single value.
-    money: str = ""
+    money: str = ""  # The value as an amount,
+    in_minor_units: bool = True  # and whether the value counts that amount's minor units.
     remark: str = ""
+    is_default: bool = False  # It is not in the plan, and the provider will assume it.
 
     @property
     def in_list(self) -> bool:
@@ -47,23 +52,32 @@ class Change:
         return f"{self.name} was {_quoted(self.before)} and is now {_quoted(self.after)}."
 
 
-def rows(fields: Mapping[str, Any], money: tuple[str, str] | None = None) -> list[Row]:
-    """Lay out every field in full. `money` names the amount and currency fields, as in `Action`."""
-    return list(_members(fields, 0, money))
+def rows(fields: Mapping[str, Any], action: Action | None = None) -> list[Row]:
+    """Lay out every field in full. If the action counts in minor units, so does `amount_minor`."""
+    return list(_members(fields, fields, 0, bool(action and action.money_is_minor)))
 
 
-def comparison(
-    before: Mapping[str, Any], after: Mapping[str, Any], money: tuple[str, str] | None
-) -> list[tuple[list[Row], list[Row]]]:
-    """Return the old and the new rows of each field that would be shown differently."""
+def argument_rows(arguments: Mapping[str, Any], action: Action | None) -> list[Row]:
+    """Lay out a plan's arguments, with its amount and the defaults of those that are left out."""
+    if action is None:
+        return rows(arguments)
+    complete = action.with_defaults(arguments)
+    laid_out = list(_members(arguments, complete, 0, action.money_is_minor))
+    with suppress(InvalidInput):  # An earlier plan may not suit this version of the action.
+        if action.money and (amount := action.amount_of(complete)):
+            place = [(row.name, row.depth) for row in laid_out].index((action.money[0], 0))
+            laid_out[place] = replace(
+                laid_out[place], money=format_money(*amount), in_minor_units=action.money_is_minor
+            )
+    return laid_out
 
-    def field(name: str, fields: Mapping[str, Any]) -> list[Row]:
-        if name not in fields:
-            return [Row(name, 0, remark="absent")]
-        return list(_rows(name, fields[name], 0, _money(name, fields, money)))
 
-    pairs = ((field(name, before), field(name, after)) for name in sorted({*before, *after}))
-    return [(old, new) for old, new in pairs if old != new]
+def comparison(before: list[Row], after: list[Row]) -> list[tuple[list[Row], list[Row]]]:
+    """Return the old and the new rows of each top-level field that is shown differently."""
+    old, new = _by_field(before), _by_field(after)
+    absent = {name: [Row(name, 0, remark="absent")] for name in sorted({*old, *new})}
+    pairs = zip((absent | old).values(), (absent | new).values(), strict=True)
+    return [(was, now) for was, now in pairs if was != now]
 
 
 def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Change]:
@@ -75,36 +89,46 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Change]
     return [each for each in pairs if _quoted(each.before) != _quoted(each.after)]
 
 
+def _by_field(laid_out: list[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in laid_out:
+        if row.depth == 0:
+            group = groups[str(row.name)] = []
+        group.append(row)
+    return groups
+
+
 def _members(
-    fields: Mapping[str, Any], depth: int, money: tuple[str, str] | None = None
+    given: Mapping[str, Any], complete: Mapping[str, Any], depth: int, minor: bool
 ) -> Iterator[Row]:
-    for name, value in fields.items():
-        yield from _rows(name, value, depth, _money(name, fields, money))
+    """Lay out an object. `complete` is the same object with its defaults."""
+    for name, value in {**given, **{k: v for k, v in complete.items() if k not in given}}.items():
+        first, *members = _rows(name, value, complete.get(name, value), depth, minor)
+        money = _money_by_name(name, complete) if minor else ""
+        yield replace(first, money=money, is_default=name not in given)
+        yield from members
 
 
-def _rows(name: str | int, value: Any, depth: int, money: str = "") -> Iterator[Row]:
+def _rows(name: str | int, value: Any, complete: Any, depth: int, minor: bool) -> Iterator[Row]:
     if isinstance(value, dict):
         yield Row(name, depth, remark=counted(len(value), "field") if value else "empty object")
-        yield from _members(value, depth + 1)
+        yield from _members(value, complete, depth + 1, minor)
     elif isinstance(value, list):
         yield Row(name, depth, remark=counted(len(value), "item") if value else "empty list")
-        for place, item in enumerate(value, 1):
-            yield from _rows(place, item, depth + 1)
+        for index, item in enumerate(value):
+            yield from _rows(index + 1, item, complete[index], depth + 1, minor)
     elif isinstance(value, str):
         yield Row(name, depth, text=value, remark=", ".join(_remarks(value)))
     else:
         remark = "no value" if value is None else ""
-        yield Row(name, depth, literal=json.dumps(value), money=money, remark=remark)
+        yield Row(name, depth, literal=json.dumps(value), remark=remark)
 
 
-def _money(name: str, fields: Mapping[str, Any], money: tuple[str, str] | None) -> str:
-    if money and name == money[0]:
-        currency = fields.get(money[1])
-    elif name.endswith("amount_minor"):
-        currency = fields.get(name.removesuffix("amount_minor") + "currency")
-    else:
+def _money_by_name(name: str, fields: Mapping[str, Any]) -> str:
+    if not name.endswith("amount_minor") or type(fields.get(name)) is not int:
         return ""
-    if type(fields[name]) is int and isinstance(currency, str) and is_currency(currency.upper()):
+    currency = fields.get(name.removesuffix("amount_minor") + "currency")
+    if isinstance(currency, str) and is_currency(currency.upper()):
         return format_money(fields[name], currency.upper())
     return ""
 

@@ -10,8 +10,6 @@ from datetime import datetime
 
 from django.contrib.auth.models import User
 
-from approvals import actions
-from approvals.actions import Action
 from approvals.authority import approvers, caps
 from approvals.errors import PlanAltered
 from approvals.lifecycle import review, transitions
@@ -62,11 +60,6 @@ class PlanState:
     def held_until(self) -> datetime | None:
         ready_at = self.verdict.ready_at
         return ready_at if ready_at and ready_at > self.now else None
-
-    @property
-    def action(self) -> Action | None:
-        """Find the version of the action that would send the plan, if it is registered."""
-        return actions.find(self.plan.action, self.plan.version)
 
     @property
     def cap_uses(self) -> list[caps.Use]:

@@ -208,39 +208,40 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
         "signing": offer,
         "choices": canonical.digest(repr(choices))[:16],
         "operation": operation,
-        "result": _provider_rows(operation.output, known) if operation else [],
-        "evidence": _provider_rows(operation.evidence, {}) if operation else [],
+        "result": _provider_rows(operation.output, known, plan) if operation else [],
+        "evidence": _provider_rows(operation.evidence, {}, plan) if operation else [],
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
         "timeline": timeline.build(plan),
     }
 
 
-def _provider_rows(text: str | None, known: dict[str, Any]) -> list[fields.Row]:
+def _provider_rows(text: str | None, known: dict[str, Any], plan: Plan) -> list[fields.Row]:
     """Lay out what a provider said, without the fields that only repeat `known`."""
     if (value := json.loads(text or "null")) is None:
         return []
     said = value if isinstance(value, dict) else {"result": value}
-    changed = fields.changes(known, said)
-    return fields.rows({each.name: each.after for each in changed if each.name in said})
+    news = {each.name: each.after for each in fields.changes(known, said) if each.name in said}
+    return fields.rows(news, plan.definition)
 
 
 def _fields_context(state: PlanState) -> dict[str, Any]:
     """Lay out every field of the stored bytes, even one that this release does not know."""
-    plan, money = state.plan, state.action.money if state.action else None
-    stored = json.loads(plan.canonical)
-    arguments, facts, expected = (stored.pop(name) for name in ("arguments", "facts", "expected"))
+    plan, action = state.plan, state.plan.definition
+    rest = json.loads(plan.canonical)
+    _, facts, expected = (rest.pop(name) for name in ("arguments", "facts", "expected"))
+    arguments = fields.argument_rows(plan.document.arguments, action)
     context: dict[str, Any] = {
         "groups": [
-            ("Arguments", "what is asked for", fields.rows(arguments, money)),
-            ("Facts", "read from the destination by Counterfoil", fields.rows(facts)),
-            ("Expected", "must still hold when it is applied", fields.rows(expected)),
-            ("Kind of plan", "", fields.rows(stored)),
+            ("Arguments", "what is asked for", arguments),
+            ("Facts", "read from the destination by Counterfoil", fields.rows(facts, action)),
+            ("Expected", "must still hold when it is applied", fields.rows(expected, action)),
+            ("Kind of plan", "", fields.rows(rest)),
         ]
     }
     if plan.predecessor and not find_alteration(plan.predecessor):
-        before = plan.predecessor.document.arguments
-        context["amendment"] = fields.comparison(before, arguments, money)
+        before = fields.argument_rows(plan.predecessor.document.arguments, action)
+        context["amendment"] = fields.comparison(before, arguments)
     return context
 
 
@@ -249,7 +250,7 @@ def _checks_context(state: PlanState) -> dict[str, Any]:
     stale = destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS)[plan.id]
     return {
         "warnings": warnings.for_plan(state),
-        "reads_destination": destination_check.reads_destination(state.action),
+        "reads_destination": destination_check.reads_destination(plan.definition),
         "stale": stale,
         "still_checking": stale is destination_check.SLOW,
     }

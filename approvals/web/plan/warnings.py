@@ -8,7 +8,6 @@ from typing import Any
 
 from django.db.models import OuterRef, Subquery
 
-from approvals import actions
 from approvals.errors import PlanAltered
 from approvals.models import Plan
 from approvals.statuses import IN_DOUBT, OPEN, Status
@@ -120,7 +119,7 @@ def _subqueries(now: datetime) -> tuple[dict[str, Subquery], dict[str, Subquery]
 
 
 def _about_contents(plan: Plan) -> Iterator[PlanWarning]:
-    if actions.find(plan.action, plan.version) is None:
+    if plan.definition is None:
         detail = (
             f"Version {plan.version} of {plan.action} is not registered on this server. "
             "Unless a worker has it, the plan is not sent even if it is approved."

@@ -1,0 +1,154 @@
+"""A plan holds its arguments as they were given: in order, without defaults, in their own units."""
+
+import json
+from decimal import Decimal
+
+import pytest
+
+import approvals
+from approvals import plans
+from approvals.audit import verification
+from approvals.errors import Duplicate, PlanAltered
+from approvals.lifecycle import propose
+from effects import canonical
+from effects.errors import OperationConflictError, UsageError
+from tests.approvals.web.plan.test_amend import amended, submit
+from tests.approvals.web.reading import words
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+POLICY = """
+[[rule]]
+name = "Drafts"
+action = "bill"
+arguments = { draft = true }
+then = "allow"
+
+[[rule]]
+name = "The rest"
+then = "ask"
+"""
+LINES = {"tenant": 1, "created": -1}
+
+
+class Bill(approvals.Action):
+    """Takes euros with decimals, cares for the order of `lines`, and has defaults of its own."""
+
+    name = "bill"
+    money = ("total", "EUR")
+    money_is_minor = False
+    business_key = ("series", "number")
+    defaults = {"draft": True, "series": "A"}
+
+    def __init__(self):
+        self.received = []
+
+    def schema(self):
+        types = {"total": "number", "number": "integer", "series": "string", "draft": "boolean"}
+        return {"properties": {"lines": {}} | {name: {"type": t} for name, t in types.items()}}
+
+    def validate(self, arguments):
+        return json.loads(canonical.encode(arguments))
+
+    def with_defaults(self, arguments):
+        return {**self.defaults, **arguments}
+
+    def order_of(self, arguments):
+        keys = list(arguments.get("lines", ()))
+        return {} if keys == sorted(keys) else {"/lines": keys}
+
+    def amount_of(self, arguments):
+        return int(Decimal(str(arguments["total"])) * 100), self.currency_of(arguments)
+
+    def send(self, plan, idempotency_key):
+        self.received.append(json.dumps(plan.arguments))
+
+
+@pytest.fixture
+def bill(gateway):
+    action = approvals.register(Bill())
+    gateway.activate(POLICY)
+    return action
+
+
+def ask(gateway, operation_id="one", **arguments):
+    arguments = {"number": 1, "total": 1250, **arguments}
+    return propose.propose(gateway.agent, operation_id, "bill", arguments)[0]
+
+
+def test_a_map_arrives_in_its_order_and_another_order_is_a_replay(gateway, bill):
+    plan = ask(gateway, lines=LINES)
+    assert '"order":{"/lines":["tenant","created"]},"schema":2' in plan.canonical
+    assert ask(gateway, lines=dict(sorted(LINES.items()))).digest == plan.digest
+    gateway.work()
+    assert bill.received == [json.dumps({"lines": LINES, "number": 1, "total": 1250})]
+
+
+def test_a_sorted_map_needs_no_new_schema(gateway, bill):
+    stored = json.loads(ask(gateway, lines={"a": 1, "b": 2}).canonical)
+    assert (stored["schema"], "order" in stored) == (1, False)
+
+
+def test_an_order_reaches_into_lists_and_keys_with_slashes():
+    ordered = plans.in_order({"a/b~": [{"x": 1, "y": 2}]}, {"/a~1b~0/0": ["y", "x"]})
+    assert list(ordered["a/b~"][0]) == ["y", "x"]
+
+
+@pytest.mark.parametrize("schema", [0, 3, True, 1.0, "1"])
+def test_a_plan_of_an_unknown_schema_is_refused(gateway, schema):
+    text = canonical.encode(json.loads(gateway.propose().canonical) | {"schema": schema})
+    with pytest.raises(PlanAltered, match="which this release cannot read"):
+        plans.thaw(text, canonical.digest(text))
+
+
+def test_policy_money_and_the_audit_read_what_the_plan_leaves_out(gateway, bill):
+    plan = ask(gateway, total=1250.5)
+    assert (plan.rule, plan.amount_minor, plan.currency) == ("Drafts", 125_050, "EUR")
+    gateway.work()
+    assert bill.received == ['{"number": 1, "total": 1250.5}']
+    assert not verification.of_database().problems
+
+
+def test_a_business_key_reads_a_default(gateway, bill):
+    ask(gateway)
+    with pytest.raises(Duplicate):
+        ask(gateway, "two", series="A")
+
+
+@pytest.mark.parametrize(("first", "second"), [({}, {"draft": True}), ({"draft": True}, {})])
+def test_a_default_spelled_out_or_left_out_is_a_replay(gateway, bill, first, second):
+    assert ask(gateway, **first).digest == ask(gateway, **second).digest
+    with pytest.raises(OperationConflictError, match=r"arguments\.draft"):
+        ask(gateway, draft=False)
+
+
+def test_no_argument_overrides_a_fixed_currency(gateway, bill):
+    assert ask(gateway, EUR="JPY").currency == "EUR"
+
+
+def test_an_amount_in_other_units_needs_a_conversion():
+    class Unconverted(Bill):
+        amount_of = approvals.Action.amount_of
+
+    with pytest.raises(UsageError, match="amount_of"):
+        approvals.register(Unconverted)
+
+
+def test_the_page_shows_the_order_the_defaults_and_the_true_amount(gateway, bill, approver):
+    text = words(approver.get(ask(gateway, draft=False, lines=LINES).get_absolute_url()))
+    assert "lines 2 fields tenant 1 created -1" in text
+    assert "total 1250 which is EUR 1,250.00" in text
+    assert "series A not sent: the provider's default" in text
+    assert "EUR 12.50" not in text
+
+
+def test_amending_keeps_the_order_and_the_units_and_adds_no_default(gateway, bill, approver):
+    submit(approver, ask(gateway, draft=False, lines=LINES), total="1300")
+    expected = {"draft": False, "lines": LINES, "number": 1, "total": 1300}
+    assert json.dumps(amended()) == json.dumps(expected)
+
+
+def test_an_amendment_may_change_only_the_order(gateway, bill, approver):
+    plan = ask(gateway, draft=False, lines=LINES)
+    submit(approver, plan, lines='{"created": -1, "tenant": 1}')
+    assert list(amended()["lines"]) == ["created", "tenant"]
