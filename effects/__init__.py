@@ -16,6 +16,7 @@ from effects.errors import (
     InvalidInput,
     NotSent,
     OperationConflictError,
+    TryLater,
     UsageError,
 )
 from effects.executor import EffectExecutor
@@ -55,6 +56,7 @@ __all__ = [
     "RunStatus",
     "ToolDefinition",
     "ToolResult",
+    "TryLater",
     "UnknownOutcomePolicy",
     "UsageError",
     "register",

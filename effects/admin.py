@@ -79,7 +79,7 @@ class OperationAdmin(ReadOnlyAdmin):
 
 @admin.register(Attempt)
 class AttemptAdmin(ReadOnlyAdmin):
-    list_display = ["operation", "number", "outcome", "absent", "started_at", "stopped_at"]
+    list_display = ["operation", "number", "outcome", "cause", "absent", "started_at", "stopped_at"]
     list_filter = ["outcome", "absent", "started_at"]
     list_select_related = ["operation"]
     search_fields = ["operation__id", "sender"]

@@ -74,6 +74,14 @@ class AttemptOutcome(StrEnum):
     WITHHELD = "withheld"  # The handler was never called: the lease was lost, or a pause began.
 
 
+class Cause(StrEnum):
+    """Narrows an attempt's outcome. The first release reads only the outcome, which is safe."""
+
+    TRY_LATER = "try_later"  # REFUSED, but only for now.
+    REPORTS_FAILURE = "reports_failure"  # FLAWED: a success in form that reports a failure.
+    PRECHECK = "precheck"  # NOT_SENT, because the precheck refused it.
+
+
 NEVER_LEFT = frozenset({AttemptOutcome.NOT_SENT, AttemptOutcome.WITHHELD})
 
 
@@ -122,6 +130,11 @@ class CallLimit:
 
     destination: str
     at_once: int
+
+    def __post_init__(self) -> None:
+        check_name(self.destination, "destination")
+        if type(self.at_once) is not int or self.at_once < 1:
+            raise InvalidInput("must be a whole number from 1", "at_once")
 
 
 Arguments = Mapping[str, Any]

@@ -8,28 +8,34 @@ The ledger never imports that app. It calls back in six places, which the app fi
 - `finders`, for the worker's jobs;
 - `management.base.before_probing`, before a command asks a provider about an operation.
 
-Handlers, probes and fences come with their contracts, in `registry.registrations`.
+Handlers, prechecks, probes and fences come with their contracts, in `registry.registrations`.
 """
 
 from collections.abc import Callable
 from functools import partial
 
+from effects.contracts import CallLimit
 from effects.desk.backlog import in_doubt, open_incidents
 from effects.desk.lookup import full_id
+from effects.ledger import claims
 from effects.ledger.incidents import raise_incident
 from effects.ledger.pauses import is_paused, paused, pauses_in_force
 from effects.ledger.restores import Gap, may_be_a_repeat, record_restore
 from effects.ledger.values import Request
+from effects.models import Operation
 from effects.registry import Registration
 from effects.running.async_bridge import call
 from effects.running.calls import refuse_open_transaction
 from effects.running.dispatch import Dispatcher
 from effects.running.due import Job, Search, due_operations, finders
 from effects.running.heartbeats import live_workers
+from effects.running.turns import turn
 
 __all__ = [
+    "CallLimit",
     "Gap",
     "Job",
+    "Registration",
     "Request",
     "Search",
     "call",
@@ -47,13 +53,22 @@ __all__ = [
     "raise_incident",
     "record_restore",
     "refuse_open_transaction",
+    "turn",
 ]
 
 
 def claim_first_send(
     registration: Registration, request: Request, lease_seconds: float
 ) -> Callable[[], object]:
-    """Record and claim an operation in the caller's commit. Return the call that then sends it."""
+    """Record and claim an operation in the caller's commit. Return the call that then sends it.
+
+    Where calls are limited, the claim needs a turn. If none is free, a worker sends it later.
+    """
     dispatcher = Dispatcher(registration, lease_seconds)
+    if registration.limit:
+        claims.prepare(registration, [request])
+        return partial(
+            dispatcher.recover, Operation.objects.get(id=request.operation_id), wait=False
+        )
     [step] = dispatcher.begin([request])
     return partial(dispatcher.finish, step)

@@ -1,4 +1,4 @@
-"""The ledger's tables. Heartbeats aside, only `effects.ledger` and `effects.events` write them."""
+"""The ledger's tables. Only `effects.ledger` and `effects.events` write the lasting ones."""
 
 import json
 from datetime import datetime
@@ -111,6 +111,7 @@ class Attempt(models.Model):
     # Set once the sender can send no more: it returned, died, or an operator said so.
     stopped_at = models.DateTimeField(null=True)
     outcome = models.CharField(max_length=16, choices=[(o.value, o.value) for o in AttemptOutcome])
+    cause = models.CharField(max_length=32, null=True)  # A `Cause`, which narrows the outcome.
     absent = models.BooleanField(default=False)  # Known not to have committed.
     error = models.TextField(null=True)
 
@@ -182,6 +183,18 @@ class Pause(models.Model):
 
     def __str__(self) -> str:
         return self.contract_name or "every action"
+
+
+class Turn(models.Model):
+    """A place in the queue of a destination that takes only so many calls. It is not history."""
+
+    id = models.BigAutoField(primary_key=True)
+    destination = models.CharField(max_length=MAX_NAME_CHARACTERS)
+    holder = models.TextField()
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"{self.destination} #{self.id}"
 
 
 class Heartbeat(models.Model):

@@ -7,7 +7,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from effects.contracts import EffectContract, Handler, check_call, check_name, check_seconds
+from effects.contracts import (
+    Arguments,
+    CallLimit,
+    EffectContract,
+    Handler,
+    check_call,
+    check_name,
+    check_seconds,
+)
 from effects.errors import UsageError
 
 if TYPE_CHECKING:
@@ -20,12 +28,17 @@ class Registration:
     handler: Handler
     guard: str | None = None
     handler_timeout_seconds: float | None = None
+    #: Runs before each send. `EffectRejected` refuses the send, and any other error delays it.
+    precheck: Callable[[Arguments], object] | None = None
+    limit: CallLimit | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.handler):
             raise UsageError(f"The handler of {self.contract.name} is not callable.")
         if self.handler_timeout_seconds is not None:
             check_seconds(self.handler_timeout_seconds, "handler_timeout_seconds")
+        if self.contract.local and self.limit:
+            raise UsageError(f"{self.contract.name} is local, so it has no calls to limit.")
         if self.contract.local and inspect.iscoroutinefunction(self.handler):
             raise UsageError(
                 f"{self.contract.name} is local, so its handler runs inside the ledger's "

@@ -148,7 +148,8 @@ class Worker:
     def _enqueue(self, job: Job, lane: _Lane) -> None:
         self._taken.add(job.key)
         lane.waiting.append(job)
-        if lane.threads < min(self.concurrency, lane.running + len(lane.waiting)):
+        most = min(self.concurrency, job.at_once or self.concurrency)
+        if lane.threads < min(most, lane.running + len(lane.waiting)):
             lane.threads += 1
             thread = threading.Thread(target=self._serve, args=[lane], name=job.lane, daemon=True)
             self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]

@@ -12,7 +12,7 @@ from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Then
 from approvals.statuses import Status
 from effects import canonical, interface, sql
-from effects.contracts import EffectStatus
+from effects.contracts import Cause, EffectStatus
 from effects.models import Operation
 from effects.registry import Guard, Summary
 
@@ -77,6 +77,8 @@ class PermitGuard(Guard):
             reason = operation.reason
         if status is Status.NOT_APPLIED and operation.error:
             detail = operation.error
+        elif operation.reason == Cause.REPORTS_FAILURE:
+            detail = f"{detail} {operation.error}"
         transitions.move(plan, status, now, reason=reason, detail=detail)
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:

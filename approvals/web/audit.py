@@ -166,7 +166,7 @@ def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         "permit": Permit.objects.filter(plan=plan).first(),
         "successor": Plan.objects.filter(predecessor=plan).first(),
         "operation": operation,
-        "attempts": [(each, narration.OUTCOMES.get(each.outcome)) for each in attempts],
+        "attempts": [(each, narration.outcome_of(each)) for each in attempts],
         "receipt": _receipt(plan, operation),
         "page": page,
         "lines": [(event.sequence, timeline.narrate(event)) for event in page],

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from effects.events import LedgerEvent
-from effects.models import Event, Pause
+from effects.models import Attempt, Event, Pause
 
 Data = Mapping[str, Any]
 Sentence = tuple[str, str]  # A tone and a sentence.
@@ -21,13 +21,15 @@ REASONS = {
     "fence": "The provider is to be asked to refuse the key for good.",
     "key_guaranteed": "The provider guarantees the key, so a resend cannot apply it twice.",
     "proved_absent": "No earlier attempt was applied.",
+    "reports_failure": "A reply looked like a success but reported a failure, so it is not resent.",
     "bytes_changed": "Its stored arguments no longer match their fingerprint.",
     "contract_not_registered": "No worker has this version of its contract.",
     "imported": "It was already in doubt in the ledger that it was imported from.",
     "restored": "The ledger was restored from a backup, and it may have been sent since.",
 }
 
-OUTCOMES = {
+#: How an attempt ended, by its cause or else its outcome.
+_OUTCOMES = {
     "sending": "no reply has been recorded",
     "succeeded": "the provider applied it",
     "refused": "the provider refused it",
@@ -36,6 +38,9 @@ OUTCOMES = {
     "flawed": "the provider's result failed the contract's checks",
     "not_sent": "it never left",
     "withheld": "it was held back before it left",
+    "try_later": "the provider did nothing, and asked for it later",
+    "reports_failure": "the reply looked like a success but reported a failure",
+    "precheck": "the check before sending stopped it",
 }
 _ANSWERS = {
     "committed": ("good", "it was applied"),
@@ -48,6 +53,7 @@ _SETTLED_BY = {
     "reply": "the provider's reply says so",
     "probe": "a probe of the provider says so",
     "fence": "the provider's answer to the fence says so",
+    "precheck": "the check before sending stopped it",
     "recovery": "it is proved absent and may not be sent again",
 }
 
@@ -82,6 +88,11 @@ def _line(event: Event) -> Line:
         return Line(event.at, tone, sentence, _detail(event.type, data), routine)
     sentence = _words(event.type).capitalize() + (f", by {actor}." if actor else ".")
     return Line(event.at, "neutral", sentence, _first_text(data, "detail", "reason", "note"))
+
+
+def outcome_of(attempt: Attempt) -> str:
+    code = attempt.cause or attempt.outcome
+    return _OUTCOMES.get(code, _words(code))
 
 
 def paused(contract_name: str, changed: bool) -> str:
@@ -129,7 +140,7 @@ def _detail(event_type: str, data: Data) -> str:
 
 
 def _ended(data: Data) -> str:
-    outcome = OUTCOMES.get(data.get("outcome", ""), "its sender went silent")
+    outcome = _OUTCOMES.get(_first_text(data, "cause", "outcome"), "its sender went silent")
     return f"Attempt {data['attempt']}: {outcome}."
 
 
@@ -165,7 +176,12 @@ def _asking(data: Data, actor: str) -> Sentence:
 def _answered(question: str) -> Callable[[Data, str], Sentence]:
     def narrator(data: Data, actor: str) -> Sentence:
         tone, answer = _ANSWERS[data["answer"]]
-        if data["answer"] == "committed" and data.get("error"):
+        if data.get("state_found"):
+            answer = "the record is in the state that this write sets"
+            if data["answer"] != "committed":
+                answer += ", which settles nothing"
+                answer += "" if data["senders_had_stopped"] else " while a sender may be running"
+        elif data["answer"] == "committed" and data.get("error"):
             tone, answer = "bad", "it holds a result that fails the contract's checks"
         elif data["answer"] == "not_committed" and not data["senders_had_stopped"]:
             answer += " so far, but a sender may still have been running"

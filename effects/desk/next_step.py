@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from effects import conf, recovery, registry, seam
-from effects.contracts import UNCERTAIN, EffectContract
+from effects.contracts import UNCERTAIN, Cause, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.desk import narration
 from effects.ledger import claims
@@ -38,7 +38,7 @@ def why_held(operation: Operation, now: datetime) -> str:
         if operation.leased_at(now):
             return "It is being sent again now."
         return "Its sender went silent in the middle of a send."
-    if operation.flawed and operation.reason != "bytes_changed":
+    if operation.flawed and operation.reason not in ("bytes_changed", Cause.REPORTS_FAILURE):
         return narration.REASONS[Row.POSTCONDITION_FAILED]
     return narration.REASONS.get(operation.reason or "") or narration.REASONS[Row.LOOK_AGAIN]
 
@@ -60,7 +60,7 @@ def of(
         return NextStep("info", "It is waiting to be sent.", "", *next_send(operation, paused))
 
     doubtful = [each for each in attempts if not each.absent]
-    if operation.flawed and doubtful:
+    if operation.flawed and doubtful and operation.reason != Cause.REPORTS_FAILURE:
         headline = "Something may have been applied, but not as it should be."
     else:
         headline = "Nobody knows yet whether it was applied." if doubtful else "It was not sent."
@@ -92,9 +92,11 @@ def contract_of(operation: Operation) -> EffectContract | None:
 def next_send(operation: Operation, paused: bool) -> tuple[str, datetime | None]:
     if paused:
         return "It will be sent when the pause is lifted.", None
-    if operation.arguments is None or contract_of(operation) is None:
+    registration = registry.find(operation.contract_name, operation.contract_version)
+    if operation.arguments is None or registration is None:
         return "It will be sent when the program that owns it next runs it.", None
-    return "The worker will send it, if it still has authority.", operation.due_at
+    when = " in its turn" if registration.limit else ""
+    return f"The worker will send it{when}, if it still has authority.", operation.due_at
 
 
 def _next_recovery(

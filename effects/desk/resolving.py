@@ -14,10 +14,11 @@ from effects.ledger import resolutions
 from effects.ledger.resolutions import Statement, Verdict
 from effects.ledger.values import Answer, CallKind, Claim, Report, is_intact
 from effects.models import Operation
-from effects.running import calls
+from effects.running import calls, turns
 
 # A person is waiting, and a web worker with them.
 QUESTION_TIMEOUT_SECONDS = 20
+TURN_WAIT_SECONDS = 5
 
 
 def check(operation_id: str, *, actor: str) -> Operation:
@@ -99,7 +100,8 @@ def _ask_provider(
         questions.append(replace(question, kind=CallKind.FENCE))
     findings = []
     for claim in questions:
-        answer = calls.ask(contract, claim, QUESTION_TIMEOUT_SECONDS)
+        with turns.turn_if_any(registration.limit, TURN_WAIT_SECONDS):
+            answer = calls.ask(registration, claim, QUESTION_TIMEOUT_SECONDS)
         findings.append((claim, answer))
         if answer.status is ProbeStatus.COMMITTED:
             break

@@ -213,7 +213,7 @@ def _page(
         "summary": backlog.summaries({operation.id: operation.guard}).get(operation.id),
         "contract": next_step.contract_of(operation),
         "no_probe": resolving.why_no_probe(operation),
-        "attempts": [(each, narration.OUTCOMES[each.outcome]) for each in attempts],
+        "attempts": [(each, narration.outcome_of(each)) for each in attempts],
         "lines": [line for line in map(narration.narrate, shown) if not line.routine],
         "left_out": len(left_out),
         "incidents": backlog.open_incidents().filter(operation_id=operation.id),

@@ -1,5 +1,7 @@
 """Records the answer of a probe or a fence, and acts on it."""
 
+from dataclasses import replace
+
 from effects.contracts import EffectContract, ProbeStatus
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
@@ -10,17 +12,27 @@ from effects.recovery import Evidence
 from effects.registry import Registration
 
 
-def record(registration: Registration, claim: Claim, answer: Answer, lease_seconds: float) -> Step:
+def record(
+    registration: Registration,
+    claim: Claim,
+    answer: Answer,
+    lease_seconds: float,
+    *,
+    has_turn: bool = True,
+) -> Step:
     """Record the answer and act on it, which may claim a resend or a fence."""
     with ledger_transaction("answer", {claim.operation_id: claim.guard}) as batch:
         locked = batch[claim.operation_id]
         operation = locked.operation
         # Every new attempt takes a new token, so a slow probe cannot unlock a later attempt.
         current = operation.lease_token == claim.token
+        answer = weighed(locked, claim, answer, current=current)
         note(locked, registration.contract, claim, answer, stale=not current)
         if operation.final or not (current or answer.status is ProbeStatus.COMMITTED):
             return Step(operation)
         locked.apply_retry_after(answer)
+        if answer.reports_failure:
+            locked.bar_resends_after_reported_failure(answer)
         fenced = claim.kind is CallKind.FENCE
         evidence = Evidence(
             answer.status, answer.postcondition_holds, claim.senders_had_stopped, fenced
@@ -29,12 +41,21 @@ def record(registration: Registration, claim: Claim, answer: Answer, lease_secon
             locked,
             registration,
             lease_seconds,
-            paused=pauses.is_paused(operation.contract_name),
+            paused=not has_turn or pauses.is_paused(operation.contract_name),
             evidence=evidence,
             report=answer,
             fenced=fenced,
         )
         return Step(operation, next_claim)
+
+
+def weighed(locked: LockedOperation, claim: Claim, answer: Answer, *, current: bool) -> Answer:
+    """Return the answer, or `UNKNOWN` for a found state that cannot confirm the operation."""
+    if not answer.state_found:
+        return answer
+    if current and locked.in_doubt and claim.senders_had_stopped:
+        return answer
+    return replace(answer, status=ProbeStatus.UNKNOWN, output=None, provider_operation_id=None)
 
 
 def note(
@@ -54,6 +75,7 @@ def note(
         attempt=claim.attempt,
         senders_had_stopped=claim.senders_had_stopped,
         stale=stale or None,
+        state_found=answer.state_found or None,
         **event_data(answer),
     )
     status = locked.operation.status

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db import InterfaceError, OperationalError, transaction
 
 from effects import events, recovery, redaction, registry, seam, sql
-from effects.contracts import AttemptOutcome
+from effects.contracts import AttemptOutcome, Cause
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
 from effects.ledger import incidents, pauses, restores
@@ -46,11 +46,15 @@ def claim(
 
 
 def claim_if_due(
-    registration: Registration, operations: Sequence[Operation], lease_seconds: float
+    registration: Registration,
+    operations: Sequence[Operation],
+    lease_seconds: float,
+    *,
+    has_turn: bool = True,
 ) -> list[Step]:
     """Claim for a worker, respecting the back-off in case another worker came first."""
     with ledger_transaction("claim", {each.id: each.guard for each in operations}) as batch:
-        paused = pauses.is_paused(registration.contract.name)
+        paused = not has_turn or pauses.is_paused(registration.contract.name)
         return [
             _claim_next_call(locked, registration, lease_seconds, paused)
             if _is_due(locked)
@@ -145,16 +149,18 @@ def situation_of(
         for attempt in attempts[operation.attempts_forgiven :]
         if attempt.outcome != AttemptOutcome.WITHHELD and attempt.sender != restores.SENDER
     ]
+    refused_by_precheck = any(attempt.cause == Cause.PRECHECK for attempt in counted)
+    call_seconds = registration.handler_timeout_seconds or lease_seconds
     first_in_doubt = next((each.sender for each in attempts if not each.absent), None)
     return recovery.Situation(
         contract=contract,
         attempts=past_attempts(attempts),
         now=now,
-        attempts_remain=len(counted) < contract.max_attempts,
+        attempts_remain=len(counted) < contract.max_attempts and not refused_by_precheck,
         flawed=operation.flawed,
         quarantined=operation.status == Status.QUARANTINED,
         fenced=contract.fence is not None and operation.reason == Row.DEADLINE_PASSED,
-        send_seconds=registration.handler_timeout_seconds or lease_seconds,
+        send_seconds=2 * call_seconds if registration.precheck else call_seconds,
         doubted_at=operation.uncertain_since if first_in_doubt == restores.SENDER else None,
     )
 
@@ -266,15 +272,22 @@ def _wait_or_quarantine(
 ) -> None:
     """Record why no call can be made now, and schedule the next try if there is to be one."""
     operation, contract = locked.operation, registration.contract
+    # A reported failure tells more than these two rows, which say only that no resend is safe.
+    is_vague = decision.row in (Row.CANNOT_SETTLE, Row.LOOK_AGAIN)
+    why = (
+        operation.reason
+        if is_vague and operation.reason == Cause.REPORTS_FAILURE
+        else decision.row.value
+    )
     if decision.row is Row.POSTCONDITION_FAILED:
         operation.flawed = True
         operation.reason, operation.evidence = decision.row.value, report.evidence
         quarantine(locked, decision.row.value, report.error)
     elif decision.next is Next.QUARANTINE or locked.quarantined:
-        quarantine(locked, decision.row.value)
+        quarantine(locked, why)
     else:
         status = Status.OUTCOME_UNKNOWN if locked.in_doubt else Status.PREPARED
-        reason = decision.row.value if locked.attempts else None
+        reason = why if locked.attempts else None
         if status != operation.status:
             locked.move(status, reason=reason)
         elif reason != operation.reason:

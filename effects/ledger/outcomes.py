@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from effects.contracts import NEVER_LEFT, AttemptOutcome, EffectContract
+from effects.contracts import NEVER_LEFT, AttemptOutcome, Cause, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
 from effects.ledger import incidents
@@ -27,9 +27,14 @@ def _record(
     if attempt.outcome != AttemptOutcome.SENDING and not outcome.stopped:
         return  # A timeout, reported after the handler's own outcome was recorded.
     attempt.outcome, attempt.error = outcome.kind.value, outcome.error
+    attempt.cause = outcome.cause and outcome.cause.value
     if outcome.stopped:
         attempt.stopped_at = locked.now
-    details: dict[str, Any] = {"attempt": attempt.number, "outcome": attempt.outcome}
+    details: dict[str, Any] = {
+        "attempt": attempt.number,
+        "outcome": attempt.outcome,
+        "cause": attempt.cause,
+    }
 
     if operation.final:
         locked.note(LedgerEvent.LATE_OUTCOME, **details, **event_data(outcome))
@@ -42,6 +47,8 @@ def _record(
     attempt.absent = outcome.kind in NEVER_LEFT or outcome.kind is AttemptOutcome.REFUSED
     if outcome.kind is AttemptOutcome.SUCCEEDED:
         locked.end(Status.CONFIRMED, outcome, by="reply", attempt=attempt.number)
+    elif outcome.cause is Cause.PRECHECK and _refusal_is_final(locked, contract, outcome):
+        locked.end(Status.REJECTED, outcome, by="precheck", **details)
     elif outcome.kind is AttemptOutcome.REFUSED and _refusal_is_final(locked, contract, outcome):
         locked.rule_out_attempts()
         locked.end(Status.REJECTED, outcome, by="reply", attempt=attempt.number)
@@ -51,6 +58,8 @@ def _record(
 
 def _refusal_is_final(locked: LockedOperation, contract: EffectContract, outcome: Outcome) -> bool:
     """Whether the refusal covers earlier attempts too. Only a receipt for a live key does."""
+    if outcome.cause is Cause.TRY_LATER:
+        return False
     if locked.operation.flawed:
         return False  # The provider returned a result earlier, and a refusal does not undo that.
     return not locked.in_doubt or (outcome.receipt and locked.key_lives(contract))
@@ -61,6 +70,8 @@ def _leave_open(
 ) -> None:
     operation = locked.operation
     operation.flawed |= outcome.kind is AttemptOutcome.FLAWED
+    if outcome.cause is Cause.REPORTS_FAILURE:
+        locked.bar_resends_after_reported_failure(outcome)
     locked.apply_retry_after(outcome)
     details |= event_data(outcome)
     if operation.lease_token not in (None, claim.token):

@@ -70,7 +70,8 @@ def resolve(
         refusal = _refusal_by_state(locked, question.attempt)
         was_flawed = locked.operation.flawed
         if contract:
-            for claim, answer in findings:
+            for claim, given in findings:
+                answer = answers.weighed(locked, claim, given, current=not refusal)
                 answers.note(locked, contract, claim, answer, stale=bool(refusal), actor=actor)
                 _apply_answer(locked, contract, claim, answer, actor, verdict, current=not refusal)
         refusal = refusal or _refusal_by_new_answer(locked, was_flawed)
@@ -120,6 +121,8 @@ def _apply_answer(
         operation.flawed = True
         operation.reason, operation.evidence = Row.POSTCONDITION_FAILED.value, answer.evidence
         claims.quarantine(locked, operation.reason, answer.error)
+    elif answer.reports_failure and current:
+        locked.bar_resends_after_reported_failure(answer)
     elif operation.flawed:
         return  # The provider returned a result earlier, so only an operator may reject it.
     elif current and verdict is not Verdict.REJECT and _is_receipt(locked, contract, answer):

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from effects import canonical, events, recovery, registry, seam, sql
-from effects.contracts import MOVES, UNCERTAIN, AttemptOutcome, EffectContract
+from effects.contracts import MOVES, UNCERTAIN, AttemptOutcome, Cause, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.errors import NotFound
 from effects.events import LedgerEvent
@@ -18,7 +18,7 @@ from effects.models import Attempt, Operation
 
 _FIELDS = tuple(field.attname for field in Operation._meta.concrete_fields)
 _STATE = _FIELDS[_FIELDS.index("status") :]
-_ATTEMPT_STATE = ("stopped_at", "outcome", "absent", "error")
+_ATTEMPT_STATE = ("stopped_at", "outcome", "cause", "absent", "error")
 
 
 class LockedOperation:
@@ -130,6 +130,12 @@ class LockedOperation:
     def apply_retry_after(self, report: Report) -> None:
         if report.retry_after_seconds is not None:
             self.operation.not_before = self.now + timedelta(seconds=report.retry_after_seconds)
+
+    def bar_resends_after_reported_failure(self, report: Report) -> None:
+        operation = self.operation
+        operation.flawed, operation.error = True, report.error
+        if not self.quarantined:
+            operation.reason = Cause.REPORTS_FAILURE.value
 
     def end(
         self, status: Status, report: Report, /, *, actor: str | None = None, **data: Any

@@ -8,7 +8,14 @@ from enum import StrEnum
 from typing import Any
 
 from effects import canonical, redaction
-from effects.contracts import Arguments, AttemptOutcome, EffectContract, ProbeStatus, check_name
+from effects.contracts import (
+    Arguments,
+    AttemptOutcome,
+    Cause,
+    EffectContract,
+    ProbeStatus,
+    check_name,
+)
 from effects.errors import InvalidInput, OperationConflictError, UsageError
 from effects.models import Operation
 
@@ -119,6 +126,7 @@ class Outcome(Report):
     """What a send reported."""
 
     kind: AttemptOutcome
+    cause: Cause | None = None
     receipt: bool = False
     stopped: bool = True  # False after a timeout: the handler is still running.
 
@@ -129,6 +137,8 @@ class Answer(Report):
 
     status: ProbeStatus
     postcondition_holds: bool = True
+    state_found: bool = False  # It shows the state that the write sets, not who set it.
+    reports_failure: bool = False
 
 
 def checked_remark(text: object, name: str) -> str:

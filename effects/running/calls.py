@@ -12,11 +12,27 @@ from typing import TypeVar
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from effects import canonical, redaction
-from effects.contracts import AttemptOutcome, EffectContract, OutcomeProbeResult, ProbeStatus
-from effects.errors import EffectPending, EffectRejected, InvalidInput, NotSent, UsageError
+from effects.contracts import (
+    AttemptOutcome,
+    Cause,
+    EffectContract,
+    OutcomeProbeResult,
+    ProbeStatus,
+    Referenced,
+    StateFound,
+)
+from effects.errors import (
+    EffectPending,
+    EffectRejected,
+    InvalidInput,
+    NotSent,
+    ReportsFailure,
+    TryLater,
+    UsageError,
+)
 from effects.ledger.values import Answer, CallKind, Claim, Outcome
 from effects.registry import Registration
-from effects.running import async_bridge
+from effects.running import async_bridge, turns
 
 T = TypeVar("T")
 
@@ -38,6 +54,16 @@ def refuse_open_transaction() -> None:
         )
 
 
+def precheck(registration: Registration, claim: Claim, lease_seconds: float) -> Outcome | None:
+    """Run the precheck, if there is one. Return the attempt's outcome if it may not be sent."""
+    if registration.precheck is None:
+        return None
+    seconds = registration.handler_timeout_seconds or lease_seconds
+    ended = _within(seconds, lambda: [_precheck(registration, claim)], lambda late: None)
+    error = f"The check before sending did not end within {seconds} seconds."
+    return ended[0] if ended else Outcome(AttemptOutcome.NOT_SENT, error=error)
+
+
 def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], object]) -> Outcome:
     """Run the handler. If it outlives its deadline, `on_late` gets its outcome when it ends."""
     seconds = registration.handler_timeout_seconds
@@ -47,19 +73,41 @@ def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], 
 
 
 def send_locally(registration: Registration, claim: Claim) -> Outcome:
-    """Run the handler in the open commit. Anything but a refusal rolls all of it back."""
+    """Run the handler in the open commit. Any error but a refusal or `TryLater` undoes it all."""
     try:
         with transaction.atomic():
+            if stopped := _precheck(registration, claim):
+                transaction.set_rollback(True)
+                return stopped
             output = registration.handler(claim.arguments, idempotency_key=claim.provider_key)
     except EffectRejected as refusal:
         return _refused(refusal)
+    except TryLater as error:
+        return _interrupted(error)
     return _succeeded(registration.contract, claim, output)
 
 
-def ask(contract: EffectContract, claim: Claim, timeout_seconds: float | None) -> Answer:
-    answer = _within(timeout_seconds, lambda: _ask(contract, claim), lambda late: None)
+def ask(registration: Registration, claim: Claim, timeout_seconds: float | None) -> Answer:
+    """Call the probe or the fence. Where calls are limited, the caller has waited for a turn."""
+    if not turns.may_call(registration.limit):
+        return Answer(ProbeStatus.UNKNOWN, error=f"It could not be asked. {turns.NO_TURN}")
+    answer = _within(timeout_seconds, lambda: _ask(registration.contract, claim), lambda late: None)
     error = f"No answer within {timeout_seconds} seconds."
     return answer or Answer(ProbeStatus.UNKNOWN, error=error)
+
+
+def _precheck(registration: Registration, claim: Claim) -> Outcome | None:
+    try:
+        if registration.precheck:
+            async_bridge.call(registration.precheck, claim.arguments)
+    except EffectRejected as refusal:
+        return replace(
+            _refused(refusal), kind=AttemptOutcome.NOT_SENT, cause=Cause.PRECHECK, receipt=False
+        )
+    except Exception as error:
+        why = f"The check before sending failed: {redaction.describe(error)}"
+        return Outcome(AttemptOutcome.NOT_SENT, error=why, retry_after_seconds=_retry_after(error))
+    return None
 
 
 def _send(registration: Registration, claim: Claim) -> Outcome:
@@ -70,22 +118,35 @@ def _send(registration: Registration, claim: Claim) -> Outcome:
     except EffectRejected as refusal:
         return _refused(refusal)
     except Exception as error:
-        kind = AttemptOutcome.UNKNOWN
-        if isinstance(error, NotSent):
-            kind = AttemptOutcome.NOT_SENT
-        elif isinstance(error, EffectPending):
-            kind = AttemptOutcome.PENDING
-        return Outcome(
-            kind, error=redaction.describe(error), retry_after_seconds=_retry_after(error)
-        )
+        return _interrupted(error)
     try:
         return _succeeded(registration.contract, claim, output)
     except ResultError as error:
-        return Outcome(AttemptOutcome.FLAWED, error=str(error), evidence=_as_evidence(output))
+        seen = output.output if isinstance(output, Referenced) else output
+        return Outcome(AttemptOutcome.FLAWED, error=str(error), evidence=_as_evidence(seen))
+
+
+def _interrupted(error: Exception) -> Outcome:
+    unknown = Outcome(
+        AttemptOutcome.UNKNOWN, error=_describe(error), retry_after_seconds=_retry_after(error)
+    )
+    match error:
+        case NotSent():
+            return replace(unknown, kind=AttemptOutcome.NOT_SENT)
+        case EffectPending():
+            return replace(unknown, kind=AttemptOutcome.PENDING)
+        case TryLater():
+            return replace(unknown, kind=AttemptOutcome.REFUSED, cause=Cause.TRY_LATER)
+        case ReportsFailure():
+            return replace(unknown, kind=AttemptOutcome.FLAWED, cause=Cause.REPORTS_FAILURE)
+    return unknown
 
 
 def _succeeded(contract: EffectContract, claim: Claim, output: object) -> Outcome:
-    named = output.get("provider_operation_id") if isinstance(output, Mapping) else None
+    if isinstance(output, Referenced):
+        output, named = output.output, output.provider_operation_id
+    else:
+        named = output.get("provider_operation_id") if isinstance(output, Mapping) else None
     return Outcome(
         AttemptOutcome.SUCCEEDED,
         output=_checked_result(contract, claim, output),
@@ -115,14 +176,20 @@ def _ask(contract: EffectContract, claim: Claim) -> Answer:
             evidence=_evidence(result.evidence),
             provider_operation_id=_text(result.provider_operation_id),
         )
+        if isinstance(result, StateFound):
+            return _state_found(contract, claim, answer, result.output)
         if answer.status is ProbeStatus.REFUSED:
             receipt = result.evidence if isinstance(result.evidence, Mapping) else {}
             detail = receipt.get("detail") or "The provider's receipt says not applied."
             reason = receipt.get("reason") or "refused"
             return replace(answer, reason=_text(reason), error=_text(detail))
     except Exception as error:
-        cause = redaction.describe(error)
-        return Answer(ProbeStatus.UNKNOWN, error=cause, retry_after_seconds=_retry_after(error))
+        return Answer(
+            ProbeStatus.UNKNOWN,
+            reports_failure=isinstance(error, ReportsFailure),
+            error=_describe(error),
+            retry_after_seconds=_retry_after(error),
+        )
     if answer.status is not ProbeStatus.COMMITTED:
         return answer
     try:
@@ -130,6 +197,16 @@ def _ask(contract: EffectContract, claim: Claim) -> Answer:
     except ResultError as error:
         seen = _as_evidence(result.output) or answer.evidence
         return replace(answer, postcondition_holds=False, error=str(error), evidence=seen)
+
+
+def _state_found(contract: EffectContract, claim: Claim, answer: Answer, output: object) -> Answer:
+    """Anyone may have set a state, so only the right one says anything about this operation."""
+    if answer.status is not ProbeStatus.COMMITTED:
+        return Answer(ProbeStatus.UNKNOWN, evidence=answer.evidence)
+    try:
+        return replace(answer, state_found=True, output=_checked_result(contract, claim, output))
+    except ResultError as error:
+        return Answer(ProbeStatus.UNKNOWN, error=str(error), evidence=answer.evidence)
 
 
 def _checked_result(contract: EffectContract, claim: Claim, output: object) -> str:
@@ -171,6 +248,11 @@ def _as_evidence(output: object) -> str | None:
     return _evidence({"result": output})
 
 
+def _describe(error: Exception) -> str:
+    is_a_sentence = isinstance(error, TryLater | ReportsFailure) and error.args
+    return redaction.clean(str(error)) if is_a_sentence else redaction.describe(error)
+
+
 def _text(value: object) -> str | None:
     return None if value is None else redaction.clean(str(value))
 
@@ -194,10 +276,12 @@ def _within(
     first = threading.Lock()
     done = threading.Event()
     results: list[T] = []
+    held_turns = turns.shared()
 
     def run() -> None:
         try:
-            results.append(work())
+            with held_turns:
+                results.append(work())
             if first.acquire(blocking=False):
                 done.set()
             else:
@@ -205,7 +289,11 @@ def _within(
         finally:
             connections.close_all()
 
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    try:
+        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    except RuntimeError:  # The system has no thread to give.
+        held_turns.close()
+        raise
     if not done.wait(seconds) and first.acquire(blocking=False):
         return None
     return results[0]

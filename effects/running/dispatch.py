@@ -9,13 +9,13 @@ from typing import TypeVar
 from django.db import connection
 
 from effects import databases, seam
-from effects.contracts import AttemptOutcome
+from effects.contracts import AttemptOutcome, EffectStatus
 from effects.host import liveness
 from effects.ledger import answers, claims, outcomes
 from effects.ledger.values import CallKind, Claim, Outcome, Request, Step
 from effects.models import Operation
 from effects.registry import Registration
-from effects.running import calls, group_commit, leases
+from effects.running import calls, group_commit, leases, turns
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -23,6 +23,8 @@ R = TypeVar("R")
 # An outcome exists only in this process until it is committed, so it is worth waiting out a
 # database restart. After that the lease runs out and recovery takes over.
 RECORD_WAITS_SECONDS = (0.1, 0.5, 1, 2, 4, 8)
+# Then the job ends, and is found again. It is well inside the time that a worker has to shut down.
+TURN_WAIT_SECONDS = 10
 
 WITHHELD = Outcome(
     AttemptOutcome.WITHHELD, error="Not sent: the lease ran out, or sending was stopped first."
@@ -43,18 +45,32 @@ class Dispatcher:
             steps = claims.claim(self.registration, requests, self.lease_seconds)
             return [self._run_locally(step) for step in steps]
 
-    def recover(self, operation: Operation) -> Operation:
-        """Do what is due for a recorded operation."""
+    def recover(self, operation: Operation, *, wait: bool = True) -> Operation:
+        """Do what is due for a recorded operation. Its turn comes first, and then its claim."""
         calls.refuse_open_transaction()
-        claim = partial(claims.claim_if_due, self.registration, lease_seconds=self.lease_seconds)
+        with turns.turn_if_any(
+            self.registration.limit, TURN_WAIT_SECONDS if wait else 0
+        ) as has_turn:
+            if not has_turn and operation.status == EffectStatus.PREPARED:
+                return operation
+            # One in doubt goes on without a turn, so that a call that hangs delays no quarantine.
+            return self.finish(self._claim_if_due(operation, has_turn))
+
+    def _claim_if_due(self, operation: Operation, has_turn: bool) -> Step:
+        claim = partial(
+            claims.claim_if_due,
+            self.registration,
+            lease_seconds=self.lease_seconds,
+            has_turn=has_turn,
+        )
         if self.registration.contract.local:
             with seam.commit("local"):
                 step = self._run_locally(*claim([operation]))
-        elif operation.guard or self.registration.guard:
+        elif operation.guard or self.registration.guard or not has_turn:
             [step] = claim([operation])  # A guard has locks of its own, and may be slow.
         else:
             [step] = self._in_group("claim", claim, [operation])
-        return self.finish(step)
+        return step
 
     def finish(self, step: Step) -> Operation:
         """Make the calls that the step claimed: at most a probe, then a fence or a send."""
@@ -63,8 +79,11 @@ class Dispatcher:
             registration = self.registration
             with leases.renewing([step.claim], self.lease_seconds):
                 timeout_seconds = registration.handler_timeout_seconds
-                answer = calls.ask(registration.contract, step.claim, timeout_seconds)
-            step = answers.record(registration, step.claim, answer, self.lease_seconds)
+                answer = calls.ask(registration, step.claim, timeout_seconds)
+            has_turn = turns.may_call(registration.limit)
+            step = answers.record(
+                registration, step.claim, answer, self.lease_seconds, has_turn=has_turn
+            )
         return self.send([step.claim])[0] if step.claim else step.operation
 
     def send(self, held: Sequence[Claim]) -> list[Operation]:
@@ -85,6 +104,8 @@ class Dispatcher:
             return self._record(list(zip(held, seen, strict=True)))
 
     def _send(self, claim: Claim) -> Outcome:
+        if stopped := calls.precheck(self.registration, claim, self.lease_seconds):
+            return stopped
         try:
             if claim.guard:  # It was claimed alone, so no other thread is ready to share the query.
                 [allowed] = claims.may_still_send([claim])

@@ -22,6 +22,7 @@ class Job:
     key: str
     run: Callable[[], object]
     is_operation: bool = False  # The key is an operation's ID, so a failure can be its incident.
+    at_once: int | None = None  # The most threads that its lane can use, if that is limited.
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def operations(search: Search) -> Iterator[Job]:
         found = due.filter(contract_name=name, contract_version=version).order_by("due_at")
         if registry.find(name, version) is None:
             found = found.filter(settle_by__lte=search.now).exclude(status=EffectStatus.QUARANTINED)
-        for operation in found.only("contract_name", "contract_version", "guard")[: search.limit]:
+        found = found.only("contract_name", "contract_version", "guard", "status")
+        for operation in found[: search.limit]:
             yield _job(operation, search)
 
 
@@ -71,6 +73,10 @@ def _job(operation: Operation, search: Search) -> Job:
     run: Callable[[], object] = partial(claims.quarantine_if_overdue, operation.id)
     if registration := registry.find(operation.contract_name, operation.contract_version):
         run = partial(Dispatcher(registration, search.lease_seconds).recover, operation)
+        if (limit := registration.limit) and operation.status == EffectStatus.PREPARED:
+            # Sends wait in a lane of the destination's, so that they hold up no recovery.
+            lane = f"(turns) {limit.destination}"
+            return Job(lane, operation.id, run, is_operation=True, at_once=limit.at_once)
     return Job(operation.contract_name, operation.id, run, is_operation=True)
 
 

@@ -4,9 +4,10 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from django.db import connections
 
@@ -26,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class _Renewal:
-    claims: Sequence[Claim]
+    renew: Callable[[], object]
     lease_seconds: float
     renew_at: float = 0
 
@@ -64,7 +65,7 @@ class _Renewer:
                 renewal.schedule()
                 try:
                     with seam.lock_timeout(renewal.lease_seconds * LOCK_WAIT_SHARE):
-                        claims.renew(renewal.claims, renewal.lease_seconds)
+                        renewal.renew()
                 except Exception as error:  # Every lease of the process depends on this thread.
                     logger.warning("A lease was not renewed: %s", redaction.describe(error))
                 finally:
@@ -82,12 +83,22 @@ _renewer = _Renewer()
 os.register_at_fork(after_in_child=_renewer.reset)
 
 
-@contextmanager
-def renewing(held: Sequence[Claim], lease_seconds: float) -> Iterator[None]:
-    renewal = _Renewal(held, lease_seconds)
+def start(renew: Callable[[], object], lease_seconds: float) -> _Renewal:
+    """Call `renew` often enough to keep a lease of this length, until `stop`."""
+    renewal = _Renewal(renew, lease_seconds)
     if seam.world.renews_leases:
         _renewer.add(renewal)
+    return renewal
+
+
+def stop(renewal: _Renewal) -> None:
+    _renewer.remove(renewal)
+
+
+@contextmanager
+def renewing(held: Sequence[Claim], lease_seconds: float) -> Iterator[None]:
+    renewal = start(partial(claims.renew, held, lease_seconds), lease_seconds)
     try:
         yield
     finally:
-        _renewer.remove(renewal)
+        stop(renewal)
