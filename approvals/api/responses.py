@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from approvals import actions
 from approvals.agents.schemas import ActionInfo, Answer
 from approvals.authority import delegations
-from approvals.lifecycle import admit, transitions
+from approvals.lifecycle import admit, stranded, transitions
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects import seam
@@ -59,6 +59,10 @@ _NEXT: Mapping[str, str] = {
         "check that operation from now on, and do not propose this again."
     ),
 }
+_NEXT_IF_STRANDED = (
+    "Nothing has been sent, and it cannot be as things stand: tell the user why, and if it is "
+    "still wanted, withdraw it and then propose it under a new operation ID."
+)
 
 
 def find(agent: Agent, operation_id: str) -> Plan:
@@ -79,16 +83,18 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
     if plan.status == Status.APPLIED:
         operation = Operation.objects.only("output", "provider_operation_id").get(id=plan.id)
         result, reference = operation.output_value, operation.provider_operation_id
-    url = plan.url
+    url, refusal = plan.url, stranded.refusal(plan)
     return Answer(
         operation_id=plan.operation_id,
         action=plan.action,
         status=Status(plan.status),
         final=plan.final,
         replayed=replayed,
-        next=_NEXT[plan.status].format(url=url, successor=successor),
-        reason=plan.reason,
-        detail=plan.detail,
+        next=_NEXT_IF_STRANDED
+        if refusal
+        else _NEXT[plan.status].format(url=url, successor=successor),
+        reason=refusal.code if refusal else plan.reason,
+        detail=refusal.message if refusal else plan.detail,
         result=result,
         reference=reference,
         url=url,

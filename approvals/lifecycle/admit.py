@@ -10,7 +10,7 @@ from django.db.models import Q, QuerySet
 
 from approvals import conf
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import review, transitions
+from approvals.lifecycle import review, stranded, transitions
 from approvals.lifecycle.guard import DETAILS
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan
@@ -50,7 +50,7 @@ def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -
         if locked.now < verdict.ready_at:
             return Admission("on_hold")
         if (registration := registry.find(plan.action, plan.version)) is None:
-            return Admission("version_not_registered")
+            return Admission(stranded.REASON)
         if interface.is_paused(plan.action):
             return Admission("paused")
 

@@ -17,7 +17,7 @@ from django.db.models import Q, QuerySet
 from approvals import actions
 from approvals.authority import approvers
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import propose, review, transitions
+from approvals.lifecycle import propose, review, stranded, transitions
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, NewPlan
 from approvals.models import Approval, Plan
@@ -48,6 +48,8 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.
             with _deciding("ask_to_sign", transitions.find(plan_id), digest) as (locked, _, rule):
                 plan, approving = locked.plan, verb == "approve"
                 approvers.seats_for(person, plan, rule.group, locked.now, approving=approving)
+                if approving and (refusal := stranded.refusal(plan)):
+                    raise refusal
                 statements.append(_statement(verb, plan, person))
         except CounterfoilError as error:
             refusals.append(error)
@@ -65,6 +67,8 @@ def approve(
         plan, now = locked.plan, locked.now
         seats = approvers.seats_for(person, plan, rule.group, now)
         seat = approvers.free_seat(person, seats, verdict.approvals)
+        if refusal := stranded.refusal(plan):
+            raise refusal
         hold_until = now + timedelta(seconds=rule.hold_seconds)
         if hold_until >= plan.expires_at:
             raise Refused("too_late", "The plan would expire before the approval's hold had ended.")

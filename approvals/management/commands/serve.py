@@ -16,6 +16,7 @@ from django.db import connection, connections
 
 from approvals.conf import environment, home
 from approvals.connectors import catalogue
+from approvals.lifecycle import stranded
 from approvals.site.supervisor import Child, Supervisor
 from effects import databases
 from effects.management import base
@@ -49,7 +50,7 @@ class Command(base.Command):
                 "`serve` runs the stand-alone site. In a Django project of your own, run your "
                 "usual web server and the `worker` command."
             )
-        for problem in catalogue.prepare():
+        for problem in catalogue.prepare() + stranded.warnings():
             self.stderr.write(problem, style_func=str)
         self.check()  # Only now, or it would warn of upstreams whose tools were not yet listed.
         # This process owns the socket, so that callers wait while gunicorn restarts.

@@ -12,7 +12,7 @@ from django.contrib.auth.models import User
 
 from approvals.authority import approvers, caps
 from approvals.errors import PlanAltered
-from approvals.lifecycle import review, transitions
+from approvals.lifecycle import review, stranded, transitions
 from approvals.models import Approval, Plan
 from approvals.policy.rules import Policy
 from approvals.statuses import Status
@@ -87,6 +87,8 @@ def current_state(plan: Plan, person: User, now: datetime) -> PlanState:
             may_decline = True
             seats = approvers.seats_for(person, plan, verdict.rule.group, now)
             approvers.free_seat(person, seats, verdict.approvals)
+            if unsendable := stranded.refusal(plan):
+                refusal = unsendable.message
         except Refused as error:
             refusal = error.message
     return PlanState(plan, person, now, verdict, context.policy, altered, refusal, may_decline)

@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import OuterRef, Subquery
 
 from approvals.errors import PlanAltered
+from approvals.lifecycle import stranded
 from approvals.models import Plan
 from approvals.statuses import IN_DOUBT, OPEN, Status
 from approvals.web.plan import fields
@@ -119,12 +120,8 @@ def _subqueries(now: datetime) -> tuple[dict[str, Subquery], dict[str, Subquery]
 
 
 def _about_contents(plan: Plan) -> Iterator[PlanWarning]:
-    if plan.definition is None:
-        detail = (
-            f"Version {plan.version} of {plan.action} is not registered on this server. "
-            "Unless a worker has it, the plan is not sent even if it is approved."
-        )
-        yield PlanWarning("not_registered", "No action can send it", detail, "bad")
+    if refusal := stranded.refusal(plan):
+        yield PlanWarning("not_registered", "No action can send it", refusal.message, "bad")
     for row in fields.rows(vars(plan.document)):
         if any(visible(text, multiline=True) != text for text in (str(row.name), row.text or "")):
             detail = "Some fields hold characters that draw nothing. They are shown as escapes."

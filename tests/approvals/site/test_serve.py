@@ -75,6 +75,25 @@ def test_production_says_what_to_do_first_and_keeps_its_data_across_a_restart(in
     assert (site.home / "secret-key").read_text() == key
 
 
+def test_the_start_says_how_much_work_a_missing_action_strands(install):
+    site = install(PRODUCTION)
+    propose_under_a_passing_action = """
+import approvals
+from approvals.administration import agents
+from approvals.lifecycle import propose, revisions
+
+class Passing(approvals.Action):
+    name, Arguments, send = "passing", approvals.Arguments, lambda self, plan, idempotency_key: 1
+
+approvals.register(Passing)
+agents.add("bot", User.objects.create(username="buyer"), actor="test")
+revisions.activate('rule = [{ name = "All", then = "ask" }]', author="test")
+propose.propose(Agent.objects.get(), "one", "passing", {})
+"""
+    site.call("shell", "-c", propose_under_a_passing_action)
+    assert "passing has been removed, so 1 open plan cannot" in site.start("--no-worker").output
+
+
 @pytest.mark.parametrize(("offset", "purpose"), [(0, ""), (1, ", which the mock ERP needs,")])
 def test_a_port_in_use_is_one_line(install, offset, purpose):
     site = install(DEMO)
