@@ -54,7 +54,7 @@ class DefinedAction(Action):
         return self.arguments.published()
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return self.arguments.validate(arguments)
+        return self.arguments.with_defaults(self.arguments.validate(arguments))
 
     def read(self, arguments: Mapping[str, Any]) -> Reading:
         # Without its variables, this process would freeze a version that no worker has.

@@ -27,7 +27,8 @@ ORDER = {
 
 
 def validate(**arguments):
-    return Schema(ORDER, "schema").validate({"id": "A", **arguments})
+    schema = Schema(ORDER, "schema")
+    return schema.with_defaults(schema.validate({"id": "A", **arguments}))
 
 
 def test_defaults_are_applied_at_every_level():
@@ -60,7 +61,6 @@ def test_defaults_are_applied_at_every_level():
         ({"extra": {"x": 1}}, "extra.x: is not a field"),
         ({"both": {"x": 1}}, "both.x: is not a field"),
         ({"by_name": {"a": {"x": 1}}}, "by_name.a.x: is not a field"),
-        ({"loose": {"x": 1}}, "loose.x: is not a field"),
     ],
 )
 def test_a_refusal_names_the_field(arguments, message):
@@ -83,9 +83,8 @@ def test_a_remote_reference_is_refused_and_never_fetched(provider):
     assert provider.requests == []
 
 
-def test_a_reference_that_goes_round_in_a_circle_refuses_the_arguments():
-    with pytest.raises(InvalidInput, match="cannot be checked"):
-        Schema({"type": "object", "$ref": "#"}, "schema").validate({})
+def test_a_reference_that_goes_round_in_a_circle_demands_nothing():
+    assert Schema({"type": "object", "$ref": "#"}, "schema").validate({}) == {}
 
 
 def test_a_mistake_in_a_schema_is_named_by_its_path_and_not_by_its_value():

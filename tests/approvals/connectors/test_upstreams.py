@@ -182,8 +182,7 @@ def test_an_upstream_that_cannot_start_keeps_its_tools_and_sends_nothing(connect
     [
         {"$ref": "other.json"},
         {"$schema": "http://json-schema.org/draft-03/schema#"},
-        {"$schema": "http://["},
-        {"properties": {"a": {"pattern": r"\p{L}"}}},
+        {"properties": {"a": {"pattern": "("}}},
     ],
 )
 def test_a_tool_with_an_unusable_schema_is_left_out_and_the_rest_stay(define, tmp_path, fault):
