@@ -8,14 +8,14 @@ from typing import Any
 
 from approvals import actions, conf, plans
 from approvals.actions import Action, Reading
-from approvals.authority import delegations
-from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooManyWaiting
+from approvals.authority import business_keys, delegations
+from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import review, transitions
 from approvals.lifecycle.transitions import NewPlan
-from approvals.models import Agent, Delegation, Plan
+from approvals.models import Agent, Delegation, KeyValue, Plan
 from approvals.policy.rules import plain_spelling
-from approvals.statuses import LIVE, Status
+from approvals.statuses import Status
 from effects import canonical, interface, redaction, seam, sql
 from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
 
@@ -65,7 +65,7 @@ def propose(
 def make_draft(
     plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
 ) -> Draft:
-    """Validate, read the destination and freeze. No transaction is open, and nothing is saved."""
+    """Validate, read the destination and freeze. No transaction is open, and no plan is saved."""
     if action.read_only:
         raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
     checked = action.validate(arguments)
@@ -79,9 +79,6 @@ def make_draft(
     version = reading.version or action.version
     expected, facts, order = dict(reading.expected), dict(reading.facts), action.order_of(arguments)
     text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts, order))
-    # A provider may take `inv-42` for `INV-42`, so another spelling is the same key or payee.
-    parts = [complete.get(name) for name in action.business_key]
-    key = [plain_spelling(part) if isinstance(part, str | int) else part for part in parts]
     # Two plans look alike if they pay one payee the same amount, or have the same arguments.
     looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else complete
     plan = Plan(
@@ -98,10 +95,13 @@ def make_draft(
         amount_minor=amount_minor,
         currency=currency,
         payee=payee,
-        business_key=_fingerprint(action.name, key) if key and not refusal else None,
+        business_key=None if refusal else business_keys.digest_of(action, complete),
         likeness=_fingerprint(action.name, looks),
     )
-    return UnauthorisedDraft(plan) if refusal else Draft(plan)
+    if refusal:
+        return UnauthorisedDraft(plan)
+    business_keys.remember(action)
+    return Draft(plan)
 
 
 def record(locked: NewPlan, draft: Draft, actor: str) -> None:
@@ -114,7 +114,7 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
             "The agent's authority came back before the destination was read. Nothing was "
             "recorded, so repeat the same call."
         )
-    _refuse_duplicate(plan)
+    key_values = [] if isinstance(draft, UnauthorisedDraft) else business_keys.check(plan)
     plan.created_at = plan.expires_at = locked.now
     locked.note(
         GatewayEvent.PROPOSED,
@@ -133,6 +133,7 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
         **_beyond_the_bytes(plan),
     )
     review.run(locked)
+    KeyValue.objects.bulk_create(key_values)
 
 
 def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
@@ -226,20 +227,6 @@ def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
     if differences:
         raise OperationConflictError(plan.operation_id, differences)
     return plan
-
-
-def _refuse_duplicate(plan: Plan) -> None:
-    if plan.business_key is None:
-        return
-    live = Plan.objects.filter(business_key=plan.business_key, status__in=LIVE)
-    for holder in live.only("agent", "status"):  # There is at most one.
-        own = holder.agent_id == plan.agent_id
-        which = f"Operation {holder.operation_id}" if own else "Another agent's operation"
-        key = ", ".join(actions.named(plan.action).business_key)
-        raise Duplicate(
-            f"{which} has the same {key} and is {holder.status.replace('_', ' ')}. "
-            "Do not propose this again under another ID."
-        )
 
 
 def _refuse_too_many(agent: Agent) -> None:

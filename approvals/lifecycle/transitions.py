@@ -10,7 +10,7 @@ from datetime import datetime
 
 from django.db.models import QuerySet
 
-from approvals.authority import caps, delegations, locks, policies
+from approvals.authority import business_keys, caps, delegations, locks, policies
 from approvals.event_types import GatewayEvent
 from approvals.models import Delegation, Plan, PolicyRevision
 from approvals.notifications import notices
@@ -78,8 +78,10 @@ def lock(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Locke
     with seam.commit(name):
         locks.to_rely_on_authority(plan.agent_id)
         revision, policy, policy_error = _active_policy()
+        # Only a new plan takes a business key: one that has ended never becomes live again.
+        new = [each for each in plans if each._state.adding]
+        keys = [name for each in new for name in business_keys.lock_names(each)]
         # The columns that name these locks never change, so they could be read beforehand.
-        keys = [f"business_key:{each.business_key}" for each in plans if each.business_key]
         seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
         now = seam.now()
         stored = sql.find(Plan, "id", plan.id)

@@ -1,3 +1,4 @@
+from approvals.models.business_keys import BusinessKey, KeyValue
 from approvals.models.checkpoints import Checkpoint, Head
 from approvals.models.credentials import CompanyIdentity, Nonce, Passkey
 from approvals.models.directory import Agent, Delegation, StandIn
@@ -8,11 +9,13 @@ from approvals.models.policy import PolicyRevision
 __all__ = [
     "Agent",
     "Approval",
+    "BusinessKey",
     "Channel",
     "Checkpoint",
     "CompanyIdentity",
     "Delegation",
     "Head",
+    "KeyValue",
     "Message",
     "Nonce",
     "Outage",

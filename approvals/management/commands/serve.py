@@ -14,6 +14,7 @@ from django.contrib.auth import get_user_model
 from django.core.management import CommandError, CommandParser
 from django.db import connection, connections
 
+from approvals.authority import business_keys
 from approvals.conf import environment, home
 from approvals.connectors import catalogue
 from approvals.lifecycle import stranded
@@ -53,6 +54,7 @@ class Command(base.Command):
         for problem in catalogue.prepare() + stranded.warnings():
             self.stderr.write(problem, style_func=str)
         self.check()  # Only now, or it would warn of upstreams whose tools were not yet listed.
+        business_keys.remember_all()
         # This process owns the socket, so that callers wait while gunicorn restarts.
         with self.listen(options["port"]) as listener:
             children = [*self.services(options["port"]), _web_server(listener)]

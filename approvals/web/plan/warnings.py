@@ -8,6 +8,7 @@ from typing import Any
 
 from django.db.models import OuterRef, Subquery
 
+from approvals.authority import business_keys
 from approvals.errors import PlanAltered
 from approvals.lifecycle import stranded
 from approvals.models import Plan
@@ -34,6 +35,7 @@ _LOOK_ALIKES = {
 _ESCALATIONS = {
     "amended": "Amended by a person",
     "cap_exceeded": "Over a cap",
+    business_keys.ESCALATION: "A repeat under an earlier business key",
     "restored": "Open in a restored backup",
 }
 
