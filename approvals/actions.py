@@ -5,16 +5,17 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
+from approvals import recheck
 from approvals.arguments import validated
 from approvals.plans import PlanDocument
 from effects import registry
 from effects.contracts import CallLimit, EffectContract, UnknownOutcomePolicy
-from effects.errors import InvalidInput, UsageError
+from effects.errors import EffectRejected, InvalidInput, UsageError
 from effects.money import MAX_AMOUNT_MINOR, format_money, is_currency
 from effects.text import visible
 
@@ -232,8 +233,15 @@ def register(action: A) -> A:
         return instance.send(PlanDocument.from_value(plan), idempotency_key=idempotency_key)
 
     if not instance.read_only:
-        contract = instance.contract()
-        registry.add(registry.Registration(contract, send, PERMIT_GUARD, instance.timeout_seconds))
+        registration = registry.Registration(
+            instance.contract(),
+            send,
+            PERMIT_GUARD,
+            instance.timeout_seconds,
+            precheck=partial(_recheck, instance) if instance.recheck else None,
+            limit=instance.call_limit,
+        )
+        registry.add(registration)
     registered.setdefault(instance.name, {})[instance.version] = instance
     return action
 
@@ -262,6 +270,21 @@ def summary(plan: PlanDocument) -> str:
         return plan.action
 
 
+def _recheck(action: Action, plan: Any) -> None:
+    """Read the destination before a send. `EffectRejected` stops it, and other errors delay it."""
+    from effects import interface  # It needs the models, which load after this module.
+
+    document = PlanDocument.from_value(plan)
+    try:
+        reading = interface.call(action.read, document.arguments)
+    except InvalidInput as error:  # The record is gone, or can no longer be used.
+        message = f"The plan would be refused if it were proposed now: {error}"
+        raise EffectRejected(message, reason=recheck.STALE) from error
+    except EffectRejected as error:  # A refusal of the read says nothing about the facts.
+        raise LookupError(str(error)) from error
+    recheck.refuse_changes(action.recheck, document.facts, reading.facts)
+
+
 def _check_definition(action: Action) -> None:
     name = getattr(action, "name", None)
     if not (isinstance(name, str) and NAME.fullmatch(name)):
@@ -278,6 +301,10 @@ def _check_definition(action: Action) -> None:
         raise UsageError(f"Action {name} has no Arguments model. Subclass approvals.Arguments.")
     if isinstance(action.business_key, str):
         raise UsageError(f"The business_key of action {name} must be a tuple of argument names.")
+    if isinstance(action.recheck, str):
+        raise UsageError(f"The recheck of action {name} must be a tuple of fact names.")
+    if action.recheck and not action.reads_destination:
+        raise UsageError(f"Action {name} has a recheck, but no read method to give it facts.")
     if action.money is not None and len(action.money) != 2:
         raise UsageError(f"The money of action {name} must name an amount and a currency.")
     if not action.money_is_minor and type(action).amount_of is Action.amount_of:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from approvals import actions, conf, plans
+from approvals import actions, conf, plans, recheck
 from approvals.actions import Action, Reading
 from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
@@ -17,7 +17,13 @@ from approvals.models import Agent, Delegation, KeyValue, Plan
 from approvals.policy.rules import plain_spelling
 from approvals.statuses import Status
 from effects import canonical, interface, redaction, seam, sql
-from effects.errors import CounterfoilError, InvalidInput, OperationConflictError, Refused
+from effects.errors import (
+    CounterfoilError,
+    InvalidInput,
+    OperationConflictError,
+    Refused,
+    UsageError,
+)
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
@@ -75,7 +81,7 @@ def make_draft(
     # The plan goes back to the agent, so one without authority learns nothing of the destination,
     # nor of other agents' business keys.
     refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
-    reading = Reading() if refusal else read(action, checked)
+    reading = Reading() if refusal else _first_reading(action, checked)
     version = reading.version or action.version
     expected, facts, order = dict(reading.expected), dict(reading.facts), action.order_of(arguments)
     text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts, order))
@@ -195,6 +201,18 @@ def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
             raise LookupError(f"Version {reading.version} is not registered.")
     except Exception as error:  # The action's fault, or the destination's; never the agent's.
         raise _unavailable(action, error) from error
+    return reading
+
+
+def _first_reading(action: Action, arguments: Mapping[str, Any]) -> Reading:
+    reading = read(action, arguments)
+    sender = actions.registered[action.name][reading.version or action.version]
+    try:
+        recheck.require_known(sender.recheck, reading.facts)
+    except UsageError as error:
+        logger.error("%s cannot be proposed. %s", action.name, error)
+        advice = f"Nothing was recorded. An admin must correct {action.name}."
+        raise DestinationUnavailable(f"{error} {advice}") from error
     return reading
 
 

@@ -28,9 +28,9 @@ SLOW = PlanWarning("unchecked", _UNCHECKED, "The destination has not answered in
 FAILED = PlanWarning("unchecked", _UNCHECKED, "The destination could not be read just now.")
 
 
-def reads_destination(action: Action | None) -> bool:
-    """Tell whether the action reads anything from its destination that could go stale."""
-    return action is not None and type(action).read is not Action.read
+def applies_to(plan: Plan) -> bool:
+    """Tell whether `check` reads the plan's destination. If not, it finds nothing."""
+    return plan.definition is not None and plan.definition.reads_destination
 
 
 def check(plans: Sequence[Plan], seconds: float) -> dict[str, PlanWarning | None]:
@@ -41,7 +41,7 @@ def check(plans: Sequence[Plan], seconds: float) -> dict[str, PlanWarning | None
         action = plan.definition
         if action and action.local:  # Its destination is the database that serves this page.
             found[plan.id] = _compare(action, plan.document)
-        elif action and reads_destination(action):
+        elif action and action.reads_destination:
             pending[plan.id] = _pool(action.name).submit(_compare_in_thread, action, plan.document)
     answered, _ = wait(pending.values(), seconds)
     for plan_id, future in pending.items():
@@ -76,4 +76,6 @@ def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:
     detail = " ".join(change.sentence for change in changes)
     if revisions:
         detail += " Expect the destination to refuse the plan."
+    elif any(change.name in action.recheck for change in changes):
+        detail += " Unless it changes back, the plan is not sent even if it is approved."
     return PlanWarning("stale", "A fact has changed since this was proposed", detail, "bad")

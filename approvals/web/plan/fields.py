@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from approvals import recheck
 from approvals.actions import Action
 from effects import canonical
 from effects.errors import InvalidInput
@@ -86,7 +87,7 @@ def changes(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[Change]
         for name in sorted({*before, *after})
     )
     # Compared as JSON, because to Python 1, 1.0 and true are equal.
-    return [each for each in pairs if _quoted(each.before) != _quoted(each.after)]
+    return [each for each in pairs if not recheck.same(each.before, each.after)]
 
 
 def _by_field(laid_out: list[Row]) -> dict[str, list[Row]]:

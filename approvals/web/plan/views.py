@@ -1,6 +1,7 @@
 """The plan page: what is signed, the decision, and what came of it."""
 
 import json
+import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
@@ -15,20 +16,22 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals.authority import approvers
 from approvals.errors import PlanAltered
-from approvals.lifecycle import decide
+from approvals.lifecycle import admit, decide
 from approvals.models import Plan
 from approvals.passkeys import signing
-from approvals.statuses import ADMITTED, Status
+from approvals.statuses import ADMITTED, IN_DOUBT, Status
 from approvals.web.accounts import SignedInRequest
-from approvals.web.plan import destination_check, fields, timeline, warnings
+from approvals.web.plan import destination_check, fields, protection, timeline, warnings
 from approvals.web.plan.forms import DecisionForm
 from approvals.web.plan.state import PlanState, current_state, find_alteration
-from effects import canonical, events, interface, seam
+from effects import canonical, events, interface, redaction, seam
 from effects.errors import InvalidInput, Refused
 from effects.models import Operation
 from effects.text import visible
 from effects.web.errors import error_page
 from effects.web.roles import Role, has_role, role_required
+
+logger = logging.getLogger(__name__)
 
 PlanView = Callable[[HttpRequest, Plan, User], HttpResponse]
 
@@ -99,7 +102,7 @@ def live(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
 @require_safe
 def facts(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     """Check the facts again with a longer wait, if the destination was too slow for the page."""
-    if not plan.open or find_alteration(plan):
+    if not plan.open or find_alteration(plan) or not destination_check.applies_to(plan):
         return HttpResponse()
     stale = destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)[plan.id]
     return render(request, "approvals/plan/_facts.html", {"plan": plan, "stale": stale})
@@ -208,12 +211,19 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
         "signing": offer,
         "choices": canonical.digest(repr(choices))[:16],
         "operation": operation,
+        "doubt": _doubt(state, operation),
         "result": _provider_rows(operation.output, known, plan) if operation else [],
         "evidence": _provider_rows(operation.evidence, {}, plan) if operation else [],
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
         "timeline": timeline.build(plan),
     }
+
+
+def _doubt(state: PlanState, operation: Operation | None) -> str:
+    """Say why the outcome is not known, unless the plan's own detail does."""
+    error = (operation and operation.error) or ""
+    return error if state.status in IN_DOUBT and error not in state.verdict.detail else ""
 
 
 def _provider_rows(text: str | None, known: dict[str, Any], plan: Plan) -> list[fields.Row]:
@@ -237,7 +247,8 @@ def _fields_context(state: PlanState) -> dict[str, Any]:
             ("Facts", "read from the destination by Counterfoil", fields.rows(facts, action)),
             ("Expected", "must still hold when it is applied", fields.rows(expected, action)),
             ("Kind of plan", "", fields.rows(rest)),
-        ]
+        ],
+        "request_text": _request_text(plan) if state.open or plan.admitted else None,
     }
     if plan.predecessor and not find_alteration(plan.predecessor):
         before = fields.argument_rows(plan.predecessor.document.arguments, action)
@@ -245,12 +256,23 @@ def _fields_context(state: PlanState) -> dict[str, Any]:
     return context
 
 
+def _request_text(plan: Plan) -> object:
+    if (action := plan.definition) is None:
+        return None
+    try:
+        return redaction.masked(action.request_text(plan.document, admit.provider_key(plan.id)))
+    except Exception as error:  # The plan can be judged without it.
+        logger.warning("The request of %s was not shown: %s", plan.id, redaction.describe(error))
+        return None
+
+
 def _checks_context(state: PlanState) -> dict[str, Any]:
-    plan = state.plan
+    plan, action = state.plan, state.plan.definition
     stale = destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS)[plan.id]
     return {
         "warnings": warnings.for_plan(state),
-        "reads_destination": destination_check.reads_destination(plan.definition),
+        "reads_destination": destination_check.applies_to(plan),
+        "protections": protection.sentences(action, plan.document) if action else [],
         "stale": stale,
         "still_checking": stale is destination_check.SLOW,
     }

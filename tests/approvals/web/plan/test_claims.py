@@ -1,0 +1,115 @@
+"""The plan's page claims only the checks that are made, and shows what is known of the send."""
+
+import csv
+
+import pytest
+from django.urls import reverse
+
+import approvals
+from approvals import actions
+from approvals.lifecycle import admit
+from effects import redaction
+from effects.contracts import Referenced
+from effects.errors import ReportsFailure
+from effects.web.roles import Role
+from tests.approvals.audit import scenes
+from tests.approvals.lifecycle.test_recheck import Rechecked
+from tests.approvals.web.reading import can_approve, warnings, words
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+FACTS = {"account": "DE01", "name": "Example Metals"}
+CLAIMS = {
+    "fresh": "still hold at the destination",
+    "expected": "states what it expects",
+    "condition": "carries a fact as its condition",
+    "recheck": "reads account again, and a change stops the send. That misses a change",
+    "not all": "does not check name again",
+    "nothing": "Nothing checks the facts again",
+}
+
+
+def claims(response):
+    return {name for name, text in CLAIMS.items() if text in words(response)}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "made"),
+    [
+        ({}, set()),
+        ({"enforces_facts": True}, set()),
+        ({"facts": FACTS}, {"fresh", "nothing"}),
+        ({"expected": {"payee": 1}}, {"fresh", "expected"}),
+        ({"facts": FACTS, "enforces_facts": True}, {"fresh", "condition"}),
+        ({"facts": FACTS, "recheck": ("account",)}, {"fresh", "recheck", "not all"}),
+    ],
+)
+def test_the_page_says_what_protects_the_plan(gateway, approver, attributes, made):
+    vars(gateway.transfer).update({"facts": {}, "expected": {}} | attributes)
+    url = gateway.propose().get_absolute_url()
+    assert claims(approver.get(url)) == made
+    assert claims(approver.get(f"{url}facts/")) == made & {"fresh"}
+
+
+def test_nothing_is_claimed_of_a_plan_whose_action_is_gone(gateway, approver):
+    url = gateway.propose().get_absolute_url()
+    del actions.registered["transfer"]
+    assert claims(approver.get(url)) == claims(approver.get(f"{url}facts/")) == set()
+
+
+def test_a_number_that_is_only_spelled_differently_raises_no_warning(gateway, approver):
+    gateway.transfer.facts = {"limit": 5}
+    plan = gateway.propose()
+    gateway.transfer.facts = {"limit": 5.0}
+    assert "stale" not in warnings(approver.get(plan.get_absolute_url()))
+
+
+def test_a_changed_fact_is_shown_before_the_decision_and_after_it(gateway, approver):
+    transfer = approvals.register(Rechecked())
+    plan = gateway.propose()
+    transfer.facts["account"] = "XX99"
+    assert "not sent even if it is approved" in words(approver.get(plan.get_absolute_url()))
+    gateway.approve(plan)
+    gateway.work()
+    text = words(approver.get(plan.get_absolute_url()))
+    assert "Not applied, because a fact had changed." in text
+    assert "before_sending 1 field account XX99" in text
+
+
+def test_the_request_is_shown_as_text_with_its_key_and_no_secret(gateway, approver):
+    redaction.hide("a-secret-token")
+    gateway.transfer.request_text = lambda plan, key: f"<b> a-secret-token {key}"
+    plan = gateway.propose()
+    page = approver.get(plan.get_absolute_url())
+    assert admit.provider_key(plan.id) in page.text
+    assert ("a-secret-token" in page.text, "&lt;b&gt;" in page.text) == (False, True)
+
+
+def test_a_request_that_cannot_be_written_out_does_not_take_the_page_down(gateway, approver):
+    gateway.transfer.request_text = lambda plan, key: 1 / 0
+    page = approver.get(gateway.propose().get_absolute_url())
+    assert (can_approve(page), "The request to the provider" in page.text) == (True, False)
+
+
+@pytest.mark.parametrize("kind", [ConnectionError, ReportsFailure])
+def test_the_page_says_once_why_an_outcome_is_unknown(fake_clock, gateway, approver, kind):
+    gateway.transfer.faults = [kind("The line went dead.")]
+    plan = gateway.propose(amount_minor=1)
+    gateway.work()
+    above_the_timeline = words(approver.get(plan.get_absolute_url())).partition("Timeline")[0]
+    assert above_the_timeline.count("The line went dead.") == 1
+
+
+def test_the_providers_reference_reaches_the_page_the_search_and_the_exports(gateway, client_of):
+    gateway.transfer.send = lambda plan, idempotency_key: Referenced({"ok": True}, "re_3Nk")
+    plan = gateway.propose(amount_minor=1)
+    gateway.work()
+    gateway.propose("other")
+    auditor = client_of(gateway.person("auditor", Role.AUDITOR))
+    assert "The provider calls it re_3Nk." in words(auditor.get(plan.get_absolute_url()))
+    found = auditor.get("/audit/", {"operation": "RE_3NK"})
+    assert [row[0] for row in found.context["rows"]] == [plan]
+    exported = auditor.get(reverse("approvals:audit_csv"), {"operation": "re_3Nk"})
+    [row] = csv.DictReader(exported.getvalue().decode().splitlines())
+    assert row["provider_operation_id"] == "re_3Nk"
+    assert b"re_3Nk" in scenes.export()
