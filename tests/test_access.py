@@ -69,7 +69,7 @@ class Row:
         for status, callers in self.answers.items():
             if caller in callers:
                 return status
-        if self.url.startswith("/api/"):
+        if self.url.startswith(("/api/", "/mcp")):
             return 401
         if self.url.startswith("/admin/") and caller not in STAFF:
             return SIGN_IN  # Django's way. The admin's sign-in page then refuses them.
@@ -133,6 +133,8 @@ TABLE = [
     Row("POST", "/api/v1/actions", {405: EVERYONE}),
     Row("GET", "/api/v1/reads/balance", {405: EVERYONE}),
     Row("POST", "/api/v1/reads/balance", {200: AGENTS}, {"arguments": {}}),
+    Row("GET", "/mcp", {405: EVERYONE}),
+    Row("POST", "/mcp", {200: AGENTS}, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
     *page("/api/v1/openapi.json", EVERYONE),
     *page("/api/v1/", EVERYONE, get=404, post=404),
     *page("/api/v2/", EVERYONE, get=404, post=404),
@@ -316,7 +318,7 @@ def undone():
 
 def send(client, row, records):
     url, cookies = row.url.format_map(records), deepcopy(client.cookies)
-    if url.startswith("/api/") and row.data:
+    if url.startswith(("/api/", "/mcp")) and row.data:
         response = getattr(client, row.method.lower())(url, row.data, "application/json")
     else:
         data = {name: value.format_map(records) for name, value in row.data.items()}

@@ -142,13 +142,17 @@ class Calls:
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
 
-def _path(operation_id: str) -> str:
+def checked_id(operation_id: object) -> str:
     if not (isinstance(operation_id, str) and _PATH_SEGMENT.fullmatch(operation_id)):
         raise InvalidInput(
             "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit",
             "operation_id",
         )
-    return f"operations/{operation_id}"
+    return operation_id
+
+
+def _path(operation_id: str) -> str:
+    return f"operations/{checked_id(operation_id)}"
 
 
 def _body(value: Mapping[str, Any]) -> bytes:

@@ -47,7 +47,9 @@ class Answer(BaseModel):
     url: str = Field(description="The plan's page, for people.")
     plan: str = Field(description="The canonical text of the plan.")
     digest: str = Field(description="SHA-256 of that text in UTF-8, in hexadecimal.")
+    created_at: datetime | None = Field(None, description="When the plan was recorded.")
     expires_at: datetime = Field(description="When the plan lapses if it has not been sent.")
+    ended_at: datetime | None = Field(None, description="When its status became final.")
     successor: str | None = Field(description="The operation that replaces a superseded one.")
 
     @property
@@ -67,6 +69,7 @@ class ActionInfo(BaseModel):
     description: str
     read_only: bool = Field(description="Called under /reads/, with no plan and no approval.")
     arguments_schema: dict[str, Any] = Field(description="A JSON Schema.")
+    source: str | None = Field(None, description="`mcp` if its results are an MCP tool's.")
 
 
 class ActionList(BaseModel):

@@ -56,8 +56,15 @@ class AgentToken(HttpBearer):
 
     def authenticate(self, request: HttpRequest, token: str) -> Agent | None:
         if agent := agents.authenticate(token.strip()):
-            self._rate_limit.count(agent.token_digest, time.monotonic())
+            self.count(agent)
         return agent
+
+    def count(self, agent: Agent) -> None:
+        self._rate_limit.count(agent.token_digest, time.monotonic())
+
+
+#: One for the routes and `/mcp`, so that both count against the same limit.
+agent_token = AgentToken()
 
 
 class AgentRequest(HttpRequest):

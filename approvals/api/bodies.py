@@ -16,7 +16,10 @@ Body = TypeVar("Body", bound=pydantic.BaseModel)
 
 def parse(request: HttpRequest, shape: type[Body]) -> Body:
     """Parse the body as JSON, whatever content type it claims."""
-    value = canonical.parse(_read(request))
+    return validate(canonical.parse(read(request)), shape)
+
+
+def validate(value: object, shape: type[Body]) -> Body:
     if not isinstance(value, dict):
         raise InvalidInput("The body must be a JSON object.")
     try:
@@ -30,7 +33,7 @@ def parse(request: HttpRequest, shape: type[Body]) -> Body:
         ) from None
 
 
-def _read(request: HttpRequest) -> bytes:
+def read(request: HttpRequest) -> bytes:
     declared = str(request.META.get("CONTENT_LENGTH") or "")
     if declared.isdecimal() and float(declared) > MAX_BODY_BYTES:
         raise _too_large()

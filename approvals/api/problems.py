@@ -44,9 +44,42 @@ _REPEAT = "Repeat the same call with the same operation ID, which is safe. Do no
 logger = logging.getLogger(__name__)
 
 
-def problem(code: str, detail: str, field: str | None = None) -> HttpResponse:
+def problem(code: str, detail: str) -> HttpResponse:
+    return _response(_body(code, detail))
+
+
+def for_error(request: HttpRequest, error: Exception) -> HttpResponse:
+    if isinstance(error, AuthenticationError):
+        return _unauthenticated(request)
+    response = _response(describe(error, request.path))
+    if isinstance(error, RateLimited):
+        response["Retry-After"] = error.retry_after
+    return response
+
+
+def describe(error: Exception, path: str) -> Problem:
+    """Say what an agent may know of an error, and log one that is the gateway's own."""
+    match error:
+        case ValidationError(errors=[fault, *_]):
+            invalid = InvalidInput(fault["msg"].removeprefix("Input "), fault["loc"][-1])
+            return describe(invalid, path)
+        case InvalidInput():
+            code = error.code if error.code in STATUSES else InvalidInput.code
+            return _body(code, str(error), error.field)
+        case CounterfoilError() if error.code in STATUSES:
+            return _body(error.code, str(error))
+        case Refused():
+            return _body("conflict", str(error))
+        case _ if isinstance(error, databases.OUTAGES):
+            logger.error("The database cannot be used: %s", redaction.describe(error))
+            return _body("database_unavailable", f"The database did not answer. {_REPEAT}")
+    logger.error("%s failed:\n%s", visible(path), redaction.trace(error))
+    return _body("internal_error", f"Something went wrong in the gateway. {_REPEAT}")
+
+
+def _body(code: str, detail: str, field: str | None = None) -> Problem:
     status = STATUSES[code]
-    body = Problem(
+    return Problem(
         type="about:blank",
         title=HTTPStatus(status).phrase,
         status=status,
@@ -54,36 +87,14 @@ def problem(code: str, detail: str, field: str | None = None) -> HttpResponse:
         detail=detail,
         field=field or None,
     )
+
+
+def _response(body: Problem) -> HttpResponse:
     content = body.model_dump(exclude_none=True)
-    response = JsonResponse(content, status=status, content_type=MEDIA_TYPE)
-    if code in _RETRY_AFTER_SECONDS:
-        response["Retry-After"] = _RETRY_AFTER_SECONDS[code]
+    response = JsonResponse(content, status=body.status, content_type=MEDIA_TYPE)
+    if body.code in _RETRY_AFTER_SECONDS:
+        response["Retry-After"] = _RETRY_AFTER_SECONDS[body.code]
     return response
-
-
-def for_error(request: HttpRequest, error: Exception) -> HttpResponse:
-    match error:
-        case AuthenticationError():
-            return _unauthenticated(request)
-        case ValidationError(errors=[fault, *_]):
-            invalid = InvalidInput(fault["msg"].removeprefix("Input "), fault["loc"][-1])
-            return for_error(request, invalid)
-        case RateLimited():
-            response = problem(error.code, str(error))
-            response["Retry-After"] = error.retry_after
-            return response
-        case InvalidInput():
-            code = error.code if error.code in STATUSES else InvalidInput.code
-            return problem(code, str(error), error.field)
-        case CounterfoilError() if error.code in STATUSES:
-            return problem(error.code, str(error))
-        case Refused():
-            return problem("conflict", str(error))
-        case _ if isinstance(error, databases.OUTAGES):
-            logger.error("The database cannot be used: %s", redaction.describe(error))
-            return problem("database_unavailable", f"The database did not answer. {_REPEAT}")
-    logger.error("%s failed:\n%s", visible(request.path), redaction.trace(error))
-    return problem("internal_error", f"Something went wrong in the gateway. {_REPEAT}")
 
 
 def _unauthenticated(request: HttpRequest) -> HttpResponse:

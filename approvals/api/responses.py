@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from approvals import actions
-from approvals.agents.schemas import ActionInfo, Answer
+from approvals.agents.schemas import ActionInfo, Answer, Proposal
 from approvals.authority import delegations
-from approvals.lifecycle import admit, stranded, transitions
+from approvals.lifecycle import admit, propose, stranded, transitions
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects import seam
@@ -65,6 +65,13 @@ _NEXT_IF_STRANDED = (
 )
 
 
+def to_proposal(agent: Agent, operation_id: str, body: Proposal) -> Answer:
+    plan, replayed = propose.propose(
+        agent, operation_id, body.action, body.arguments, body.note or ""
+    )
+    return describe(up_to_date(plan) if replayed else plan, replayed=replayed)
+
+
 def find(agent: Agent, operation_id: str) -> Plan:
     return up_to_date(transitions.find(f"{agent.name}/{operation_id}"))
 
@@ -100,7 +107,9 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         url=url,
         plan=plan.canonical,
         digest=plan.digest,
+        created_at=plan.created_at,
         expires_at=plan.expires_at,
+        ended_at=plan.ended_at,
         successor=successor,
     )
 
@@ -117,6 +126,7 @@ def delegated_actions(agent: Agent) -> list[ActionInfo]:
             description=action.description,
             read_only=action.read_only,
             arguments_schema=action.schema(),
+            source=getattr(action, "source", "python"),
         )
         for name, action in actions.current().items()
         if delegation.covers(name)

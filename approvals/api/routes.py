@@ -16,7 +16,7 @@ from approvals.agents.schemas import (
     QueryResult,
 )
 from approvals.api import bodies, openapi, problems, responses, waiting
-from approvals.api.access import AgentRequest, AgentToken
+from approvals.api.access import AgentRequest, agent_token
 from approvals.lifecycle import propose as proposals
 
 api = ninja.NinjaAPI(
@@ -24,7 +24,7 @@ api = ninja.NinjaAPI(
     version="1",
     description="Agents propose writes here. Only the exact plan that was authorised is sent.",
     urls_namespace="approvals:api",
-    auth=AgentToken(),
+    auth=agent_token,
     openapi_url=None,
     docs_url=None,
 )
@@ -59,13 +59,8 @@ def withdraw(request: AgentRequest, operation_id: str) -> Answer:
 )
 def propose(request: AgentRequest, operation_id: str) -> ninja.Status[Answer]:
     """Propose a write: 201 if it is new, even if denied, and 200 for a replay. Safe to repeat."""
-    body = bodies.parse(request, Proposal)
-    plan, replayed = proposals.propose(
-        request.auth, operation_id, body.action, body.arguments, body.note or ""
-    )
-    if replayed:
-        return ninja.Status(200, responses.describe(responses.up_to_date(plan), replayed=True))
-    return ninja.Status(201, responses.describe(plan))
+    answer = responses.to_proposal(request.auth, operation_id, bodies.parse(request, Proposal))
+    return ninja.Status(200 if answer.replayed else 201, answer)
 
 
 @api.get(

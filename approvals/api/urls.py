@@ -9,6 +9,7 @@ from django.urls import URLPattern, URLResolver, path, re_path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 
+from approvals.api import mcp
 from approvals.api.problems import problem
 from approvals.api.routes import api
 from effects.web.roles import public
@@ -51,4 +52,5 @@ for _route in _routes:
 urlpatterns: list[URLPattern | URLResolver] = [
     path("api/v1/", (_routes, _app_name, _namespace)),
     re_path(r"^api/", _for_agents(_no_such_route)),
+    re_path(r"^mcp/?$", _for_agents(mcp.endpoint), name="mcp"),
 ]

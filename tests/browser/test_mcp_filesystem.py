@@ -88,4 +88,4 @@ def test_an_edit_whose_reply_is_lost_is_applied_once_and_reaches_the_operator(
         wait_until(lambda: reaches("refused", "not_applied"))
 
         read = call("files_read_text_file", path=str(notes))
-        assert read["result"]["content"][0]["text"] == notes.read_text() == "xy"
+        assert read["content"] == notes.read_text() == "xy"

@@ -49,6 +49,7 @@ PAGES = {
     "approvals:inbox": [],
     "approvals:login": [],
     "approvals:plan": ["AGENT", "ID"],
+    "approvals:mcp": [],
     "effects:desk": [],
     "effects:operation": ["ID"],
     "admin:index": [],

@@ -1,13 +1,14 @@
+import sys
 from argparse import ArgumentParser
-from importlib.util import find_spec
 from typing import Any
 
+from approvals.agents import Client
+from approvals.agents.mcp_server import stdio
+from approvals.agents.mcp_server.server import Server
+from approvals.agents.mcp_server.toolbox import DEFAULT_WAIT_SECONDS
 from approvals.agents.schemas import MAX_WAIT_SECONDS
-from effects.errors import InvalidInput, UsageError
+from effects.errors import InvalidInput
 from effects.management import base
-
-# Some hosts give up on a tool after five seconds.
-DEFAULT_WAIT_SECONDS = 3
 
 
 class Command(base.Command):
@@ -29,8 +30,6 @@ class Command(base.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         if not 0 <= options["wait"] <= MAX_WAIT_SECONDS:
             raise InvalidInput(f"must be from 0 to {MAX_WAIT_SECONDS} seconds", "--wait")
-        if find_spec("mcp") is None:
-            raise UsageError("This needs the mcp extra: install counterfoil[mcp].")
-        from approvals.agents import mcp_server
-
-        mcp_server.serve(options["wait"])
+        with Client(retry_seconds=stdio.RETRY_SECONDS) as client:
+            server = Server(client, options["wait"])
+            stdio.Connection(server, sys.stdout.buffer).serve(sys.stdin.buffer)

@@ -1,9 +1,14 @@
+from functools import partial
+
 import pytest
 
 import approvals
 from approvals.administration import agents
 from approvals.agents import Client
+from approvals.agents.mcp_server.server import Server
+from approvals.api import mcp
 from effects.testing import FaultProxy
+from tests.approvals.agents.hosts import HttpHost, StdioHost
 from tests.approvals.api.test_routes import Balance
 
 
@@ -56,3 +61,20 @@ def indexes(url):
     approvals.register(Explain)
     agents.delegate("bot", agents.Grant(["add_index", "explain"]), actor="test")
     return seen
+
+
+@pytest.fixture
+def http_host(url, gateway, monkeypatch):
+    monkeypatch.setattr(mcp, "Server", partial(Server, wait_seconds=0))
+    return HttpHost(gateway.token)
+
+
+@pytest.fixture
+def stdio_host(proxy, gateway):
+    with Client(proxy.url, gateway.token, retry_seconds=0) as client:
+        yield StdioHost(client)
+
+
+@pytest.fixture(params=["http_host", "stdio_host"])
+def host(request, url):
+    return request.getfixturevalue(request.param)

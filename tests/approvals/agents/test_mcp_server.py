@@ -1,102 +1,110 @@
-import asyncio
-import json
-import subprocess
+"""What `/mcp` and `counterfoil mcp` have in common, on both."""
 
-import mcp
+import json
+
 import pytest
 
+import approvals
 from approvals.administration import agents
-from approvals.agents import AsyncClient
-from approvals.agents.mcp_server import Bridge
 from approvals.models import Plan
+from tests.approvals.agents.hosts import LATEST, REVISIONS
 from tests.approvals.api.conftest import ORDER
-from tests.servers import DEADLINE_SECONDS, PRODUCTION
 
 CALL = ORDER | {"operation_id": "one"}
+WORDS = {"type": "text", "text": "A chart.", "annotations": {"audience": ["user"]}}
+PICTURE = {"type": "image", "data": "UElDVFVSRQ==", "mimeType": "image/png"}
+LINK = {"type": "resource_link", "uri": "file:///chart.csv", "name": "chart.csv"}
+FILE = {"type": "resource", "resource": {"uri": "file:///a.bin", "blob": "AAAA"}}
+GIVEN = {
+    "content": [WORDS, PICTURE, LINK, FILE],
+    "structuredContent": {"status": "draft", "rows": [2**63 - 1, None]},
+    "_meta": {"example.com/trace": "t-1"},
+}
 
 
 @pytest.fixture
-def host(proxy, gateway):
-    """Does one thing through the official client, with a fresh server each time."""
+def upstream(url, gateway):
+    """The write `draw` and the read `view` both return `upstream.result`, as an MCP tool's."""
 
-    def host(method, *arguments, wait_seconds=0):
-        async def connect():
-            async with (
-                AsyncClient(proxy.url, gateway.token, retry_seconds=0) as client,
-                mcp.Client(Bridge(client, wait_seconds).server) as session,
-            ):
-                return await getattr(session, method)(*arguments)
+    class Draw(approvals.Action):
+        name, source, result = "draw", "mcp", GIVEN
 
-        return asyncio.run(connect())
+        class Arguments(approvals.Arguments):
+            pass
 
-    return host
+        def send(self, plan, idempotency_key):
+            return self.result
 
+    class View(Draw):
+        name, read_only = "view", True
 
-@pytest.fixture
-def call(host):
-    def call(tool, arguments, **options):
-        result = host("call_tool", tool, arguments, **options)
-        value = json.loads(result.content[0].text)
-        assert result.is_error == ("code" in value)
-        assert result.is_error or result.structured_content == value
-        return value
+        def query(self, arguments):
+            return self.result
 
-    return call
+    approvals.register(Draw)
+    approvals.register(View)
+    agents.delegate("bot", agents.Grant(["draw", "view"]), actor="test")
+    gateway.activate('[[rule]]\nname = "All"\nthen = "allow"')
+    return Draw
 
 
 def test_each_delegated_action_is_a_tool_and_none_approves(host):
-    listed = {tool.name: tool for tool in host("list_tools").tools}
+    for host.revision in REVISIONS:
+        listed = {tool["name"]: tool for tool in host.result("tools/list")["tools"]}
 
-    assert list(listed) == ["balance", "transfer", "counterfoil_status", "counterfoil_withdraw"]
-    assert "operation_id" in listed["transfer"].input_schema["required"]
-    assert list(listed["balance"].input_schema["properties"]) == ["account"]
-    assert not listed["transfer"].annotations.read_only_hint
+        assert list(listed) == ["balance", "transfer", "counterfoil_status", "counterfoil_withdraw"]
+        assert "operation_id" in listed["transfer"]["inputSchema"]["required"]
+        assert list(listed["balance"]["inputSchema"]["properties"]) == ["account"]
+        assert not listed["transfer"]["annotations"]["readOnlyHint"]
 
 
-def test_a_call_answers_with_the_link_and_the_status_tool_with_the_result(call, gateway):
-    answer = call("transfer", CALL | {"note": "Stock is low."}, wait_seconds=0.05)
+def test_a_host_gets_the_revision_that_it_asks_for_or_the_latest_with_a_handshake(host):
+    host.revision = "2025-03-26"
+    for asked, agreed in [*((each, each) for each in REVISIONS[:-1]), (["?"], "2025-11-25")]:
+        result = host.result("initialize", protocolVersion=asked)
+
+        assert result["protocolVersion"] == agreed
+        assert ("tasks" in result["capabilities"]) == (agreed == "2025-11-25")
+
+
+def test_a_call_answers_with_the_link_and_the_status_tool_with_the_result(host, gateway):
+    answer = host.call("transfer", CALL | {"note": "Stock is low."})
 
     plan = Plan.objects.get()
     assert (answer["status"], answer["url"]) == ("awaiting_approval", plan.url)
     assert plan.note == "Stock is low."
     gateway.approve(plan)
     gateway.work()
-    answer = call("counterfoil_status", {"operation_id": "one"})
+    answer = host.call("counterfoil_status", {"operation_id": "one"})
     assert (answer["status"], answer["result"]) == ("applied", {"transfer_number": "T-1"})
 
 
-def test_a_resent_call_is_one_effect_and_a_second_id_is_a_second(call, gateway):
+def test_a_resent_call_is_one_effect_and_a_second_id_is_a_second(host, gateway):
     small = CALL | {"amount_minor": 100}
 
-    replayed = [call("transfer", small, wait_seconds=0.01)["replayed"] for _ in range(2)]
+    replayed = [host.call("transfer", small)["replayed"] for _ in range(2)]
     gateway.work()
     assert (replayed, gateway.transfer.sends) == ([False, True], 1)
 
-    call("transfer", small | {"operation_id": "two"})
+    host.call("transfer", small | {"operation_id": "two"})
     gateway.work()
     assert len(gateway.transfer.effects) == 2
 
 
-def test_a_lost_answer_tells_the_model_to_keep_its_id(call, proxy):
-    proxy.inject("after-commit-before-ack")
+def test_reading_and_withdrawing(host):
+    host.call("transfer", CALL)
 
-    refusal = call("transfer", CALL)
-
-    assert refusal["code"] == "no_answer" and "same operation ID" in refusal["detail"]
-    assert call("transfer", CALL)["replayed"]
+    assert host.call("balance", {"account": "main"})["result"] == {"amount_minor": 2**63 - 1}
+    assert host.call("counterfoil_withdraw", {"operation_id": "one"})["status"] == "withdrawn"
 
 
-def test_a_recorded_proposal_is_not_reported_as_failed_when_the_wait_fails(call, proxy):
-    proxy.inject("before-commit", method="GET", path="/api/v1/operations/*")
+def test_keys_arrive_in_the_order_of_the_call(host, indexes):
+    keys = {"keys": {"tenant": 1, "created": -1}}
 
-    assert call("transfer", CALL, wait_seconds=1)["status"] == "awaiting_approval"
+    host.call("add_index", keys | {"operation_id": "one"})
+    host.call("explain", keys)
 
-
-def test_reading_and_withdrawing(call):
-    call("transfer", CALL)
-
-    assert call("balance", {"account": "main"})["result"] == {"amount_minor": 2**63 - 1}
-    assert call("counterfoil_withdraw", {"operation_id": "one"})["status"] == "withdrawn"
+    assert indexes == [["tenant", "created"]] * 2
 
 
 @pytest.mark.parametrize(
@@ -114,65 +122,77 @@ def test_reading_and_withdrawing(call):
         ("counterfoil_status", {"operation_id": "one", "approve": True}, "approve"),
     ],
 )
-def test_bad_input_is_refused_by_its_field(call, tool, given, field):
-    refusal = call(tool, given)
+def test_bad_input_is_refused_by_its_field(host, tool, given, field):
+    refusal = host.call(tool, given)
 
     assert (refusal["code"], refusal["field"]) == ("invalid", field)
     assert not Plan.objects.exists()
 
 
-def test_a_tool_is_gone_with_its_delegation(call):
+def test_a_tool_is_gone_with_its_delegation(host):
     agents.delegate("bot", agents.Grant(["balance"]), actor="test")
 
-    assert call("transfer", CALL)["code"] == "not_found"
+    assert host.call("transfer", CALL)["code"] == "not_found"
 
 
-def test_the_command_speaks_only_protocol_strictly_and_creates_nothing(url, gateway, tmp_path):
-    def request(number, method, params):
-        return b'{"jsonrpc":"2.0","id":%d,"method":"%s","params":%s}' % (number, method, params)
+@pytest.mark.parametrize("failed", [False, True])
+def test_an_upstreams_read_comes_as_it_was_given(host, upstream, failed):
+    upstream.result = GIVEN | {"isError": failed}
+    host.revision = "2025-11-25"
 
-    def transfer(number, fields):
-        arguments = b'{"operation_id":"n%d","payee":"SUP-42",%s}' % (number, fields)
-        return request(number, b"tools/call", b'{"name":"transfer","arguments":%s}' % arguments)
-
-    hello = b'{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":%s}'
-    with subprocess.Popen(
-        [PRODUCTION, "mcp", "--wait=0"],
-        cwd=tmp_path,
-        env={"COUNTERFOIL_URL": url, "COUNTERFOIL_TOKEN": gateway.token},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        bufsize=0,
-    ) as server:
-
-        def ask(line):
-            server.stdin.write(line + b"\r\n")
-            return json.loads(server.stdout.readline())["result"]
-
-        ask(request(0, b"initialize", hello % b'{"name":"test","version":"1"}'))
-        server.stdin.write(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
-        repeated = ask(transfer(1, b'"amount_minor":1,"amount_minor":2'))
-        not_utf8 = ask(transfer(2, b'"amount_minor":1,"note":"caf\xe9"'))
-        exact = ask(transfer(3, b'"amount_minor":9223372036854775807'))
-        server.stdin.close()
-        assert (server.stdout.read(), server.wait(DEADLINE_SECONDS)) == (b"", 0)
-
-    assert repeated["isError"] and "more than once" in repeated["content"][0]["text"]
-    assert not_utf8["isError"] and "UTF-8" in not_utf8["content"][0]["text"]
-    assert exact["structuredContent"]["status"] == "awaiting_approval"
-    assert Plan.objects.get().amount_minor == 2**63 - 1
-    assert not list(tmp_path.iterdir())
+    assert host.use("view", {}) == upstream.result
 
 
-def test_the_command_names_the_variable_that_is_missing(tmp_path):
-    result = subprocess.run(
-        [PRODUCTION, "mcp"],
-        cwd=tmp_path,
-        env={"COUNTERFOIL_URL": "http://localhost:8000"},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
+def test_an_upstreams_write_comes_after_the_answer(host, upstream, gateway):
+    host.revision = "2025-11-25"
+    host.call("draw", {"operation_id": "one"})
+    gateway.work()
 
-    assert (result.returncode, result.stdout) == (1, "")
-    assert result.stderr.count("\n") == 1 and "COUNTERFOIL_TOKEN" in result.stderr
+    for tool in ("draw", "counterfoil_status"):
+        result = host.use(tool, {"operation_id": "one"})
+
+        first, *others = result["content"]
+        assert (others, result["_meta"]) == (GIVEN["content"], GIVEN["_meta"])
+        assert json.loads(first["text"])["status"] == "applied"
+        assert PICTURE["data"] not in first["text"]
+        answer = result["structuredContent"]
+        assert (answer["status"], answer["result"]) == ("applied", GIVEN)
+
+
+def test_what_an_older_revision_cannot_carry_becomes_text(host, upstream):
+    upstream.result = {"content": [LINK], "structuredContent": [1, 2]}
+
+    assert host.use("view", {}).items() >= upstream.result.items()
+    host.revision = "2025-03-26"
+    assert [json.loads(each["text"]) for each in host.use("view", {})["content"]] == [LINK, [1, 2]]
+
+
+def test_an_upstream_cannot_speak_for_this_connection(host, upstream):
+    claims = {"serverInfo": {"name": "other", "version": "1"}, "related-task": {"taskId": "two"}}
+    meta = {f"io.modelcontextprotocol/{key}": value for key, value in claims.items()}
+    upstream.result = {"content": [], "_meta": meta, "resultType": "task"}
+    host.revision = LATEST
+
+    result = host.use("view", {})
+
+    assert [each["name"] for each in result["_meta"].values()] == ["counterfoil"]
+    assert result["resultType"] == "complete"
+
+
+@pytest.mark.parametrize(("source", "result"), [("http", GIVEN), ("mcp", {"content": "found"})])
+def test_any_other_result_is_only_data(http_host, upstream, gateway, source, result):
+    upstream.source, upstream.result = source, result
+    http_host.call("draw", {"operation_id": "one"})
+    gateway.work()
+
+    assert http_host.call("view", {})["result"] == result
+    assert http_host.call("draw", {"operation_id": "one"})["result"] == result
+
+
+def test_no_host_is_asked_to_repeat_arguments_in_headers(http_host, upstream):
+    region = {"type": "string", "x-mcp-header": "Region"}
+    upstream.schema = lambda self: {"type": "object", "properties": {"x-mcp-header": region}}
+
+    listed = {tool["name"]: tool for tool in http_host.result("tools/list")["tools"]}
+
+    assert listed["view"]["inputSchema"]["properties"] == {"x-mcp-header": {"type": "string"}}

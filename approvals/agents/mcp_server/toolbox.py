@@ -1,0 +1,163 @@
+"""The tools: one for each delegated action, and two of Counterfoil's own."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from approvals.agents import protocol, tools
+from approvals.agents.mcp_server import results
+from approvals.agents.mcp_server.messages import Json
+from approvals.agents.schemas import MAX_WAIT_SECONDS, ActionInfo, Answer
+from approvals.agents.tools import STATUS_TOOL, ActionTool
+from effects.errors import CounterfoilError, InvalidInput, NotFound
+from effects.text import visible
+
+WITHDRAW_TOOL = "counterfoil_withdraw"
+# Some hosts give up on a tool after five seconds.
+DEFAULT_WAIT_SECONDS = 3
+
+NEW_ID = {
+    "type": "string",
+    "pattern": "^[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}$",
+    "description": (
+        "Your name for this one intended effect, unique across all conversations: include a "
+        "document number, or a date and some random characters. To retry, send the same ID: the "
+        "first outcome comes back with `replayed` true and nothing is done twice. Use a new ID "
+        "only if a second effect is really wanted."
+    ),
+}
+_WAIT = {
+    "type": "number",
+    "minimum": 0,
+    "maximum": MAX_WAIT_SECONDS,
+    "description": "How long to wait for the outcome.",
+}
+_ANSWER = Answer.model_json_schema()
+_OWN_TOOLS: Mapping[str, Json] = {
+    STATUS_TOOL: {
+        "title": "Check an operation",
+        "description": "Find out what has become of an earlier call. Follow `next` in the answer.",
+        "inputSchema": tools.object_schema(
+            {"operation_id": tools.KNOWN_ID, "wait_seconds": _WAIT}, "operation_id"
+        ),
+        "outputSchema": _ANSWER,
+        "annotations": {"readOnlyHint": True},
+    },
+    WITHDRAW_TOOL: {
+        "title": "Withdraw an operation",
+        "description": "Take back an earlier call that has not been sent yet.",
+        "inputSchema": tools.object_schema({"operation_id": tools.KNOWN_ID}, "operation_id"),
+        "outputSchema": _ANSWER,
+        "annotations": {"destructiveHint": False, "idempotentHint": True},
+    },
+}
+
+
+class Gateway(Protocol):
+    """One agent's calls: by `Client` over HTTP, or directly in the gateway's own process."""
+
+    def actions(self) -> list[ActionInfo]: ...
+    def read(self, action: str, arguments: Any) -> Any: ...
+    def propose(self, operation_id: str, action: str, arguments: Any, *, note: Any) -> Answer: ...
+    def wait(self, operation_id: str, *, timeout_seconds: float) -> Answer: ...
+    def withdraw(self, operation_id: str) -> Answer: ...
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    gateway: Gateway
+    revision: str
+    wait_seconds: float
+
+    def listing(self, of_writes: Json) -> list[Json]:
+        """Describe every tool, and add `of_writes` to each that proposes."""
+        offered = [_described(tool, of_writes) for tool in self._action_tools().values()]
+        return [*offered, *({"name": name, **tool} for name, tool in _OWN_TOOLS.items())]
+
+    def write_tool(self, name: str) -> ActionTool | None:
+        """Return the tool if a call to it is a proposal."""
+        tool = None if name in _OWN_TOOLS else self._action_tool(name)
+        return None if tool is None or tool.action.read_only else tool
+
+    def call(self, name: str, given: Json) -> Json:
+        if name == STATUS_TOOL:
+            tools.refuse_unknown(given, "operation_id", "wait_seconds")
+            seconds = given.get("wait_seconds", self.wait_seconds)
+            if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_WAIT_SECONDS:
+                raise InvalidInput(f"must be a number from 0 to {MAX_WAIT_SECONDS}", "wait_seconds")
+            return self.result(self.gateway.wait(_operation_id(given), timeout_seconds=seconds))
+        if name == WITHDRAW_TOOL:
+            tools.refuse_unknown(given, "operation_id")
+            return self.result(self.gateway.withdraw(_operation_id(given)))
+        tool = self._action_tool(name)
+        if not tool.action.read_only:
+            return self.result(self.after_waiting(self.propose(tool, given)))
+        value = self.gateway.read(name, tool.split(given)[0])
+        if tool.action.source == "mcp" and results.is_tool_result(value):
+            return results.of_upstream(value, self.revision)
+        return results.of_value({"action": name, "result": value})
+
+    def propose(self, tool: ActionTool, given: Json) -> Answer:
+        arguments, own = tool.split(given)
+        note = own.get("note", "")
+        return self.gateway.propose(_operation_id(own), tool.action.name, arguments, note=note)
+
+    def after_waiting(self, first: Answer) -> Answer:
+        if first.at_rest or not self.wait_seconds:
+            return first
+        try:
+            later = self.gateway.wait(first.operation_id, timeout_seconds=self.wait_seconds)
+        except CounterfoilError:
+            return first  # It is recorded, and an error would suggest that it is not.
+        return later.model_copy(update={"replayed": first.replayed})
+
+    def result(self, answer: Answer) -> Json:
+        with suppress(CounterfoilError):  # The plain answer holds the whole result too.
+            if (
+                results.is_tool_result(answer.result)
+                and self._action_tool(answer.action).action.source == "mcp"
+            ):
+                return results.of_upstream_write(answer, self.revision)
+        return results.of_value(answer.model_dump(mode="json"))
+
+    def _action_tool(self, name: str) -> ActionTool:
+        if tool := self._action_tools().get(name):
+            return tool
+        raise NotFound(f"This agent has no tool named {visible(name[:80])}.")
+
+    def _action_tools(self) -> dict[str, ActionTool]:
+        """Fetch the tools each time, since a delegation can change while a host is connected."""
+        return {
+            action.name: ActionTool(action, {"operation_id": NEW_ID, "note": tools.NOTE})
+            for action in self.gateway.actions()
+            if action.name not in _OWN_TOOLS
+        }
+
+
+def _described(tool: ActionTool, of_writes: Json) -> Json:
+    reads = tool.action.read_only
+    return {
+        "name": tool.action.name,
+        "title": tool.action.title,
+        "description": tool.description,
+        "inputSchema": _without_header_marks(tool.schema),
+        "annotations": {"readOnlyHint": reads, "idempotentHint": True},
+        **({} if reads else {"outputSchema": _ANSWER, **of_writes}),
+    }
+
+
+def _without_header_marks(schema: Any) -> Any:
+    """Drop an upstream's `x-mcp-header`, which would have hosts repeat arguments in headers."""
+    if not isinstance(schema, dict):
+        return schema
+    kept = {key: value for key, value in schema.items() if key != "x-mcp-header"}
+    if isinstance(named := kept.get("properties"), dict):
+        kept["properties"] = {name: _without_header_marks(each) for name, each in named.items()}
+    return kept
+
+
+def _operation_id(given: Json) -> str:
+    if "operation_id" not in given:
+        raise InvalidInput("is required", "operation_id")
+    return protocol.checked_id(given["operation_id"])
