@@ -80,6 +80,7 @@ class Cause(StrEnum):
     TRY_LATER = "try_later"  # REFUSED, but only for now.
     REPORTS_FAILURE = "reports_failure"  # FLAWED: a success in form that reports a failure.
     PRECHECK = "precheck"  # NOT_SENT, because the precheck refused it.
+    UNCHECKED = "unchecked"  # WITHHELD, because the precheck could not be made.
 
 
 NEVER_LEFT = frozenset({AttemptOutcome.NOT_SENT, AttemptOutcome.WITHHELD})

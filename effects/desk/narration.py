@@ -41,6 +41,7 @@ _OUTCOMES = {
     "try_later": "the provider did nothing, and asked for it later",
     "reports_failure": "the reply looked like a success but reported a failure",
     "precheck": "the check before sending stopped it",
+    "unchecked": "it was held back, because the check before sending could not be made",
 }
 _ANSWERS = {
     "committed": ("good", "it was applied"),

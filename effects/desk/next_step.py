@@ -62,8 +62,12 @@ def of(
     doubtful = [each for each in attempts if not each.absent]
     if operation.flawed and doubtful and operation.reason != Cause.REPORTS_FAILURE:
         headline = "Something may have been applied, but not as it should be."
+    elif doubtful:
+        headline = "Nobody knows yet whether it was applied."
+    elif any(each.cause == Cause.TRY_LATER for each in attempts):
+        headline = "No attempt was applied."
     else:
-        headline = "Nobody knows yet whether it was applied." if doubtful else "It was not sent."
+        headline = "It was not sent."
     silent = operation.status not in UNCERTAIN
     return NextStep(
         "bad" if operation.status == Status.QUARANTINED else "warn",

@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db import InterfaceError, OperationalError, transaction
 
 from effects import events, recovery, redaction, registry, seam, sql
-from effects.contracts import AttemptOutcome, Cause
+from effects.contracts import AttemptOutcome, Cause, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
 from effects.ledger import incidents, pauses, restores
@@ -272,13 +272,7 @@ def _wait_or_quarantine(
 ) -> None:
     """Record why no call can be made now, and schedule the next try if there is to be one."""
     operation, contract = locked.operation, registration.contract
-    # A reported failure tells more than these two rows, which say only that no resend is safe.
-    is_vague = decision.row in (Row.CANNOT_SETTLE, Row.LOOK_AGAIN)
-    why = (
-        operation.reason
-        if is_vague and operation.reason == Cause.REPORTS_FAILURE
-        else decision.row.value
-    )
+    why = _reason(operation, contract, decision)
     if decision.row is Row.POSTCONDITION_FAILED:
         operation.flawed = True
         operation.reason, operation.evidence = decision.row.value, report.evidence
@@ -302,6 +296,15 @@ def _wait_or_quarantine(
         locked.release(max(locked.now, operation.not_before or locked.now))
     else:
         locked.postpone()
+
+
+def _reason(operation: Operation, contract: EffectContract, decision: Decision) -> str:
+    """Name the row that decided, unless a reported failure tells more."""
+    # `situation_of` reads this reason to learn that the last fence has been called.
+    marks_fence = contract.fence and decision == Decision(Next.WAIT, Row.DEADLINE_PASSED)
+    if operation.reason == Cause.REPORTS_FAILURE and not marks_fence:
+        return operation.reason
+    return decision.row.value
 
 
 def _never_applied(operation: Operation, report: Report, refusal: str | None) -> Report:

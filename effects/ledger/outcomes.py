@@ -69,9 +69,9 @@ def _leave_open(
     locked: LockedOperation, claim: Claim, outcome: Outcome, details: dict[str, Any]
 ) -> None:
     operation = locked.operation
-    operation.flawed |= outcome.kind is AttemptOutcome.FLAWED
     if outcome.cause is Cause.REPORTS_FAILURE:
         locked.bar_resends_after_reported_failure(outcome)
+    operation.flawed |= outcome.kind is AttemptOutcome.FLAWED
     locked.apply_retry_after(outcome)
     details |= event_data(outcome)
     if operation.lease_token not in (None, claim.token):
@@ -85,7 +85,8 @@ def _leave_open(
         locked.move(status, **details)
     # Withheld twice in a row may mean that the lease is too short, and an instant retry would spin.
     last_two = [attempt.outcome for attempt in locked.attempts[-2:]]
-    if outcome.kind is AttemptOutcome.WITHHELD and last_two.count(outcome.kind) < 2:
+    interrupted = outcome.kind is AttemptOutcome.WITHHELD and outcome.cause is None
+    if interrupted and last_two.count(outcome.kind) < 2:
         locked.release(locked.now)
     else:
         locked.postpone()

@@ -133,9 +133,9 @@ class LockedOperation:
 
     def bar_resends_after_reported_failure(self, report: Report) -> None:
         operation = self.operation
-        operation.flawed, operation.error = True, report.error
-        if not self.quarantined:
-            operation.reason = Cause.REPORTS_FAILURE.value
+        if not (self.quarantined and operation.flawed):  # Or it is held for a graver reason.
+            operation.reason, operation.error = Cause.REPORTS_FAILURE.value, report.error
+        operation.flawed = True
 
     def end(
         self, status: Status, report: Report, /, *, actor: str | None = None, **data: Any

@@ -60,8 +60,7 @@ def precheck(registration: Registration, claim: Claim, lease_seconds: float) -> 
         return None
     seconds = registration.handler_timeout_seconds or lease_seconds
     ended = _within(seconds, lambda: [_precheck(registration, claim)], lambda late: None)
-    error = f"The check before sending did not end within {seconds} seconds."
-    return ended[0] if ended else Outcome(AttemptOutcome.NOT_SENT, error=error)
+    return ended[0] if ended else _unchecked(f"No answer within {seconds} seconds.")
 
 
 def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], object]) -> Outcome:
@@ -105,9 +104,18 @@ def _precheck(registration: Registration, claim: Claim) -> Outcome | None:
             _refused(refusal), kind=AttemptOutcome.NOT_SENT, cause=Cause.PRECHECK, receipt=False
         )
     except Exception as error:
-        why = f"The check before sending failed: {redaction.describe(error)}"
-        return Outcome(AttemptOutcome.NOT_SENT, error=why, retry_after_seconds=_retry_after(error))
+        return _unchecked(_describe(error), _retry_after(error))
     return None
+
+
+def _unchecked(why: str, retry_after_seconds: float | None = None) -> Outcome:
+    """Withhold the send, which uses up no attempt."""
+    return Outcome(
+        AttemptOutcome.WITHHELD,
+        cause=Cause.UNCHECKED,
+        error=f"The check before sending could not be made. {why}",
+        retry_after_seconds=retry_after_seconds,
+    )
 
 
 def _send(registration: Registration, claim: Claim) -> Outcome:

@@ -111,6 +111,7 @@ class Dispatcher:
                 [allowed] = claims.may_still_send([claim])
             else:
                 [allowed] = self._in_group("may still send", claims.may_still_send, [claim])
+            allowed = allowed and turns.may_call(self.registration.limit)
         except databases.OUTAGES:
             allowed = False
         if not allowed:

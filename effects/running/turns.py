@@ -54,6 +54,9 @@ class _Place:
                 woken.clear()
         return True
 
+    def is_live(self) -> bool:
+        return Turn.objects.filter(id=self._id, until__gt=seam.now()).exists()
+
     def share(self) -> bool:
         """Add a user, unless the last one has left already."""
         with self._lock:
@@ -135,8 +138,11 @@ def turn_if_any(limit: CallLimit | None, seconds: float) -> Iterator[bool]:
 
 
 def may_call(limit: CallLimit | None) -> bool:
-    """Whether this context holds a turn that no timed-out call is still using."""
-    return limit is None or ((place := _place_at(limit)) is not None and place.users == 1)
+    """Whether this context holds a turn that has not run out, and no timed-out call is using."""
+    if limit is None:
+        return True
+    place = _place_at(limit)
+    return place is not None and place.users == 1 and place.is_live()
 
 
 def shared() -> ExitStack:

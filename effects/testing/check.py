@@ -229,7 +229,7 @@ class _Check:
         self.judge(
             "refusal",
             not (sent.absent and effects),
-            "EffectRejected and NotSent were never raised for a request that committed.",
+            "No request that committed raised EffectRejected, NotSent or TryLater.",
             f"Under {circumstance}, the handler raised {sent.word}, and the effect exists.",
         )
         self.judge(

@@ -10,8 +10,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from effects import redaction
-from effects.contracts import Arguments, EffectContract, Handler, OutcomeProbeResult, ProbeStatus
-from effects.errors import EffectRejected, NotSent, UsageError
+from effects.contracts import (
+    Arguments,
+    EffectContract,
+    Handler,
+    OutcomeProbeResult,
+    ProbeStatus,
+    Referenced,
+    StateFound,
+)
+from effects.errors import EffectRejected, NotSent, TryLater, UsageError
 from effects.testing.faults import Fault
 from effects.testing.provider import FakeProvider
 from effects.testing.proxy import FaultProxy
@@ -113,7 +121,7 @@ class Trial:
             return Statement(
                 type(error).__name__,
                 self.effects(),
-                absent=isinstance(error, EffectRejected | NotSent),
+                absent=isinstance(error, EffectRejected | NotSent | TryLater),
                 receipt=isinstance(error, EffectRejected) and error.receipt is True,
                 error=redaction.describe(error),
             )
@@ -121,7 +129,9 @@ class Trial:
             requests = [each for each in bench.provider.requests[before:] if each.key]
             chosen = [each for each in requests if not bench.when or bench.when(each)]
             self.keys_sent.append({each.key for each in chosen})
-        holds = self._postcondition_holds(output)
+        holds = self._postcondition_holds(
+            output.output if isinstance(output, Referenced) else output
+        )
         return Statement("a result", self.effects(), applied=holds, flawed=not holds)
 
     def ask(self, question: Callable[..., Any]) -> Statement:
@@ -134,6 +144,8 @@ class Trial:
             return Statement("UNKNOWN", self.effects(), error=redaction.describe(error))
         committed = status is ProbeStatus.COMMITTED
         holds = committed and self._postcondition_holds(answer.output)
+        if isinstance(answer, StateFound):  # Any other state says nothing about this operation.
+            return Statement(status.name, self.effects(), applied=holds)
         return Statement(
             status.name,
             self.effects(),

@@ -30,6 +30,10 @@ FAULTS = {
     "reply_late": (0.2, 0.5),
     "question_lost": (0.2, 0.6),
     "turned_away": (0.2, 0.5),
+    "rate_limited": (0.2, 0.5),
+    "failure_reported": (0.15,),
+    "precheck_refuses": (0.15,),
+    "precheck_fails": (0.3,),
     "declined": (0.15,),
     "wrong_result": (0.2,),
 }
@@ -55,13 +59,16 @@ class Terms:
     local: bool = False
     keyed: bool = False
     key_lifetime_seconds: int | None = None
-    lookup: str | None = None  # prompt, lagging, or final: it can vouch for an absence.
+    # prompt; lagging; final: it can vouch for an absence; or state: it shows only the record.
+    lookup: str | None = None
     fence: bool = False
     pends: bool = False
     timeout_seconds: int | None = None
     settle_within_seconds: int = 120
     max_attempts: int = 4
     keeps_unknown: bool = False
+    prechecked: bool = False
+    at_once: int | None = None
 
 
 @dataclass(frozen=True)
@@ -109,13 +116,15 @@ def _terms(random, name):
         name,
         keyed=pick([True, False]),
         key_lifetime_seconds=pick([None, 20, 20, 60]),
-        lookup=pick([None, None, "prompt", "lagging", "final", "final"]),
+        lookup=pick([None, None, "prompt", "lagging", "final", "final", "state"]),
         fence=random.random() < 0.3,
         pends=random.random() < 0.2,
         timeout_seconds=pick([None, None, 4]),
         settle_within_seconds=pick(SETTLE_SECONDS),
         max_attempts=pick([2, 4, 8]),
         keeps_unknown=random.random() < 0.1,
+        prechecked=random.random() < 0.25,
+        at_once=pick([1, 2]) if random.random() < 0.15 else None,
     )
 
 

@@ -1,12 +1,23 @@
 """The handlers, probes and fences that the product calls, and the faulty wire behind them."""
 
 import json
+from dataclasses import replace
 
 from django.db import connection
 
 import approvals
 import effects
-from effects import EffectPending, EffectRejected, NotSent, OutcomeProbeResult, ProbeStatus
+from effects import (
+    EffectPending,
+    EffectRejected,
+    NotSent,
+    OutcomeProbeResult,
+    ProbeStatus,
+    TryLater,
+    registry,
+)
+from effects.contracts import CallLimit, Referenced, StateFound
+from effects.errors import ReportsFailure
 from tests.simulator.mix import LEASE_SECONDS, STALL_SECONDS
 from tests.simulator.provider import Request
 from tests.simulator.world import DatabaseDown
@@ -57,15 +68,29 @@ class Link:
             world.turn("after it was turned away")
             world.note("is turned away", operation)
             raise EffectRejected
+        if world.strikes("rate_limited"):
+            world.turn("after it was put off")
+            world.note("is put off", operation)
+            raise TryLater(retry_after=world.random.choice([None, 5]))
         answer = self._await(operation, *self._transmit(request))
+        if world.strikes("failure_reported"):  # Whatever the provider really did.
+            raise ReportsFailure
         if answer.word == "pending":
             raise EffectPending
         if answer.word != "applied":
             raise EffectRejected(receipt=answer.word == "receipt")
-        return answer.result
+        return Referenced(answer.result, f"{operation}#{answer.result['request']}")
+
+    def precheck(self, body):
+        self.world.sleep(self._delay("reply_late"))
+        if self.world.strikes("precheck_refuses"):
+            raise EffectRejected(receipt=True, reason="stale")
+        if self.world.strikes("precheck_fails"):
+            raise TimeoutError
 
     def probe(self, body, idempotency_key):
-        return self._ask(self.provider.look_up, body["arguments"]["reference"], idempotency_key)
+        found = self._ask(self.provider.look_up, body["arguments"]["reference"], idempotency_key)
+        return StateFound(found.status, found.output) if self.terms.lookup == "state" else found
 
     def fence(self, body, idempotency_key):
         return self._ask(self.provider.fence, body["arguments"]["reference"], idempotency_key)
@@ -160,7 +185,13 @@ class Payment(approvals.Action):
 
 def register(link):
     """Offer the provider to agents as an action, and return its contract for scripts."""
-    approvals.register(Payment(link))
+    terms, action = link.terms, approvals.register(Payment(link))
+    registration = replace(
+        registry.find(action.name, action.version),
+        precheck=link.precheck if terms.prechecked else None,
+        limit=terms.at_once and CallLimit(terms.name, terms.at_once),
+    )
+    registry.add(registration)
     contract = effects.EffectContract(
         f"{link.terms.name}_script",
         operation_id=lambda body: body["arguments"]["reference"],
@@ -179,7 +210,8 @@ def encoded(body):
 
 
 def _body(plan):
-    return {**vars(plan), "schema": 1}
+    members = ("action", "version", "arguments", "expected", "facts")
+    return {"schema": 1} | {name: getattr(plan, name) for name in members}
 
 
 def _contract_terms(terms):

@@ -68,6 +68,8 @@ class Provider:
     def look_up(self, operation, key):
         if self.terms.lookup == "lagging":
             return self._applied(operation, LAG_SECONDS) or Answer("empty")
+        if self.terms.lookup == "state":
+            return self._applied(operation) or Answer("absent")
         if self.terms.lookup == "prompt":
             return self._known(operation, key) or Answer("empty")
         if self.effects[operation] and self.world.strikes("effect_denied"):

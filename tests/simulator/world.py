@@ -1,6 +1,7 @@
 """The product's clock, commits, processes and threads, under the scheduler's control."""
 
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 from unittest.mock import patch
@@ -8,8 +9,7 @@ from unittest.mock import patch
 from django.db import OperationalError, connection, transaction
 
 from effects import seam
-from effects.ledger import claims
-from effects.running import calls, dispatch, leases
+from effects.running import calls, dispatch, leases, turns
 from tests.simulator.mix import LEASE_SECONDS, STALL_SECONDS
 from tests.simulator.scheduler import Process, Scheduler
 
@@ -18,6 +18,13 @@ EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 
 class DatabaseDown(OperationalError):
     pass
+
+
+class Renewal:
+    stopped = False
+
+    def stop(self):
+        self.stopped = True
 
 
 class World(Scheduler, seam.World):
@@ -31,12 +38,17 @@ class World(Scheduler, seam.World):
 
     @contextmanager
     def installed(self):
-        """Beside the seam, stand in for the three places that use a real thread or a real wait."""
+        """Beside the seam, stand in for the places that use a real thread or a real wait."""
+        time = SimpleNamespace(sleep=self.sleep, monotonic=lambda: self.time)
+        # Every wake-up is lost, so whoever waits for a turn must find it by polling.
+        woken = SimpleNamespace(wait=self.sleep, clear=lambda: None)
+        wakeups = SimpleNamespace(listening=lambda _: nullcontext(woken), notify=lambda _: None)
         with ExitStack() as stack:
             stack.enter_context(seam.replaced(self))
             stack.enter_context(patch.object(calls, "_within", self.within))
-            stack.enter_context(patch.object(leases, "renewing", self.renewing))
-            stack.enter_context(patch.object(dispatch, "time", SimpleNamespace(sleep=self.sleep)))
+            stack.enter_context(patch.multiple(leases, start=self.renew, stop=Renewal.stop))
+            stack.enter_context(patch.object(dispatch, "time", time))
+            stack.enter_context(patch.multiple(turns, time=time, wakeups=wakeups))
             stack.callback(self.close)
             yield
 
@@ -107,36 +119,34 @@ class World(Scheduler, seam.World):
         if seconds is None:
             return work()
         caller, results, waiting = self.task, [], True
+        held_turns = turns.shared()
 
         def run():
-            results.append(work())
+            with held_turns:
+                results.append(work())
             if waiting:
                 self.wake(caller)
             else:
                 on_late(results[0])
 
-        self.spawn(run, caller.process).commits = caller.commits[-1:]
+        thread = self.spawn(run, caller.process)
+        thread.commits, thread.gr_context = caller.commits[-1:], copy_context()
         self.sleep(seconds)
         waiting = False
         if not results:
             self.note("stops waiting for the call")
         return results[0] if results else None
 
-    @contextmanager
-    def renewing(self, held, lease_seconds):
-        holding = True
+    def renew(self, renew_once, lease_seconds):
+        renewal, interval = Renewal(), lease_seconds / leases.RENEWALS_PER_LEASE
 
-        def renew():
-            while holding:
+        def run():
+            while not renewal.stopped:
                 try:
-                    claims.renew(held, lease_seconds)
+                    renew_once()
                 except DatabaseDown:
                     self.note("misses a renewal")
                 self.sleep(interval)
 
-        interval = lease_seconds / leases.RENEWALS_PER_LEASE
-        self.spawn(renew, self.task.process, after=interval, background=True)
-        try:
-            yield
-        finally:
-            holding = False
+        self.spawn(run, self.task.process, after=interval, background=True)
+        return renewal

@@ -99,6 +99,29 @@ def test_a_probe_may_settle_a_reported_failure_but_allows_no_resend(fake_clock, 
     assert rig.operation().attempt_count == 1
 
 
+def test_a_reported_failure_is_still_the_reason_at_the_deadline(fake_clock):
+    provider = FakeProvider()
+    effects.register(provider.contract(), provider.send)
+    execute(provider.contract(), raising(ReportsFailure(FAILURE)))
+    rig.work(fake_clock, 60)
+    rig.work(fake_clock, 3600)
+    operation = rig.operation()
+    assert (operation.status, operation.reason) == ("quarantined", "reports_failure")
+    assert operation.error == FAILURE
+
+
+def test_a_failure_reported_after_quarantine_becomes_its_reason(fake_clock):
+    contract, gate = (
+        FakeProvider(keys=False, lookup="none").contract(),
+        Gate(raising(ReportsFailure(FAILURE))),
+    )
+    effects.register(contract, gate)
+    with gate.holding(rig.begin(contract, gate)):
+        rig.work(fake_clock, rig.LEASE_SECONDS)
+        assert rig.operation().reason == "cannot_settle"
+    assert (rig.operation().reason, rig.operation().error) == ("reports_failure", FAILURE)
+
+
 def test_a_failure_that_a_probe_finds_stops_resends(fake_clock):
     provider = FakeProvider(lookup="none")
     contract = replace(provider.contract(), outcome_probe=raising(ReportsFailure(FAILURE)))

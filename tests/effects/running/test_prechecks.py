@@ -55,8 +55,8 @@ def test_a_refusal_after_an_attempt_in_doubt_only_stops_resends(fake_clock):
     assert (rig.operation().status, rig.calls(provider)) == ("quarantined", ["send"])
 
 
-def test_any_other_error_delays_the_send(fake_clock):
-    provider = queue(failing(TimeoutError()))
+def test_any_other_error_delays_the_send_and_uses_up_no_attempt(fake_clock):
+    provider = queue(failing(TimeoutError()), max_attempts=1)
     rig.work()
     assert (rig.operation().status, provider.requests) == ("prepared", [])
     rig.work(fake_clock, 60)

@@ -3,7 +3,16 @@ import uuid
 import httpx
 import pytest
 
-from effects import EffectRejected, NotSent, OutcomeProbeResult, ProbeStatus, UsageError, seam
+from effects import (
+    EffectRejected,
+    NotSent,
+    OutcomeProbeResult,
+    ProbeStatus,
+    TryLater,
+    UsageError,
+    seam,
+)
+from effects.contracts import Referenced, StateFound
 from effects.testing import FakeProvider, Fault, Verdict, check_contract
 from effects.testing.provider import ProviderError
 
@@ -44,6 +53,35 @@ def test_a_true_contract_holds_under_every_fault(keys, lookup, fence):
     made = [claim in report.held for claim in ("key_honoured", "probe_absent", "fence")]
     assert made == [keys, lookup != "none", fence]
     assert seam.world is world
+
+
+@pytest.mark.parametrize(("statuses", "broken"), [({429}, []), ({429, 500}, ["refusal"])])
+def test_try_later_must_mean_that_nothing_was_done(statuses, broken):
+    provider = FakeProvider()
+
+    def handler(arguments, *, idempotency_key):
+        try:
+            return provider.send(arguments, idempotency_key=idempotency_key)
+        except ProviderError as error:
+            if error.status in statuses:
+                raise TryLater from None
+            raise
+
+    assert check(provider, handler).broken == broken
+
+
+def test_a_reference_and_a_found_state_are_read_as_the_ledger_reads_them():
+    provider = FakeProvider()
+
+    def handler(arguments, *, idempotency_key):
+        return Referenced(provider.send(arguments, idempotency_key=idempotency_key), "re_1")
+
+    def probe(arguments, *, idempotency_key):
+        status = ProbeStatus.COMMITTED if provider.count(arguments) else ProbeStatus.NOT_COMMITTED
+        return StateFound(status, {"arguments": arguments})
+
+    report = check(provider, handler, outcome_probe=probe)
+    assert (report.broken, report.not_tested) == ([], [])
 
 
 def test_a_key_that_the_provider_ignores():

@@ -1,0 +1,273 @@
+"""A destination that takes only so many calls at once. The provider counts them."""
+
+import sqlite3
+import threading
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+import psycopg
+import pytest
+from django.db import transaction
+
+from approvals.lifecycle.admit import admit
+from effects import NotSent, ProbeStatus, UsageError, interface, registry
+from effects.contracts import CallLimit
+from effects.desk import resolving
+from effects.ledger import claims
+from effects.models import Turn
+from effects.registry import Registration
+from effects.running import dispatch
+from effects.running.dispatch import Dispatcher
+from effects.testing import loopback
+from effects.testing.provider import FakeProvider
+from tests.effects import rig
+from tests.effects.rig import Gate
+from tests.racing import together
+from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL, wait_until
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+ONE = CallLimit("store", 1)
+
+
+@pytest.fixture(autouse=True)
+def _nobody_waits_long(monkeypatch):
+    monkeypatch.setattr(dispatch, "TURN_WAIT_SECONDS", 0)
+    monkeypatch.setattr(resolving, "TURN_WAIT_SECONDS", 0)
+
+
+def limited(contract, handler, names, **options):
+    registry.add(Registration(contract, handler, limit=ONE, **options))
+    rig.queue(contract, handler, names)
+
+
+def recover(name="one"):
+    return Dispatcher(registry.find("fake", "1"), rig.LEASE_SECONDS).recover(rig.operation(name))
+
+
+def is_free(limit=ONE):
+    """Whether another thread could have a turn now."""
+
+    def take():
+        try:
+            with interface.turn(limit, 0):
+                return True
+        except NotSent:
+            return False
+
+    return together(take)[0]
+
+
+def while_busy(action):
+    with interface.turn(ONE, 0):
+        return together(action)[0]
+
+
+def test_a_turn_is_needed_once_and_only_at_its_destination():
+    with interface.turn(ONE, 0):
+        with interface.turn(ONE, 0):
+            assert not is_free()
+        assert not is_free()
+        assert is_free(CallLimit("another", 1))
+        assert is_free(None)
+    assert is_free()
+    assert not Turn.objects.exists()
+
+
+def test_a_call_that_fails_gives_its_turn_back():
+    with pytest.raises(ZeroDivisionError), interface.turn(ONE, 0):
+        raise ZeroDivisionError
+    assert is_free()
+
+
+def test_a_turn_cannot_be_taken_in_a_transaction():
+    with transaction.atomic(), pytest.raises(UsageError), interface.turn(ONE, 0):
+        pass
+
+
+def test_a_send_that_waits_is_not_in_doubt_and_spends_nothing(fake_clock):
+    provider = FakeProvider(keys=False)
+    limited(provider.contract(max_attempts=1), provider.send, ["one"])
+    for _ in range(3):
+        fake_clock.advance(3600)
+        waiting = while_busy(recover)
+        assert (waiting.status, waiting.attempt_count, provider.requests) == ("prepared", 0, [])
+    assert (recover().status, provider.count()) == ("confirmed", 1)
+
+
+def test_a_precheck_and_a_handler_may_read_in_the_turn_of_their_send():
+    provider = FakeProvider()
+
+    def read(arguments):
+        with interface.turn(ONE, 0):
+            assert not is_free()
+
+    def handler(arguments, idempotency_key):
+        read(arguments)
+        return provider.send(arguments, idempotency_key=idempotency_key)
+
+    limited(provider.contract(), handler, ["one"], precheck=read, handler_timeout_seconds=60)
+    assert (recover().status, provider.count()) == ("confirmed", 1)
+
+
+def test_a_handler_that_outlives_its_timeout_keeps_its_turn_and_its_success(fake_clock):
+    provider = FakeProvider(keys=False, lookup="none")
+    gate = Gate(provider.send)
+    limited(provider.contract(), gate, ["one", "two"], handler_timeout_seconds=0.05)
+    try:
+        assert recover().status == "outcome_unknown"
+        gate.reached()
+        fake_clock.advance(10)
+        assert (recover().status, recover("two").status) == ("quarantined", "prepared")
+    finally:
+        gate.opened.set()
+    gate.threads[0].join()
+    assert rig.operation().status == "confirmed"
+    assert is_free()
+
+
+def test_a_probe_and_a_resend_wait_for_a_turn(fake_clock):
+    provider = FakeProvider()
+    provider.inject("before-commit")
+    limited(provider.contract(), provider.send, ["one"])
+    recover()
+    fake_clock.advance(60)
+    while_busy(recover)
+    while_busy(lambda: resolving.check("fake:one", actor="operator"))
+    assert (rig.calls(provider), rig.operation().attempt_count) == (["send"], 1)
+    assert (recover().status, rig.calls(provider)) == ("confirmed", ["send", "probe", "send"])
+
+
+def test_no_resend_goes_beside_a_probe_that_has_outlived_its_timeout(fake_clock):
+    provider, probe = FakeProvider(), Gate(rig.answering(ProbeStatus.UNKNOWN))
+    contract = provider.contract(outcome_probe=probe)
+    rig.begin(contract, rig.raising(TimeoutError()))()
+    limited(contract, provider.send, [], handler_timeout_seconds=0.05)
+    fake_clock.advance(60)
+    try:
+        assert (recover().attempt_count, provider.requests) == (1, [])
+        probe.reached()
+        assert not is_free()
+    finally:
+        probe.opened.set()
+    probe.threads[0].join()
+
+
+def test_a_process_that_slept_through_its_turn_does_not_send(fake_clock, monkeypatch):
+    provider, claim = FakeProvider(), claims.claim_if_due
+    limited(provider.contract(), provider.send, ["one"])
+
+    def sleep_and_claim(*args, **kwargs):
+        fake_clock.advance(3600)
+        assert is_free()
+        return claim(*args, **kwargs)
+
+    monkeypatch.setattr(claims, "claim_if_due", sleep_and_claim)
+    assert (recover().status, provider.requests) == ("prepared", [])
+
+
+def test_an_admitted_plan_waits_for_its_turn(gateway):
+    registration = registry.find("transfer", gateway.transfer.version)
+    registry.add(replace(registration, limit=ONE))
+    plan = gateway.propose(amount_minor=100)
+    while_busy(lambda: admit(plan.id).send())
+    assert (gateway.status(plan), gateway.transfer.sends) == ("in_progress", 0)
+    gateway.work()
+    assert (gateway.status(plan), gateway.transfer.sends) == ("applied", 1)
+
+
+PROCESS = """
+import sys, urllib.request, effects
+from django.conf import settings
+
+ledger, url, at_once, poll_seconds, role, *names = sys.argv[1:]
+effects.setup(ledger)
+settings.COUNTERFOIL_HOME, settings.COUNTERFOIL_LEASE_SECONDS = ".", 86_400
+
+from effects import interface, registry, worker
+from effects.ledger import claims
+from effects.running import dispatch, turns
+
+worker.POLL_SECONDS = turns.POLL_SECONDS = float(poll_seconds)
+dispatch.TURN_WAIT_SECONDS = 86_400
+limit = interface.CallLimit("store", int(at_once))
+
+
+def call(arguments, idempotency_key=None):
+    urllib.request.urlopen(f"{url}/{arguments['id']}").close()
+
+
+contract = effects.EffectContract("store", lambda arguments: arguments["id"])
+registration = interface.Registration(contract, call, limit=limit)
+registry.add(registration)
+if role == "worker":
+    claims.prepare(registration, [interface.Request.of(contract, {"id": n}) for n in names])
+    worker.Worker(lease_seconds=86_400).run()
+for name in names:
+    with interface.turn(limit, 86_400):
+        call({"id": name})
+"""
+
+
+class Store:
+    """Holds every call until it is opened, and keeps the most that were under way at once."""
+
+    def __init__(self):
+        self.lock, self.opened = threading.Lock(), threading.Event()
+        self.calls, self.under_way, self.most = [], 0, 0
+
+    def answer(self, request):
+        with self.lock:
+            self.calls.append(request.path.removeprefix("/"))
+            self.under_way += 1
+            self.most = max(self.most, self.under_way)
+        self.opened.wait(DEADLINE_SECONDS)
+        with self.lock:
+            self.under_way -= 1
+        return loopback.Reply.of(200, {})
+
+
+@pytest.fixture
+def store(new_ledger, tmp_path):
+    """A `Store` on loopback. Its `start` runs a worker or a reader in a process of its own."""
+    store = Store()
+    with ExitStack() as stack:
+        url = stack.enter_context(loopback.serving(store.answer, lambda: None))
+        stack.callback(store.opened.set)
+
+        def start(role, names, at_once=1, poll_seconds=86_400):
+            arguments = [new_ledger, url, at_once, poll_seconds, role, *names]
+            process = stack.enter_context(rig.start_python("-c", PROCESS, *arguments, cwd=tmp_path))
+            stack.callback(process.kill)
+            return process
+
+        store.start, store.queued = start, lambda: rows_in_queue(new_ledger)
+        yield store
+
+
+def rows_in_queue(ledger):
+    connect = psycopg.connect if ON_POSTGRESQL else sqlite3.connect
+    with closing(connect(ledger)) as connection:
+        return connection.execute("SELECT count(*) FROM effects_turn").fetchone()[0]
+
+
+@pytest.mark.parametrize("at_once", [1, 2])
+def test_two_workers_and_a_reader_keep_to_the_limit_with_no_polling(store, at_once):
+    writes, reads = [f"write-{n}" for n in range(20)], [f"read-{n}" for n in range(5)]
+    for role, names in [("worker", writes), ("worker", writes), ("reader", reads)]:
+        store.start(role, names, at_once)
+    wait_until(lambda: len(store.calls) >= at_once)
+    wait_until(lambda: store.queued() == 2 * at_once + 1)
+    store.opened.set()
+    wait_until(lambda: len(store.calls) >= 25)
+    assert (sorted(store.calls), store.most) == (sorted(writes + reads), at_once)
+
+
+def test_the_turn_of_a_killed_worker_is_freed_before_it_runs_out(store):
+    worker = store.start("worker", ["first"])
+    wait_until(lambda: store.calls)
+    store.start("reader", ["second"], poll_seconds=0.05)
+    wait_until(lambda: store.queued() == 2)
+    assert store.calls == ["first"]
+    worker.kill()
+    wait_until(lambda: store.calls == ["first", "second"])
