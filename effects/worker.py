@@ -11,7 +11,7 @@ from django.db import Error, connections
 from effects import conf, databases, redaction, seam
 from effects.host import log_context, wakeups
 from effects.ledger import incidents
-from effects.running import due, group_commit, heartbeats
+from effects.running import calls, due, group_commit, heartbeats
 from effects.running.due import Job
 
 # New work sends a wake-up. Polling finds what falls due by the clock, and covers a lost wake-up.
@@ -65,6 +65,7 @@ class Worker:
         self._backoffs: dict[str, _Backoff] = {}
         self._wake = threading.Event()
         self._stopping = False
+        self._exit_by = 0.0
         self._heartbeat = heartbeats.Writer()
 
     def run(self, *, once: bool = False) -> None:
@@ -83,6 +84,10 @@ class Worker:
     def stop(self) -> None:
         """Take no more work. Running sends may finish. Safe in a signal handler."""
         self._stopping = True
+
+    def wait_for_late_handlers(self) -> None:
+        """After `run`, give handlers that outlived their timeout the rest of the time to exit."""
+        self._join(calls.running_handlers())
 
     def _poll(self, once: bool) -> int:
         with self._changed:
@@ -197,10 +202,13 @@ class Worker:
         with self._changed:
             self._stopping = True
             self._changed.notify_all()
-        deadline = time.monotonic() + SHUTDOWN_SECONDS
-        for thread in self._threads:
-            thread.join(max(0, deadline - time.monotonic()))
+        self._exit_by = time.monotonic() + SHUTDOWN_SECONDS
+        self._join(self._threads)
         self._heartbeat.stop()
+
+    def _join(self, threads: list[threading.Thread]) -> None:
+        for thread in threads:
+            thread.join(max(0, self._exit_by - time.monotonic()))
 
 
 def _raise_incident(operation_id: str, error: BaseException) -> None:

@@ -36,6 +36,7 @@ from effects.running import async_bridge, turns
 
 T = TypeVar("T")
 
+HANDLER_THREAD = "counterfoil handler"
 MAX_RESULT_CHARACTERS = 4 * 1024 * 1024
 # A Retry-After of more than a day is probably the provider's mistake.
 MAX_RETRY_AFTER_SECONDS = 86_400
@@ -59,7 +60,7 @@ def precheck(registration: Registration, claim: Claim, lease_seconds: float) -> 
     if registration.precheck is None:
         return None
     seconds = registration.handler_timeout_seconds or lease_seconds
-    ended = _within(seconds, lambda: [_precheck(registration, claim)], lambda late: None)
+    ended = _within(seconds, lambda: [_precheck(registration, claim)])
     return ended[0] if ended else _unchecked(f"No answer within {seconds} seconds.")
 
 
@@ -69,6 +70,11 @@ def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], 
     outcome = _within(seconds, lambda: _send(registration, claim), on_late)
     error = f"No reply within {seconds} seconds. The handler may still be running."
     return outcome or Outcome(AttemptOutcome.UNKNOWN, stopped=False, error=error)
+
+
+def running_handlers() -> list[threading.Thread]:
+    """List the threads of handlers with a timeout. Each records its outcome if it ends late."""
+    return [each for each in threading.enumerate() if each.name == HANDLER_THREAD]
 
 
 def send_locally(registration: Registration, claim: Claim) -> Outcome:
@@ -90,7 +96,7 @@ def ask(registration: Registration, claim: Claim, timeout_seconds: float | None)
     """Call the probe or the fence. Where calls are limited, the caller has waited for a turn."""
     if not turns.may_call(registration.limit):
         return Answer(ProbeStatus.UNKNOWN, error=f"It could not be asked. {turns.NO_TURN}")
-    answer = _within(timeout_seconds, lambda: _ask(registration.contract, claim), lambda late: None)
+    answer = _within(timeout_seconds, lambda: _ask(registration.contract, claim))
     error = f"No answer within {timeout_seconds} seconds."
     return answer or Answer(ProbeStatus.UNKNOWN, error=error)
 
@@ -275,7 +281,7 @@ def _retry_after(error: Exception) -> float | None:
 
 
 def _within(
-    seconds: float | None, work: Callable[[], T], on_late: Callable[[T], object]
+    seconds: float | None, work: Callable[[], T], on_late: Callable[[T], object] | None = None
 ) -> T | None:
     """Return the work's result, or None at the deadline. A deadline does not stop the work."""
     if seconds is None:
@@ -292,13 +298,14 @@ def _within(
                 results.append(work())
             if first.acquire(blocking=False):
                 done.set()
-            else:
+            elif on_late:
                 on_late(results[0])
         finally:
             connections.close_all()
 
+    context, name = contextvars.copy_context(), HANDLER_THREAD if on_late else None
     try:
-        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+        threading.Thread(target=context.run, args=[run], name=name, daemon=True).start()
     except RuntimeError:  # The system has no thread to give.
         held_turns.close()
         raise

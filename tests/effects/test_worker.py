@@ -4,6 +4,7 @@ from itertools import accumulate
 from types import SimpleNamespace
 
 import pytest
+from django.core.management import call_command
 from django.db import OperationalError, connection
 
 import effects
@@ -11,7 +12,7 @@ from effects import ProbeStatus, worker
 from effects.host import wakeups
 from effects.ledger import claims
 from effects.models import Incident, Operation
-from effects.running import due
+from effects.running import calls, due
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
 from tests.effects import rig
@@ -99,6 +100,23 @@ def test_a_slow_lane_holds_up_no_other_and_claims_only_what_it_sends():
             gate.opened.set()
         wait_until(lambda: tally("slow") == {"confirmed": 12})
     assert len(slow.requests) == 12
+
+
+def test_the_command_waits_for_a_handler_that_has_outlived_its_timeout(monkeypatch):
+    provider = FakeProvider(keys=False, lookup="none")
+    gate, running_handlers = Gate(provider.send), calls.running_handlers
+
+    def let_it_end():
+        assert rig.operation().status in ("outcome_unknown", "quarantined")
+        threads = running_handlers()
+        gate.opened.set()
+        return threads
+
+    monkeypatch.setattr(calls, "running_handlers", let_it_end)
+    effects.register(provider.contract(), gate, handler_timeout_seconds=0.05)
+    queue(provider.contract(), gate, ["one"])
+    call_command("worker", "--once")
+    assert (rig.operation().status, provider.count()) == ("confirmed", 1)
 
 
 def test_workers_that_share_a_queue_send_each_operation_once():

@@ -115,7 +115,7 @@ class World(Scheduler, seam.World):
                 self.note("thaws early", actor=process.name)
                 self.thaw(process)
 
-    def within(self, seconds, work, on_late):
+    def within(self, seconds, work, on_late=None):
         if seconds is None:
             return work()
         caller, results, waiting = self.task, [], True
@@ -126,7 +126,7 @@ class World(Scheduler, seam.World):
                 results.append(work())
             if waiting:
                 self.wake(caller)
-            else:
+            elif on_late:
                 on_late(results[0])
 
         thread = self.spawn(run, caller.process)

@@ -24,5 +24,6 @@ class Command(base.Command):
             for signal_number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(signal_number, lambda *_: worker.stop())
         worker.run(once=options["once"])
+        worker.wait_for_late_handlers()
         if options["once"] and worker.failures:
             raise CommandError(f"{worker.failures} of the jobs failed. The log says why.")
