@@ -5,7 +5,7 @@ plan is refused if a live one has its value under the present key. It goes to a 
 one was proposed under another key, and has its value under that.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -73,27 +73,40 @@ def lock_names(plan: Plan) -> list[str]:
 def check(plan: Plan) -> list[KeyValue]:
     """Refuse or escalate a new plan that repeats a live one. Return the values to store with it."""
     action, arguments = actions.named(plan.action), plan.arguments_with_defaults
-    values: list[KeyValue] = []
-    earlier: list[str] = []
-    for key in BusinessKey.objects.filter(action=plan.action):
-        same_names = set(key.names) == set(action.business_key)
-        own, digest = same_names and key.exact == action.business_key_exact, _value(key, arguments)
+    keys, values = BusinessKey.objects.filter(action=plan.action), []
+    for key in keys:
+        own = set(key.names) == set(action.business_key) and key.exact == action.business_key_exact
+        digest = _value(key, arguments)
         values.append(KeyValue(plan=plan, digest=digest, own=own))
         if own and (holder := _live_holder(KeyValue.objects.filter(digest=digest))):
             raise Duplicate(
                 f"{_name(holder, plan)} has the same {', '.join(action.business_key)} and is "
                 f"{_status(holder)}. Do not propose this again under another ID."
             )
-        if not same_names:  # To turn `business_key_exact` on is to say that such plans differ.
-            earlier += _possible_values(key, plan)
     if plan.business_key and (holder := _holder_of_column(plan.business_key)):
         # It has the same parts under other names, and the column has room for only one of them.
         plan.business_key = next(each.digest for each in values if each.own)
         _escalate(plan, holder)
-    # Django writes `own=True` as a bare column, for which SQLite does not use the index.
-    if holder := _live_holder(KeyValue.objects.filter(digest__in=earlier, own__in=[True])):
+    if holder := _earlier_holder(plan, keys):
         _escalate(plan, holder)
     return values
+
+
+def repeated_by(plan: Plan) -> Plan | None:
+    """Find the live plan that an escalated one repeats, for a person to compare them."""
+    if plan.definition is None:
+        return None
+    return _earlier_holder(plan, BusinessKey.objects.filter(action=plan.action))
+
+
+def _earlier_holder(plan: Plan, keys: Iterable[BusinessKey]) -> Plan | None:
+    # To turn `business_key_exact` on is to say that plans differ, so only other names count.
+    present = set(actions.named(plan.action).business_key)
+    earlier = [key for key in keys if set(key.names) != present]
+    digests = [digest for key in earlier for digest in _possible_values(key, plan)]
+    # Django writes `own=True` as a bare column, for which SQLite does not use the index.
+    values = KeyValue.objects.filter(digest__in=digests, own__in=[True])
+    return _live_holder(values.exclude(plan=plan.id))
 
 
 def _index_more(key: BusinessKey, action: Action) -> None:
@@ -132,7 +145,7 @@ def _possible_values(key: BusinessKey, plan: Plan) -> Iterator[str]:
 
 def _live_holder(values: QuerySet[KeyValue]) -> Plan | None:
     live = values.filter(plan__status__in=LIVE).select_related("plan")
-    return next((each.plan for each in live.only("plan__agent", "plan__status")[:1]), None)
+    return next((each.plan for each in live[:1]), None)
 
 
 def _holder_of_column(digest: str) -> Plan | None:

@@ -19,11 +19,15 @@ def sentences(action: Action, document: PlanDocument) -> list[str]:
         )
     if rechecked := [name for name in action.recheck if name in document.facts]:
         found.append(
-            f"Just before sending, Counterfoil reads {', '.join(rechecked)} again, and a change "
+            f"Just before sending, Counterfoil reads {_listed(rechecked)} again, and a change "
             "stops the send. That misses a change in the moments between the read and the send."
         )
         if others := [name for name in document.facts if name not in rechecked]:
-            found.append(f"It does not check {', '.join(others)} again.")
+            found.append(f"It does not check {_listed(others)} again.")
     if document.facts and not found:
         found.append("Nothing checks the facts again: the plan is sent even if they change.")
     return found
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)

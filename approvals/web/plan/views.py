@@ -190,7 +190,14 @@ def _version(plan: Plan) -> str:
     now = seam.now()
     passed = [plan.open and time and now >= time for time in (plan.due_at, plan.expires_at)]
     event_count = events.history(plan.stream).count()
-    inputs = (event_count, plan.status, plan.revision_id, plan.due_at, passed)
+    inputs = (
+        event_count,
+        plan.status,
+        plan.revision_id,
+        plan.due_at,
+        passed,
+        bool(plan.definition),
+    )
     return canonical.digest(repr(inputs))[:16]
 
 

@@ -35,7 +35,6 @@ _LOOK_ALIKES = {
 _ESCALATIONS = {
     "amended": "Amended by a person",
     "cap_exceeded": "Over a cap",
-    business_keys.ESCALATION: "A repeat under an earlier business key",
     "restored": "Open in a restored backup",
 }
 
@@ -73,7 +72,7 @@ def for_plan(state: PlanState) -> list[PlanWarning]:
 def for_plans(
     plans: Sequence[Plan], now: datetime, fresh_escalation: tuple[str, str] | None = None
 ) -> dict[str, list[PlanWarning]]:
-    """List the warnings of many plans, by ID, in two queries."""
+    """List the warnings of many plans, by ID. That usually takes two queries."""
     links, amounts = _subqueries(now)
     found = Plan.objects.filter(id__in=[plan.id for plan in plans]).values("id", **links, **amounts)
     history: dict[str, Any] = {row["id"]: row for row in found}
@@ -154,6 +153,9 @@ def _escalation(
         if "unknown" not in related:
             detail = "The outcome of an operation just like it was unknown when this was judged."
             yield PlanWarning(code, "A look-alike was in doubt", detail)
+    elif code == business_keys.ESCALATION:
+        title = "A repeat under an earlier business key"
+        yield PlanWarning(code, title, detail, "bad", business_keys.repeated_by(plan))
     elif code:
         yield PlanWarning(code, _ESCALATIONS.get(code, "Sent to a person"), detail)
 

@@ -101,6 +101,18 @@ def test_a_plan_of_an_unknown_schema_is_refused(gateway, schema):
         plans.thaw(text, canonical.digest(text))
 
 
+def test_a_plan_of_an_unknown_schema_is_neither_sent_nor_resent(fake_clock, gateway, monkeypatch):
+    gateway.transfer.faults = [TimeoutError()]
+    in_doubt = gateway.propose("in-doubt", 1)
+    gateway.work()
+    allowed = gateway.propose("allowed", 2)
+    monkeypatch.setattr(plans, "SCHEMAS", ())
+    fake_clock.advance(60)
+    gateway.work()
+    assert (gateway.status(in_doubt), gateway.status(allowed)) == ("unknown", "denied")
+    assert gateway.transfer.sends == 1
+
+
 def test_policy_money_and_the_audit_read_what_the_plan_leaves_out(gateway, bill):
     plan = ask(gateway, total=1250.5)
     assert (plan.rule, plan.amount_minor, plan.currency) == ("Drafts", 125_050, "EUR")
@@ -140,6 +152,11 @@ def test_the_page_shows_the_order_the_defaults_and_the_true_amount(gateway, bill
     assert "total 1250 which is EUR 1,250.00" in text
     assert "series A not sent: the provider's default" in text
     assert "EUR 12.50" not in text
+
+
+def test_no_name_makes_the_page_read_major_units_as_minor(gateway, bill, approver):
+    plan = ask(gateway, draft=False, lines={"amount_minor": 700, "currency": "EUR"})
+    assert "EUR 7.00" not in words(approver.get(plan.get_absolute_url()))
 
 
 def test_amending_keeps_the_order_and_the_units_and_adds_no_default(gateway, bill, approver):

@@ -158,7 +158,8 @@ def test_a_person_is_warned_and_may_let_the_repeat_through(gateway, pay, ask, ap
     pay.business_key = ()
     plan = propose.propose(other_agent(gateway), "again", "pay", PAID)[0]
     assert plan.detail.startswith("Another agent's operation is approved, and is the same")
-    assert warnings(approver.get(plan.get_absolute_url())) == ["earlier_business_key"]
+    page = approver.get(plan.get_absolute_url())
+    assert (warnings(page), "/plans/bot/first/" in page.text) == (["earlier_business_key"], True)
     gateway.approve(plan)
     gateway.work()
     assert (len(pay.paid), verification.of_database().problems) == (2, [])

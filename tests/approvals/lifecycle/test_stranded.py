@@ -58,6 +58,14 @@ def test_the_page_and_a_batch_say_why_and_a_decline_still_works(gateway, approve
     assert gateway.status(plan) == "declined"
 
 
+def test_a_page_that_was_open_loses_its_button(gateway, approver):
+    url = gateway.propose().get_absolute_url()
+    shown = approver.get(url).context
+    change()
+    update = approver.get(f"{url}live/", {"shown": shown["version"], "choices": shown["choices"]})
+    assert ("transfer has changed" in words(update), can_approve(update)) == (True, False)
+
+
 def test_amending_moves_a_stranded_plan_to_the_present_version(gateway, approver):
     plan = gateway.propose()
     change()

@@ -23,8 +23,8 @@ CLAIMS = {
     "fresh": "still hold at the destination",
     "expected": "states what it expects",
     "condition": "carries a fact as its condition",
-    "recheck": "reads account again, and a change stops the send. That misses a change",
-    "not all": "does not check name again",
+    "recheck": 'reads "account" again, and a change stops the send. That misses a change',
+    "not all": 'does not check "name" again',
     "nothing": "Nothing checks the facts again",
 }
 
