@@ -1,11 +1,12 @@
 """Arguments checked against a JSON Schema. Pure."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from approvals.connectors.schemas import faults, fields, meaning
+from approvals.connectors.schemas import faults, fields, meaning, patterns
 from approvals.connectors.schemas.checking import Checker
 from approvals.connectors.schemas.drafts import Part, Translation
 from approvals.plans import in_order
@@ -40,7 +41,10 @@ class Schema:
     @cached_property
     def meaning(self) -> str:
         """A digest of what is accepted and of the defaults, however the schema spells them."""
-        return meaning.digest(self._strict, self._root, whole_floats=self.whole_floats)
+        with _bounded(self.where):
+            return meaning.digest(
+                self._strict, self._root, self._translation.parts, whole_floats=self.whole_floats
+            )
 
     def always_has(self, name: str) -> bool:
         declared = self.properties.get(name)
@@ -58,7 +62,8 @@ class Schema:
         for keyword in self._translation.unknown_keywords:
             raise InvalidInput(f'has the unknown keyword "{keyword}"', self.where)
         for part in self._translation.parts:
-            usable = self._strict.defaults(part)
+            with _bounded(self.where):
+                usable = self._strict.defaults(part)
             for name, declared in part.get("properties", {}).items():
                 if "default" in declared and name not in usable:
                     raise InvalidInput(f"gives {name} a default that it refuses", self.where)
@@ -69,27 +74,50 @@ class Schema:
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments as given, or raise `InvalidInput` naming the field."""
         canonical.encode(arguments, "arguments")
-        given = _copy(arguments)
-        if self.whole_floats and not self._strict.fits(given, self._root):
-            given = fields.with_integers(self._strict, self._lenient, given, [self._root])
-        # Looked for first, as an unknown field is often a misspelling of one that is missing.
-        for path in fields.undeclared(self._strict, given, self._root):
-            raise InvalidInput(faults.UNDECLARED, field_path("arguments", *path))
-        if not (self.whole_floats and self._strict.fits(given, self._root)):
-            complete = self.with_defaults(given)
-            if not self._strict.fits(complete, self._root):
-                raise faults.first(self._strict, complete, self._root)
+        given, checker, root = _copy(arguments), self._strict, self._root
+        with _bounded("arguments"):
+            if self.whole_floats and not checker.fits(given, root):
+                given = fields.with_integers(checker, self._lenient, given, [root])
+            fault = None
+            if not (self.whole_floats and checker.fits(given, root)):
+                complete = self._complete(given)
+                if not checker.fits(complete, root):
+                    fault = faults.first(checker, complete, root)
+            # An unknown field is often a misspelling of the one that is missing.
+            if fault is None or fault.message == faults.MISSING:
+                for path in fields.undeclared(checker, given, root):
+                    raise InvalidInput(faults.UNDECLARED, field_path("arguments", *path))
+            if fault:
+                raise fault
         return given
 
     def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        complete = _copy(arguments)
-        fields.add_defaults(self._strict, complete, [self._root])
-        return complete
+        with _bounded("arguments"):
+            return self._complete(arguments)
 
     def order_of(self, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
         """Map the JSON pointer of each map that is not in sorted order to its keys."""
         checker = self._lenient if self.whole_floats else self._strict
-        return dict(fields.unsorted_maps(checker, _copy(arguments), [self._root]))
+        with _bounded("arguments"):
+            return dict(fields.unsorted_maps(checker, _copy(arguments), [self._root]))
+
+    def _complete(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        complete = _copy(arguments)
+        if any(self._strict.defaults(part) for part in self._translation.parts):
+            fields.add_defaults(self._strict, complete, [self._root])
+        return complete
+
+
+@contextmanager
+def _bounded(where: str) -> Iterator[None]:
+    with patterns.time_limit():
+        try:
+            yield
+        except RecursionError:
+            raise InvalidInput("cannot be checked, as references go too deep", where) from None
+        # A match that was given up counted as none, which `not` would take for a success.
+        if patterns.out_of_time():
+            raise InvalidInput(faults.TOO_SLOW, where)
 
 
 def _copy(arguments: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,16 +1,20 @@
 """Say whether a value fits a part of a translated schema, and which parts apply to it. Pure."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from typing import Any
 
 import jsonschema_rs
 
+from approvals.connectors.schemas import patterns
 from approvals.connectors.schemas.drafts import LISTED, NAMED, ONE, Part
 from effects import canonical
 
-#: A keyword of our own, which refuses `1.0` where the schema asks for `1`.
+#: Keywords of our own. One refuses `1.0` where the schema asks for `1`, and the other holds a
+#: pattern that needs a time limit.
 INTEGER = "x-integer"
+SLOW_PATTERN = "x-pattern"
+#: The keywords through which further parts apply to the same value.
+BRANCHES = frozenset(("$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas"))
 
 
 class Checker:
@@ -35,7 +39,11 @@ class Checker:
                 offline=True,
                 validate_formats=True,
                 formats=dict.fromkeys(("email", "idn-email"), lambda text: "@" in text),
-                keywords={INTEGER: _Integer, "uniqueItems": _UniqueItems},
+                keywords={
+                    INTEGER: _Integer,
+                    SLOW_PATTERN: _SlowPattern,
+                    "uniqueItems": _UniqueItems,
+                },
             )
         return self._validators[id(part)]
 
@@ -69,14 +77,16 @@ class Checker:
         found: dict[int, Part] = {}
         waiting = parts[::-1]
         while waiting:
-            if id(part := waiting.pop()) not in found:
-                found[id(part)] = part
+            if id(part := waiting.pop()) in found:
+                continue
+            found[id(part)] = part
+            if not BRANCHES.isdisjoint(part):
                 fitting = self.fitting(value, [*part.get("anyOf", ()), *part.get("oneOf", ())])
                 waiting += reversed([*self.always(part), *fitting, *self.chosen(value, part)])
         return list(found.values())
 
     def _marked(self, part: Part, references: list[str]) -> Part:
-        """Copy a part for the library, adding our keyword and collecting its references."""
+        """Copy a part for the library, adding our keywords and collecting its references."""
         marked = dict(part)
         for keyword, value in part.items():
             if keyword in ONE:
@@ -87,6 +97,10 @@ class Checker:
                 marked[keyword] = {key: self._marked(v, references) for key, v in value.items()}
             elif keyword == "$ref":
                 references.append(value)
+            elif keyword == "pattern" and not patterns.linear(value):
+                marked[SLOW_PATTERN] = marked.pop(keyword)
+            elif keyword == "uniqueItems" and not value:
+                del marked[keyword]
         if not self._whole_floats and (keyword_for_integers := _asks_for_integers(part)):
             marked[INTEGER] = keyword_for_integers
         return marked
@@ -110,7 +124,7 @@ def declared(part: Part, step: str | int) -> Iterator[Part]:
     if step in part.get("properties", ()):
         yield part["properties"][step]
     for pattern, schema in part.get("patternProperties", {}).items():
-        if _matcher(pattern).is_valid(step):
+        if patterns.matches(pattern, step):
             yield schema
 
 
@@ -136,11 +150,6 @@ def by_value(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-@lru_cache(maxsize=1024)
-def _matcher(pattern: str) -> jsonschema_rs.Validator:
-    return jsonschema_rs.Draft202012Validator({"pattern": pattern})
-
-
 def _asks_for_integers(part: Part) -> str | None:
     if types_of(part) & {"integer", "number"} == {"integer"}:
         return "type"
@@ -159,14 +168,23 @@ class _Integer:
             raise ValueError("It is not written as an integer.")
 
 
+class _SlowPattern:
+    def __init__(self, parent_schema: Part, value: Any, schema_path: list[str | int]) -> None:
+        self.pattern = value
+
+    def validate(self, instance: Any) -> None:
+        if isinstance(instance, str) and not patterns.matches(self.pattern, instance):
+            raise ValueError("It does not match.")
+
+
 class _UniqueItems:
     """The library's own check compares every pair of integers that are too large for a float."""
 
     def __init__(self, parent_schema: Part, value: Any, schema_path: list[str | int]) -> None:
-        self.demanded = value
+        pass
 
     def validate(self, instance: Any) -> None:
-        if self.demanded and isinstance(instance, list):
+        if isinstance(instance, list):
             distinct = {canonical.encode_trusted(item) for item in by_value(instance)}
             if len(distinct) < len(instance):
                 raise ValueError("An item is repeated.")

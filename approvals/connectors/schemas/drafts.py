@@ -128,6 +128,8 @@ class Translation:
             part["pattern"] = self._pattern(part["pattern"])
         for pattern, schema in part.pop("patternProperties", {}).items():
             by_pattern, key = part.setdefault("patternProperties", {}), self._pattern(pattern)
+            if not patterns.can_name_fields(key):
+                raise InvalidInput(f"cannot match names with {pattern[:80]!r}", self._where)
             by_pattern[key] = {"allOf": [by_pattern[key], schema]} if key in by_pattern else schema
 
     def _pattern(self, written: str) -> str:

@@ -9,13 +9,23 @@ from typing import Any
 
 import jsonschema_rs
 
-from approvals.connectors.schemas.checking import INTEGER, Checker, members, schemas_of, types_of
+from approvals.connectors.schemas import patterns
+from approvals.connectors.schemas.checking import (
+    INTEGER,
+    SLOW_PATTERN,
+    Checker,
+    members,
+    schemas_of,
+    types_of,
+)
 from approvals.connectors.schemas.drafts import NOTHING, Part
 from approvals.connectors.schemas.fields import Path, dependent
 from effects.errors import InvalidInput
 from effects.validation import field_path
 
+MISSING = "is required"
 UNDECLARED = "is not a field of this action"
+TOO_SLOW = "takes too long to match with the schema's pattern"
 
 _DEMANDS = {
     "const": "must be {}",
@@ -107,17 +117,16 @@ def _own_fault(checker: Checker, value: Any, part: Part, path: Path) -> tuple[Pa
     except jsonschema_rs.ValidationError as error:
         match error.kind:
             case kinds.Required(name):
-                return (*path, name), "is required"
+                return (*path, name), MISSING
             case kinds.UnevaluatedProperties(names):
                 return (*path, names[0]), "is not allowed here"
             case kinds.PropertyNames(inner):
                 return (*path, str(inner.instance)), "is not allowed as a name"
-            case kinds.BacktrackLimitExceeded():
-                return path, "takes too long to match with the schema's pattern"
         keyword = str(error.schema_path[-1])
-        return path, _demand(
-            part, ("const" if "const" in part else "enum") if keyword == INTEGER else keyword
-        )
+        if keyword == SLOW_PATTERN and patterns.out_of_time():
+            return path, TOO_SLOW
+        stands_for = {SLOW_PATTERN: "pattern", INTEGER: "const" if "const" in part else "enum"}
+        return path, _demand(part, stands_for.get(keyword, keyword))
     return path, "does not satisfy the schema"
 
 

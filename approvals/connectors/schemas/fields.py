@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from approvals.connectors.schemas.checking import Checker, declared, members, schemas_of
+from approvals.connectors.schemas.checking import BRANCHES, Checker, declared, members, schemas_of
 from approvals.connectors.schemas.drafts import NOTHING, Part
 from effects import canonical
 from effects.errors import InvalidInput
@@ -15,7 +15,6 @@ Path = tuple[str | int, ...]
 # Beyond this, a float no longer holds every integer, so it may not be the one that was meant.
 MAX_EXACT_FLOAT = 2**53
 _OTHER_FIELDS = ("additionalProperties", "unevaluatedProperties")
-_BRANCHES = ("$ref", "allOf", "anyOf", "oneOf", "if", "dependentSchemas")
 
 
 def add_defaults(checker: Checker, value: Any, parts: list[Part], depth: int = 0) -> None:
@@ -55,7 +54,7 @@ def unsorted_maps(
         if keys != sorted(keys):
             yield pointer, keys
     for step, item in members(value):
-        if isinstance(item, dict | list):
+        if item and isinstance(item, dict | list):
             escaped = str(step).replace("~", "~0").replace("/", "~1")
             yield from unsorted_maps(checker, item, schemas_of(parts, step), f"{pointer}/{escaped}")
 
@@ -63,7 +62,7 @@ def unsorted_maps(
 def names_every_field(root: Part) -> bool:
     """Whether `additionalProperties: false` at the top would refuse only what is refused anyway."""
     return (
-        not any(keyword in root for keyword in (*_BRANCHES, *_OTHER_FIELDS))
+        not any(keyword in root for keyword in (*BRANCHES, *_OTHER_FIELDS))
         and _required(root) <= root.get("properties", {}).keys()
     )
 
@@ -96,7 +95,8 @@ class _Search:
         if (id(part), path) not in self.seen:
             found = self.seen[id(part), path] = _Fields()
             self._add_members(found, value, part, path)
-            self._add_branches(found, value, part, path)
+            if not BRANCHES.isdisjoint(part):
+                self._add_branches(found, value, part, path)
         return self.seen[id(part), path]
 
     def _add_members(self, found: _Fields, value: Any, part: Part, path: Path) -> None:
@@ -108,7 +108,7 @@ class _Search:
                     found.allowed.add((*path, step))
                 elif part.get("properties"):
                     found.unlisted.add((*path, step))
-            if isinstance(item, dict | list):
+            if item and isinstance(item, dict | list):
                 for schema in schemas_of([part], step):
                     found.add(self.fields(item, schema, (*path, step)))
 

@@ -9,6 +9,7 @@ from typing import Any
 from approvals.connectors.schemas.checking import Checker, by_value, types_of
 from approvals.connectors.schemas.drafts import NAMED, NOTHING, ONE, Part, children
 from approvals.connectors.schemas.fields import names_every_field
+from approvals.outbound.json_values import ABSENT
 from effects import canonical
 
 # A form is a part in one fixed spelling, with digests in place of the schemas inside it.
@@ -22,6 +23,7 @@ _GROUPS = (
     {"items", "prefixItems"},
     {"contains", "minContains", "maxContains"},
 )
+_GIVES_DEFAULTS: Form = {"gives_defaults": True}
 _NULL: Form = {"type": ["null"]}
 _NO_DEMAND = {
     "minLength": 0,
@@ -37,8 +39,10 @@ _NO_DEMAND = {
 _TYPE_NAMES = {str: "string", bool: "boolean", int: "integer", type(None): "null"}
 
 
-def digest(checker: Checker, root: Part, *, whole_floats: bool) -> str:
-    forms = _Forms(checker)
+def digest(checker: Checker, root: Part, parts: list[Part], *, whole_floats: bool) -> str:
+    # Allowing any item says nothing, unless something asks which items were evaluated.
+    any_item = {} if any("unevaluatedItems" in part for part in parts) else {"items": _digest({})}
+    forms = _Forms(checker, _NO_DEMAND | any_item)
     form = forms.of(root, 0)
     if names_every_field(form):  # The top is closed whether it says so or not.
         form = form | {"additionalProperties": _digest(forms.of(NOTHING, 0))}
@@ -52,8 +56,8 @@ def _digest(value: Any) -> str:
 class _Forms:
     """References are followed as deep as arguments can be nested, so recursion needs no names."""
 
-    def __init__(self, checker: Checker) -> None:
-        self.checker = checker
+    def __init__(self, checker: Checker, no_demand: Form) -> None:
+        self.checker, self.no_demand = checker, no_demand
         self.known: dict[tuple[int, int], Form] = {}
         self.giving: dict[int, bool] = {}
 
@@ -69,7 +73,7 @@ class _Forms:
                 for keyword in ("anyOf", "oneOf")
                 if keyword in part
             ]
-            mark = {"gives_defaults": True} if self._gives_defaults(part) else {}
+            mark = _GIVES_DEFAULTS if self._gives_defaults(part) else {}
             self.known[id(part), depth] = _all(forms) | mark
         return self.known[id(part), depth]
 
@@ -105,7 +109,7 @@ class _Forms:
             form["defaults"] = defaults
         if "const" in form and "enum" not in form:
             form["enum"] = [form.pop("const")]
-        return _tidy({k: v for k, v in form.items() if k not in _NO_DEMAND or v != _NO_DEMAND[k]})
+        return _tidy({k: v for k, v in form.items() if v != self.no_demand.get(k, ABSENT)})
 
 
 def _tidy(form: Form) -> Form:
@@ -158,12 +162,17 @@ def _either(keyword: str, branches: list[Form]) -> Form:
             return _tidy({simple: [each for branch in branches for each in branch[simple]]})
     others = [branch for branch in branches if branch != _NULL]
     if len(others) == len(branches):
-        return {"anyOf": _listed(branches)}
+        return _any_of(branches)
     other = _either("anyOf", others)
     if other.keys() & {"const", *_BRANCHES}:
-        return {"anyOf": _listed([other, _NULL])}
+        return _any_of([other, _NULL])
     with_null = {"type": "null", "enum": None}
     return _tidy(other | {key: [*other[key], with_null[key]] for key in with_null if key in other})
+
+
+def _any_of(branches: list[Form]) -> Form:
+    mark = _GIVES_DEFAULTS if any("gives_defaults" in branch for branch in branches) else {}
+    return {"anyOf": _listed(branches), **mark}
 
 
 def _exclusive(branches: list[Form]) -> bool:
