@@ -33,7 +33,8 @@ def gateway_tools(client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS)
     """Build a tool for each action that is delegated to the agent, and one to check an operation.
 
     A call pauses the graph at once if a person must decide, and otherwise if it has no outcome
-    after `wait_seconds`. Resume with any value: the tool ignores it and asks the gateway.
+    after `wait_seconds`. Resume with `graph.invoke(None, config)`, and the tool asks the gateway.
+    A resume reruns the whole node, so give each tool call its own `Send`.
     """
     gateway = _Gateway(client, wait_seconds)
     offered: list[BaseTool] = [

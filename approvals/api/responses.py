@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from approvals import actions
 from approvals.agents.schemas import ActionInfo, Answer, Proposal
 from approvals.authority import delegations
-from approvals.lifecycle import admit, propose, stranded, transitions
+from approvals.lifecycle import admit, guard, propose, stranded, transitions
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects import seam
+from effects.contracts import Cause
 from effects.models import Operation
 
 _NEXT: Mapping[str, str] = {
@@ -91,6 +92,7 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         operation = Operation.objects.only("output", "provider_operation_id").get(id=plan.id)
         result, reference = operation.output_value, operation.provider_operation_id
     url, refusal = plan.url, stranded.refusal(plan)
+    reason, detail = (refusal.code, refusal.message) if refusal else _why(plan)
     return Answer(
         operation_id=plan.operation_id,
         action=plan.action,
@@ -100,8 +102,8 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         next=_NEXT_IF_STRANDED
         if refusal
         else _NEXT[plan.status].format(url=url, successor=successor),
-        reason=refusal.code if refusal else plan.reason,
-        detail=refusal.message if refusal else plan.detail,
+        reason=reason,
+        detail=detail,
         result=result,
         reference=reference,
         url=url,
@@ -112,6 +114,15 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         ended_at=plan.ended_at,
         successor=successor,
     )
+
+
+def _why(plan: Plan) -> tuple[str | None, str]:
+    """A plan is written when its status changes, and a failure may be reported after that."""
+    if plan.status == Status.UNKNOWN:
+        reported = Operation.objects.filter(id=plan.id, reason=Cause.REPORTS_FAILURE)
+        for operation in reported.only("reason", "error"):
+            return operation.reason, f"{guard.DETAILS[Status.UNKNOWN]} {operation.error}"
+    return plan.reason, plan.detail
 
 
 def delegated_actions(agent: Agent) -> list[ActionInfo]:

@@ -4,9 +4,9 @@ import sys
 
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import Command
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+from langgraph.types import Send
 
 from approvals.agents import Client
 from approvals.agents.langgraph import gateway_tools
@@ -22,12 +22,17 @@ def model(state):
     return {"messages": [AIMessage("", tool_calls=[call])]}
 
 
+def each_call_alone(state):
+    """Give each tool call a task of its own, so that a resume reruns only those that paused."""
+    return [Send("tools", [call]) for call in state["messages"][-1].tool_calls] or END
+
+
 with Client() as client, SqliteSaver.from_conn_string("checkpoints.sqlite3") as checkpoints:
     builder = StateGraph(MessagesState)
     builder.add_node("model", model)
     builder.add_node("tools", ToolNode(gateway_tools(client)))
     builder.add_edge(START, "model")
-    builder.add_conditional_edges("model", tools_condition)
+    builder.add_conditional_edges("model", each_call_alone)
     builder.add_edge("tools", "model")
     graph = builder.compile(checkpointer=checkpoints)
 
@@ -44,7 +49,6 @@ with Client() as client, SqliteSaver.from_conn_string("checkpoints.sqlite3") as 
             sys.exit(f"{paused['error']['detail']} Run this again to carry on.")
         print(f"{paused['status']}: {paused['url']}", flush=True)
         client.wait(paused["operation_id"])
-        resume = Command(resume={pause.id: "look again" for pause in pauses})
-        state = graph.invoke(resume, config, durability="sync")
+        state = graph.invoke(None, config, durability="sync")
 
 print(state["messages"][-1].content)

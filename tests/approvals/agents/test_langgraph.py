@@ -3,11 +3,12 @@ import json
 
 import pytest
 from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, Send
 
 import approvals
 from approvals.administration import agents
@@ -73,6 +74,40 @@ def test_a_graph_pauses_for_approval_and_resumes_to_the_result(client, gateway, 
 
     assert told(graph.invoke(RESUME, THREAD))["result"] == {"transfer_number": "T-1"}
     assert gateway.transfer.sends == 1
+
+
+def test_a_tool_beside_ours_runs_once_if_each_call_is_sent_alone(client, gateway):
+    mails = []
+
+    @tool
+    def mail() -> str:
+        """Write to the supplier."""
+        mails.append("sent")
+        return "sent"
+
+    def each_call_alone(state):
+        return [Send("tools", [call]) for call in state["messages"][-1].tool_calls]
+
+    builder = StateGraph(MessagesState)
+    builder.add_node("tools", ToolNode([mail, *gateway_tools(client, wait_seconds=0)]))
+    builder.add_conditional_edges(START, each_call_alone)
+    graph = builder.compile(checkpointer=InMemorySaver())
+    request = calling(ORDER, ORDER | {"amount_minor": 900_000})
+    request["messages"][0].tool_calls.append(
+        {"type": "tool_call", "name": "mail", "args": {}, "id": "call_1"}
+    )
+
+    assert len(graph.invoke(request, THREAD)["__interrupt__"]) == 2
+    graph.invoke(None, THREAD)
+    for plan in Plan.objects.all():
+        gateway.approve(plan)
+    gateway.work()
+    state = graph.invoke(None, THREAD)
+
+    assert [json.loads(each.content)["status"] for each in state["messages"][1:3]] == [
+        "applied"
+    ] * 2
+    assert (mails, gateway.transfer.sends) == (["sent"], 2)
 
 
 def test_an_async_graph_pauses_too(client):
