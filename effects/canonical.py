@@ -8,6 +8,8 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from effects.errors import InvalidInput
@@ -46,7 +48,7 @@ def digest(text: str) -> str:
 def parse(body: bytes) -> Any:
     """Read untrusted JSON, refusing whatever two parsers could read differently."""
     try:
-        value = json.loads(body.decode("utf-8-sig"), object_pairs_hook=_object)
+        value = json.loads(body.decode("utf-8-sig"), object_pairs_hook=_object, parse_float=_float)
     except UnicodeDecodeError as error:
         raise NotJSON(f"The text is not UTF-8 (at byte {error.start}).") from None
     except json.JSONDecodeError as error:
@@ -55,7 +57,7 @@ def parse(body: bytes) -> Any:
         ) from None
     except RecursionError:
         raise InvalidInput(f"The JSON is nested deeper than {MAX_NESTING} levels.") from None
-    except ValueError:
+    except (ValueError, ArithmeticError):
         raise InvalidInput("The JSON holds a number with too many digits.") from None
     return _checked(value, "", 0)
 
@@ -77,14 +79,26 @@ def differences(first: object, second: object, path: str) -> Iterator[str]:
         yield path
 
 
-class _Repeated:
-    """Stands in for the values of a repeated key until its path is known."""
+@dataclass(frozen=True)
+class _Fault:
+    """Stands in for a value that is refused, until its path is known."""
+
+    message: str
+
+
+def _float(text: str) -> float | _Fault:
+    number = float(text)
+    # Languages print a float in the fewest digits that identify it, or else in 17.
+    spellings = (Decimal(repr(number)), Decimal(f"{number:.17g}"))
+    if math.isfinite(number) and Decimal(text) not in spellings:
+        return _Fault(f"has more digits than can be kept: it would become {number!r}")
+    return number
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
-        result[key] = _Repeated() if key in result else value
+        result[key] = _Fault("is given more than once") if key in result else value
     return result
 
 
@@ -110,8 +124,8 @@ def _checked(value: object, path: str, depth: int) -> object:
         if not math.isfinite(value):
             raise InvalidInput("must be a finite number, not NaN or infinity", path)
         return value
-    if isinstance(value, _Repeated):
-        raise InvalidInput("is given more than once", path)
+    if isinstance(value, _Fault):
+        raise InvalidInput(value.message, path)
     if not isinstance(value, dict | list | tuple | Mapping):
         raise InvalidInput(f"is a {type(value).__name__}, which JSON cannot hold", path)
     if depth >= MAX_NESTING:
