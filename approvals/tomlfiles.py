@@ -52,12 +52,12 @@ class Table(pydantic.BaseModel):
         return self.model_dump(by_alias=True, exclude_defaults=True, exclude=set(without))
 
 
-def require_known(kind: str, name: str, known: Collection[str]) -> None:
+def require_known(kind: str, name: str, known: Collection[str], where: str | None = None) -> None:
     """Refuse a name that is not among the known ones, and suggest the nearest."""
     if name not in known:
         close = difflib.get_close_matches(name, known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"Known: {', '.join(known) or 'none'}."
-        raise InvalidInput(visible(f'unknown {kind} "{name}". {hint}'))
+        raise InvalidInput(visible(f'unknown {kind} "{name}". {hint}'), where)
 
 
 def longest_file(max_bytes: int) -> int:

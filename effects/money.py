@@ -45,12 +45,17 @@ def is_currency(code: str) -> bool:
     return code in _currencies()
 
 
+def decimals_of(currency: str) -> int:
+    """Return how many decimal places the currency's minor unit has in ISO 4217."""
+    return _ISO_DECIMALS.get(currency, numbers.get_currency_precision(currency))
+
+
 def format_money(amount_minor: int, currency: str) -> str:
     """Write an amount the same way for every reader: "EUR 12,500.00"."""
     if not is_currency(currency):
         # Nobody knows where this one's decimal point goes, so do not guess.
         return f"{visible(currency)} {amount_minor:,} minor units".lstrip()
-    decimals = _decimals(currency)
+    decimals = decimals_of(currency)
     whole, fraction = divmod(abs(amount_minor), 10**decimals)
     text = f"{currency} {'-' if amount_minor < 0 else ''}{whole:,}"
     return f"{text}.{fraction:0{decimals}}" if decimals else text
@@ -60,7 +65,7 @@ def parse_money(text: str, currency: str) -> int:
     """Read "12,500.00", "12 500,00", "12500" or what `format_money` wrote, as minor units."""
     if not is_currency(currency):
         raise InvalidInput(f'"{visible(currency)}" is not a currency code such as EUR.')
-    decimals = _decimals(currency)
+    decimals = decimals_of(currency)
     typed = _plain(text)
     number = typed.removeprefix(currency).removesuffix(currency).strip()
 
@@ -81,7 +86,7 @@ def parse_money(text: str, currency: str) -> int:
 
 def _thousands_or_decimals(whole: str, fraction: str, typed: str, currency: str) -> int:
     """Interpret "12,500" or "1.234", whose separator means opposite things in different places."""
-    decimals = _decimals(currency)
+    decimals = decimals_of(currency)
     as_thousands: int = int(whole + fraction) * 10**decimals
     if not decimals:
         return as_thousands
@@ -111,10 +116,6 @@ def _plain(text: str) -> str:
     text = text.translate(_PUNCTUATION)
     text = "".join(str(unicodedata.decimal(character, character)) for character in text)
     return " ".join(text.upper().split())
-
-
-def _decimals(currency: str) -> int:
-    return _ISO_DECIMALS.get(currency, numbers.get_currency_precision(currency))
 
 
 @cache

@@ -1,6 +1,8 @@
 """Keeps secrets out of what is recorded: error text, evidence and results."""
 
+import json
 import re
+import threading
 import traceback
 from collections.abc import Mapping
 from contextlib import suppress
@@ -25,14 +27,23 @@ _CREDENTIALS = re.compile(
 )
 _CREDENTIAL_NAME = re.compile(r"(?i)(?:api[_-]?key|token|secret|password|^authorization|cookie)$")
 _secrets: tuple[str, ...] = ()
+_changing = threading.Lock()
 
 
 def hide(secret: str) -> None:
     """Mask `secret` wherever this process would otherwise record it."""
     global _secrets
     if len(secret) >= MIN_SECRET_CHARACTERS:
-        forms = {secret, quote(secret, safe=""), quote_plus(secret), repr(secret)[1:-1]}
-        _secrets = tuple(sorted({*_secrets, *forms}, key=len, reverse=True))
+        with _changing:
+            _secrets = tuple(sorted({*_secrets, *_spellings(secret)}, key=len, reverse=True))
+
+
+def forget(secret: str) -> None:
+    """Stop masking a secret that has expired, so that short-lived tokens do not pile up."""
+    global _secrets
+    spellings = _spellings(secret)
+    with _changing:
+        _secrets = tuple(each for each in _secrets if each not in spellings)
 
 
 def masked(value: object) -> object:
@@ -79,6 +90,12 @@ def describe(error: BaseException) -> str:
 def trace(error: BaseException) -> str:
     """Format a traceback for a log, with credentials masked."""
     return visible(_scrubbed("".join(traceback.format_exception(error))).rstrip(), multiline=True)
+
+
+def _spellings(secret: str) -> set[str]:
+    in_json = json.dumps(secret)[1:-1]
+    in_urls = {quote(secret, safe=""), quote_plus(secret)}
+    return {secret, repr(secret)[1:-1], in_json, in_json.replace("/", "\\/"), *in_urls}
 
 
 def _scrubbed(text: str) -> str:

@@ -1,5 +1,6 @@
 """Registers what actions.toml defines. Loading starts nothing, and needs no secret."""
 
+import copy
 import logging
 import sys
 from dataclasses import dataclass, field
@@ -13,7 +14,8 @@ from effects.management import base
 from effects.text import visible
 
 if TYPE_CHECKING:
-    from approvals.connectors.base import DefinedAction
+    from approvals.connectors.building import Tokens
+    from approvals.connectors.defined import DefinedAction
     from approvals.connectors.upstreams import Upstream
 
 FILE = "actions.toml"
@@ -91,9 +93,26 @@ def prepare() -> list[str]:
     return refresh() + loaded.warnings
 
 
+def cautions() -> list[str]:
+    """Name the actions, of any source, that rely on a key and do not say how long it is kept."""
+    return [
+        f"The action {name} relies on an idempotency key but declares no lifetime for it, so "
+        f"{action.key_lifetime_seconds:,} seconds are assumed. If the provider forgets keys "
+        "sooner, a resend can repeat an effect. Set idempotency.lifetime_seconds, or "
+        "key_lifetime_seconds in Python."
+        for name, action in actions.current().items()
+        if action.provider_idempotency_guaranteed and not _declares_a_lifetime(action)
+    ]
+
+
+def _declares_a_lifetime(action: actions.Action) -> bool:
+    owners = [each for each in (action, *type(action).__mro__) if each is not actions.Action]
+    return any("key_lifetime_seconds" in vars(each) for each in owners)
+
+
 def require_probes() -> None:
     for action in loaded.defined:
-        if hasattr(action, "probe") and (faults := action.variables.faults):
+        if hasattr(action, "probe") and (faults := action.connector.variables.faults):
             advice = "Without it there is no probe. Set it as for `serve`, or use the desk."
             raise DefinitionError(f"{FILE}: {_sentence(faults[0])} {advice}")
 
@@ -112,35 +131,48 @@ def _read(path: Path) -> None:
 
 def _register(source: bytes, folder: Path) -> None:
     # An installation without the file never pays for these imports.
-    from approvals.connectors import definitions, http
+    from approvals.connectors import building, definitions, oauth, versions
     from approvals.connectors.upstreams import Upstream
 
     document = definitions.parse(source)
+    tokens = {name: oauth.Token(name, each) for name, each in document.auth.items()}
+    built: dict[str, DefinedAction] = {}
     for name, definition in document.actions.items():
-        action = http.build(name, definition)
-        _add(action, f"actions.{name}")
-        loaded.errors += map(_sentence, dict.fromkeys(action.variables.faults))
+        _add(built, building.http_action(name, definition, tokens), f"actions.{name}")
+    for name, read in document.reads.items():
+        _add(built, building.http_read(name, read, tokens), f"reads.{name}")
+    faults = [fault for each in built.values() for fault in each.connector.variables.faults]
     for name, server in document.upstreams.items():
         _check_name(name, f"upstreams.{name}")
-        loaded.upstreams.append(upstream := Upstream(name, server, folder))
-        loaded.errors += map(_sentence, dict.fromkeys(upstream.variables.faults))
-        loaded.warnings += map(_sentence, _add_tools(upstream))
+        loaded.upstreams.append(upstream := Upstream(name, server, tokens, folder))
+        faults += building.check_upstream(upstream, tokens)
+        loaded.warnings += map(_sentence, _add_tools(built, upstream, tokens))
+    loaded.errors += map(_sentence, dict.fromkeys(faults))
+
+    earlier = versions.earlier([*built.values()], folder)
+    for name, action in built.items():
+        for version in (*sorted(earlier.get(name, ())), action.version):
+            loaded.defined.append(under_this_version := copy.copy(action))
+            under_this_version.version = version
+            actions.register(under_this_version)
 
 
-def _add_tools(upstream: "Upstream") -> list[str]:
-    """Register an upstream's tools. Skip a faulty one, and return the reasons for skipping."""
-    from approvals.connectors.upstreams import Tool
+def _add_tools(
+    built: dict[str, "DefinedAction"], upstream: "Upstream", tokens: "Tokens"
+) -> list[str]:
+    """Add an upstream's tools. Skip a faulty one, and return the reasons for skipping."""
+    from approvals.connectors.building import tool_action
 
-    if (tools := upstream.read_snapshot()) is None:
+    if upstream.listed is None:
         return [f"{upstream.where}: its tools are not known yet. `actions check` asks for them"]
     warnings = []
     for key in ("reads", "tools"):
         for name in getattr(upstream.definition, key):
-            if name not in tools:
+            if name not in upstream.tools:
                 warnings.append(f"{upstream.where}.{key}: the server lists no tool named {name}")
-    for name, listed in tools.items():
+    for name in upstream.tools:
         try:
-            _add(Tool(upstream, name, listed), f"{upstream.where}.tools.{name}")
+            _add(built, tool_action(upstream, name, tokens), f"{upstream.where}.tools.{name}")
         except InvalidInput as error:
             warnings.append(f"{error}, so the tool is left out")
         except Exception as error:
@@ -149,11 +181,11 @@ def _add_tools(upstream: "Upstream") -> list[str]:
     return warnings
 
 
-def _add(action: "DefinedAction", where: str) -> None:
+def _add(built: dict[str, "DefinedAction"], action: "DefinedAction", where: str) -> None:
     _check_name(action.name, where)
-    if action.name in actions.registered:
+    if action.name in built or action.name in actions.registered:
         raise InvalidInput(f"another action is already named {action.name}", where)
-    loaded.defined.append(actions.register(action))
+    built[action.name] = action
 
 
 def _check_name(name: str, where: str) -> None:

@@ -19,29 +19,44 @@ MAX_TIMEOUT_SECONDS = 3600
 
 Seconds = Annotated[float, pydantic.Field(gt=0, le=MAX_SECONDS)]
 Timeout = Annotated[float, pydantic.Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
+AtOnce = Annotated[int, pydantic.Field(ge=1)]
+
+
+class Auth(Table):
+    """OAuth2 client credentials."""
+
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None = None
+    audience: str | None = None
 
 
 class Money(Table):
     amount: str
     currency: str
+    unit: Literal["minor", "major"] = "minor"
+    #: The currencies to which the provider gives other decimal places than ISO 4217 does.
+    decimals: dict[str, Annotated[int, pydantic.Field(ge=0, le=8)]] = {}
 
 
-class CommonKeys(Table):
-    """The keys that HTTP actions and MCP tools share. Pages and the policy read them."""
+class Conditions(Table):
+    """How to read the reply to a write, in CEL."""
 
-    title: str = ""
-    description: str = ""
-    money: Money | None = None
-    payee: str | None = None
-    business_key: list[str] = []
+    applied_when: str | None = None
+    pending_when: str | None = None
+    refused_when: str | None = None
+    retry_when: str | None = None
+    reference: str | None = None
 
 
-class Send(Table):
+class Send(Conditions):
     url: str
     method: Literal["POST", "PUT", "PATCH", "DELETE"] = "POST"
     headers: dict[str, str] = {}
-    format: Literal["json", "form"] = "json"
-    body: dict[str, Any] | None = None
+    auth: str | None = None
+    format: Literal["json", "form", "none"] = "json"
+    body: Any = None
     rejected_on: list[int] = []
 
     @pydantic.field_validator("method", mode="before")
@@ -61,44 +76,94 @@ class Send(Table):
 
 
 class Idempotency(Table):
-    header: str
+    header: str | None = None
     lifetime_seconds: Seconds | None = EffectContract.key_lifetime_seconds
 
 
-class Probe(Table):
-    url: str
+class Lookup(Table):
+    """A call that changes nothing: a GET, or a read tool of the same upstream."""
+
+    url: str | None = None
     headers: dict[str, str] = {}
-    match: dict[str, Any]
+    auth: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] = {}
+
+
+class FactsDefinition(Lookup):
+    values: dict[str, str]
+    recheck: list[str] | None = None
+
+
+class ProbeDefinition(Lookup):
+    match: dict[str, Any] | None = None
+    found_when: str | None = None
+    refused_when: str | None = None
     items: str | None = None
 
 
-class HttpDefinition(CommonKeys):
-    arguments: dict[str, Any] = pydantic.Field(alias="schema")
-    send: Send
+class CommonKeys(Table):
+    """The keys that reads and writes share."""
+
+    title: str = ""
+    description: str = ""
+    at_once: AtOnce | None = None
+    #: JSON pointers to the fields of a result that are not recorded.
+    hide: list[str] = []
+
+
+class WriteKeys(CommonKeys):
+    """The keys that HTTP actions and MCP tools share."""
+
+    money: Money | None = None
+    payee: str | None = None
+    business_key: list[str] = []
+    business_key_exact: bool = False
     idempotency: Idempotency | None = None
-    probe: Probe | None = None
-    timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
+    facts: FactsDefinition | None = None
+    probe: ProbeDefinition | None = None
+    sets_state: bool = False
     settle_within_seconds: Seconds = EffectContract.settle_within_seconds
 
 
-class ToolDefinition(CommonKeys):
+class HttpDefinition(WriteKeys):
+    arguments: dict[str, Any] = pydantic.Field(alias="schema")
+    send: Send
+    timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
+
+
+class ReadDefinition(CommonKeys):
+    arguments: dict[str, Any] = pydantic.Field(alias="schema")
+    url: str
+    headers: dict[str, str] = {}
+    auth: str | None = None
+    timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
+
+
+class ToolDefinition(WriteKeys, Conditions):
     #: An error that begins with one of these means that nothing happened.
     rejected_on: list[str] = []
+    #: Arguments that the definition fills in, such as one that carries the key.
+    arguments: dict[str, Any] = {}
 
 
-class UpstreamDefinition(Table):
+class UpstreamDefinition(Conditions):
     command: list[str] = []
     env: dict[str, str] = {}
     url: str | None = None
     headers: dict[str, str] = {}
+    auth: str | None = None
     reads: list[str] = []
     tools: dict[str, ToolDefinition] = {}
     timeout_seconds: Timeout = DEFAULT_TIMEOUT_SECONDS
+    at_once: AtOnce | None = None
 
 
 class Definitions(Table):
     actions: dict[str, HttpDefinition] = {}
+    reads: dict[str, ReadDefinition] = {}
     upstreams: dict[str, UpstreamDefinition] = {}
+    auth: dict[str, Auth] = {}
 
 
 def parse(source: bytes) -> Definitions:

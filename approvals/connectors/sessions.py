@@ -11,8 +11,10 @@ from typing import Any
 import anyio
 from anyio.from_thread import start_blocking_portal
 from mcp import Client
-from mcp.types import PaginatedRequestParams
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.types import INVALID_PARAMS, PaginatedRequestParams
 
+from approvals.connectors import transports
 from approvals.outbound import json_values
 from effects import redaction
 from effects.errors import NotSent
@@ -24,11 +26,11 @@ Tools = dict[str, dict[str, Any]]
 class Session:
     """One connection, on an event loop of its own."""
 
-    def __init__(self, transport: Any, seconds: float) -> None:
+    def __init__(self, transport: Any, seconds: float, mode: str = "legacy") -> None:
         self.users = 0
         with ExitStack() as stack:
             self.portal = stack.enter_context(start_blocking_portal())
-            connected = self.portal.wrap_async_context_manager(_connected(transport, seconds))
+            connected = self.portal.wrap_async_context_manager(_connected(transport, seconds, mode))
             # Not the client's own methods, which answer from a cache and repeat some calls.
             self.protocol = stack.enter_context(connected).session
             self._stack = stack.pop_all()
@@ -36,24 +38,38 @@ class Session:
     def tools(self, seconds: float) -> Tools:
         async def listed() -> Tools:
             tools: Tools = {}
-            params = None
+            params: PaginatedRequestParams | None = None
+            cursors = set()
             with anyio.fail_after(seconds):
                 while True:
-                    page = await self.protocol.list_tools(params=params)
+                    try:
+                        page = await self.protocol.list_tools(params=params)
+                    except MCPError as error:
+                        if params and not params.cursor and error.code == INVALID_PARAMS:
+                            return tools
+                        raise
                     tools |= {tool.name: _as_json(tool) for tool in page.tools}
-                    if not page.next_cursor:
+                    # An empty cursor counts. A server that ends with one repeats or refuses it.
+                    if page.next_cursor is None or page.next_cursor in cursors:
                         return tools
+                    cursors.add(page.next_cursor)
                     params = PaginatedRequestParams(cursor=page.next_cursor)
 
         return self.portal.call(listed)
 
-    def call(self, tool: str, arguments: dict[str, Any], seconds: float) -> dict[str, Any]:
-        async def called() -> dict[str, Any]:
-            with anyio.move_on_after(seconds):
-                return _as_json(await self.protocol.call_tool(tool, arguments))
-            raise TimeoutError(f"No reply came within {seconds:g} seconds.")
-
-        return self.portal.call(called)
+    def call(
+        self, tool: str, arguments: dict[str, Any], seconds: float, cancel: bool
+    ) -> dict[str, Any]:
+        """Return the tool's result. Unless `cancel` is set, a tool that is late runs on."""
+        call = self.portal.start_task_soon(self.protocol.call_tool, tool, arguments)
+        try:
+            return _as_json(call.result(seconds))
+        except TimeoutError:
+            if cancel:
+                call.cancel()
+            raise TimeoutError(f"No reply came within {seconds:g} seconds.") from None
+        except MCPError as error:
+            raise transports.meaning_of(error) from None
 
     def close(self) -> None:
         with suppress(Exception):  # Whatever broke it has been reported by the call that met it.
@@ -106,7 +122,7 @@ class SessionPool:
                     session.users += 1
             fresh = session is None
             if session is None:
-                session = Session(self.transport(), deadline - time.monotonic())
+                session = self._connect(deadline)
                 session.users = 1
                 self._session = session
         finally:
@@ -121,6 +137,16 @@ class SessionPool:
             if abandoned:
                 session.close()
 
+    def _connect(self, deadline: float) -> Session:
+        """Begin with the older handshake. An older SDK answers the newer one with many warnings."""
+        try:
+            return Session(self.transport(), deadline - time.monotonic())
+        except Exception as error:
+            cause = _first(error)
+            if not isinstance(cause, MCPError) or isinstance(cause, ConnectionClosedError):
+                raise
+        return Session(self.transport(), deadline - time.monotonic(), "auto")
+
     def _tools(self, session: Session, deadline: float) -> Tools:
         try:
             return session.tools(deadline - time.monotonic())
@@ -131,18 +157,20 @@ class SessionPool:
             raise
 
     def _cause(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
-        if isinstance(error, TimeoutError):
+        if isinstance(error := _first(error), TimeoutError):
             return f"it did not answer within {self.seconds:g} seconds"
         return redaction.describe(error)
 
 
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 @asynccontextmanager
-async def _connected(transport: Any, seconds: float) -> AsyncIterator[Client]:
+async def _connected(transport: Any, seconds: float, mode: str) -> AsyncIterator[Client]:
     with anyio.fail_after(seconds) as scope:
         # A result that breaks the tool's output schema still shows that the effect happened.
-        async with Client(transport, cache=None, validate_tool_results=False) as client:
+        async with Client(transport, mode=mode, cache=None, validate_tool_results=False) as client:
             scope.deadline = math.inf
             yield client
 

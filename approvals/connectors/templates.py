@@ -5,18 +5,24 @@ A template is parsed once, when the file is read. The values that fill it are ne
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from approvals.connectors.variables import Place, Variables, hide_credentials
+from approvals.connectors.variables import (
+    TOKEN_CHARACTERS,
+    Place,
+    Variables,
+    hide,
+    hide_credentials,
+    hide_if_named,
+)
 from effects.errors import InvalidInput
 
-#: Stands for the idempotency key.
-KEY = "key"
 # Servers commonly refuse a request line or a header of over 8 KiB.
 MAX_VALUE_CHARACTERS = 2000
 
+#: By the text between a placeholder's braces. `$NAME` stands in for a variable.
 Values = Mapping[str, Any]
 
 _PIECE = re.compile(
@@ -27,6 +33,7 @@ _URL = re.compile(
     r"(?:(?P<scheme>(?i:https?)://)(?:(?P<user>[^/?#]*)@)?|(?=\$\{))"
     r"(?P<host>[^/?#\s]+)(?P<path>[^?#\s]*)(?P<query>[^#\s]*)"
 )
+_WEBHOOK_TOKEN = re.compile(rf"(?=.*[A-Z0-9])[\w-]{{{TOKEN_CHARACTERS},}}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _MANAGED_HEADERS = {"accept-encoding", "connection", "content-length", "host", "transfer-encoding"}
 
@@ -43,12 +50,32 @@ class Template:
             raise InvalidInput(
                 "has a brace that is neither {argument} nor ${VARIABLE}. Double a plain one", where
             )
-        self.arguments = self.named("argument")
+        self.placeholders = self.named("argument")
+        #: In a template that is only `{name}`, that name. Its value keeps its type.
+        self.whole = self.placeholders[0] if self.placeholders and len(self.pieces) == 1 else None
+        #: Whether it is left out when its argument is.
+        self.optional = False
         for name in self.named("variable"):
             variables.read(name, place, where)
 
+    @classmethod
+    def member(cls, name: str, text: str, where: str, variables: Variables) -> "Template":
+        """Parse the value of a header, a query parameter or a field, which may be left out."""
+        template = cls(text, where, variables)
+        template.optional = template.whole is not None
+        if template.is_literal:
+            hide_if_named(name, template.fill({}))
+        return template
+
+    @property
+    def is_literal(self) -> bool:
+        return not (self.placeholders or self.named("variable"))
+
     def named(self, kind: str) -> list[str]:
         return [text for each, text in self.pieces if each == kind]
+
+    def is_left_out(self, values: Values) -> bool:
+        return self.optional and self.whole not in values
 
     def fill(
         self,
@@ -59,40 +86,42 @@ class Template:
         def filled(kind: str, text: str) -> str:
             if kind == "argument":
                 return argument(text, _as_text(text, values.get(text)))
-            return variable(self.variables.values[text]) if kind == "variable" else text[0]
+            if kind == "variable":
+                return values.get(f"${text}") or variable(self.variables.values[text])
+            return text[0]
 
         return "".join(filled(*piece) for piece in self.pieces)
 
-    @property
-    def whole_argument(self) -> str | None:
-        """Return the name in a template that is only `{name}`. That value keeps its type."""
-        return self.arguments[0] if self.arguments and len(self.pieces) == 1 else None
-
 
 class Structure:
-    """A TOML value whose strings are templates."""
+    """A TOML value whose strings are templates. Its tables are sorted unless `as_written`."""
 
-    def __init__(self, value: Any, where: str, variables: Variables) -> None:
+    def __init__(
+        self, value: Any, where: str, variables: Variables, *, as_written: bool = False
+    ) -> None:
         self.templates: list[Template] = []
-        self.value = self._compiled(value, where, variables)
+        self._variables, self._as_written = variables, as_written
+        self._value = self._compiled("", value, where)
 
-    def _compiled(self, value: Any, where: str, variables: Variables) -> Any:
+    def _compiled(self, name: str, value: Any, where: str) -> Any:
         if isinstance(value, dict):
-            return {
-                name: self._compiled(item, f"{where}.{name}", variables)
-                for name, item in value.items()
-            }
+            names = value if self._as_written else sorted(value)
+            return {each: self._compiled(each, value[each], f"{where}.{each}") for each in names}
         if isinstance(value, list):
-            return [self._compiled(item, where, variables) for item in value]
+            return [self._compiled(name, item, where) for item in value]
         if isinstance(value, str):
-            self.templates.append(value := Template(value, where, variables))
+            self.templates.append(value := Template.member(name, value, where, self._variables))
         return value
+
+    def require_all(self) -> None:
+        for template in self.templates:
+            template.optional = False
 
     def fill(self, values: Values) -> Any:
         """Fill every template. Leave out a member whose optional argument was not given."""
 
         def present(item: Any) -> bool:
-            return getattr(item, "whole_argument", None) in (None, *values)
+            return not (isinstance(item, Template) and item.is_left_out(values))
 
         def filled(item: Any) -> Any:
             if isinstance(item, dict):
@@ -100,10 +129,10 @@ class Structure:
             if isinstance(item, list):
                 return [filled(each) for each in item if present(each)]
             if isinstance(item, Template):
-                return values[item.whole_argument] if item.whole_argument else item.fill(values)
+                return values[item.whole] if item.whole else item.fill(values)
             return item
 
-        return filled(self.value)
+        return filled(self._value)
 
 
 class Url:
@@ -117,7 +146,7 @@ class Url:
         faults = len(variables.faults)
         user = Template(parts["user"] or "", where, variables)
         host = Template(parts["host"], where, variables, Place.HOST)
-        if user.arguments or host.arguments:
+        if user.placeholders or host.placeholders:
             raise InvalidInput("has an argument in its host. Put a / before the argument", where)
         credentials = f"{user.fill({}, variable=_encoded)}@" if user.pieces else ""
         self.base = f"{parts['scheme'] or ''}{credentials}{host.fill({})}"
@@ -126,22 +155,37 @@ class Url:
             if not host.named("variable"):
                 raise InvalidInput("has no valid host and port", where)
             variables.faults.append(f"{where}: its variables do not make an http or https URL")
-        self.segments = [
-            Template(segment, where, variables, Place.PATH)
-            for segment in parts["path"].split("/")[1:]
-        ]
-        self.query = Template(parts["query"], where, variables)
-        self.templates = [*self.segments, self.query]
 
-    def fill(self, values: Values) -> str:
+        steps = parts["path"].split("/")[1:]
+        self._segments = [Template(step, where, variables, Place.PATH) for step in steps]
+        if steps and "hook" in text.lower() and _WEBHOOK_TOKEN.fullmatch(steps[-1]):
+            hide(steps[-1])
+        pairs = parts["query"][1:].split("&") if parts["query"] else []
+        self._query = [
+            (Template(name + sign, where, variables), Template.member(name, rest, where, variables))
+            for name, sign, rest in (pair.partition("=") for pair in pairs)
+        ]
+        self.templates = [*self._segments, *(each for pair in self._query for each in pair)]
+
+    def fill(self, values: Values, more: Values | None = None) -> str:
+        """Return the URL. The arguments in `more` are added to its query."""
         path = ""
-        for segment in self.segments:
+        for segment in self._segments:
             text = segment.fill(values, _in_a_url)
-            if segment.arguments and unquote(text) in (".", ".."):
-                raise InvalidInput("cannot be . or ..", f"arguments.{segment.arguments[0]}")
+            if segment.placeholders and unquote(text) in (".", ".."):
+                raise InvalidInput("cannot be . or ..", field_of(segment.placeholders[0]))
             path += f"/{text}"
-        base = self.base.rstrip("/") if path else self.base
-        return base + path + self.query.fill(values, _in_a_url, _encoded)
+        query = []
+        for name, value in self._query:
+            start = name.fill(values, _in_a_url, _encoded)
+            if not value.whole:
+                query.append(start + value.fill(values, _in_a_url, _encoded))
+            elif not value.is_left_out(values):
+                query += [start + text for text in _repeated(value.whole, values[value.whole])]
+        for argument, given in (more or {}).items():
+            query += [f"{_encoded(argument)}={text}" for text in _repeated(argument, given)]
+        url = (self.base.rstrip("/") if path else self.base) + path
+        return f"{url}{'&' if '?' in url else '?'}{'&'.join(query)}" if query else url
 
 
 class Headers:
@@ -152,21 +196,39 @@ class Headers:
             check_header_name(name, here)
             if name.lower() in self.by_name:
                 raise InvalidInput("is given twice", here)
-            if not _fits_a_header(text):
+            if not fits_a_header(text):
                 raise InvalidInput("must be printable ASCII, with no space at either end", here)
             if re.search(r"(?:^|\s)\$[A-Z_][A-Z0-9_]*$", text):
                 raise InvalidInput("needs braces round its variable, as in ${NAME}", here)
-            template = self.by_name[name.lower()] = Template(text, here, variables)
+            template = self.by_name[name.lower()] = Template.member(name, text, here, variables)
             for variable in template.named("variable"):
-                if not _fits_a_header(variables.values[variable]):
+                if not fits_a_header(variables.values[variable]):
                     variables.faults.append(f"{here}: {variable} must be printable ASCII")
 
     @property
-    def templates(self) -> Iterator[Template]:
-        yield from self.by_name.values()
+    def templates(self) -> list[Template]:
+        return [*self.by_name.values()]
 
     def fill(self, values: Values) -> dict[str, str]:
-        return {name: each.fill(values, _in_a_header) for name, each in self.by_name.items()}
+        return {
+            name: template.fill(values, _in_a_header)
+            for name, template in self.by_name.items()
+            if not template.is_left_out(values)
+        }
+
+
+def refuse_placeholders(templates: list[Template]) -> None:
+    """Refuse `{name}` where there is no proposal to take it from."""
+    for template in templates:
+        if template.placeholders:
+            message = "cannot take an argument. Write a variable as ${NAME}, and { as {{"
+            raise InvalidInput(message, template.where)
+
+
+def field_of(placeholder: str) -> str:
+    """Name what a placeholder stands for, as an error does."""
+    named = placeholder.startswith(("arguments.", "facts."))
+    return placeholder if named else f"arguments.{placeholder}"
 
 
 def check_header_name(name: str, where: str) -> None:
@@ -175,24 +237,35 @@ def check_header_name(name: str, where: str) -> None:
 
 
 def _as_text(name: str, value: object) -> str:
-    if not isinstance(value, str | int):
-        raise InvalidInput("must be text, a whole number, true or false", f"arguments.{name}")
+    if not isinstance(value, str | int | float):
+        raise InvalidInput("must be text, a number, true or false", field_of(name))
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def _repeated(name: str, value: object) -> list[str]:
+    """Return the values of a query parameter. A list gives one for each item."""
+    if value == []:
+        raise InvalidInput("cannot be an empty list, which a URL has no way to say", field_of(name))
+    items = value if isinstance(value, list) else [value]
+    texts = [_in_a_url(name, _as_text(name, item)) for item in items]
+    if len(texts) > 1 and sum(len(name) + len(text) for text in texts) > MAX_VALUE_CHARACTERS:
+        raise InvalidInput("has too many items for a URL", field_of(name))
+    return texts
 
 
 def _in_a_url(name: str, text: str) -> str:
     if not 0 < len(text) <= MAX_VALUE_CHARACTERS:
         message = f"must have 1 to {MAX_VALUE_CHARACTERS:,} characters"
-        raise InvalidInput(message, f"arguments.{name}")
+        raise InvalidInput(message, field_of(name))
     return _encoded(text)
 
 
 def _in_a_header(name: str, text: str) -> str:
-    if not (0 < len(text) <= MAX_VALUE_CHARACTERS and _fits_a_header(text)):
+    if not (0 < len(text) <= MAX_VALUE_CHARACTERS and fits_a_header(text)):
         raise InvalidInput(
             f"must be 1 to {MAX_VALUE_CHARACTERS:,} printable ASCII characters, "
             "with no space at either end",
-            f"arguments.{name}",
+            field_of(name),
         )
     return text
 
@@ -201,7 +274,7 @@ def _encoded(text: str) -> str:
     return quote(text, safe="", errors="surrogateescape")
 
 
-def _fits_a_header(text: str) -> bool:
+def fits_a_header(text: str) -> bool:
     return text.isascii() and text.isprintable() and text == text.strip()
 
 

@@ -9,17 +9,24 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
+from approvals.connectors.calls import ProtocolError
 from approvals.outbound import json_values
+from approvals.outbound.http import NoAnswer, Reply
 from effects import redaction
+from effects.errors import NotSent
 from effects.text import visible
+
+if TYPE_CHECKING:
+    from approvals.connectors.oauth import Token
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +36,13 @@ MAX_MESSAGE_BYTES = 3 * 1024 * 1024
 EXIT_SECONDS = 2
 # Leads the server's process group. However this process ends, the kernel closes its input.
 WATCHDOG = ("/bin/sh", "-c", f"read line; sleep {EXIT_SECONDS}; kill -s KILL 0")
+
+_ERROR_MEMBERS = ("code", "message", "data")
+# How the SDK words a reply that it cannot use. It gives these the codes that a server might.
+_SDK_MESSAGES = (
+    *("server answered a request with 202", "Unexpected content type", "Failed to parse"),
+    "SSE stream",
+)
 
 
 @asynccontextmanager
@@ -117,14 +131,65 @@ async def _end(processes: list[Any]) -> None:
                 await process.communicate()
 
 
+class _ErrorStatus(httpx2.RequestError):
+    """Carries an error status to the call that met it. The SDK would drop the status."""
+
+    def __init__(self, reply: Reply) -> None:
+        super().__init__(f"HTTP {reply.status}")
+        self.reply = reply
+
+
+def meaning_of(error: MCPError) -> Exception:
+    """Tell a server's answer to a call from the errors that the SDK makes up for a lost one."""
+    cause = error.__cause__
+    if isinstance(cause, _ErrorStatus):
+        reply = cause.reply
+        body = json_values.parse_or_absent(reply.body)
+        code, message, data = (json_values.at(body, f"/error/{key}") for key in _ERROR_MEMBERS)
+        if not (type(code) is int and isinstance(message, str) and "jsonrpc" in body):
+            code, message, data = reply.status, f"HTTP {reply.status} {reply.text}".strip(), body
+        data = None if data is json_values.ABSENT else data
+        return ProtocolError(code, message, data, reply.status, reply.retry_after)
+    if isinstance(cause, _NeverSent):
+        return NotSent(f"No connection was opened: {cause}")
+    if isinstance(error, ConnectionClosedError) or error.message.startswith(_SDK_MESSAGES):
+        return NoAnswer(f"No reply came: {error.message}")
+    return ProtocolError(error.code, *json_values.cleaned([error.message, error.data]))
+
+
+class _NeverSent(httpx2.RequestError):
+    """A POST found no connection. The SDK's own later requests can fail in the same way."""
+
+
+class _Client(httpx2.AsyncClient):
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        try:
+            return await super().send(request, **options)
+        except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+            if _is_a_call(request):
+                raise _NeverSent(redaction.describe(error)) from None
+            raise
+
+
 @asynccontextmanager
-async def http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
+async def http(url: str, headers: Mapping[str, str], token: "Token | None") -> AsyncIterator[Any]:
+    async def sign_in(request: httpx2.Request) -> None:
+        if token:
+            request.headers["authorization"] = f"Bearer {token.value}"
+
+    async def note_status(response: httpx2.Response) -> None:
+        status, request = response.status_code, response.request
+        if token and status == 401 and request.method == "POST":
+            token.expire(request.headers["authorization"].removeprefix("Bearer "))
+        if status >= 400 and _is_a_call(request):
+            raise _ErrorStatus(Reply(status, dict(response.headers), await response.aread()))
+
     async with (
-        httpx2.AsyncClient(
+        _Client(
             headers={**headers, "accept-encoding": "identity"},
             timeout=httpx2.Timeout(None, connect=30),  # Each call has a deadline of its own.
             limits=httpx2.Limits(max_keepalive_connections=0),
-            event_hooks={"response": [_limit_response]},
+            event_hooks={"request": [sign_in], "response": [_limit_response, note_status]},
         ) as client,
         streamable_http_client(
             url,
@@ -135,6 +200,10 @@ async def http(url: str, headers: Mapping[str, str]) -> AsyncIterator[Any]:
         ) as streams,
     ):
         yield streams
+
+
+def _is_a_call(request: httpx2.Request) -> bool:
+    return request.method == "POST" and json.loads(request.content).get("method") == "tools/call"
 
 
 async def _limit_response(response: httpx2.Response) -> None:

@@ -1,10 +1,10 @@
-"""The environment variables that a definition names: which are secrets, and which an address."""
+"""The variables and credentials that a definition names: which are secrets, which an address."""
 
-import json
 import logging
 import os
 import re
-from base64 import b64encode
+from base64 import b64decode, b64encode
+from contextlib import suppress
 from enum import Enum, auto
 from urllib.parse import unquote
 
@@ -22,6 +22,11 @@ CLIENT_LOGGERS = (
 _URL = re.compile(
     r"(?P<scheme>[A-Za-z][\w+.-]*://)(?:(?P<user>[^/?#]*)@)?"
     r"(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)"
+)
+_CREDENTIAL_NAME = re.compile(
+    r"(?i)authorization|authentication|cookie|secret$|passw(?:or)?d|credential|signature|token$"
+    r"|(?:api|access|app|client|functions|licen[cs]e|private|secret|subscription)[-_]?key"
+    r"|(?:^|[-_])(?:auth|pat|sig)$"
 )
 
 
@@ -60,14 +65,24 @@ class Variables:
             hide_credentials(value)
             for part in [*url["path"].split("/"), *re.split("[?&=#]", url["query"])]:
                 if len(part) >= TOKEN_CHARACTERS:
-                    _hide(unquote(part))
+                    hide(unquote(part))
             if url["query"]:
-                _hide(url["query"][1:])
+                hide(url["query"][1:])
         elif place is not Place.CREDENTIAL:
             self.addresses[name] = value
         a_folder = place is Place.COMMAND and value.startswith("/")
         if place is Place.CREDENTIAL or not (url or a_folder or place is Place.HOST):
-            _hide(value)
+            hide(value)
+
+    def include(self, other: "Variables") -> None:
+        """Depend on another definition's variables too, as a tool does on its server's."""
+        self.values |= other.values
+        self.addresses |= other.addresses
+        self.faults += other.faults
+
+    def masks(self) -> dict[str, str]:
+        """Stand-ins for the variables that are credentials, to fill a request that is shown."""
+        return {f"${name}": redaction.MASK for name in self.values.keys() - self.addresses.keys()}
 
     def require(self) -> None:
         if self.faults:
@@ -78,17 +93,27 @@ def hide_credentials(address: str) -> None:
     """Hide a URL's user and password, also as the Basic header that a client makes of them."""
     if (url := _URL.fullmatch(address)) and url["user"]:
         user, _, password = map(unquote, url["user"].partition(":"))
-        _hide(password or user)
-        _hide(b64encode(os.fsencode(f"{user}:{password}")).decode())
+        hide(password or user)
+        hide(b64encode(os.fsencode(f"{user}:{password}")).decode())
 
 
-def _hide(secret: str) -> None:
+def hide_if_named(name: str, text: str) -> None:
+    """Hide text that is written in the file under a name such as `Authorization` or `api_key`."""
+    if _CREDENTIAL_NAME.search(name):
+        hide(text)
+    hide_credentials(text)
+
+
+def hide(secret: str) -> None:
     secret = os.fsencode(secret).decode(errors="replace")
     # Of "Bearer TOKEN", a provider may repeat the token alone.
-    for part in (secret, secret.rpartition(" ")[2]):
-        in_json = json.dumps(part)[1:-1]
-        for form in (part, in_json, in_json.replace("/", "\\/")):  # The last, as PHP writes it.
-            redaction.hide(form)
+    scheme, _, token = secret.rpartition(" ")
+    redaction.hide(secret)
+    redaction.hide(token)
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            user, _, password = b64decode(token).decode().partition(":")
+            redaction.hide(password or user)
     for name in CLIENT_LOGGERS:
         logging.getLogger(name).addFilter(_without_secrets)
 

@@ -2,22 +2,25 @@
 
 import asyncio
 import functools
+import re
 import ssl
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 
-from approvals.outbound import json_values
 from effects import redaction
 from effects.errors import NotSent
 
 MAX_REPLY_BYTES = 1024 * 1024
+
+_STATUS = re.compile(rb"\s*(?:HTTP/[\d.]+ (?P<code>\d{3}).*\n?|(?P<bare>[1-5]\d\d)(?: *\r?\n| |$))")
+_HEADERS = re.compile(rb"(?:[\w-]+:.*\n?)+")
 
 
 class NoAnswer(Exception):
@@ -31,19 +34,22 @@ class NoAnswer(Exception):
 @dataclass
 class Reply:
     status: int
-    retry_after: float | None
+    #: By name in lower case.
+    headers: Mapping[str, str] = field(default_factory=dict)
     body: bytes = b""
     #: Why the body could not be read. The status is still valid.
     unread: str | None = None
 
-    def value(self) -> Any:
-        """Return the body's JSON, or else a description of the reply."""
-        if self.unread:
-            return {"status": self.status, "unread": self.unread}
-        try:
-            return json_values.parse(self.body)
-        except ValueError:
-            return {"status": self.status, "text": self.text}
+    @property
+    def retry_after(self) -> float | None:
+        text = self.headers.get("retry-after", "")
+        with suppress(ValueError):
+            return float(text)
+        with suppress(ValueError, OverflowError):
+            moment = parsedate_to_datetime(text)
+            moment = moment.replace(tzinfo=moment.tzinfo or UTC)
+            return (moment - datetime.now(UTC)).total_seconds()
+        return None
 
     @property
     def text(self) -> str:
@@ -51,6 +57,20 @@ class Reply:
 
     def __str__(self) -> str:
         return f"The provider answered {self.status}" + (f": {self.text}" if self.text else ".")
+
+
+def parse_reply(text: bytes) -> Reply:
+    """Read a reply as `curl -i` prints it, or a status and a body. A body alone is a 200."""
+    if not (start := _STATUS.match(text)):
+        return Reply(200, {}, text)
+    rest = text[start.end() :]
+    lines = _HEADERS.match(rest)
+    head, body = (lines[0], rest[lines.end() :]) if lines else (b"", rest)
+    if body.lstrip().startswith(b"HTTP/"):  # What came first was a 100, or a proxy's answer.
+        return parse_reply(body)
+    pairs = (line.partition(":") for line in head.decode("latin-1").splitlines())
+    headers = {name.lower(): value.strip() for name, _, value in pairs}
+    return Reply(int(start["code"] or start["bare"]), headers, body.strip())
 
 
 async def request(
@@ -64,9 +84,11 @@ async def request(
     writing = False
     reply = None
 
-    async def trace(event: str, details: object) -> None:
+    async def trace(event: str, details: Mapping[str, Any]) -> None:
         nonlocal writing
-        writing = writing or event.endswith("send_request_headers.started")
+        # Asking a proxy for a tunnel is not yet sending.
+        if event.endswith("send_request_headers.started"):
+            writing = writing or details["request"].method != b"CONNECT"
 
     headers = {"accept": "application/json", **headers, "accept-encoding": "identity"}
     try:
@@ -77,14 +99,14 @@ async def request(
                 method, url, headers=headers, content=body, extensions={"trace": trace}
             ) as response,
         ):
-            reply = Reply(response.status_code, _retry_after(response.headers))
+            reply = Reply(response.status_code, dict(response.headers))
             reply.body = await _body(response)
     except Exception as error:
         late = isinstance(error, TimeoutError)
         cause = f"it took over {seconds:g} seconds" if late else redaction.describe(error)
         if reply is not None:
             reply.unread = cause
-        elif writing and not isinstance(error, httpx.ProxyError):  # That is a refused tunnel.
+        elif writing:
             raise NoAnswer(f"No reply came: {cause}") from None
         else:
             raise NotSent(f"No connection was opened: {cause}") from None
@@ -110,13 +132,3 @@ async def _body(response: httpx.Response) -> bytes:
     if len(body) > MAX_REPLY_BYTES:
         raise ValueError(f"The body is longer than {MAX_REPLY_BYTES:,} bytes.")
     return bytes(body)
-
-
-def _retry_after(headers: httpx.Headers) -> float | None:
-    text = headers.get("retry-after", "")
-    with suppress(ValueError):
-        return float(text)
-    with suppress(ValueError, OverflowError):
-        moment = parsedate_to_datetime(text)
-        return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
-    return None

@@ -23,6 +23,13 @@ def parse(body: bytes) -> Any:
     return value
 
 
+def parse_or_absent(text: bytes | str) -> Any:
+    try:
+        return parse(text if isinstance(text, bytes) else text.encode())
+    except ValueError:
+        return ABSENT
+
+
 def cleaned(value: Any) -> Any:
     """Replace NULs and lone surrogates, which would keep a known outcome from being stored."""
     if isinstance(value, str):
@@ -45,11 +52,15 @@ def is_pointer(text: str) -> bool:
     return _POINTER.fullmatch(text) is not None
 
 
+def steps(pointer: str) -> list[str]:
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
 def at(value: Any, pointer: str) -> Any:
     """Return what a JSON pointer (RFC 6901) points to, or `ABSENT`."""
-    for step in pointer.split("/")[1:]:
+    for step in steps(pointer):
         if isinstance(value, dict):
-            value = value.get(step.replace("~1", "/").replace("~0", "~"), ABSENT)
+            value = value.get(step, ABSENT)
         elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
             value = value[int(step)]
         else:

@@ -51,7 +51,7 @@ class Command(base.Command):
                 "`serve` runs the stand-alone site. In a Django project of your own, run your "
                 "usual web server and the `worker` command."
             )
-        for problem in catalogue.prepare() + stranded.warnings():
+        for problem in catalogue.prepare() + catalogue.cautions() + stranded.warnings():
             self.stderr.write(problem, style_func=str)
         self.check()  # Only now, or it would warn of upstreams whose tools were not yet listed.
         business_keys.remember_all()

@@ -1,0 +1,174 @@
+"""An action that actions.toml defines: a schema for its arguments, and a connector to send them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+from approvals.actions import Action, Reading
+from approvals.connectors import placeholders
+from approvals.connectors.connector import Connector
+from approvals.connectors.definitions import WriteKeys
+from approvals.connectors.facts import Unreadable
+from approvals.connectors.placeholders import FACT, Inputs, Placeholders
+from approvals.connectors.schemas import Schema
+from approvals.plans import PlanDocument, in_order
+from effects import redaction
+from effects.contracts import CallLimit, OutcomeProbeResult
+from effects.errors import InvalidInput
+from effects.money import is_currency
+
+# A connector that times out can say whether anything was sent, and the ledger cannot. So the
+# ledger's deadline comes this much later than the connector's.
+GRACE_SECONDS = 5
+MAX_SUMMARY_VALUE_CHARACTERS = 80
+# Stands in for the key and each fact while a proposal is checked.
+_SAMPLE = "sample"
+
+
+class DefinedAction(Action):
+    #: The version that the first release gave the same definition.
+    first_version: str | None = None
+
+    def __init__(
+        self,
+        name: str,
+        source: str,
+        keys: WriteKeys,
+        schema: Schema,
+        connector: Connector,
+        where: str,
+        reserved: Collection[str] = (),
+    ) -> None:
+        """`reserved` names the arguments that the definition fills in, and no agent may give."""
+        self.name, self.title, self.description = name, keys.title, keys.description
+        self.source, self.arguments, self.connector = source, schema, connector
+        self.reserved = reserved
+        self.timeout_seconds = connector.seconds + GRACE_SECONDS
+        self.settle_within_seconds = keys.settle_within_seconds
+        self.payee, self.business_key = keys.payee, tuple(keys.business_key)
+        self.business_key_exact = keys.business_key_exact
+        if keys.money and connector.amounts:
+            self.money = (keys.money.amount, keys.money.currency)
+            self.money_is_minor = connector.amounts.are_iso_minor
+        if keys.idempotency:
+            self.provider_idempotency_guaranteed = True
+            if "lifetime_seconds" in keys.idempotency.model_fields_set:
+                self.key_lifetime_seconds = keys.idempotency.lifetime_seconds
+        if connector.facts:
+            self.recheck = connector.facts.recheck
+            self.enforces_facts = connector.call.has_a_precondition
+        if connector.probe:
+            self.probe = self._look
+        self._check_names(where)
+        self._placeholders = Placeholders(
+            connector.templates, schema, connector.amounts, self.currency_of
+        )
+
+    def _check_names(self, where: str) -> None:
+        money = list(self.money or ())
+        if money and is_currency(money[1]) and money[1] not in self.arguments.properties:
+            money.pop()
+        payee = [] if self.payee is None else [self.payee]
+        for key, names in {
+            "money": money,
+            "payee": payee,
+            "business_key": self.business_key,
+        }.items():
+            for name in names:
+                placeholders.require(self.arguments, name, f"{where}.{key}")
+
+    @property
+    def reads_destination(self) -> bool:
+        return self.connector.facts is not None
+
+    @property
+    def call_limit(self) -> CallLimit | None:
+        return self.connector.limit
+
+    def schema(self) -> dict[str, Any]:
+        return self.arguments.published()
+
+    def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what will be sent. An MCP server fills in its own defaults."""
+        for name in self.reserved:
+            if name in arguments:
+                raise InvalidInput("is filled in by the gateway", f"arguments.{name}")
+        checked = self.arguments.validate(arguments)
+        if self.source == "http":
+            checked = self.arguments.with_defaults(checked)
+        checked = dict(in_order(checked, self.order_of(checked)))
+        if self.money:  # As it was given, since a schema may take 1.0 for the integer 1.
+            self.amount_of({**self.with_defaults(checked), **arguments})
+        # What could not be sent is refused now, before anybody is asked to approve it.
+        facts = self.connector.facts
+        inputs = self._inputs(
+            checked, _SAMPLE, dict.fromkeys(facts.values if facts else (), _SAMPLE)
+        )
+        self._check_sendable(inputs)
+        if facts:
+            facts.call.check(inputs)
+        return checked
+
+    def with_defaults(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        return self.arguments.with_defaults(arguments)
+
+    def order_of(self, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
+        return self.arguments.order_of(arguments)
+
+    def amount_of(self, arguments: Mapping[str, Any]) -> tuple[int, str] | None:
+        if self.money_is_minor or not (self.money and self.connector.amounts):
+            return super().amount_of(arguments)
+        name, currency = self.money[0], self.currency_of(arguments)
+        field = f"arguments.{name}"
+        return self.connector.amounts.iso_minor(arguments.get(name), currency, field), currency
+
+    def read(self, arguments: Mapping[str, Any]) -> Reading:
+        facts = self.connector.read_facts(self._inputs(arguments, _SAMPLE, {}))
+        try:
+            if facts:
+                self._check_sendable(self._inputs(arguments, _SAMPLE, facts))
+        except InvalidInput as error:  # The destination's fault, not the agent's.
+            raise Unreadable(str(error)) from None
+        # A fact that is sent must stay as it is.
+        sent = {name for each in self.connector.templates for name in each.placeholders}
+        return Reading(
+            facts={k: v if FACT + k in sent else redaction.masked(v) for k, v in facts.items()}
+        )
+
+    def describe(self, plan: PlanDocument) -> str:
+        """Summarise the plan. With no payee to name, add its first short text argument."""
+        summary = super().describe(plan)
+        for name in (*self.business_key, *self.arguments.document.get("required", ())):
+            value = plan.arguments.get(name)
+            usable = isinstance(value, str) and name not in (self.money or ())
+            if usable and not self.payee and len(str(value)) <= MAX_SUMMARY_VALUE_CHARACTERS:
+                return f"{summary}: {name} {value}"
+        return summary
+
+    def request_text(self, plan: PlanDocument, idempotency_key: str) -> str:
+        inputs = self.inputs(plan, idempotency_key)
+        shown = replace(inputs, values={**inputs.values, **self.connector.variables.masks()})
+        return str(redaction.masked(self.connector.call.text(shown)))
+
+    def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
+        return self.connector.send(self.inputs(plan, idempotency_key))
+
+    def query(self, arguments: Mapping[str, Any]) -> Any:
+        return self.connector.query(self._inputs(arguments, _SAMPLE, {}))
+
+    def inputs(self, plan: PlanDocument, idempotency_key: str) -> Inputs:
+        return self._inputs(plan.arguments, idempotency_key, plan.facts)
+
+    def _inputs(self, arguments: Mapping[str, Any], key: str, facts: Mapping[str, Any]) -> Inputs:
+        return self._placeholders.inputs(arguments, key, facts)
+
+    def _look(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
+        assert self.connector.probe
+        self.connector.variables.require()
+        inputs = self.inputs(plan, idempotency_key)
+        return self.connector.probe.look(inputs, self.connector.sent(inputs))
+
+    def _check_sendable(self, inputs: Inputs) -> None:
+        self.connector.call.check(inputs)
+        if self.connector.probe:
+            self.connector.probe.check(inputs)

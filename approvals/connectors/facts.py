@@ -1,0 +1,52 @@
+"""Read an action's facts from its destination."""
+
+from typing import Any
+
+from approvals.connectors.calls import Call
+from approvals.connectors.definitions import FactsDefinition
+from approvals.connectors.placeholders import Inputs, need_a_plan
+from approvals.connectors.verdicts import with_lower_case_headers
+from approvals.expressions import Expression
+from approvals.tomlfiles import require_known
+from effects import canonical
+from effects.errors import InvalidInput
+
+
+class Unreadable(Exception):
+    """The destination gave no facts. It may do so later."""
+
+
+class Facts:
+    def __init__(self, definition: FactsDefinition, call: Call, where: str) -> None:
+        self.call = call
+        if not definition.values:
+            raise InvalidInput("must name at least one fact", f"{where}.values")
+        names = (*call.NAMES, "arguments")
+        self.values = {
+            name: Expression(with_lower_case_headers(source), names, f"{where}.values.{name}")
+            for name, source in definition.values.items()
+        }
+        self.recheck = tuple(self.values if definition.recheck is None else definition.recheck)
+        for name in self.recheck:
+            require_known("fact", name, self.values, f"{where}.recheck")
+        for template in filter(need_a_plan, call.templates):
+            raise InvalidInput("is read before there is a key or a fact to use", template.where)
+
+    def read(self, inputs: Inputs) -> dict[str, Any]:
+        """Return the facts. `InvalidInput` means that the record does not exist."""
+        reply = self.call.ask(inputs)
+        # A definition whose values all look at the status has its own use for a missing record.
+        expected = reply.negative and all(
+            expression.uses(self.call.STATUS) for expression in self.values.values()
+        )
+        if not (reply.answers or expected):
+            if reply.missing:
+                raise InvalidInput(f"The destination has no such record. {reply.summary}")
+            raise Unreadable(reply.summary)
+        data = {**reply.data, "arguments": inputs.names["arguments"]}
+        facts = {name: expression.value(data) for name, expression in self.values.items()}
+        try:
+            canonical.encode(facts, "facts")
+        except InvalidInput as error:
+            raise Unreadable(str(error)) from None
+        return facts
