@@ -22,7 +22,7 @@ from approvals.agents import Answer, Client
 from effects.testing import FaultProxy, loopback
 from effects.testing.proxy import NOT_FORWARDED
 from tests.examples import EXAMPLES, PASSWORD, submit
-from tests.real.mcp_hosts.upstream import RESULTS
+from tests.real.mcp_hosts.upstream import RESULTS, TOOLS
 from tests.requirements import require
 from tests.servers import DEADLINE_SECONDS, PRODUCTION
 
@@ -179,6 +179,9 @@ def test_a_real_upstreams_result_reaches_the_python_client_on_both_transports(si
     variables = {"COUNTERFOIL_URL": site.url, "COUNTERFOIL_TOKEN": site.token}
     command = mcp.StdioServerParameters(command=str(PRODUCTION), args=["mcp"], env=variables)
 
+    approve(site, site.agent.propose("write", "test_write", {}))
+    site.agent.wait("write", timeout_seconds=DEADLINE_SECONDS)
+
     async def compare():
         for connection in (python_host(f"{site.url}/mcp", site.token), mcp.Client(command)):
             async with connection as host:
@@ -189,6 +192,10 @@ def test_a_real_upstreams_result_reaches_the_python_client_on_both_transports(si
                         by_alias=True, exclude_none=True, exclude={"result_type"}
                     )
                     assert got == {"isError": False, "_meta": {}} | given
+
+                written = await host.call_tool("test_write", {"operation_id": "write"})
+                assert [each.type for each in written.content[1:]] == ["text", "image", "resource"]
+                assert written.structured_content["result"] == TOOLS["write"]
 
     asyncio.run(compare())
 

@@ -64,6 +64,7 @@ def test_only_the_gateways_own_origin_may_call(host, settings):
     [
         (b'1,"amount_minor":2', "more than once"),
         (b"NaN", "finite"),
+        (b"0.10000000000000000001", "digits"),
         (b"9" * 5000, "too many digits"),
         (b'1,"note":"\\u0000"', "NUL"),
         (b'1,"note":"\\ud800"', "surrogate"),

@@ -17,18 +17,20 @@ RESULTS = {
     "multiple_content_types": {
         "content": [TEXT, IMAGE, FILE],
         "structuredContent": {"width": 1},
+        "_meta": {"example.com/trace": "t-1"},
     },
     "error_handling": {"content": [TEXT], "isError": True},
 }
+TOOLS = RESULTS | {"write": RESULTS["multiple_content_types"]}
 
 
 async def list_tools(context, params):
-    tools = [types.Tool(name=name, input_schema={"type": "object"}) for name in RESULTS]
+    tools = [types.Tool(name=name, input_schema={"type": "object"}) for name in TOOLS]
     return types.ListToolsResult(tools=tools)
 
 
 async def call_tool(context, params):
-    return types.CallToolResult.model_validate(RESULTS[params.name])
+    return types.CallToolResult.model_validate(TOOLS[params.name])
 
 
 async def main():
