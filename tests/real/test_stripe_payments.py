@@ -88,3 +88,16 @@ def test_a_refund_whose_reply_is_lost_is_told_from_an_earlier_one_and_made_once(
     assert ours in answer.result.values()
     assert charge(stripe, payment).amount_refunded == 600
     assert len(writes(proxy)) == 1
+
+
+def test_ariary_are_converted_to_stripes_units(agent, stripe):
+    card = {"payment_method": "pm_card_visa", "capture_method": "manual"}
+    intent = stripe.payment_intents.create({"amount": 5000, "currency": "mga", **card})
+    stripe.payment_intents.confirm(intent.id)
+    payment = {"payment_intent": intent.id, "amount_minor": 500_000, "currency": "MGA"}
+    answers = [
+        carry_out(agent, "mga", "capture", **payment),
+        carry_out(agent, "mga-1", "refund", **payment | {"amount_minor": 100_000}, refund_id="M"),
+    ]
+    assert [answer.status for answer in answers] == ["applied", "applied"]
+    assert charge(stripe, payment).amount_refunded == 1000
