@@ -6,6 +6,7 @@ from typing import Any
 
 from approvals.actions import Action, Reading
 from approvals.connectors import placeholders
+from approvals.connectors.calls import Call
 from approvals.connectors.connector import Connector
 from approvals.connectors.definitions import WriteKeys
 from approvals.connectors.facts import Unreadable
@@ -146,9 +147,11 @@ class DefinedAction(Action):
         return summary
 
     def request_text(self, plan: PlanDocument, idempotency_key: str) -> str:
-        inputs = self.inputs(plan, idempotency_key)
-        shown = replace(inputs, values={**inputs.values, **self.connector.variables.masks()})
-        return str(redaction.masked(self.connector.call.text(shown)))
+        return self._text(self.connector.call, self.inputs(plan, idempotency_key))
+
+    def probe_text(self, plan: PlanDocument, idempotency_key: str) -> str | None:
+        probe = self.connector.probe
+        return self._text(probe.call, self.inputs(plan, idempotency_key)) if probe else None
 
     def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
         return self.connector.send(self.inputs(plan, idempotency_key))
@@ -161,6 +164,10 @@ class DefinedAction(Action):
 
     def _inputs(self, arguments: Mapping[str, Any], key: str, facts: Mapping[str, Any]) -> Inputs:
         return self._placeholders.inputs(arguments, key, facts)
+
+    def _text(self, call: Call, inputs: Inputs) -> str:
+        shown = replace(inputs, values={**inputs.values, **self.connector.variables.masks()})
+        return str(redaction.masked(call.text(shown)))
 
     def _look(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
         assert self.connector.probe

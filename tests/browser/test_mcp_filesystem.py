@@ -1,44 +1,22 @@
 """docs/examples/mcp_filesystem: the official client, `counterfoil mcp`, Chromium and the server."""
 
-import os
-import shlex
-import shutil
-import subprocess
-import sys
 
 import mcp
 import pytest
 from anyio.from_thread import start_blocking_portal
 from playwright.sync_api import expect
 
-from tests.examples import EXAMPLES, PASSWORD, set_up
-from tests.real import lossy_pipe
-from tests.requirements import require
+from tests.examples import PASSWORD, set_up
+from tests.real import mcp_servers
 from tests.servers import PRODUCTION, wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
 
-PACKAGE = "@modelcontextprotocol/server-filesystem@2026.8.31"
-
-
-@pytest.fixture
-def search_path(tmp_path):
-    """A PATH on which the example's command is the real server, behind a proxy."""
-    require(shutil.which("node") and shutil.which("npm"), "Needs node and npm on PATH.")
-    assert PACKAGE in (EXAMPLES / "mcp_filesystem" / "README.md").read_text()
-    options = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"]
-    subprocess.run(["npm", "install", "--prefix", tmp_path, *options, PACKAGE], check=True)
-    server = tmp_path / "node_modules" / ".bin" / "mcp-server-filesystem"
-    proxy = [sys.executable, lossy_pipe.__file__, tmp_path / "lose-a-reply", server]
-    command = tmp_path / server.name
-    command.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, proxy))} "$@"\n')
-    command.chmod(0o755)
-    return f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
-
 
 def test_an_edit_whose_reply_is_lost_is_applied_once_and_reaches_the_operator(
-    install, search_path, tmp_path, page
+    install, tmp_path, page
 ):
+    search_path = mcp_servers.behind_a_proxy("mcp_filesystem", tmp_path)
     (shared := tmp_path / "shared").mkdir()
     (notes := shared / "notes.txt").write_text("x")
     site = install(PRODUCTION, PATH=search_path, SHARED_FOLDER=str(shared))
@@ -69,7 +47,7 @@ def test_an_edit_whose_reply_is_lost_is_applied_once_and_reaches_the_operator(
         answer = edit("lost", "x")
         assert (answer["status"], notes.read_text()) == ("awaiting_approval", "x")
 
-        (tmp_path / "lose-a-reply").touch()
+        (tmp_path / "lose-a-reply").write_text("edit_file")
         page.goto(answer["url"])
         page.locator("[name=username]").fill("approver")
         page.locator("[name=password]").fill(PASSWORD)

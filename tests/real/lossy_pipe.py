@@ -1,13 +1,14 @@
 """A proxy for an MCP server on stdio: `lossy_pipe.py MARKER COMMAND...`.
 
-While the file MARKER exists, it delivers an `edit_file`, waits for the reply and hangs up instead
-of passing it on. It removes the file as it does so.
+While the file MARKER holds a tool's name, it delivers a call to that tool, waits for the reply and
+hangs up instead of passing it on. It removes the file as it does so.
 """
 
 import json
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -19,8 +20,9 @@ def main(marker, command):
         with open(0, "rb", closefd=False) as requests:
             for line in requests:
                 request = json.loads(line)
-                if request.get("params", {}).get("name") == "edit_file" and marker.exists():
-                    doomed.append(request["id"])
+                with suppress(FileNotFoundError):
+                    if request.get("params", {}).get("name") == marker.read_text():
+                        doomed.append(request["id"])
                 server.stdin.write(line)
         server.stdin.close()
 

@@ -1,14 +1,40 @@
+import os
+import re
+import sys
+import textwrap
 from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import nullcontext
+from json import dumps
+from pathlib import Path
 from typing import Any
 
+import webencodings
 from django.core.management import CommandError
+from django.db import OperationalError
 
 from approvals import actions
 from approvals.actions import Action
 from approvals.connectors import catalogue
+from approvals.lifecycle import stranded
+from effects import canonical
 from effects.management import base
+from effects.text import visible
 
 COLUMNS = ("name", "source", "version", "lost_reply")
+HEADINGS = {
+    "summary": "Summary",
+    "amount": "Amount, as policy counts it",
+    "facts": "Facts",
+    "plan": "Plan",
+    "request": "Request (not sent; any key in it is a sample)",
+    "recovery": "Recovery",
+    "probe": "Probe (not sent)",
+    "outcome": "The pasted reply means",
+    "reference": "Reference",
+    "result": "Result",
+}
+MAX_FILE_BYTES = 4 * 1024 * 1024
 
 
 class Command(base.Command):
@@ -19,6 +45,17 @@ class Command(base.Command):
         self.add_subcommand(parser, "list", self.show, summary, needs="nothing", json=True)
         summary = "Check actions.toml and its variables, and ask each upstream for its tools."
         self.add_subcommand(parser, "check", self.verify, summary, needs="nothing", json=True)
+        summary = "Show the facts, the plan and the request for some arguments. Sends no write."
+        trial = self.add_subcommand(parser, "try", self.try_, summary, needs="nothing", json=True)
+        trial.add_argument("name", metavar="NAME")
+        trial.add_argument(
+            "arguments", metavar="ARGUMENTS", help="A JSON object, a file that holds one, or -."
+        )
+        trial.add_argument(
+            "--reply",
+            help="A reply to judge, a file that holds one, or -. Give what `curl -i` prints, a "
+            "status and a body, or a body alone for a 200. For an MCP tool, its result or error.",
+        )
 
     def show(self, *, json: bool, **options: Any) -> None:
         self.write_actions(json, COLUMNS)
@@ -28,10 +65,28 @@ class Command(base.Command):
     def verify(self, *, json: bool, **options: Any) -> None:
         problems = catalogue.refresh() + catalogue.loaded.errors + catalogue.loaded.warnings
         self.write_actions(json, (*COLUMNS, "recovery"))
+        for caution in catalogue.cautions() + _stranded():
+            self.stderr.write(caution, style_func=str)
         for problem in problems[:-1]:
             self.stderr.write(problem)
         if problems:
             raise CommandError(problems[-1])
+
+    def try_(
+        self, *, name: str, arguments: str, reply: str | None, json: bool, **options: Any
+    ) -> None:
+        from approvals.administration import trials  # It imports the connectors' libraries.
+
+        if name not in actions.registered:  # It may be a tool that has not been listed yet.
+            for problem in catalogue.refresh() + catalogue.loaded.warnings:
+                self.stderr.write(problem, style_func=str)
+        given = canonical.parse(os.fsencode(_typed_or_saved(arguments)))
+        pasted = None if reply is None else _typed_or_saved(reply)
+        report = trials.run(actions.named(name), given, pasted)
+        if json:
+            self.write_json(report)
+        else:
+            self.stdout.write(visible("\n\n".join(_sections(report)), multiline=True))
 
     def write_actions(self, json: bool, columns: tuple[str, ...]) -> None:
         self.write_listing(
@@ -41,6 +96,39 @@ class Command(base.Command):
             empty=f"There are no actions. Describe one in {catalogue.FILE} in the home folder, "
             "or register one in the actions module of an app.",
         )
+
+
+def _stranded() -> list[str]:
+    try:
+        return stranded.warnings()
+    except OperationalError as error:
+        return [f"Open plans were not checked. {base.database_trouble(error)}"]
+
+
+def _typed_or_saved(text: str) -> str:
+    """Return the text itself, or what is in the file that it names."""
+    is_a_file = os.path.isfile(text)  # noqa: PTH113 (pathlib raises for a long text)
+    if not is_a_file and re.search(r"^[{\[]|^\d+$|\s", text):
+        return text
+    try:
+        with nullcontext(sys.stdin.buffer) if text == "-" else Path(text).open("rb") as file:
+            saved = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CommandError(visible(f"Cannot read {text}: {error.strerror}.")) from error
+    if len(saved) > MAX_FILE_BYTES:
+        raise CommandError(visible(f"{text} is longer than {MAX_FILE_BYTES:,} bytes."))
+    try:
+        return str(webencodings.decode(saved, "utf-8", "strict")[0])
+    except UnicodeDecodeError:
+        raise CommandError(visible(f"{text} is not UTF-8. Save it as UTF-8.")) from None
+
+
+def _sections(report: dict[str, Any]) -> Iterator[str]:
+    parts = report | report.get("reply", {})
+    for name, heading in HEADINGS.items():
+        if value := parts.get(name):
+            text = value if isinstance(value, str) else dumps(value, indent=2, ensure_ascii=False)
+            yield f"{heading}\n{textwrap.indent(text, '  ')}"
 
 
 def _row(action: Action) -> dict[str, object]:
