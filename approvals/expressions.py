@@ -29,7 +29,7 @@ class EvaluationError(Exception):
 
 class Expression:
     def __init__(self, source: str, names: Collection[str], where: str) -> None:
-        self.where = where
+        self.source, self.where = source, where
         if len(source) > MAX_CHARACTERS:
             raise InvalidInput(f"is longer than {MAX_CHARACTERS:,} characters", where)
         try:

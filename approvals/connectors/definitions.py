@@ -93,6 +93,8 @@ class Lookup(Table):
 class FactsDefinition(Lookup):
     values: dict[str, str]
     recheck: list[str] | None = None
+    #: A condition that must hold whenever the facts are read.
+    valid_when: str | None = None
 
 
 class ProbeDefinition(Lookup):

@@ -6,7 +6,7 @@ from approvals.connectors.calls import Call
 from approvals.connectors.definitions import FactsDefinition
 from approvals.connectors.placeholders import Inputs, need_a_plan
 from approvals.connectors.verdicts import with_lower_case_headers
-from approvals.expressions import Expression
+from approvals.expressions import Condition, Expression
 from approvals.tomlfiles import require_known
 from effects import canonical
 from effects.errors import InvalidInput
@@ -26,6 +26,9 @@ class Facts:
             name: Expression(with_lower_case_headers(source), names, f"{where}.values.{name}")
             for name, source in definition.values.items()
         }
+        self._valid = None
+        if (source := definition.valid_when) is not None:
+            self._valid = Condition(with_lower_case_headers(source), names, f"{where}.valid_when")
         self.recheck = tuple(self.values if definition.recheck is None else definition.recheck)
         for name in self.recheck:
             require_known("fact", name, self.values, f"{where}.recheck")
@@ -33,7 +36,7 @@ class Facts:
             raise InvalidInput("is read before there is a key or a fact to use", template.where)
 
     def read(self, inputs: Inputs) -> dict[str, Any]:
-        """Return the facts. `InvalidInput` means that the record does not exist."""
+        """Return the facts. `InvalidInput` means that the record is missing, or not valid."""
         reply = self.call.ask(inputs)
         # A definition whose values all look at the status has its own use for a missing record.
         expected = reply.negative and all(
@@ -44,6 +47,9 @@ class Facts:
                 raise InvalidInput(f"The destination has no such record. {reply.summary}")
             raise Unreadable(reply.summary)
         data = {**reply.data, "arguments": inputs.names["arguments"]}
+        if self._valid and not self._valid.holds(data):
+            demand = " ".join(self._valid.source.split())
+            raise InvalidInput(f"The destination's record does not meet the condition {demand}")
         facts = {name: expression.value(data) for name, expression in self.values.items()}
         try:
             canonical.encode(facts, "facts")

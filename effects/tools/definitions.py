@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from effects import json_schema, redaction
+from effects import redaction
 from effects.contracts import (
     Arguments,
     EffectContract,
@@ -14,6 +14,7 @@ from effects.contracts import (
     check_seconds,
 )
 from effects.errors import InvalidInput, UsageError
+from effects.tools import json_schema
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,7 @@ class ToolDefinition:
             check_seconds(self.handler_timeout_seconds, "handler_timeout_seconds")
             if contract is None:
                 raise UsageError(f"{self.name} has a handler timeout, which needs a contract.")
-        validator = json_schema.validator(
-            self.input_schema, lambda error: InvalidInput(error.message, "input_schema")
-        )
+        validator = json_schema.validator(self.input_schema, "input_schema")
         object.__setattr__(self, "_validator", validator)
 
     def validate(self, arguments: Arguments) -> None:

@@ -1,6 +1,5 @@
 """docs/examples/mcp_filesystem: the official client, `counterfoil mcp`, Chromium and the server."""
 
-
 import mcp
 import pytest
 from anyio.from_thread import start_blocking_portal

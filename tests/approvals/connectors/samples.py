@@ -1,3 +1,7 @@
+import sys
+
+from tests.approvals.connectors import notebook
+
 TOKEN = "pay-token/quokka+91c2"
 
 REFUND = """\
@@ -29,3 +33,17 @@ KEYED = """
 header = "Idempotency-Key"
 """
 ARGUMENTS = {"refund_id": "R-1", "amount_minor": 1}
+
+NOTES = f"""
+[upstreams.notes]
+command = ["{sys.executable}", "-I", "-S", "{notebook.__file__}"]
+env = {{ NOTES_KEY = "${{NOTES_KEY}}" }}
+reads = ["environment"]
+tools.append.rejected_on = ["Refused"]
+"""
+KEY = "notes-key-5521"
+REMOTE = """
+[upstreams.notes]
+url = "${NOTES_URL}/mcp"
+headers = { Authorization = "Bearer ${NOTES_KEY}" }
+"""

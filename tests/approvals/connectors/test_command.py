@@ -4,13 +4,14 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals import checks
-from tests.approvals.connectors.samples import PROBE, REFUND, TOKEN
-from tests.approvals.connectors.test_upstreams import KEY, NOTES
+from approvals.lifecycle import propose
+from tests.approvals.connectors.samples import KEY, KEYED, NOTES, PROBE, REFUND, TOKEN
 from tests.servers import PRODUCTION
 
 VARIABLES = {"PAY_URL": "https://pay.example.com", "PAY_TOKEN": TOKEN, "NOTES_KEY": KEY}
 
 
+@pytest.mark.django_db
 def test_check_fetches_the_tools_and_says_what_becomes_of_a_lost_reply(define, capsys):
     define(REFUND + PROBE + NOTES, **VARIABLES)
     assert [message.id for message in checks.connectors()] == ["approvals.W002"]
@@ -25,6 +26,7 @@ def test_check_fetches_the_tools_and_says_what_becomes_of_a_lost_reply(define, c
     assert checks.connectors() == []
 
 
+@pytest.mark.django_db
 def test_check_fails_on_a_missing_variable_of_which_list_only_warns(define, capsys):
     define(REFUND, **VARIABLES | {"PAY_TOKEN": ""})
     call_command("actions", "list")
@@ -32,6 +34,24 @@ def test_check_fails_on_a_missing_variable_of_which_list_only_warns(define, caps
     assert "goes to an operator" in printed.out and "PAY_TOKEN is not set" in printed.err
     with pytest.raises(CommandError, match="PAY_TOKEN is not set"):
         call_command("actions", "check")
+
+
+@pytest.mark.django_db
+def test_check_warns_of_a_key_with_no_lifetime_and_still_passes(define, capsys):
+    for lifetime, warns in {"": True, "lifetime_seconds = 3600": False}.items():
+        define(REFUND + KEYED + lifetime, **VARIABLES)
+        call_command("actions", "check")
+        assert ("refund relies on an idempotency key" in capsys.readouterr().err) is warns
+
+
+@pytest.mark.django_db(transaction=True)
+def test_check_says_how_much_work_a_change_strands(define, gateway, capsys):
+    define(REFUND, **VARIABLES)
+    gateway.activate('[[rule]]\nname = "All"\nthen = "ask"\n')
+    propose.propose(gateway.agent, "one", "refund", {"refund_id": "R-1", "amount_minor": 1})
+    define(REFUND.replace("/refunds", "/payouts"))
+    call_command("actions", "check")
+    assert "refund has changed, so 1 open plan cannot" in capsys.readouterr().err
 
 
 def test_an_operator_can_pause_without_secrets_and_starts_no_upstream(install):

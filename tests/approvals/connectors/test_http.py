@@ -25,14 +25,6 @@ through_the_ledger = pytest.mark.django_db(transaction=True)
 FOUND = {"refund_id": "R-1", "amount": 1}
 
 
-@pytest.fixture
-def refund(define, provider):
-    def refund(text=REFUND, **variables):
-        return define(text, **{"PAY_URL": provider.url, "PAY_TOKEN": TOKEN, **variables})["refund"]
-
-    return refund
-
-
 def call(action, method="send", **arguments):
     plan = PlanDocument(action.name, action.version, action.validate(ARGUMENTS | arguments), {}, {})
     return async_bridge.call(getattr(action, method), plan, idempotency_key="cf-1")
@@ -117,6 +109,30 @@ def test_a_refused_connection_is_not_sent(refund):
             call(refund(PAY_URL=f"http://127.0.0.1:{closed.getsockname()[1]}"))
 
 
+@pytest.mark.parametrize(
+    "answer", [b"", b"HTTP/1.1 200 OK\r\n\r\nnot TLS", b"HTTP/1.1 502 No\r\n\r\n"]
+)
+def test_a_proxys_tunnel_that_fails_is_not_sent(refund, answer):
+    def proxy():
+        connection, _ = listener.accept()
+        with connection:
+            asked.append(connection.recv(1000))
+            connection.sendall(answer)
+            done.wait(30)
+
+    asked, done = [], threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=proxy, daemon=True)
+        thread.start()
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        text = REFUND.replace("title =", "timeout_seconds = 1\ntitle =")
+        with pytest.raises(NotSent):
+            call(refund(text, PAY_URL=f"https://{address}", HTTPS_PROXY=f"http://{address}"))
+        done.set()
+        thread.join()
+    assert asked[0].startswith(b"CONNECT")
+
+
 def test_a_reply_that_trickles_for_ever_is_given_up(refund):
     def trickle():
         connection, _ = listener.accept()
@@ -196,7 +212,7 @@ def test_a_form_nests_its_fields_in_brackets(refund, provider):
     }
 
 
-@pytest.mark.parametrize("details", [{"a": None}, {"a][b": 1}])
+@pytest.mark.parametrize("details", [{"a": None}, {"a][b": 1}, {}, {"a": []}, {"0": "a"}])
 def test_what_a_form_cannot_say_is_refused_when_proposed(refund, details):
     with pytest.raises(InvalidInput, match=r"arguments\.details"):
         refund(REFUND + 'format = "form"').validate(ARGUMENTS | {"details": details})

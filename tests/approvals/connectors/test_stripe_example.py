@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl
 import pytest
 
 from approvals import actions
-from approvals.errors import DestinationUnavailable
 from approvals.lifecycle import propose
 from effects.errors import InvalidInput
 from effects.models import Operation
@@ -204,7 +203,7 @@ def test_a_fraction_that_stripe_cannot_move_is_refused(stripe, run, action, curr
 @either_refund
 def test_a_refund_cannot_be_proposed_in_another_currency_than_the_payments(stripe, run, action):
     stripe.intent["currency"] = "kwd"
-    with pytest.raises((InvalidInput, DestinationUnavailable)):
+    with pytest.raises(InvalidInput, match="currency"):
         run(action, **REFUND)
     assert stripe.refunds == []
 

@@ -14,61 +14,11 @@ from approvals.lifecycle import propose
 from effects import NotSent
 from effects.errors import InvalidInput
 from effects.models import Operation
-from effects.testing import FaultProxy, loopback
 from tests.approvals.connectors import notebook
+from tests.approvals.connectors.samples import KEY, NOTES, REMOTE
 from tests.servers import wait_until
 
 through_the_ledger = pytest.mark.django_db(transaction=True)
-
-NOTES = f"""
-[upstreams.notes]
-command = ["{sys.executable}", "-I", "-S", "{notebook.__file__}"]
-env = {{ NOTES_KEY = "${{NOTES_KEY}}" }}
-reads = ["environment"]
-tools.append.rejected_on = ["Refused"]
-"""
-KEY = "notes-key-5521"
-REMOTE = """
-[upstreams.notes]
-url = "${NOTES_URL}/mcp"
-headers = { Authorization = "Bearer ${NOTES_KEY}" }
-"""
-
-
-@pytest.fixture
-def connect(define):
-    def connect(text=NOTES, **variables):
-        define(text, **{"NOTES_KEY": KEY, **variables})
-        assert catalogue.prepare() == []
-        return actions.current()
-
-    return connect
-
-
-@pytest.fixture
-def lines(tmp_path):
-    """What the server has written: its `notes`, or the process ID of each of its `starts`."""
-    return lambda name: (
-        (tmp_path / name).read_text().split("\n")[:-1] if (tmp_path / name).exists() else []
-    )
-
-
-@pytest.fixture
-def remote(tmp_path):
-    """The notebook over HTTP, behind a fault proxy."""
-
-    def answer(request):
-        if request.method != "POST":
-            return loopback.Reply(405, b"", ())
-        if "id" not in request.json:
-            return loopback.Reply(202, b"", ())
-        reply = notebook.answer(request.json, tmp_path)
-        if request.json.get("params", {}).get("arguments") == {"text": "redirect"}:
-            return loopback.Reply(307, b"", (("Location", "/mcp/"),))
-        return loopback.Reply.of(200, reply)
-
-    with loopback.serving(answer, lambda: None) as url, FaultProxy(url) as proxy:
-        yield proxy
 
 
 def is_running(pid):

@@ -20,11 +20,6 @@ FOUND = {"refund_id": "R-1", "amount": 1}
 
 
 @pytest.fixture
-def refund(define, provider):
-    return lambda text=REFUND: define(text, PAY_URL=provider.url, PAY_TOKEN=TOKEN)["refund"]
-
-
-@pytest.fixture
 def settle(run, gateway, fake_clock, provider):
     """`settle(*replies)` proposes, lets a minute pass, and returns the status and the writes."""
 
