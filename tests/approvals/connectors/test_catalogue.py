@@ -210,7 +210,9 @@ def test_a_file_left_in_the_working_folder_is_pointed_out(define, settings, monk
 
 def test_the_guides_files_load(define):
     guide = (EXAMPLES.parent / "actions.md").read_text()
-    _policy, *files = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
+    *files, _policy = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
     loaded = define("".join(files))
-    assert loaded["refund"].settles_itself
+    settling = {name for name, action in loaded.items() if action.settles_itself}
+    assert settling >= {"refund", "payout", "cancel_order"}
+    assert {"mail", "pay", "supplier"} < loaded.keys() - settling
     assert [upstream.name for upstream in catalogue.loaded.upstreams] == ["files", "tickets"]
