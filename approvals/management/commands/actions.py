@@ -56,6 +56,23 @@ class Command(base.Command):
             help="A reply to judge, a file that holds one, or -. Give what `curl -i` prints, a "
             "status and a body, or a body alone for a 200. For an MCP tool, its result or error.",
         )
+        summary = "Print definitions for operations of an OpenAPI 3 or Swagger 2 document."
+        importer = self.add_subcommand(
+            parser, "import", self.import_, summary, needs="nothing", needs_actions=False
+        )
+        importer.add_argument("source", metavar="FILE_OR_URL")
+        importer.add_argument(
+            "--operation",
+            action="append",
+            required=True,
+            metavar="ID",
+            help='An operationId, or a method and a path such as "POST /pets". May be repeated.',
+        )
+
+    def import_(self, *, source: str, operation: list[str], **options: Any) -> None:
+        from approvals.connectors import openapi  # No other command needs its libraries.
+
+        self.stdout.write(openapi.definitions(source, operation))
 
     def show(self, *, json: bool, **options: Any) -> None:
         self.write_actions(json, COLUMNS)
