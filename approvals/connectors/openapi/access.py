@@ -55,7 +55,8 @@ class Access:
         ranked = []
         for scopes in filter(None, operation.security):
             ways = [_way(self.document.security_scheme(name)) for name in scopes]
-            if all(ways):
+            # The other ways each take the one Authorization header.
+            if all(ways) and sum(way not in ("header", "cookie", "query") for way in ways) <= 1:
                 ranked.append((max(map(WAYS.index, ways)), scopes))
         result = SignIn()
         if ranked:

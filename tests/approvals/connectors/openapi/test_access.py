@@ -82,7 +82,12 @@ def test_a_sign_in_cannot_name_a_variable(imported):
 
 @pytest.mark.parametrize(
     "document",
-    [api(), secured({"a": []}, a={"type": "mutualTLS"}), secured({"undefined": []})],
+    [
+        api(),
+        secured({"a": []}, a={"type": "mutualTLS"}),
+        secured({"undefined": []}),
+        secured({"a": [], "b": []}, a=BEARER, b=api_key("authorization", "header")),
+    ],
 )
 def test_without_a_usable_sign_in_the_owner_is_asked(imported, document):
     assert "# Decide: how to sign in" in imported(document)

@@ -118,7 +118,7 @@ def test_a_mistyped_url_is_refused(define, url):
         openapi.definitions(url, ["it"])
 
 
-def test_the_command_prints_what_check_accepts(define, tmp_path, capsys):
+def test_the_command_prints_what_check_accepts(db, define, tmp_path, capsys):
     document = api()
     document["paths"]["/orders"]["get"] = {"operationId": "orders"}
     (path := tmp_path / "shop.json").write_text(json.dumps(document))
