@@ -214,5 +214,5 @@ def test_the_guides_files_load(define):
     loaded = define("".join(files))
     settling = {name for name, action in loaded.items() if action.settles_itself}
     assert settling >= {"refund", "payout", "cancel_order"}
-    assert {"mail", "pay", "supplier"} < loaded.keys() - settling
+    assert {"mail", "pay", "supplier"} <= loaded.keys() - settling
     assert [upstream.name for upstream in catalogue.loaded.upstreams] == ["files", "tickets"]

@@ -14,8 +14,11 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 HIDING = REFUND.replace("title =", 'hide = ["/cards/*/number"]\ntitle =')
 BODY = {
-    "refund_id": "R-1", "amount": 1, "next_page_token": "page-two",
-    "intent": {"client_secret": "quokka-1"}, "cards": [{"number": "quokka-2", "kind": "visa"}],
+    "refund_id": "R-1",
+    "amount": 1,
+    "next_page_token": "page-two",
+    "intent": {"client_secret": "quokka-1"},
+    "cards": [{"number": "quokka-2", "kind": "visa"}],
 }
 
 
