@@ -5,16 +5,16 @@ import inspect
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
-from approvals import recheck
+from approvals import recheck, traits
 from approvals.arguments import validated
 from approvals.plans import PlanDocument
 from effects import registry
-from effects.contracts import CallLimit, EffectContract, UnknownOutcomePolicy
+from effects.contracts import EffectContract, UnknownOutcomePolicy
 from effects.errors import EffectRejected, InvalidInput, UsageError
 from effects.money import MAX_AMOUNT_MINOR, format_money, is_currency
 from effects.text import visible
@@ -31,6 +31,8 @@ _PARAMETERS = {
     "read": ("arguments",),
     "query": ("arguments",),
 }
+#: An action that is older than these may have a member such as `precheck`, and mean it.
+_ADDED_LATER = {"business_key_exact", "recheck"}
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,6 @@ class Action:
 
     #: The argument that holds the amount, and the one that holds its currency or a fixed ISO code.
     money: tuple[str, str] | None = None
-    #: Whether that amount is in ISO minor units. If it is not, `amount_of` must convert it.
-    money_is_minor: bool = True
     #: The name of the argument that says who is paid.
     payee: str | None = None
     #: Arguments that only one live plan may have, whatever its operation ID.
@@ -69,8 +69,6 @@ class Action:
     business_key_exact: bool = False
     #: The facts that are read again before every send. If one has changed, nothing is sent.
     recheck: tuple[str, ...] = ()
-    #: Whether the request carries a fact as a condition, such as `If-Match`.
-    enforces_facts: bool = False
 
     # Longer than most providers take to answer; past it, the outcome is unknown.
     timeout_seconds: float | None = 30
@@ -92,25 +90,13 @@ class Action:
         """Return the arguments with their defaults, or raise `InvalidInput` naming the field."""
         return validated(self.Arguments, arguments)
 
-    def with_defaults(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Return a plan's arguments as its provider reads them. Policy, money and keys use this."""
-        return arguments
-
-    def order_of(self, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
-        """Map the JSON pointer of each object whose keys must not be sorted to their order."""
-        return {}
-
-    def request_text(self, plan: PlanDocument, idempotency_key: str) -> str | None:
-        """Write out the request that will be sent, with secrets masked, if it is known."""
-        return None
-
     def read(self, arguments: Mapping[str, Any]) -> Reading:
         """Read the destination. `InvalidInput` refuses the proposal; any other error is a 503."""
         return Reading()
 
     def describe(self, plan: PlanDocument) -> str:
         """Say in one line what will happen. Read only the plan: this runs for every list row."""
-        words, arguments = [self.label], self.with_defaults(plan.arguments)
+        words, arguments = [self.label], traits.of(self).with_defaults(plan.arguments)
         if amount := self.amount_of(arguments):
             words.append(f"of {format_money(*amount)}")
         if payee := self.payee_of(arguments):
@@ -124,15 +110,6 @@ class Action:
     def query(self, arguments: Mapping[str, Any]) -> Any:
         """Answer a read-only call with JSON values."""
         raise NotImplementedError
-
-    @property
-    def reads_destination(self) -> bool:
-        """Whether a plan holds anything from the destination that could go stale."""
-        return type(self).read is not Action.read
-
-    @property
-    def call_limit(self) -> CallLimit | None:
-        return None
 
     @property
     def settles_itself(self) -> bool:
@@ -164,13 +141,6 @@ class Action:
     def label(self) -> str:
         return self.title or self.name.replace("_", " ").capitalize()
 
-    @cached_property
-    def fixed_currency(self) -> str | None:
-        """The ISO code that `money` gives in place of an argument's name, if it does."""
-        code = self.money[1] if self.money else ""
-        declared = self.schema().get("properties", {})
-        return code if is_currency(code) and code not in declared else None
-
     def amount_of(self, arguments: Mapping[str, Any]) -> tuple[int, str] | None:
         """Return the amount in ISO minor units, and its currency."""
         if self.money is None:
@@ -179,16 +149,7 @@ class Action:
         if type(amount) is not int or not 1 <= amount <= MAX_AMOUNT_MINOR:
             message = f"must be a whole number of minor units from 1 to {MAX_AMOUNT_MINOR}"
             raise InvalidInput(message, f"arguments.{self.money[0]}")
-        return amount, self.currency_of(arguments)
-
-    def currency_of(self, arguments: Mapping[str, Any]) -> str:
-        if self.money is None:
-            raise UsageError(f"Action {self.name} has no money.")
-        currency = self.fixed_currency or arguments.get(self.money[1])
-        # Some providers want `eur`. Policy and caps must see one currency however it is spelled.
-        if not (isinstance(currency, str) and currency.isascii() and is_currency(currency.upper())):
-            raise InvalidInput("must be an ISO 4217 currency code", f"arguments.{self.money[1]}")
-        return currency.upper()
+        return amount, currency_of(self, arguments)
 
     def payee_of(self, arguments: Mapping[str, Any]) -> str | None:
         if self.payee is None:
@@ -238,8 +199,8 @@ def register(action: A) -> A:
             send,
             PERMIT_GUARD,
             instance.timeout_seconds,
-            precheck=partial(_recheck, instance) if instance.recheck else None,
-            limit=instance.call_limit,
+            precheck=partial(_recheck, instance) if rechecked_facts(instance) else None,
+            limit=traits.of(instance).call_limit,
         )
         registry.add(registration)
     registered.setdefault(instance.name, {})[instance.version] = instance
@@ -270,6 +231,35 @@ def summary(plan: PlanDocument) -> str:
         return plan.action
 
 
+def rechecked_facts(action: Action) -> tuple[str, ...]:
+    """Name the facts to read again. A `recheck` of any other kind is the action's own member."""
+    names: object = action.recheck
+    if isinstance(names, tuple | list) and all(isinstance(name, str) for name in names):
+        return tuple(names)
+    return ()
+
+
+def reads_destination(action: Action) -> bool:
+    """Check whether a plan holds anything from the destination that could go stale."""
+    return type(action).read is not Action.read and traits.of(action).has_facts
+
+
+def fixed_currency(action: Action) -> str | None:
+    """Return the ISO code that `money` gives in place of an argument's name, if it does."""
+    code = action.money[1] if action.money else ""
+    return code if is_currency(code) and code not in action.schema().get("properties", {}) else None
+
+
+def currency_of(action: Action, arguments: Mapping[str, Any]) -> str:
+    if action.money is None:
+        raise UsageError(f"Action {action.name} has no money.")
+    currency = fixed_currency(action) or arguments.get(action.money[1])
+    # Some providers want `eur`. Policy and caps must see one currency however it is spelled.
+    if not (isinstance(currency, str) and currency.isascii() and is_currency(currency.upper())):
+        raise InvalidInput("must be an ISO 4217 currency code", f"arguments.{action.money[1]}")
+    return currency.upper()
+
+
 def _recheck(action: Action, plan: Any) -> None:
     """Read the destination before a send. `EffectRejected` stops it, and other errors delay it."""
     from effects import interface  # It needs the models, which load after this module.
@@ -282,7 +272,7 @@ def _recheck(action: Action, plan: Any) -> None:
         raise EffectRejected(message, reason=recheck.STALE) from error
     except EffectRejected as error:  # A refusal of the read says nothing about the facts.
         raise LookupError(str(error)) from error
-    recheck.refuse_changes(action.recheck, document.facts, reading.facts)
+    recheck.refuse_changes(rechecked_facts(action), document.facts, reading.facts)
 
 
 def _check_definition(action: Action) -> None:
@@ -303,14 +293,12 @@ def _check_definition(action: Action) -> None:
         raise UsageError(f"The business_key of action {name} must be a tuple of argument names.")
     if isinstance(action.recheck, str):
         raise UsageError(f"The recheck of action {name} must be a tuple of fact names.")
-    if action.recheck and not action.reads_destination:
+    if rechecked_facts(action) and not reads_destination(action):
         raise UsageError(f"Action {name} has a recheck, but no read method to give it facts.")
     if action.money is not None and len(action.money) != 2:
         raise UsageError(f"The money of action {name} must name an amount and a currency.")
-    if not action.money_is_minor and type(action).amount_of is Action.amount_of:
-        raise UsageError(f"Action {name} needs an amount_of method that gives minor units.")
     declared = action.schema().get("properties", {})
-    money = [each for each in action.money or () if each != action.fixed_currency]
+    money = [each for each in action.money or () if each != fixed_currency(action)]
     for argument in (*money, *action.business_key, action.payee):
         if argument is not None and argument not in declared:
             raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
@@ -318,7 +306,7 @@ def _check_definition(action: Action) -> None:
 
 def _check_spelling(action: Action) -> None:
     """Refuse a misspelt `business_key` or `postcondition`, which would protect nothing."""
-    known = {*vars(Action), *_PARAMETERS}
+    known = {*vars(Action), *_PARAMETERS} - _ADDED_LATER
     for name in sorted(vars(type(action)).keys() - known):
         if close := difflib.get_close_matches(name, known, n=1, cutoff=0.88):
             meant = close[0]

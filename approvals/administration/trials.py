@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from approvals import plans
+from approvals import plans, traits
 from approvals.actions import Action
 from approvals.connectors.defined import DefinedAction
 from approvals.connectors.verdicts import Verdict
@@ -34,10 +34,11 @@ def run(action: Action, arguments: Any, reply: str | None = None) -> dict[str, A
     if reply is not None and (action.read_only or not isinstance(action, DefinedAction)):
         raise UsageError("Only the reply to a write in actions.toml can be judged.")
     checked, key = action.validate(arguments), provider_key(SAMPLE_KEY_OF)
-    plan = PlanDocument(action.name, action.version, checked, {}, {}, action.order_of(arguments))
+    order = traits.of(action).order_of(arguments)
+    plan = PlanDocument(action.name, action.version, checked, {}, {}, order)
     if action.read_only:
-        return {"action": action.name, "request": action.request_text(plan, key)}
-    amount = action.amount_of(action.with_defaults(checked))
+        return {"action": action.name, "request": traits.of(action).request_text(plan, key)}
+    amount = action.amount_of(traits.of(action).with_defaults(checked))
     plan = _with_facts(action, plan)
     report = {
         "action": action.name,
@@ -45,7 +46,7 @@ def run(action: Action, arguments: Any, reply: str | None = None) -> dict[str, A
         "amount": format_money(*amount) if amount else None,
         "facts": plan.facts,
         "plan": json.loads(plans.freeze(plan)),
-        "request": action.request_text(plan, key),
+        "request": traits.of(action).request_text(plan, key),
         "recovery": action.recovery,
     }
     if isinstance(action, DefinedAction):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from approvals import actions
+from approvals import actions, traits
 from approvals.agents.schemas import ActionInfo, Answer, Proposal
 from approvals.authority import delegations
 from approvals.lifecycle import admit, guard, propose, stranded, transitions
@@ -137,7 +137,7 @@ def delegated_actions(agent: Agent) -> list[ActionInfo]:
             description=action.description,
             read_only=action.read_only,
             arguments_schema=action.schema(),
-            source=getattr(action, "source", "python"),
+            source=traits.of(action).source,
         )
         for name, action in actions.current().items()
         if delegation.covers(name)

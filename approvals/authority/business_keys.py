@@ -12,7 +12,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from approvals import actions
+from approvals import actions, traits
 from approvals.actions import Action
 from approvals.authority import key_digests, locks
 from approvals.errors import Duplicate, PlanAltered
@@ -118,7 +118,9 @@ def _index_more(key: BusinessKey, action: Action) -> None:
     for plan in plans:
         with suppress(PlanAltered):  # Its column still holds the key that it was proposed under.
             if plan.status in LIVE:
-                arguments = (plan.definition or action).with_defaults(plan.document.arguments)
+                arguments = traits.of(plan.definition or action).with_defaults(
+                    plan.document.arguments
+                )
                 values.append(KeyValue(plan=plan, digest=_value(key, arguments), own=False))
     unfinished = BusinessKey.objects.filter(id=key.id, indexed_to=key.indexed_to)
     with seam.commit("index_business_key"):

@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from approvals.actions import Action, Reading
+from approvals.actions import Action, Reading, currency_of
 from approvals.connectors import placeholders
 from approvals.connectors.calls import Call
 from approvals.connectors.connector import Connector
@@ -13,8 +14,9 @@ from approvals.connectors.facts import Unreadable
 from approvals.connectors.placeholders import FACT, Inputs, Placeholders
 from approvals.connectors.schemas import Schema
 from approvals.plans import PlanDocument, in_order
+from approvals.traits import Traits
 from effects import redaction
-from effects.contracts import CallLimit, OutcomeProbeResult
+from effects.contracts import OutcomeProbeResult
 from effects.errors import InvalidInput
 from effects.money import is_currency
 
@@ -26,7 +28,7 @@ MAX_SUMMARY_VALUE_CHARACTERS = 80
 _SAMPLE = "sample"
 
 
-class DefinedAction(Action):
+class DefinedAction(Action, Traits):
     #: The version that the first release gave the same definition.
     first_version: str | None = None
 
@@ -43,7 +45,8 @@ class DefinedAction(Action):
         """`reserved` names the arguments that the definition fills in, and no agent may give."""
         self.name, self.title, self.description = name, keys.title, keys.description
         self.source, self.arguments, self.connector = source, schema, connector
-        self.reserved = reserved
+        self.reserved, self.call_limit = reserved, connector.limit
+        self.has_facts = connector.facts is not None
         self.timeout_seconds = connector.seconds + GRACE_SECONDS
         self.settle_within_seconds = keys.settle_within_seconds
         self.payee, self.business_key = keys.payee, tuple(keys.business_key)
@@ -62,7 +65,7 @@ class DefinedAction(Action):
             self.probe = self._look
         self._check_names(where)
         self._placeholders = Placeholders(
-            connector.templates, schema, connector.amounts, self.currency_of
+            connector.templates, schema, connector.amounts, partial(currency_of, self)
         )
 
     def _check_names(self, where: str) -> None:
@@ -77,14 +80,6 @@ class DefinedAction(Action):
         }.items():
             for name in names:
                 placeholders.require(self.arguments, name, f"{where}.{key}")
-
-    @property
-    def reads_destination(self) -> bool:
-        return self.connector.facts is not None
-
-    @property
-    def call_limit(self) -> CallLimit | None:
-        return self.connector.limit
 
     def schema(self) -> dict[str, Any]:
         return self.arguments.published()
@@ -119,7 +114,7 @@ class DefinedAction(Action):
     def amount_of(self, arguments: Mapping[str, Any]) -> tuple[int, str] | None:
         if self.money_is_minor or not (self.money and self.connector.amounts):
             return super().amount_of(arguments)
-        name, currency = self.money[0], self.currency_of(arguments)
+        name, currency = self.money[0], currency_of(self, arguments)
         field = f"arguments.{name}"
         return self.connector.amounts.iso_minor(arguments.get(name), currency, field), currency
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from approvals import actions, conf, plans, recheck
+from approvals import actions, conf, plans, recheck, traits
 from approvals.actions import Action, Reading
 from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
@@ -75,7 +75,7 @@ def make_draft(
     if action.read_only:
         raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
     checked = action.validate(arguments)
-    complete = action.with_defaults(checked)
+    complete = traits.of(action).with_defaults(checked)
     amount_minor, currency = action.amount_of(complete) or (None, None)
     payee = action.payee_of(complete)
     # The plan goes back to the agent, so one without authority learns nothing of the destination,
@@ -83,7 +83,8 @@ def make_draft(
     refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
     reading = Reading() if refusal else _first_reading(action, checked)
     version = reading.version or action.version
-    expected, facts, order = dict(reading.expected), dict(reading.facts), action.order_of(arguments)
+    expected, facts = dict(reading.expected), dict(reading.facts)
+    order = traits.of(action).order_of(arguments)
     text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts, order))
     # Two plans look alike if they pay one payee the same amount, or have the same arguments.
     looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else complete
@@ -145,11 +146,12 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
 def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
     """Say what the action's definition added to the plan, since an auditor has no definitions."""
     action, given = actions.registered[plan.action][plan.version], plan.document.arguments
-    defaults = {name: v for name, v in action.with_defaults(given).items() if name not in given}
+    complete = plan.arguments_with_defaults
+    defaults = {name: value for name, value in complete.items() if name not in given}
     return {
         "defaults": defaults or None,
-        "fixed_currency": action.fixed_currency,
-        "amount_converted": None if action.money_is_minor else True,
+        "fixed_currency": actions.fixed_currency(action),
+        "amount_converted": None if traits.of(action).money_is_minor else True,
     }
 
 
@@ -208,7 +210,7 @@ def _first_reading(action: Action, arguments: Mapping[str, Any]) -> Reading:
     reading = read(action, arguments)
     sender = actions.registered[action.name][reading.version or action.version]
     try:
-        recheck.require_known(sender.recheck, reading.facts)
+        recheck.require_known(actions.rechecked_facts(sender), reading.facts)
     except UsageError as error:
         logger.error("%s cannot be proposed. %s", action.name, error)
         advice = f"Nothing was recorded. An admin must correct {action.name}."
@@ -236,9 +238,9 @@ def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
     if action != plan.action:
         raise OperationConflictError(plan.operation_id, ["action"])
     # To spell out a default, or to leave it out, is no change.
-    asked = dict(definition.with_defaults(definition.validate(arguments)))
+    asked = dict(traits.of(definition).with_defaults(definition.validate(arguments)))
     try:
-        recorded = dict(definition.with_defaults(plan.document.arguments))
+        recorded = dict(traits.of(definition).with_defaults(plan.document.arguments))
         differences = list(canonical.differences(recorded, asked, "arguments"))
     except PlanAltered:
         differences = ["arguments"]

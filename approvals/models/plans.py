@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
-from approvals import actions, conf, plans
+from approvals import actions, conf, plans, traits
 from approvals.errors import PlanAltered
 from approvals.models.directory import Agent, Delegation
 from approvals.models.policy import PolicyRevision
@@ -153,7 +153,7 @@ class Plan(models.Model):
     def arguments_with_defaults(self) -> Mapping[str, Any]:
         """The arguments as the provider reads them. Raises `PlanAltered` as `document` does."""
         action, arguments = self.definition, self.document.arguments
-        return action.with_defaults(arguments) if action else arguments
+        return traits.of(action).with_defaults(arguments) if action else arguments
 
     @property
     def summary(self) -> str:

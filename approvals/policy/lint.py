@@ -12,6 +12,7 @@ from jsonschema import Draft202012Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from approvals import actions
 from approvals.actions import Action
 from approvals.policy.rules import Cap, Policy, Rule, Then, same
 
@@ -56,8 +57,8 @@ class _ActionSchema:
             return True
 
     def takes(self, currency: str) -> bool:
-        if self.action.fixed_currency:
-            return currency == self.action.fixed_currency
+        if actions.fixed_currency(self.action):
+            return currency == actions.fixed_currency(self.action)
         money = self.action.money
         return bool(money and any(self.accepts(money[1], c) for c in (currency, currency.lower())))
 

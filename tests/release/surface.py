@@ -35,11 +35,7 @@ OURS = ("effects", "approvals", "erp_mock")
 
 # Members of public classes that only Counterfoil itself calls.
 INTERNAL = {
-    "approvals.Action": (
-        "amount_of call_limit contract currency_of enforces_facts fixed_currency label "
-        "money_is_minor order_of payee_of reads_destination recovery request_text settles_itself "
-        "with_defaults"
-    ),
+    "approvals.Action": "amount_of contract label payee_of recovery settles_itself",
     "approvals.PlanDocument": "from_value",
     "effects.ToolDefinition": "validate",
     "effects.testing.FakeClock": "commit is_dead process renews_leases",

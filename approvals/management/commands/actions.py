@@ -13,7 +13,7 @@ import webencodings
 from django.core.management import CommandError
 from django.db import OperationalError
 
-from approvals import actions
+from approvals import actions, traits
 from approvals.actions import Action
 from approvals.connectors import catalogue
 from approvals.lifecycle import stranded
@@ -153,7 +153,7 @@ def _row(action: Action) -> dict[str, object]:
     return {
         "name": action.name,
         "title": action.label,
-        "source": getattr(action, "source", "python"),
+        "source": traits.of(action).source,
         "version": action.version,
         "read_only": action.read_only,
         "settles_itself": action.settles_itself,

@@ -13,7 +13,7 @@ from typing import Any
 from django import forms
 from django.utils.html import escape
 
-from approvals import plans
+from approvals import actions, plans, traits
 from approvals.actions import Action
 from approvals.web.plan.fields import ABSENT, Row, argument_rows, comparison
 from effects import canonical
@@ -95,7 +95,7 @@ class AmendForm(forms.Form):
         super().__init__(data)
         self.action, self.original = action, original
         self.arguments = dict(original)
-        self._complete = action.with_defaults(original)
+        self._complete = traits.of(action).with_defaults(original)
         self._by_field: dict[str, Argument] = {}
         root = action.schema()
         declared = root.get("properties", {})
@@ -179,8 +179,9 @@ class AmendForm(forms.Form):
     def _validate(self) -> None:
         try:
             checked = self.action.validate(self.arguments)
-            self.arguments = plans.in_order(checked, self.action.order_of(self.arguments))
-            complete = self.action.with_defaults(self.arguments)
+            order = traits.of(self.action).order_of(self.arguments)
+            self.arguments = plans.in_order(checked, order)
+            complete = traits.of(self.action).with_defaults(self.arguments)
             self.action.amount_of(complete)
             self.action.payee_of(complete)
         except InvalidInput as error:
@@ -194,11 +195,11 @@ class AmendForm(forms.Form):
 
     def _minor_money(self) -> tuple[str, ...]:
         """Name the amount and currency, unless the amount is edited as the provider takes it."""
-        return self.action.money if self.action.money and self.action.money_is_minor else ()
+        return (self.action.money or ()) if traits.of(self.action).money_is_minor else ()
 
     def _currency(self) -> str:
         given = {**self._complete, **self.arguments}.get(self._minor_money()[1])
-        return self.action.fixed_currency or str(given).upper()
+        return actions.fixed_currency(self.action) or str(given).upper()
 
     def _field_name(self, name: str) -> str | None:
         return next((key for key, each in self._by_field.items() if each.name == name), None)

@@ -7,6 +7,7 @@ from functools import cache
 
 from django.db import connections
 
+from approvals import actions
 from approvals.actions import Action
 from approvals.errors import DestinationUnavailable
 from approvals.lifecycle import propose
@@ -30,7 +31,7 @@ FAILED = PlanWarning("unchecked", _UNCHECKED, "The destination could not be read
 
 def applies_to(plan: Plan) -> bool:
     """Tell whether `check` reads the plan's destination. If not, it finds nothing."""
-    return plan.definition is not None and plan.definition.reads_destination
+    return plan.definition is not None and actions.reads_destination(plan.definition)
 
 
 def check(plans: Sequence[Plan], seconds: float) -> dict[str, PlanWarning | None]:
@@ -41,7 +42,7 @@ def check(plans: Sequence[Plan], seconds: float) -> dict[str, PlanWarning | None
         action = plan.definition
         if action and action.local:  # Its destination is the database that serves this page.
             found[plan.id] = _compare(action, plan.document)
-        elif action and action.reads_destination:
+        elif action and actions.reads_destination(action):
             pending[plan.id] = _pool(action.name).submit(_compare_in_thread, action, plan.document)
     answered, _ = wait(pending.values(), seconds)
     for plan_id, future in pending.items():
@@ -76,6 +77,6 @@ def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:
     detail = " ".join(change.sentence for change in changes)
     if revisions:
         detail += " Expect the destination to refuse the plan."
-    elif any(change.name in action.recheck for change in changes):
+    elif any(change.name in actions.rechecked_facts(action) for change in changes):
         detail += " Unless it changes back, the plan is not sent even if it is approved."
     return PlanWarning("stale", "A fact has changed since this was proposed", detail, "bad")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from approvals import recheck
+from approvals import recheck, traits
 from approvals.actions import Action
 from effects import canonical
 from effects.errors import InvalidInput
@@ -55,20 +55,23 @@ class Change:
 
 def rows(fields: Mapping[str, Any], action: Action | None = None) -> list[Row]:
     """Lay out every field in full. If the action counts in minor units, so does `amount_minor`."""
-    return list(_members(fields, fields, 0, bool(action and action.money_is_minor)))
+    return list(
+        _members(fields, fields, 0, action is not None and traits.of(action).money_is_minor)
+    )
 
 
 def argument_rows(arguments: Mapping[str, Any], action: Action | None) -> list[Row]:
     """Lay out a plan's arguments, with its amount and the defaults of those that are left out."""
     if action is None:
         return rows(arguments)
-    complete = action.with_defaults(arguments)
-    laid_out = list(_members(arguments, complete, 0, action.money_is_minor))
+    complete = traits.of(action).with_defaults(arguments)
+    minor = traits.of(action).money_is_minor
+    laid_out = list(_members(arguments, complete, 0, minor))
     with suppress(InvalidInput):  # An earlier plan may not suit this version of the action.
         if action.money and (amount := action.amount_of(complete)):
             place = [(row.name, row.depth) for row in laid_out].index((action.money[0], 0))
             laid_out[place] = replace(
-                laid_out[place], money=format_money(*amount), in_minor_units=action.money_is_minor
+                laid_out[place], money=format_money(*amount), in_minor_units=minor
             )
     return laid_out
 

@@ -1,5 +1,6 @@
 """Say what protects a plan if its destination changes between the approval and the send."""
 
+from approvals import actions, traits
 from approvals.actions import Action
 from approvals.plans import PlanDocument
 
@@ -12,12 +13,12 @@ def sentences(action: Action, document: PlanDocument) -> list[str]:
             "The plan states what it expects, and the destination is relied on to refuse it if "
             "that has changed. Such a check leaves no gap."
         )
-    elif document.facts and action.enforces_facts:
+    elif document.facts and traits.of(action).enforces_facts:
         found.append(
             "The request carries a fact as its condition, and the destination is relied on to "
             "refuse it if that has changed. Such a check leaves no gap."
         )
-    if rechecked := [name for name in action.recheck if name in document.facts]:
+    if rechecked := [name for name in actions.rechecked_facts(action) if name in document.facts]:
         found.append(
             f"Just before sending, Counterfoil reads {_listed(rechecked)} again, and a change "
             "stops the send. That misses a change in the moments between the read and the send."

@@ -14,6 +14,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
+from approvals import traits
 from approvals.authority import approvers
 from approvals.errors import PlanAltered
 from approvals.lifecycle import admit, decide
@@ -267,7 +268,8 @@ def _request_text(plan: Plan) -> object:
     if (action := plan.definition) is None:
         return None
     try:
-        return redaction.masked(action.request_text(plan.document, admit.provider_key(plan.id)))
+        key = admit.provider_key(plan.id)
+        return redaction.masked(traits.of(action).request_text(plan.document, key))
     except Exception as error:  # The plan can be judged without it.
         logger.warning("The request of %s was not shown: %s", plan.id, redaction.describe(error))
         return None

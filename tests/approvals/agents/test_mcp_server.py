@@ -7,6 +7,7 @@ import pytest
 import approvals
 from approvals.administration import agents
 from approvals.models import Plan
+from approvals.traits import Traits
 from tests.approvals.agents.hosts import LATEST, REVISIONS
 from tests.approvals.api.conftest import ORDER
 
@@ -26,7 +27,7 @@ GIVEN = {
 def upstream(url, gateway):
     """The write `draw` and the read `view` both return `upstream.result`, as an MCP tool's."""
 
-    class Draw(approvals.Action):
+    class Draw(approvals.Action, Traits):
         name, source, result = "draw", "mcp", GIVEN
 
         class Arguments(approvals.Arguments):

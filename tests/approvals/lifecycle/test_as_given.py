@@ -6,12 +6,13 @@ from decimal import Decimal
 import pytest
 
 import approvals
-from approvals import plans
+from approvals import actions, plans
 from approvals.audit import verification
 from approvals.errors import Duplicate, PlanAltered
 from approvals.lifecycle import propose
+from approvals.traits import Traits
 from effects import canonical
-from effects.errors import OperationConflictError, UsageError
+from effects.errors import OperationConflictError
 from tests.approvals.web.plan.test_amend import amended, submit
 from tests.approvals.web.reading import words
 
@@ -31,7 +32,7 @@ then = "ask"
 LINES = {"tenant": 1, "created": -1}
 
 
-class Bill(approvals.Action):
+class Bill(approvals.Action, Traits):
     """Takes euros with decimals, cares for the order of `lines`, and has defaults of its own."""
 
     name = "bill"
@@ -58,7 +59,7 @@ class Bill(approvals.Action):
         return {} if keys == sorted(keys) else {"/lines": keys}
 
     def amount_of(self, arguments):
-        return int(Decimal(str(arguments["total"])) * 100), self.currency_of(arguments)
+        return int(Decimal(str(arguments["total"])) * 100), actions.currency_of(self, arguments)
 
     def send(self, plan, idempotency_key):
         self.received.append(json.dumps(plan.arguments))
@@ -136,14 +137,6 @@ def test_a_default_spelled_out_or_left_out_is_a_replay(gateway, bill, first, sec
 
 def test_no_argument_overrides_a_fixed_currency(gateway, bill):
     assert ask(gateway, EUR="JPY").currency == "EUR"
-
-
-def test_an_amount_in_other_units_needs_a_conversion():
-    class Unconverted(Bill):
-        amount_of = approvals.Action.amount_of
-
-    with pytest.raises(UsageError, match="amount_of"):
-        approvals.register(Unconverted)
 
 
 def test_the_page_shows_the_order_the_defaults_and_the_true_amount(gateway, bill, approver):

@@ -7,6 +7,7 @@ from approvals import actions
 from approvals.audit import verification
 from approvals.errors import DestinationUnavailable
 from approvals.models import Plan
+from approvals.traits import Traits
 from effects import registry
 from effects.contracts import CallLimit
 from effects.errors import EffectRejected, InvalidInput, UsageError
@@ -138,5 +139,5 @@ def test_a_recheck_that_cannot_work_is_refused_at_the_start(attributes, message)
 
 def test_the_ledger_is_given_the_limit_on_calls(gateway):
     limit = CallLimit("bank", 1)
-    approvals.register(type("Limited", (Rechecked,), {"call_limit": limit}))
+    approvals.register(type("Limited", (Rechecked, Traits), {"call_limit": limit}))
     assert registry.find("transfer", "2").limit == limit

@@ -8,6 +8,7 @@ from django.urls import reverse
 import approvals
 from approvals import actions
 from approvals.lifecycle import admit
+from approvals.traits import Traits
 from effects import redaction
 from effects.contracts import Referenced
 from effects.errors import ReportsFailure
@@ -15,6 +16,7 @@ from effects.web.roles import Role
 from tests.approvals.audit import scenes
 from tests.approvals.lifecycle.test_recheck import Rechecked
 from tests.approvals.web.reading import can_approve, warnings, words
+from tests.fixtures.gateway import Transfer
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -27,6 +29,11 @@ CLAIMS = {
     "not all": 'does not check "name" again',
     "nothing": "Nothing checks the facts again",
 }
+
+
+@pytest.fixture
+def transfer(gateway):
+    return approvals.register(type("Defined", (Transfer, Traits), {"version": "2"})())
 
 
 def claims(response):
@@ -44,8 +51,8 @@ def claims(response):
         ({"facts": FACTS, "recheck": ("account",)}, {"fresh", "recheck", "not all"}),
     ],
 )
-def test_the_page_says_what_protects_the_plan(gateway, approver, attributes, made):
-    vars(gateway.transfer).update({"facts": {}, "expected": {}} | attributes)
+def test_the_page_says_what_protects_the_plan(gateway, transfer, approver, attributes, made):
+    vars(transfer).update({"facts": {}, "expected": {}} | attributes)
     url = gateway.propose().get_absolute_url()
     assert claims(approver.get(url)) == made
     assert claims(approver.get(f"{url}facts/")) == made & {"fresh"}
@@ -76,17 +83,19 @@ def test_a_changed_fact_is_shown_before_the_decision_and_after_it(gateway, appro
     assert "before_sending 1 field account XX99" in text
 
 
-def test_the_request_is_shown_as_text_with_its_key_and_no_secret(gateway, approver):
+def test_the_request_is_shown_as_text_with_its_key_and_no_secret(gateway, transfer, approver):
     redaction.hide("a-secret-token")
-    gateway.transfer.request_text = lambda plan, key: f"<b> a-secret-token {key}"
+    transfer.request_text = lambda plan, key: f"<b> a-secret-token {key}"
     plan = gateway.propose()
     page = approver.get(plan.get_absolute_url())
     assert admit.provider_key(plan.id) in page.text
     assert ("a-secret-token" in page.text, "&lt;b&gt;" in page.text) == (False, True)
 
 
-def test_a_request_that_cannot_be_written_out_does_not_take_the_page_down(gateway, approver):
-    gateway.transfer.request_text = lambda plan, key: 1 / 0
+def test_a_request_that_cannot_be_written_out_does_not_take_the_page_down(
+    gateway, transfer, approver
+):
+    transfer.request_text = lambda plan, key: 1 / 0
     page = approver.get(gateway.propose().get_absolute_url())
     assert (can_approve(page), "The request to the provider" in page.text) == (True, False)
 

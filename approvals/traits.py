@@ -1,0 +1,40 @@
+"""What an action that actions.toml defines can say of itself, beyond an `Action`.
+
+Users subclass `Action`, and their own members may have any name. So a new hook goes here, and
+is reached through `traits.of`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from approvals.plans import PlanDocument
+from effects.contracts import CallLimit
+
+
+class Traits:
+    """Mixed into an action that overrides any of these. The defaults describe every other."""
+
+    source = "python"
+    call_limit: CallLimit | None = None
+    #: Whether the amount is in ISO minor units. If it is not, `amount_of` must convert it.
+    money_is_minor = True
+    #: Whether the action's `read`, if it has one, asks the destination for anything.
+    has_facts = True
+    #: Whether the request carries a fact as a condition, such as `If-Match`.
+    enforces_facts = False
+
+    def with_defaults(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Return a plan's arguments as its provider reads them. Policy, money and keys use this."""
+        return arguments
+
+    def order_of(self, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
+        """Map the JSON pointer of each object whose keys must not be sorted to their order."""
+        return {}
+
+    def request_text(self, plan: PlanDocument, idempotency_key: str) -> str | None:
+        """Write out the request that will be sent, with secrets masked, if it is known."""
+        return None
+
+
+def of(action: object) -> Traits:
+    return action if isinstance(action, Traits) else Traits()
