@@ -1,7 +1,7 @@
 """Expressions in CEL, the Common Expression Language: no side effects, and bounded work. Pure."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from typing import Any
 
@@ -38,24 +38,30 @@ class Expression:
             message = f"is not valid CEL: {_cause(error)}. It can use {', '.join(names)}"
             raise InvalidInput(message, where) from None
         self._tokens = tokens(source)
+        self._names = [name for name in names if self.uses(name)]
 
-    def uses(self, *path: str) -> bool:
+    def paths(self, name: str) -> list[tuple[str, ...]]:
+        """List the fields that it reads of a name: `body.a["b"]` gives `("a", "b")`."""
+        starts = [
+            index for index in range(len(self._tokens)) if _is_name(self._tokens, index, name)
+        ]
+        return [tuple(_fields(self._tokens[index + 1 :])) for index in starts]
+
+    def uses(self, name: str, *fields: str) -> bool:
         """Whether it reads this name, or this field of it: `uses("arguments", "order_id")`."""
-        name, *fields = path
-        for index, token in enumerate(self._tokens):
-            if token == name and self._tokens[index - 1 : index] != ["."]:
-                after = self._tokens[index + 1 : index + 3]
-                if all(after in ([".", field], ["[", f'"{field}"']) for field in fields):
-                    return True
-        return False
+        return any(path[: len(fields)] == fields for path in self.paths(name))
 
     @property
-    def strings(self) -> list[str]:
-        """The plain string literals in it."""
-        return [token[1:-1] for token in self._tokens if token.startswith('"')]
+    def compared_with(self) -> list[str]:
+        """The plain strings that it has after `==`."""
+        return [
+            token[1:-1]
+            for index, token in enumerate(self._tokens)
+            if token.startswith('"') and self._tokens[index - 2 : index] == ["=", "="]
+        ]
 
     def value(self, data: Mapping[str, Any]) -> Any:
-        used = {name: _in_range(value) for name, value in data.items() if self.uses(name)}
+        used = {name: _in_range(value) for name, value in data.items() if name in self._names}
         try:
             result = self._compiled.eval(data=used)
             if result.type() == cel.Type.ERROR:
@@ -83,6 +89,34 @@ def tokens(source: str) -> list[str]:
     """Split an expression so that spaces, comments and the kind of quotes make no difference."""
     found = [token for token in _TOKEN.findall(source) if not token.startswith("//")]
     return [re.sub(r"""^'([^'"\\]*)'$""", r'"\1"', token) for token in found]
+
+
+def with_lower_case_keys(source: str, name: str) -> str:
+    """Put the keys that an expression looks up in one map into lower case, and nothing else."""
+    found = [each for each in _TOKEN.finditer(source) if not each[0].startswith("//")]
+    words = [each[0] for each in found]
+    for index, each in enumerate(found):
+        before = index - (3 if words[index - 1] == "?" else 2)
+        is_looked_up = _is_name(words, before, name) and words[before + 1] in ".["
+        is_tested = words[index + 1 : index + 3] == ["in", name]
+        is_a_call = words[index + 1 : index + 2] == ["("]
+        if (is_looked_up or is_tested) and not is_a_call and each[0].isascii():
+            source = source[: each.start()] + each[0].lower() + source[each.end() :]
+    return source
+
+
+def _is_name(words: list[str], index: int, name: str) -> bool:
+    return index >= 0 and words[index] == name and words[index - 1 : index] != ["."]
+
+
+def _fields(words: list[str]) -> Iterator[str]:
+    match [word for word in words if word != "?"]:
+        case [".", _, "(", *_]:
+            return
+        case [".", field, *rest]:
+            yield from (field, *_fields(rest))
+        case ["[", text, "]", *rest] if text.startswith('"'):
+            yield from (text[1:-1], *_fields(rest))
 
 
 @cache

@@ -76,6 +76,8 @@ def _judged(action: DefinedAction, plan: PlanDocument, key: str, text: str) -> d
     connector = action.connector
     reply = connector.call.pasted(canonical.storable(text).encode())
     verdict, why = connector.judge(reply, action.inputs(plan, key))
+    if verdict is Verdict.UNKNOWN and not why:
+        why = "Neither rejected_on nor a condition covers it."
     applied = verdict is Verdict.APPLIED
     return {
         "verdict": "unknown" if verdict is Verdict.REPORTS_FAILURE else verdict.value,

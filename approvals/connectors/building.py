@@ -1,9 +1,10 @@
-"""Build actions from the tables of actions.toml, and refuse keys that contradict each other."""
+"""Build actions from the tables of actions.toml."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 
-from approvals.connectors import oauth, placeholders, versions
+from approvals.connectors import contradictions, oauth, placeholders, versions
 from approvals.connectors.amounts import Amounts
 from approvals.connectors.calls import Call
 from approvals.connectors.connector import Connector
@@ -23,7 +24,7 @@ from approvals.connectors.http import HttpCall
 from approvals.connectors.masks import Mask
 from approvals.connectors.probes import Probe
 from approvals.connectors.schemas import Schema
-from approvals.connectors.templates import Headers, Structure, Url, check_header_name
+from approvals.connectors.templates import Headers, Structure, Url
 from approvals.connectors.tools import ToolCall
 from approvals.connectors.upstreams import Upstream
 from approvals.connectors.variables import Variables
@@ -56,7 +57,7 @@ def http_action(name: str, definition: HttpDefinition, tokens: Tokens) -> Define
     limit = _limit(where, definition.at_once)
     connector = _connector(name, definition, call, conditions, lookup, variables, limit, where)
     action = DefinedAction(name, "http", definition, schema, connector, where)
-    _require_the_amount(definition, call, where)
+    contradictions.in_a_send(definition, call, where)
     versions.assign(action, [definition], versions.as_first_released(definition), tokens)
     return action
 
@@ -66,9 +67,9 @@ def http_read(name: str, definition: ReadDefinition, tokens: Tokens) -> DefinedA
     schema = Schema(definition.arguments, f"{where}.schema", whole_floats=True)
     schema.check_for_mistakes()
     mask = Mask(definition.hide, f"{where}.hide")
-    call = _request(tokens, variables, mask, definition.timeout_seconds, definition, where)
-    call.format = "query"
-    for template in filter(placeholders.need_a_plan, call.templates):
+    get = _request(tokens, variables, mask, definition.timeout_seconds, definition, where)
+    call = replace(get, format="query")
+    if template := next(filter(placeholders.need_a_plan, call.templates), None):
         raise InvalidInput("is in a read, which has no key and no facts", template.where)
     limit = _limit(where, definition.at_once)
     connector = Connector(call, Verdicts(name, {}, call.NAMES), variables, limit)
@@ -89,15 +90,22 @@ def check_upstream(upstream: Upstream, tokens: Tokens) -> list[str]:
 def _tool_connector(upstream: Upstream, tool: str, tokens: Tokens) -> Connector:
     server, where = upstream.definition, f"{upstream.where}.tools.{tool}"
     definition, is_read = server.tools.get(tool, ToolDefinition()), tool in server.reads
-    _check_tool(upstream, definition, is_read, where)
+    contradictions.in_a_tool(upstream, definition, is_read, where)
     variables = Variables()
     variables.include(upstream.variables)
     mask = Mask(definition.hide, f"{where}.hide", credentials=not is_read)
     limit = _limit(upstream.where, server.at_once) or _limit(where, definition.at_once)
     arguments = Structure(definition.arguments, f"{where}.arguments", variables)
-    call = ToolCall(upstream, tool, mask, arguments, True, rejected_on=definition.rejected_on)
     least = MIN_PATIENCE_SECONDS if limit or definition.sets_state else MAX_TIMEOUT_SECONDS
-    call.patience_seconds = max(4 * server.timeout_seconds, least)
+    call = ToolCall(
+        upstream,
+        tool,
+        mask,
+        arguments,
+        forwards=True,
+        patience_seconds=max(4 * server.timeout_seconds, least),
+        rejected_on=definition.rejected_on,
+    )
 
     def lookup(table: Lookup, here: str) -> Call:
         if table.tool is None:
@@ -154,23 +162,19 @@ def _request(
     return HttpCall(url, headers, token, mask, seconds)
 
 
-def _send(definition: HttpDefinition, call: HttpCall, variables: Variables, where: str) -> HttpCall:
-    send, here = definition.send, f"{where}.send.body"
-    call.method, call.format, call.rejected_on = send.method, send.format, send.rejected_on
+def _send(definition: HttpDefinition, get: HttpCall, variables: Variables, where: str) -> HttpCall:
+    send, body = definition.send, None
     if send.body is not None:
-        if send.format == "none":
-            raise InvalidInput('would not be sent, since the format is "none"', here)
-        call.body = Structure(send.body, here, variables, as_written=send.format == "form")
-        if not isinstance(send.body, dict | list):
-            call.body.require_all()
-            if not any(template.whole for template in call.body.templates):
-                raise InvalidInput('must be a table, a list or one "{argument}"', here)
-    if definition.idempotency and (header := definition.idempotency.header) is not None:
-        check_header_name(header, f"{where}.idempotency.header")
-        if header.lower() in call.headers.by_name:
-            raise InvalidInput("is also in send.headers", f"{where}.idempotency.header")
-        call.key_header = header
-    return call
+        as_written = send.format == "form"
+        body = Structure(send.body, f"{where}.send.body", variables, as_written=as_written)
+    return replace(
+        get,
+        method=send.method,
+        format=send.format,
+        body=body,
+        key_header=definition.idempotency.header if definition.idempotency else None,
+        rejected_on=send.rejected_on,
+    )
 
 
 def _connector(
@@ -183,7 +187,7 @@ def _connector(
     limit: CallLimit | None,
     where: str,
 ) -> Connector:
-    _check_write(keys, call, where)
+    contradictions.in_a_write(keys, call, where)
     verdicts = Verdicts(name, conditions, call.NAMES)
     amounts = Amounts(keys.money, f"{where}.money") if keys.money else None
     facts = probe = None
@@ -199,53 +203,6 @@ def _connector(
             if (fact := text.removeprefix(placeholders.FACT)) != text:
                 require_known("fact", fact, facts.values if facts else (), template.where)
     return connector
-
-
-def _check_write(keys: WriteKeys, call: Call, where: str) -> None:
-    for key, table in {"facts": keys.facts, "probe": keys.probe}.items():
-        if table and (table.url is None) == (table.tool is None):
-            raise InvalidInput("needs either a url or a tool", f"{where}.{key}")
-        if table and (table.arguments if table.url else table.headers or table.auth):
-            message = "mixes the keys of a url (headers, auth) with those of a tool (arguments)"
-            raise InvalidInput(message, f"{where}.{key}")
-    keyless = keys.idempotency and keys.idempotency.header is None
-    if keyless and not placeholders.carry_the_key(call.templates):
-        raise InvalidInput("needs a header, or {key} in what is sent", f"{where}.idempotency")
-    if keys.sets_state and keys.money:
-        message = "cannot go with money: a balance that is found does not show who paid"
-        raise InvalidInput(message, f"{where}.sets_state")
-    if keys.sets_state and not keys.probe:
-        raise InvalidInput("needs a probe that looks for the state", f"{where}.sets_state")
-    if keys.business_key_exact and not keys.business_key:
-        raise InvalidInput("needs a business_key", f"{where}.business_key_exact")
-
-
-def _check_tool(upstream: Upstream, definition: ToolDefinition, is_read: bool, where: str) -> None:
-    if is_read and definition.content("title", "description", "hide", "at_once"):
-        message = "is among the reads, so it takes only title, description, hide and at_once"
-        raise InvalidInput(message, where)
-    if definition.at_once and upstream.definition.at_once:
-        raise InvalidInput("cannot be set for a tool and for its upstream", f"{where}.at_once")
-    if definition.idempotency and definition.idempotency.header is not None:
-        message = "is for HTTP actions. Put {key} in the tool's arguments"
-        raise InvalidInput(message, f"{where}.idempotency.header")
-    for name in (definition.money.amount, definition.money.currency) if definition.money else ():
-        if definition.arguments.get(name, f"{{{name}}}") not in _whole(name):
-            message = "would send other money than is approved"
-            raise InvalidInput(message, f"{where}.arguments.{name}")
-
-
-def _whole(name: str) -> list[str]:
-    return [f"{{{name}{format}}}" for format in ("", ":major", ":major_number")]
-
-
-def _require_the_amount(definition: HttpDefinition, call: HttpCall, where: str) -> None:
-    sends_every_argument = call.body is None and call.format != "none"
-    if definition.money and not sends_every_argument:
-        amount = definition.money.amount
-        if amount not in placeholders.arguments_in(call.templates):
-            message = f"leaves out {{{amount}}}, so the amount that is approved would not be sent"
-            raise InvalidInput(message, f"{where}.send.body")
 
 
 def _limit(destination: str, at_once: int | None) -> CallLimit | None:

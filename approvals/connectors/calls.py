@@ -39,10 +39,9 @@ class Reply:
     warning: str | None = None
     #: Whether it answers a question in full, as a 200 does.
     answers: bool = False
-    #: Whether it may mean that there is no such record, as a 404 may.
-    negative: bool = False
-    #: Whether it plainly means that.
+    #: Whether it plainly says that there is no such record, as a 404 does.
     missing: bool = False
+    too_long: bool = False
     retry_after: float | None = None
 
 

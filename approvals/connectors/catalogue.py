@@ -149,7 +149,7 @@ def _register(source: bytes, folder: Path) -> None:
         loaded.warnings += map(_sentence, _add_tools(built, upstream, tokens))
     loaded.errors += map(_sentence, dict.fromkeys(faults))
 
-    earlier = versions.earlier([*built.values()], folder)
+    earlier = versions.remember_earlier([*built.values()], folder)
     for name, action in built.items():
         for version in (*sorted(earlier.get(name, ())), action.version):
             loaded.defined.append(under_this_version := copy.copy(action))

@@ -15,7 +15,7 @@ from approvals.connectors.variables import Variables
 from approvals.connectors.verdicts import Judgement, Verdict, Verdicts
 from effects import interface
 from effects.contracts import CallLimit, Referenced
-from effects.errors import EffectPending, EffectRejected, ReportsFailure, TryLater
+from effects.errors import EffectPending, EffectRejected, InvalidInput, ReportsFailure, TryLater
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,14 @@ class Connector:
             return self.facts.read(inputs)
 
     def query(self, inputs: Inputs) -> Any:
+        from approvals.outbound.http import TooLong
+
         self.variables.require()
-        with self._turn():
-            return self.call.answer(self.call.ask(inputs))
+        try:
+            with self._turn():
+                return self.call.answer(self.call.ask(inputs))
+        except TooLong as error:
+            raise InvalidInput(f"{error} Ask for less.") from None
 
     def _turn(self) -> AbstractContextManager[None]:
         """Wait for a turn. The ledger does so itself for a send or a probe."""

@@ -4,6 +4,7 @@ from typing import Any
 
 from approvals.connectors.calls import Call
 from approvals.connectors.definitions import FactsDefinition
+from approvals.connectors.masks import without_credentials
 from approvals.connectors.placeholders import Inputs, need_a_plan
 from approvals.connectors.verdicts import with_lower_case_headers
 from approvals.expressions import Condition, Expression
@@ -32,14 +33,14 @@ class Facts:
         self.recheck = tuple(self.values if definition.recheck is None else definition.recheck)
         for name in self.recheck:
             require_known("fact", name, self.values, f"{where}.recheck")
-        for template in filter(need_a_plan, call.templates):
+        if template := next(filter(need_a_plan, call.templates), None):
             raise InvalidInput("is read before there is a key or a fact to use", template.where)
 
     def read(self, inputs: Inputs) -> dict[str, Any]:
         """Return the facts. `InvalidInput` means that the record is missing, or not valid."""
         reply = self.call.ask(inputs)
         # A definition whose values all look at the status has its own use for a missing record.
-        expected = reply.negative and all(
+        expected = reply.missing and all(
             expression.uses(self.call.STATUS) for expression in self.values.values()
         )
         if not (reply.answers or expected):
@@ -50,7 +51,7 @@ class Facts:
         if self._valid and not self._valid.holds(data):
             demand = " ".join(self._valid.source.split())
             raise InvalidInput(f"The destination's record does not meet the condition {demand}")
-        facts = {name: expression.value(data) for name, expression in self.values.items()}
+        facts = {name: without_credentials(each.value(data)) for name, each in self.values.items()}
         try:
             canonical.encode(facts, "facts")
         except InvalidInput as error:

@@ -7,7 +7,8 @@ from typing import Any
 from approvals.outbound import json_values
 
 _FLAGS = {"ok", "success", "succeeded", "successful"}
-_ERRORS = {"error", "errors", "errormessage", "errormessages"}
+_ERRORS = {"error", "errors", "errormessage", "errormessages", "errordescription"}
+_ERRORS |= {"errorcode", "errcode"}
 _CODES = {"status", "statuscode"}
 _STATES = {"status", "state", "result", "outcome"}
 #: Each word for a failure, and the verb of an action whose purpose is that very state.
@@ -19,7 +20,7 @@ _VERBS = {
     "refused": "refuse",
     "rejected": "reject",
 }
-_NO_ERROR = {"", "0", "false", "none", "noerror", "null", "ok", "success"}
+_NO_ERROR = {"", "0", "0.0", "200", "false", "na", "none", "noerror", "null", "ok", "success"}
 
 
 def reported(body: Any, sent: Any, action: str) -> str | None:
@@ -31,17 +32,19 @@ def reported(body: Any, sent: Any, action: str) -> str | None:
     verbs = set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", action).lower()))
     if isinstance(body, dict) and body.keys() == {"result"}:  # As MCP's Python SDK wraps a value.
         inner = body["result"]
-        inner = json_values.parse_or_absent(inner) if isinstance(inner, str) else inner
+        inner = json_values.parse_loosely(inner) if isinstance(inner, str) else inner
         body = inner if isinstance(inner, dict) else body
     for record in body if isinstance(body, list) else [body]:
         for name, value in record.items() if isinstance(record, dict) else ():
             field, word = _plain(name), _plain(value)
-            if field in _FLAGS and word == "false":
-                sign = f'"{name}" is false'
+            if (field in _FLAGS and word in ("false", "0")) or (
+                field == "status" and value is False
+            ):
+                sign = f'"{name}" is {word}'
             elif field in _ERRORS and _is_filled(value):
                 sign = f'"{name}" is filled'
-            elif field in _CODES and re.fullmatch(r"[45]\d\d", word):
-                sign = f'"{name}" is {word}'
+            elif field in _CODES and re.fullmatch(r"[45]\d\d(?: [A-Za-z ]+)?", str(value)):
+                sign = f'"{name}" is {str(value)[:3]}'
             elif field in _STATES and word in _VERBS and _VERBS[word] not in verbs:
                 sign = f'"{name}" is "{word}"'
             else:

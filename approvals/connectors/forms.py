@@ -13,19 +13,19 @@ def encode(value: Mapping[str, Any]) -> str:
     return urlencode([*_fields(value, ())])
 
 
-def check(value: Any, path: tuple[str | int, ...] = ()) -> None:
-    """Refuse what would arrive as something else, or not at all."""
+def check(value: Any, path: tuple[str | int, ...], *, is_the_form: bool = False) -> None:
+    """Refuse an argument that would arrive as something else, or not at all."""
     field = field_path("arguments", *path)
-    if not (path or isinstance(value, Mapping)):
+    if is_the_form and not isinstance(value, Mapping):
         raise InvalidInput("must be an object, to be sent as a form", field)
     if value is None:
         raise InvalidInput("cannot be null, which a form has no way to say", field)
-    if path and value in ([], {}):
+    if not is_the_form and value in ([], {}):
         raise InvalidInput("cannot be empty, which a form has no way to say", field)
     if isinstance(value, Mapping):
         if any(not name or {"[", "]"} & set(name) for name in value):
             raise InvalidInput("has a field whose name is empty or holds a bracket", field)
-        if path and value.keys() == set(map(str, range(len(value)))):
+        if not is_the_form and value.keys() == set(map(str, range(len(value)))):
             raise InvalidInput("has fields numbered from 0, which a form turns into a list", field)
     for name, item in _members(value):
         check(item, (*path, name))

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,8 +14,7 @@ from approvals.connectors.oauth import Token
 from approvals.connectors.placeholders import FACT, Inputs, arguments_in, need_a_plan
 from approvals.connectors.templates import Headers, Structure, Template, Url
 from approvals.outbound import json_values
-from approvals.outbound.json_values import ABSENT
-from effects import canonical, interface, redaction
+from effects import interface, redaction
 from effects.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -80,8 +80,12 @@ class HttpCall(Call):
         return self.body.fill(inputs.values) if self.body else inputs.arguments
 
     def check(self, inputs: Inputs) -> None:
-        if self.format == "form":
-            forms.check(self.payload(inputs))
+        if self.format == "form" and self.body is None:
+            forms.check(inputs.arguments, (), is_the_form=True)
+        elif self.format == "form" and self.body:
+            for name in (each.whole for each in self.body.templates):
+                if name is not None and name in inputs.values:
+                    forms.check(inputs.values[name], (name,), is_the_form=self.body.is_one_value)
         self._request(inputs)
 
     def text(self, inputs: Inputs) -> str:
@@ -114,11 +118,13 @@ class HttpCall(Call):
         return self._read(http.parse_reply(text))
 
     def answer(self, reply: Reply) -> Any:
-        from approvals.outbound.http import NoAnswer
+        from approvals.outbound.http import NoAnswer, TooLong
 
         status, body = reply.data["status"], reply.data.get("body")
         if 400 <= status <= 499 and status not in _NOT_THE_AGENTS_FAULT:
             raise InvalidInput(reply.summary)
+        if reply.too_long:
+            raise TooLong(reply.summary)
         if reply.form is not Form.SUCCESS or status == 203 or "text" not in reply.data:
             raise NoAnswer(reply.summary)
         return {"status": status, "text": reply.data["text"]} if body is None else reply.result
@@ -136,16 +142,16 @@ class HttpCall(Call):
         return self.url.fill(inputs.values, unplaced), headers, body
 
     def _read(self, reply: "http.Reply") -> Reply:
-        status, body = reply.status, json_values.parse_or_absent(reply.body)
-        text = canonical.storable(reply.body.decode("utf-8-sig", "replace"))
-        shown = redaction.clean(self.mask.text(text)).strip()
+        status, text = reply.status, reply.decoded
+        shown = redaction.clean(self.mask.value(text)).strip()
         data: dict[str, Any] = {"status": status, "headers": dict(reply.headers)}
-        result: Mapping[str, Any]
+        result: Any = {"status": status, "text": shown}
         if reply.unread:  # A condition on the body must fail, and not read it as empty.
             result, shown = {"status": status, "unread": reply.unread}, reply.unread
         else:
-            data |= {"body": None if body is ABSENT else body, "text": text}
-            result = {"status": status, "text": shown} if body is ABSENT else self.mask.value(body)
+            data |= {"body": json_values.parse_loosely(text), "text": text}
+            with suppress(ValueError):
+                result = self.mask.value(json_values.parse(reply.body))
         return Reply(
             self._form(status),
             data,
@@ -154,8 +160,8 @@ class HttpCall(Call):
             listed=status in self.rejected_on,
             warning=_WARNINGS.get(status),
             answers=status == 200 and not reply.unread,
-            negative=status in (404, 410),
             missing=status in (404, 410),
+            too_long=reply.too_long,
             retry_after=reply.retry_after,
         )
 

@@ -1,5 +1,6 @@
 """Access tokens by OAuth2 client credentials. Getting one is never sending."""
 
+import logging
 import math
 import threading
 import time
@@ -22,6 +23,7 @@ from approvals.outbound import json_values
 from approvals.tomlfiles import require_known
 from effects import interface, redaction
 from effects.errors import InvalidInput, NotSent
+from effects.text import visible
 
 if TYPE_CHECKING:
     from approvals.outbound.http import Reply
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 MARGIN_SECONDS = 60
 # A reply can repeat a token that has just been replaced, so this many stay masked.
 MASKED_TOKENS = 16
+
+logger = logging.getLogger(__name__)
 
 
 class Token:
@@ -61,6 +65,9 @@ class Token:
             if (now := time.monotonic()) >= self._renew_at:
                 self._keep(self._request(deadline), now)
             return self.value
+        except NotSent as error:
+            logger.warning("%s", visible(str(error)))
+            raise
         finally:
             self._lock.release()
 
@@ -99,7 +106,7 @@ class Token:
         return [basics[0], ({}, fields), *basics[1:]]
 
     def _keep(self, reply: "Reply", asked_at: float) -> None:
-        document = json_values.parse_or_absent(reply.body)
+        document = json_values.parse_loosely(reply.decoded)
         token = json_values.at(document, "/access_token")
         if not (200 <= reply.status <= 299 and isinstance(token, str) and token):
             raise NotSent(f"{self.where} gave no token. {reply}", retry_after=reply.retry_after)

@@ -9,7 +9,7 @@ from approvals.connectors.placeholders import Inputs, arguments_in, carry_the_ke
 from approvals.connectors.templates import Structure
 from approvals.connectors.variables import Variables
 from approvals.connectors.verdicts import Verdict, Verdicts, with_lower_case_headers
-from approvals.expressions import Condition, EvaluationError
+from approvals.expressions import Condition, EvaluationError, tokens
 from approvals.outbound import json_values
 from effects.contracts import OutcomeProbeResult, ProbeStatus, StateFound
 from effects.errors import InvalidInput, ReportsFailure
@@ -42,6 +42,9 @@ class Probe:
         self._refused = self._condition("refused_when", definition.refused_when)
         self.templates = [*call.templates, *self._match.templates]
         self._check_grounds(keys)
+        words = tokens(definition.found_when or "")
+        words += [step for pointer in definition.match or () for step in json_values.steps(pointer)]
+        self._tested = None if keys.sets_state else {word.strip('"') for word in words}
 
     def _condition(self, key: str, source: str | None) -> Condition | None:
         if source is None:
@@ -89,7 +92,7 @@ class Probe:
         evidence = {status: reply.data[status]}
         # A write that removes a record is confirmed by its absence.
         wants_absence = self._sets_state and self._found and self._found.uses(status)
-        if reply.negative and not wants_absence:
+        if reply.missing and not wants_absence:
             return OutcomeProbeResult(ProbeStatus.UNKNOWN, evidence=evidence)
         match = self._match.fill(inputs.values)
         found, refused, errors = [], [], list[str]()
@@ -106,13 +109,13 @@ class Probe:
             return OutcomeProbeResult(ProbeStatus.REFUSED, evidence=evidence)
         if refused or not found:
             return OutcomeProbeResult(ProbeStatus.UNKNOWN, evidence=evidence)
-        wanted = [{"status": text} for text in self._found.strings] if self._found else [match]
-        return self._confirm(found, reply, [sent, *wanted], evidence)
+        wanted = [{"status": text} for text in self._found.compared_with] if self._found else match
+        return self._confirm(found, reply, [sent, wanted], evidence)
 
     def _records(self, reply: Reply) -> list[Any]:
         from approvals.outbound.http import NoAnswer
 
-        if not (reply.answers or reply.negative):
+        if not (reply.answers or reply.missing):
             raise NoAnswer(reply.summary, reply.retry_after)
         body = reply.data.get("body")
         records = [body] if self._items is None else json_values.at(body, self._items)
@@ -125,8 +128,8 @@ class Probe:
     ) -> OutcomeProbeResult:
         doubts = {}
         for record in found:
-            verdict, why = self._verdicts.judge_found(record, reply, sent)
-            if verdict is Verdict.APPLIED or reply.negative:
+            verdict, why = self._verdicts.judge_found(record, reply, sent, self._tested)
+            if verdict is Verdict.APPLIED or reply.missing:
                 output = reply.result if record is None else self.call.mask.value(record)
                 reference = self._verdicts.reference({"body": record})
                 answer = StateFound if self._sets_state else OutcomeProbeResult
@@ -134,7 +137,9 @@ class Probe:
             doubts[verdict] = why
         if Verdict.PENDING in doubts:
             return OutcomeProbeResult(ProbeStatus.PENDING, evidence=evidence)
-        raise ReportsFailure(doubts[Verdict.REPORTS_FAILURE])
+        if Verdict.REPORTS_FAILURE in doubts:
+            raise ReportsFailure(doubts[Verdict.REPORTS_FAILURE])
+        return OutcomeProbeResult(ProbeStatus.UNKNOWN, evidence={**evidence, "error": why})
 
 
 def _uses_the_key(condition: Condition | None) -> bool:

@@ -1,6 +1,7 @@
 """A lasting connection to an MCP server, shared by the threads of one process."""
 
 import atexit
+import contextvars
 import math
 import threading
 import time
@@ -122,7 +123,8 @@ class SessionPool:
                     session.users += 1
             fresh = session is None
             if session is None:
-                session = self._connect(deadline)
+                # It outlives this call, so its log lines must not carry this operation's ID.
+                session = contextvars.Context().run(self._connect, deadline)
                 session.users = 1
                 self._session = session
         finally:

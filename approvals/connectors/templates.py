@@ -102,6 +102,9 @@ class Structure:
         self.templates: list[Template] = []
         self._variables, self._as_written = variables, as_written
         self._value = self._compiled("", value, where)
+        self.is_one_value = not isinstance(value, dict | list)
+        if self.is_one_value:
+            self.require_all()
 
     def _compiled(self, name: str, value: Any, where: str) -> Any:
         if isinstance(value, dict):
@@ -182,7 +185,10 @@ class Url:
                 query.append(start + value.fill(values, _in_a_url, _encoded))
             elif not value.is_left_out(values):
                 query += [start + text for text in _repeated(value.whole, values[value.whole])]
+        fixed = [*self.base.partition("?")[2].split("&"), *query]
         for argument, given in (more or {}).items():
+            if _parameter(argument) in map(_parameter, filter(None, fixed)):
+                raise InvalidInput("is already in the URL", field_of(argument))
             query += [f"{_encoded(argument)}={text}" for text in _repeated(argument, given)]
         url = (self.base.rstrip("/") if path else self.base) + path
         return f"{url}{'&' if '?' in url else '?'}{'&'.join(query)}" if query else url
@@ -251,6 +257,11 @@ def _repeated(name: str, value: object) -> list[str]:
     if len(texts) > 1 and sum(len(name) + len(text) for text in texts) > MAX_VALUE_CHARACTERS:
         raise InvalidInput("has too many items for a URL", field_of(name))
     return texts
+
+
+def _parameter(pair: str) -> str:
+    """Name a query parameter as the most lenient of servers would."""
+    return re.split(r"[=\[]", unquote(pair))[0].strip().lower()
 
 
 def _in_a_url(name: str, text: str) -> str:

@@ -13,13 +13,14 @@ from approvals.connectors.placeholders import Inputs
 from approvals.connectors.templates import Structure, Template
 from approvals.connectors.upstreams import Upstream
 from approvals.outbound import json_values
-from approvals.outbound.json_values import ABSENT
 from effects import redaction
 from effects.errors import EffectRejected, InvalidInput
 
 INVALID_PARAMS = -32602
-_KEPT = ("content", "structuredContent", "_meta")
-_MISSING = re.compile(r"(?i)ENOENT|not[ _]found|no such|does not exist|\b404\b")
+_KEPT = ("structuredContent", "_meta")
+_MISSING = re.compile(
+    r"(?i)ENOENT|no such (?!host)|(?<!host )(?<!method )(?<!command )not[ _]found|does not exist"
+)
 
 
 @dataclass
@@ -78,7 +79,7 @@ class ToolCall(Call):
 
     def pasted(self, text: bytes) -> Reply:
         """Read a JSON-RPC reply, or its result alone, or just the tool's text."""
-        message = json_values.parse_or_absent(text)
+        message = json_values.parse_loosely(text.decode())
         if isinstance(code := json_values.at(message, "/error/code"), int):
             return self._read_error(ProtocolError(code, str(message["error"].get("message"))))
         for result in (json_values.at(message, "/result"), message):
@@ -96,15 +97,9 @@ class ToolCall(Call):
     def _read(self, result: Mapping[str, Any], sent: Mapping[str, Any]) -> Reply:
         is_error = result.get("isError") is True
         text = "\n".join(block["text"] for block in result["content"] if _is_text(block))
-        body = result.get("structuredContent", json_values.parse_or_absent(text))
-        body = None if body is ABSENT else body
-        kept = {name: result[name] for name in _KEPT if name in result}
-        kept["content"] = [
-            {**block, "text": self.mask.text(block["text"], body)} if _is_text(block) else block
-            for block in kept["content"]
-        ]
-        if "structuredContent" in kept:
-            kept["structuredContent"] = self.mask.value(body)
+        body = result.get("structuredContent", json_values.parse_loosely(text))
+        kept = {name: self.mask.value(result[name], body) for name in _KEPT if name in result}
+        kept["content"] = [self._masked(block, body) for block in result["content"]]
 
         reads_as_an_error = failures.begins_as_an_error(text, sent)
         listed = self._lists(text, allowing_all=is_error)
@@ -112,7 +107,7 @@ class ToolCall(Call):
         if listed and not (is_error or reads_as_an_error):
             # A success can begin with any words, such as those of a note that it repeats.
             listed, warning = False, "its text begins as one in rejected_on does"
-        shown = redaction.clean(self.mask.text(text, body))
+        shown = redaction.clean(self.mask.value(text, body))
         return Reply(
             Form.ERROR if is_error else Form.SUCCESS,
             {"is_error": is_error, "code": None, "status": None, "body": body, "text": text},
@@ -121,7 +116,6 @@ class ToolCall(Call):
             listed=listed,
             warning=warning,
             answers=not is_error,
-            negative=is_error,
             missing=is_error and _MISSING.search(text) is not None,
         )
 
@@ -131,11 +125,19 @@ class ToolCall(Call):
             Form.TOKEN_REFUSED if error.status == 401 and self.upstream.token else form,
             {"is_error": True, "code": error.code, "status": error.status}
             | {"body": error.data, "text": text},
-            {"content": [{"type": "text", "text": redaction.clean(self.mask.text(text))}]},
-            redaction.clean(f"The upstream answered {error.code}: {self.mask.text(text)}"),
+            {"content": [{"type": "text", "text": redaction.clean(self.mask.value(text))}]},
+            redaction.clean(f"The upstream answered {error.code}: {self.mask.value(text)}"),
             listed=self._lists(text, allowing_all=False),
             retry_after=error.retry_after,
         )
+
+    def _masked(self, block: Any, body: Any) -> Any:
+        """Mask the text of a block, or of the resource in it. A picture stays as it is."""
+        if not isinstance(block, dict):
+            return block
+        text = {"text": self.mask.value(block["text"], body)} if "text" in block else {}
+        inner = {"resource": self._masked(block["resource"], body)} if "resource" in block else {}
+        return block | text | inner
 
     def _lists(self, text: str, *, allowing_all: bool) -> bool:
         """Whether `rejected_on` lists the text. An empty prefix is for a tool's own errors."""

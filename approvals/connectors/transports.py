@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import re
 import signal
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -16,11 +17,11 @@ import httpx2
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
-from mcp.types import jsonrpc_message_adapter
+from mcp.types import INTERNAL_ERROR, jsonrpc_message_adapter
 
 from approvals.connectors.calls import ProtocolError
 from approvals.outbound import json_values
-from approvals.outbound.http import NoAnswer, Reply
+from approvals.outbound.http import NoAnswer, Reply, TooLong
 from effects import redaction
 from effects.errors import NotSent
 from effects.text import visible
@@ -37,6 +38,10 @@ EXIT_SECONDS = 2
 # Leads the server's process group. However this process ends, the kernel closes its input.
 WATCHDOG = ("/bin/sh", "-c", f"read line; sleep {EXIT_SECONDS}; kill -s KILL 0")
 
+TOO_LONG = f"The reply is longer than {MAX_MESSAGE_BYTES:,} bytes."
+_FIRST_ID = re.compile(rb'\{\s*(?:"jsonrpc":\s*"2.0",\s*)?"id":\s*(\d+)')
+_LAST_ID = re.compile(rb',\s*"id":\s*(\d+)(?:,\s*"jsonrpc":\s*"2.0")?\s*\}\s*$')
+_LEVEL = re.compile(r"\b(?:(?P<quiet>DEBUG|INFO)|WARN(?:ING)?|ERROR|CRITICAL)\b")
 _ERROR_MEMBERS = ("code", "message", "data")
 # How the SDK words a reply that it cannot use. It gives these the codes that a server might.
 _SDK_MESSAGES = (
@@ -80,8 +85,8 @@ async def command(
             stack.enter_context(stream)
 
         async def read(stdout: Any) -> None:
-            with received, suppress(ValueError, anyio.BrokenResourceError):  # A line too long.
-                async for line in stdout:
+            with received, suppress(ValueError, anyio.BrokenResourceError):
+                while line := await _next_line(stdout):
                     if message := _message(line):
                         await received.send(SessionMessage(message))
 
@@ -100,6 +105,26 @@ async def command(
         yield incoming, outgoing
 
 
+async def _next_line(stdout: asyncio.StreamReader) -> bytes:
+    """Read a message. In place of one that is too long, return an error for its call alone."""
+    ends: list[bytes] = []
+    while True:
+        try:
+            line = await stdout.readuntil()
+            break
+        except asyncio.IncompleteReadError as error:
+            return error.partial
+        except asyncio.LimitOverrunError as error:
+            part = await stdout.readexactly(error.consumed)
+            ends = [ends[0] if ends else part[:100], part[-100:]]
+    if not ends:
+        return line
+    if not (found := _FIRST_ID.match(ends[0]) or _LAST_ID.search(ends[1] + line[-100:])):
+        raise ValueError(TOO_LONG)
+    failure = {"code": INTERNAL_ERROR, "message": TOO_LONG}
+    return json.dumps({"jsonrpc": "2.0", "id": int(found[1]), "error": failure}).encode()
+
+
 def _message(line: bytes) -> Any:
     try:
         message = json_values.cleaned(json.loads(line.decode(errors="replace")))
@@ -109,10 +134,15 @@ def _message(line: bytes) -> Any:
 
 
 async def _relay_log(name: str, stderr: Any) -> None:
+    """Log what the server says. What it calls INFO, with the lines that continue it, is DEBUG."""
+    level = logging.WARNING
     while not stderr.at_eof():
         with suppress(ValueError):
-            if line := (await stderr.readline()).decode(errors="replace").strip():
-                logger.warning("Upstream %s says: %s", name, visible(redaction.clean(line)))
+            line = (await stderr.readline()).decode(errors="replace")
+            if (named := _LEVEL.search(line[:80])) or not line[:1].isspace():
+                level = logging.DEBUG if named and named["quiet"] else logging.WARNING
+            if text := line.strip():
+                logger.log(level, "Upstream %s says: %s", name, visible(redaction.clean(text)))
 
 
 async def _end(processes: list[Any]) -> None:
@@ -144,12 +174,14 @@ def meaning_of(error: MCPError) -> Exception:
     cause = error.__cause__
     if isinstance(cause, _ErrorStatus):
         reply = cause.reply
-        body = json_values.parse_or_absent(reply.body)
+        body = json_values.parse_loosely(reply.decoded)
         code, message, data = (json_values.at(body, f"/error/{key}") for key in _ERROR_MEMBERS)
         if not (type(code) is int and isinstance(message, str) and "jsonrpc" in body):
             code, message, data = reply.status, f"HTTP {reply.status} {reply.text}".strip(), body
         data = None if data is json_values.ABSENT else data
         return ProtocolError(code, message, data, reply.status, reply.retry_after)
+    if TOO_LONG in (error.message, str(cause)):
+        return TooLong(TOO_LONG)
     if isinstance(cause, _NeverSent):
         return NotSent(f"No connection was opened: {cause}")
     if isinstance(error, ConnectionClosedError) or error.message.startswith(_SDK_MESSAGES):
@@ -229,7 +261,7 @@ class _Bounded(httpx2.AsyncByteStream):
         chunk: bytes = await anext(self.chunks)
         self.size += len(chunk)
         if self.size > MAX_MESSAGE_BYTES:
-            raise httpx2.ReadError(f"The reply is longer than {MAX_MESSAGE_BYTES:,} bytes.")
+            raise httpx2.ReadError(TOO_LONG)
         return chunk
 
     async def aclose(self) -> None:

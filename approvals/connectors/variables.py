@@ -19,15 +19,16 @@ CLIENT_LOGGERS = (
     *("client", "mcp.client.streamable_http", "mcp.shared.jsonrpc_dispatcher"),
 )
 
+_SCHEMES = ("basic", "bearer", "token")
 _URL = re.compile(
     r"(?P<scheme>[A-Za-z][\w+.-]*://)(?:(?P<user>[^/?#]*)@)?"
     r"(?P<host>[^/?#]*)(?P<path>[^?#]*)(?P<query>.*)"
 )
-_CREDENTIAL_NAME = re.compile(
-    r"(?i)authorization|authentication|cookie|secret$|passw(?:or)?d|credential|signature|token$"
-    r"|(?:api|access|app|client|functions|licen[cs]e|private|secret|subscription)[-_]?key"
-    r"|(?:^|[-_])(?:auth|pat|sig)$"
-)
+# Text under one of these names is a credential.
+_CREDENTIAL_NAME = re.compile(r"(?i)(?:authorization|cookie|secret|passw(?:or)?d|api[-_]?key)$")
+# Under these it is one if it looks like a token: a `signature` can end a letter.
+_DOUBTFUL_NAME = re.compile(r"(?i)(?:token|key|credentials?|signature|(?<![a-z])(?:auth|pat|sig))$")
+_TOKEN = re.compile(r"(?:\w+ )?(?:\S{12,}|(?=\S*\d)\S{8,})")
 
 
 class Place(Enum):
@@ -99,17 +100,19 @@ def hide_credentials(address: str) -> None:
 
 def hide_if_named(name: str, text: str) -> None:
     """Hide text that is written in the file under a name such as `Authorization` or `api_key`."""
-    if _CREDENTIAL_NAME.search(name):
+    if _CREDENTIAL_NAME.search(name) or (_DOUBTFUL_NAME.search(name) and _TOKEN.fullmatch(text)):
         hide(text)
     hide_credentials(text)
 
 
 def hide(secret: str) -> None:
     secret = os.fsencode(secret).decode(errors="replace")
-    # Of "Bearer TOKEN", a provider may repeat the token alone.
-    scheme, _, token = secret.rpartition(" ")
     redaction.hide(secret)
-    redaction.hide(token)
+    # Of "Bearer TOKEN" or "Token token=TOKEN", a provider may repeat the token alone.
+    scheme, _, token = secret.partition(" ")
+    for part in (token, *re.split(r'[\s=;,"]+', secret)):
+        if _TOKEN.fullmatch(part) or (part == token and scheme.lower() in _SCHEMES):
+            redaction.hide(part)
     if scheme.lower() == "basic":
         with suppress(ValueError):
             user, _, password = b64decode(token).decode().partition(":")

@@ -1,6 +1,5 @@
 """Judge the reply to a write, by the conditions that its definition states. Pure."""
 
-import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from enum import StrEnum
@@ -9,12 +8,11 @@ from typing import Any, NamedTuple
 from approvals.connectors import failures
 from approvals.connectors.calls import Form, Reply
 from approvals.connectors.definitions import Conditions
-from approvals.expressions import Condition, EvaluationError, Expression
+from approvals.expressions import Condition, EvaluationError, Expression, with_lower_case_keys
 from effects.contracts import MAX_NAME_CHARACTERS
 
-_HEADER_NAME = re.compile(
-    r"""\bheaders(?:\s*\[\??\s*["'][\w-]+["']|\.\??\w+(?![\w(]))|["'][\w-]+["']\s+in\s+headers\b"""
-)
+# A probe's own status says nothing about the write, so a found record is tried with each of these.
+_SUCCESSES = (200, 201, 202)
 
 
 class Verdict(StrEnum):
@@ -27,7 +25,8 @@ class Verdict(StrEnum):
     REPORTS_FAILURE = "reports_failure"
 
 
-STATED = (Verdict.APPLIED, Verdict.PENDING, Verdict.REFUSED, Verdict.RETRY)
+_NOTHING_HAPPENED = (Verdict.REFUSED, Verdict.RETRY)
+_STATED = (Verdict.APPLIED, Verdict.PENDING, *_NOTHING_HAPPENED)
 
 
 class Judgement(NamedTuple):
@@ -38,7 +37,7 @@ class Judgement(NamedTuple):
 
 def with_lower_case_headers(source: str) -> str:
     """Spell the names of headers in an expression as a reply holds them."""
-    return _HEADER_NAME.sub(lambda found: found[0].lower(), source)
+    return with_lower_case_keys(source, "headers")
 
 
 class Verdicts:
@@ -50,7 +49,7 @@ class Verdicts:
         self._conditions: dict[Verdict, Condition] = {}
         self._reference: Expression | None = None
         for where, table in tables.items():
-            for verdict in STATED:
+            for verdict in _STATED:
                 if (source := getattr(table, f"{verdict}_when")) is not None:
                     self._conditions[verdict] = Condition(
                         with_lower_case_headers(source), names, f"{where}.{verdict}_when"
@@ -64,12 +63,13 @@ class Verdicts:
         if reply.form is Form.TOKEN_REFUSED:
             return Judgement(Verdict.RETRY, "The token was turned away, so a fresh one is used.")
         holding, errors = self._evaluate(reply.data)
-        if reply.listed and not holding.keys() & {Verdict.REFUSED, Verdict.RETRY}:
+        if reply.listed and holding.keys().isdisjoint(_NOTHING_HAPPENED):
             holding[Verdict.REFUSED] = "rejected_on"
         if len(holding) > 1:
             return self._doubt(reply, sent, f"Both {' and '.join([*holding.values()][:2])} hold.")
-        for verdict, key in holding.items():
-            if reply.form is Form.INCONCLUSIVE and verdict in (Verdict.REFUSED, Verdict.RETRY):
+        if holding:
+            [(verdict, key)] = holding.items()
+            if reply.form is Form.INCONCLUSIVE and verdict in _NOTHING_HAPPENED:
                 why = f"{key} holds, but such an error cannot show that nothing happened."
                 return Judgement(Verdict.UNKNOWN, why)
             return Judgement(verdict)
@@ -81,16 +81,31 @@ class Verdicts:
             return self._failure(reply, sent) or Judgement(Verdict.APPLIED)
         return Judgement(Verdict.PENDING if reply.form is Form.ACCEPTED else Verdict.UNKNOWN)
 
-    def judge_found(self, record: Any, reply: Reply, sent: Any) -> Judgement:
-        """Judge a record that a probe found. It can be pending or have failed, like a reply."""
-        holding, _ = self._evaluate({**reply.data, "body": record}, on_body=True)
-        if Verdict.PENDING in holding:
+    def judge_found(
+        self, record: Any, reply: Reply, sent: Any, tested: Collection[str] | None
+    ) -> Judgement:
+        """Judge a record that a probe found, by the conditions that read fields which it has.
+
+        `tested` are the fields that the probe has tested itself, or None if it has the last word.
+        """
+        holding = {
+            verdict: _holds_for(condition, body, reply)
+            for verdict, condition in self._conditions.items()
+            if (body := _as_a_body(record, condition)) is not None
+        }
+        if holding.get(Verdict.PENDING):
             return Judgement(Verdict.PENDING, "pending_when holds for what the probe found.")
-        stated = [f"{key} holds" for each, key in holding.items() if each is not Verdict.APPLIED]
-        guess = None if holding else reply.warning or failures.reported(record, sent, self._action)
-        if sign := stated[0] if stated else guess:
-            why = f"What the probe found reports a failure: {sign}."
+        signs = [f"{each}_when holds" for each in _NOTHING_HAPPENED if holding.get(each)]
+        if not holding.get(Verdict.APPLIED):
+            signs += filter(None, [reply.warning, failures.reported(record, sent, self._action)])
+        if signs:
+            why = f"What the probe found reports a failure: {signs[0]}."
             return Judgement(Verdict.REPORTS_FAILURE, why)
+        if holding.get(Verdict.APPLIED) is False and tested is not None:
+            read = {path[-1] for path in self._conditions[Verdict.APPLIED].paths("body") if path}
+            if read.isdisjoint(tested):
+                why = "applied_when does not hold for what the probe found."
+                return Judgement(Verdict.UNKNOWN, why)
         return Judgement(Verdict.APPLIED)
 
     def reference(self, data: Mapping[str, Any]) -> str | None:
@@ -101,14 +116,12 @@ class Verdicts:
                 return str(value)
         return None
 
-    def _evaluate(
-        self, data: Mapping[str, Any], *, on_body: bool = False
-    ) -> tuple[dict[Verdict, str], list[str]]:
+    def _evaluate(self, data: Mapping[str, Any]) -> tuple[dict[Verdict, str], list[str]]:
         """Return the key of each condition that holds, and the errors of those that failed."""
         holding, errors = {}, []
         for verdict, condition in self._conditions.items():
             try:
-                if (condition.uses("body") or not on_body) and condition.holds(data):
+                if condition.holds(data):
                     holding[verdict] = f"{verdict}_when"
             except EvaluationError as error:
                 errors.append(str(error))
@@ -123,3 +136,24 @@ class Verdicts:
             why = f"The reply has the form of a success, but {sign}."
             return Judgement(Verdict.REPORTS_FAILURE, why)
         return None
+
+
+def _as_a_body(record: Any, condition: Condition) -> Any:
+    """Put a record where the condition looks for it: `body.refund.status` needs it in `refund`."""
+    fields = record.keys() if isinstance(record, dict) else ()
+    paths = [path for path in condition.paths("body") if path]
+    if any(path[0] in fields for path in paths):
+        return record
+    return next(({path[0]: record} for path in paths if path[1:] and path[1] in fields), None)
+
+
+def _holds_for(condition: Condition, body: Any, reply: Reply) -> bool:
+    """Whether it holds because of the body, and not because of a status alone."""
+
+    def holds(**data: Any) -> bool:
+        with suppress(EvaluationError):
+            return condition.holds({**reply.data, **data})
+        return False
+
+    statuses = _SUCCESSES if reply.data["status"] else [None]
+    return any(holds(status=s, body=body) and not holds(status=s, body=None) for s in statuses)

@@ -47,8 +47,8 @@ def as_first_released(table: Table, *without: str) -> dict[str, Any]:
     return content
 
 
-def earlier(actions: Sequence[DefinedAction], folder: Path) -> dict[str, set[str]]:
-    """Return, by action, the versions of the first release that mean what it means now."""
+def remember_earlier(actions: Sequence[DefinedAction], folder: Path) -> dict[str, set[str]]:
+    """Keep, and return by action, the first release's versions that mean what it means now."""
     path, kept = folder / FILE, {}
     with suppress(OSError, ValueError, AttributeError):
         kept = {key: str(version) for key, version in json.loads(path.read_bytes()).items()}

@@ -14,7 +14,7 @@ from typing import Any
 
 import httpx
 
-from effects import redaction
+from effects import canonical, redaction
 from effects.errors import NotSent
 
 MAX_REPLY_BYTES = 1024 * 1024
@@ -31,6 +31,10 @@ class NoAnswer(Exception):
         self.retry_after = retry_after
 
 
+class TooLong(NoAnswer):
+    """A reply is longer than is read. To ask again will not help."""
+
+
 @dataclass
 class Reply:
     status: int
@@ -39,6 +43,7 @@ class Reply:
     body: bytes = b""
     #: Why the body could not be read. The status is still valid.
     unread: str | None = None
+    too_long: bool = False
 
     @property
     def retry_after(self) -> float | None:
@@ -52,8 +57,12 @@ class Reply:
         return None
 
     @property
+    def decoded(self) -> str:
+        return canonical.storable(self.body.decode("utf-8-sig", "replace"))
+
+    @property
     def text(self) -> str:
-        return redaction.clean(self.body.decode(errors="replace")).strip()
+        return redaction.clean(self.decoded).strip()
 
     def __str__(self) -> str:
         return f"The provider answered {self.status}" + (f": {self.text}" if self.text else ".")
@@ -105,7 +114,7 @@ async def request(
         late = isinstance(error, TimeoutError)
         cause = f"it took over {seconds:g} seconds" if late else redaction.describe(error)
         if reply is not None:
-            reply.unread = cause
+            reply.unread, reply.too_long = cause, isinstance(error, ValueError)
         elif writing:
             raise NoAnswer(f"No reply came: {cause}") from None
         else:

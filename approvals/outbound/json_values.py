@@ -1,6 +1,7 @@
 """JSON that comes from outside: reading it, and finding things in it. Pure."""
 
 import json
+import math
 import re
 from typing import Any, Final
 
@@ -23,11 +24,22 @@ def parse(body: bytes) -> Any:
     return value
 
 
-def parse_or_absent(text: bytes | str) -> Any:
+def parse_loosely(text: str) -> Any:
+    """Parse JSON in order to judge it. A part that `parse` would refuse, or other text, is None."""
     try:
-        return parse(text if isinstance(text, bytes) else text.encode())
-    except ValueError:
-        return ABSENT
+        return _pruned(json.loads(text))
+    except (ValueError, RecursionError):
+        return None
+
+
+def _pruned(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, dict | list) and depth >= canonical.MAX_NESTING:
+        return None
+    if isinstance(value, dict):
+        return {cleaned(key): _pruned(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_pruned(item, depth + 1) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else cleaned(value)
 
 
 def cleaned(value: Any) -> Any:

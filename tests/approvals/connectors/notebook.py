@@ -47,6 +47,8 @@ def listing(folder, cursor):
 def call(tool, arguments, folder):
     if tool == "environment":
         return {"content": [], "structuredContent": {"pid": os.getpid(), "env": dict(os.environ)}}
+    if tool == "list" and (error := folder / "list-error").exists():
+        return {"content": [{"type": "text", "text": error.read_text()}], "isError": True}
     if tool == "list":
         notes = (folder / "notes").read_text().splitlines() if (folder / "notes").exists() else []
         return {"content": [{"type": "text", "text": json.dumps({"notes": notes})}]}
@@ -73,6 +75,7 @@ if __name__ == "__main__":
     with Path("starts").open("a") as starts:
         starts.write(f"{os.getpid()}\n")
     print("Welcome, which is not JSON", flush=True)
+    print("[12:00] INFO  Some chatter\n    and more chatter", file=sys.stderr)
     print("Using", os.environ.get("NOTES_KEY"), file=sys.stderr, flush=True)
     for line in sys.stdin:
         if "cancelled" in (request := json.loads(line))["method"]:

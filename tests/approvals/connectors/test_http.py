@@ -218,6 +218,15 @@ def test_what_a_form_cannot_say_is_refused_when_proposed(refund, details):
         refund(REFUND + 'format = "form"').validate(ARGUMENTS | {"details": details})
 
 
+def test_a_forms_own_template_may_be_empty_or_numbered(refund, provider):
+    body = 'body = { n = "{amount_minor}", meta.d = "{details}", lines.0.id = "{refund_id}" }'
+    action = refund(f'{REFUND}format = "form"\n{body}')
+    call(action)
+    assert parse_qsl(provider.requests[0].body.decode()) == [("n", "1"), ("lines[0][id]", "R-1")]
+    with pytest.raises(InvalidInput, match=r"arguments\.details\.a: cannot be null"):
+        call(action, details={"a": None})
+
+
 def test_a_body_may_rename_arguments_and_keeps_their_types(refund, provider):
     body = 'body = { sum = "{amount_minor}", more = "{details}", meta.ref = "{{{key}}}", n = 2 }'
     call(refund(REFUND + body))

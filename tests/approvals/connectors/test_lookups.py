@@ -161,6 +161,21 @@ def test_a_read_refuses_what_a_url_cannot_say(define, provider, gateway, tag):
     assert provider.requests == []
 
 
+def test_a_read_whose_reply_is_too_long_says_so(define, provider, gateway):
+    define(SEARCH, PAY_URL=provider.url)
+    provider.replies = [Reply(200, b" " * 2**21, ())]
+    with pytest.raises(InvalidInput, match=r"longer than .* Ask for less"):
+        propose.query(gateway.agent, "orders", {"shop": 1})
+
+
+@pytest.mark.parametrize("name", ["tenant", "Tenant", "tenant[]"])
+def test_a_read_cannot_be_given_a_parameter_that_its_url_fixes(define, provider, gateway, name):
+    text = SEARCH.replace("?q=", "?tenant=acme&q=") + "schema.additionalProperties = true"
+    define(text, PAY_URL=provider.url)
+    with pytest.raises(InvalidInput, match="is already in the URL"):
+        propose.query(gateway.agent, "orders", {"shop": 1, name: "other"})
+
+
 @pytest.mark.parametrize(
     ("status", "error"),
     [(404, InvalidInput), *((status, DestinationUnavailable) for status in (203, 302, 401, 500))],

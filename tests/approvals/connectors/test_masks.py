@@ -17,6 +17,8 @@ BODY = {
     "refund_id": "R-1",
     "amount": 1,
     "next_page_token": "page-two",
+    "url": "https://pay.example.com/3ds/quokka-1",
+    "raw": '{"api_key": "quokka-3"}',
     "intent": {"client_secret": "quokka-1"},
     "cards": [{"number": "quokka-2", "kind": "visa"}],
 }
@@ -40,6 +42,12 @@ def test_a_replys_secrets_are_not_recorded(refund, provider, run, gateway, fake_
     assert "visa" in recorded(plan) and "quokka" not in recorded(plan)
 
 
+def test_a_fact_keeps_no_credential(refund, provider, run):
+    refund(REFUND + '[actions.refund.facts]\nurl = "${PAY_URL}/a"\nvalues.a = "body.intent"')
+    provider.replies = [Reply.of(200, BODY)] * 2
+    assert run("refund", **ARGUMENTS).document.facts == {"a": {"client_secret": "[secret]"}}
+
+
 def test_an_id_that_is_called_a_token_reaches_the_agent(refund, provider, run):
     refund()
     provider.replies = [Reply.of(200, BODY)]
@@ -60,6 +68,9 @@ def test_a_tools_text_is_masked_like_its_body(connect, run):
         REFUND.replace("${PAY_TOKEN}", "quokka-1"),
         REFUND.replace("Bearer ${PAY_TOKEN}", "Basic " + b64encode(b"shop:quokka-1").decode()),
         REFUND.replace("headers = {", 'headers = { X-Api-Key = "quokka-1",'),
+        REFUND.replace("headers = {", 'headers = { X-Auth-Key = "quokka-1",'),
+        REFUND.replace("Bearer ${PAY_TOKEN}", "Token token=quokka-1"),
+        REFUND.replace("/refunds", "/refunds?key=quokka-1"),
         REFUND.replace("/refunds", "/refunds?access_token=quokka-1"),
         REFUND + 'body = { n = "{amount_minor}", auth.password = "quokka-1" }',
         *(
@@ -74,7 +85,11 @@ def test_a_tools_text_is_masked_like_its_body(connect, run):
     ],
 )
 def test_a_credential_written_in_the_file_is_masked_and_other_text_is_not(refund, text):
-    refund(text.replace("headers = {", 'headers = { X-Author = "accounts",'))
+    refund(
+        text.replace(
+            "headers = {", 'headers = { X-Author = "accounts", Signature = "Yours, accounts",'
+        )
+    )
     assert redaction.masked("quokka-1 accounts") == "[secret] accounts"
 
 

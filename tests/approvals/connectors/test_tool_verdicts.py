@@ -2,11 +2,13 @@
 
 import json
 import uuid
+from contextlib import nullcontext
 
 import pytest
 
 from approvals import actions
 from approvals.connectors import catalogue, defined
+from approvals.connectors.facts import Unreadable
 from effects.errors import InvalidInput
 from effects.models import Operation
 from effects.testing import loopback
@@ -93,6 +95,19 @@ def test_only_a_servers_own_answer_is_judged(connect, remote, settle, keys, repl
     connect(REMOTE + keys, NOTES_URL=remote.url)
     remote.replies = [reply]
     assert settle("hello") == outcome
+
+
+@pytest.mark.parametrize(
+    ("error", "is_missing"),
+    [("ENOENT: a", True), ("Note not found", True), ("EACCES: a", False), ("no such host", False)],
+)
+def test_only_a_missing_record_is_a_fact(connect, remote, tmp_path, error, is_missing):
+    (tmp_path / "has-list").touch()
+    facts = 'reads = ["list"]\ntools.append.facts = { tool = "list", values.gone = "is_error" }'
+    append = connect(REMOTE + facts, NOTES_URL=remote.url)["notes_append"]
+    (tmp_path / "list-error").write_text(error)
+    with nullcontext() if is_missing else pytest.raises(Unreadable):
+        assert append.read({"text": "a"}).facts == {"gone": True}
 
 
 def test_an_upstream_gets_a_fresh_token_after_a_401(connect, remote, settle):

@@ -72,6 +72,17 @@ def test_a_call_without_an_answer_ends_at_its_deadline(connect, lines):
     assert lines("notes") == ["keep silent"]
 
 
+def test_a_reply_that_is_too_long_says_so_and_ends_no_other_call(connect, lines):
+    append = connect()["notes_append"]
+    with ThreadPoolExecutor(2) as pool:
+        flood = pool.submit(append.query, {"text": "flood"})
+        wait_until(lambda: lines("notes"))
+        assert not append.query({"text": "hello"})["isError"]
+    with pytest.raises(InvalidInput, match="longer than 3,145,728 bytes"):
+        flood.result()
+    assert len(lines("starts")) == 2  # One listed the tools, and one took both calls.
+
+
 def test_one_server_serves_every_thread_and_is_replaced_when_it_dies(connect):
     read = connect()["notes_environment"]
 
@@ -103,6 +114,7 @@ def test_a_server_gets_only_the_variables_that_the_file_names(connect, gateway, 
     assert seen.keys() - {"HOME", "PATH", "LC_CTYPE", "__CF_USER_TEXT_ENCODING"} == {"NOTES_KEY"}
     assert seen["NOTES_KEY"] == "[secret]"
     wait_until(lambda: "Upstream notes says: Using [secret]" in caplog.text)
+    assert "chatter" not in caplog.text
 
 
 def test_a_server_that_ignores_the_end_of_its_input_still_ends_with_its_parent(tmp_path, lines):

@@ -89,6 +89,18 @@ def test_an_empty_202_is_applied_where_that_is_declared(refund, settle):
     assert Operation.objects.get().provider_operation_id == "m-1"
 
 
+def test_only_the_names_of_headers_lose_their_capitals(refund, settle):
+    condition = """has(body.headers.Id) && "X-A" in headers && headers.ETag == "headers.A" """
+    refund(f"{REFUND}applied_when = '{condition}'")
+    reply = Reply.of(200, {"headers": {"Id": 1}}, ("X-A", "1"), ("ETag", "headers.A"))
+    assert settle(reply) == ("applied", 1)
+
+
+def test_a_probe_that_tests_the_state_itself_overrules_applied_when(refund, settle):
+    refund(REFUND + STATED + PROBE.replace("match = {", 'match = { "/status" = "paid_out",'))
+    assert settle(Silence(), Reply.of(200, FOUND | {"status": "paid_out"})) == ("applied", 1)
+
+
 def test_a_body_that_was_not_read_is_not_taken_for_an_empty_one(refund, settle):
     refund(REFUND + "applied_when = '!text.contains(\"error\")'")
     assert settle(Reply(200, b"error" + b" " * 2**20, ())) == ("quarantined", 1)
@@ -104,6 +116,8 @@ def test_a_body_that_was_not_read_is_not_taken_for_an_empty_one(refund, settle):
                 *({"ok": False}, {"Success": "false"}, [{"success": True}, {"success": False}]),
                 *({"error": "no"}, {"errors": [{"message": "no"}]}, {"error": {"code": 7}}),
                 *({"status": "FAILED"}, {"status": 404}, {"status": "500"}, {"statusCode": 422}),
+                *({"ok": 0}, {"status": False}, {"status": "404 Not Found"}, {"error_code": 17}),
+                {"ok": False, "ratio": float("nan")},
                 *({"state": "declined"}, {"result": "error"}, {"result": {"ok": False}}),
             )
         ),
@@ -120,6 +134,7 @@ def test_a_success_that_reports_a_failure_is_unknown_and_never_resent(refund, se
     [
         *({"status": "pending"}, {"status": "canceled"}, {"status": 200}, {"code": "404"}),
         *({"error": None}, {"errors": []}, {"error": False}, {"errors": {"name": []}}),
+        *({"error": "N/A"}, {"error": {"code": 200, "message": "OK"}}, {"errcode": 0}),
         *({"error": 0}, {"error": ""}, {"ok": True}, {"last_run": {"status": "failed"}}, "failed"),
     ],
 )
@@ -151,6 +166,12 @@ def test_an_action_that_rejects_may_get_rejected_back(define, provider, settle):
         (STATED, "pending", {"unknown"}),
         (STATED, "failed", {"unknown", "quarantined"}),
         (STATED, "succeeded", {"applied"}),
+        (STATED, "canceled", {"unknown"}),
+        ("applied_when = 'status == 201 && body.status == \"ok\"'", "ok", {"applied"}),
+        ("applied_when = 'status == 200 && body.ok'", "sent", {"applied"}),
+        ("pending_when = 'status == 202 && body.status == \"new\"'", "new", {"unknown"}),
+        ("pending_when = 'status == 202 || body.status == \"new\"'", "sent", {"applied"}),
+        ("pending_when = 'body.refund.status == \"new\"'", "new", {"unknown"}),
     ],
 )
 def test_what_a_probe_finds_is_judged_too(refund, settle, keys, state, statuses):
