@@ -11,35 +11,30 @@ The ledger never imports that app. It calls back in six places, which the app fi
 Handlers, prechecks, probes and fences come with their contracts, in `registry.registrations`.
 """
 
-from collections.abc import Callable
-from functools import partial
-
 from effects.contracts import CallLimit
 from effects.desk.backlog import in_doubt, open_incidents
 from effects.desk.lookup import full_id
-from effects.ledger import claims
 from effects.ledger.incidents import raise_incident
 from effects.ledger.pauses import is_paused, paused, pauses_in_force
 from effects.ledger.restores import Gap, may_be_a_repeat, record_restore
 from effects.ledger.values import Request
-from effects.models import Operation
 from effects.registry import Registration
 from effects.running.async_bridge import call
 from effects.running.calls import refuse_open_transaction
 from effects.running.dispatch import Dispatcher
-from effects.running.due import Job, Search, due_operations, finders
+from effects.running.due import Job, Search, due_operations, finders, send_job
 from effects.running.heartbeats import live_workers
-from effects.running.turns import turn
+from effects.running.turns import never, turn
 
 __all__ = [
     "CallLimit",
+    "Dispatcher",
     "Gap",
     "Job",
     "Registration",
     "Request",
     "Search",
     "call",
-    "claim_first_send",
     "due_operations",
     "finders",
     "full_id",
@@ -47,28 +42,13 @@ __all__ = [
     "is_paused",
     "live_workers",
     "may_be_a_repeat",
+    "never",
     "open_incidents",
     "paused",
     "pauses_in_force",
     "raise_incident",
     "record_restore",
     "refuse_open_transaction",
+    "send_job",
     "turn",
 ]
-
-
-def claim_first_send(
-    registration: Registration, request: Request, lease_seconds: float
-) -> Callable[[], object]:
-    """Record and claim an operation in the caller's commit. Return the call that then sends it.
-
-    Where calls are limited, the claim needs a turn. If none is free, a worker sends it later.
-    """
-    dispatcher = Dispatcher(registration, lease_seconds)
-    if registration.limit:
-        claims.prepare(registration, [request])
-        return partial(
-            dispatcher.recover, Operation.objects.get(id=request.operation_id), wait=False
-        )
-    [step] = dispatcher.begin([request])
-    return partial(dispatcher.finish, step)

@@ -7,7 +7,14 @@ from typing import Any
 from django.db import models
 from django.db.models import Q
 
-from effects.contracts import FINAL, MAX_NAME_CHARACTERS, AttemptOutcome, EffectStatus, Knowledge
+from effects.contracts import (
+    FINAL,
+    MAX_NAME_CHARACTERS,
+    AttemptOutcome,
+    Cause,
+    EffectStatus,
+    Knowledge,
+)
 
 # ruff: noqa: DJ001 - NULL means "none" here, where an empty text would be a value.
 
@@ -93,6 +100,19 @@ class Operation(models.Model):
     @property
     def evidence_value(self) -> dict[str, Any]:
         return {} if self.evidence is None else dict(json.loads(self.evidence))
+
+    @property
+    def reports_failure(self) -> bool:
+        """Whether it is held because a reply looked like a success and reported a failure."""
+        return self.reason == Cause.REPORTS_FAILURE
+
+    def why_unknown(self) -> str:
+        """Return the error that leaves it in doubt. `error` may be a later, harmless attempt's."""
+        attempts = list(self.attempts.order_by("-number"))
+        in_doubt = [attempt for attempt in attempts if not attempt.absent]
+        if self.flawed or not 0 < len(in_doubt) < len(attempts):
+            return self.error or ""
+        return next((attempt.error for attempt in in_doubt if attempt.error), "")
 
     def leased_at(self, now: datetime) -> bool:
         return self.lease_until is not None and now < self.lease_until

@@ -77,7 +77,8 @@ class Situation:
     authorised: bool = True
     flawed: bool = False  # A result failed the postcondition, or could not be stored.
     quarantined: bool = False
-    paused: bool = False
+    paused: bool = False  # Holds back sends only.
+    may_call: bool = True  # False holds back fences too, as when the destination has no free turn.
     fenced: bool = False  # The fence has already been called.
     send_seconds: float = 0  # The longest that a resend may take.
     # After a restore, the time to settle runs from when the doubt arose, not from the backup.
@@ -137,7 +138,7 @@ def decide(situation: Situation) -> Decision:
     can_fence = contract.fence is not None and not (situation.fenced or situation.quarantined)
     if situation.now >= deadline:
         if can_fence:
-            return Decision(Next.FENCE, Row.DEADLINE_PASSED)
+            return _fence(situation, Row.DEADLINE_PASSED)
         return _give_up(situation, Row.DEADLINE_PASSED)
 
     accepted = any(attempt.outcome is AttemptOutcome.PENDING for attempt in situation.in_doubt)
@@ -150,7 +151,7 @@ def decide(situation: Situation) -> Decision:
 
     fence_could_settle = contract.fence is not None and situation.key_lives()
     if fence_could_settle and can_fence:
-        return Decision(Next.FENCE, Row.FENCE)
+        return _fence(situation, Row.FENCE)
 
     if contract.outcome_probe is None and not fence_could_settle:
         return _give_up(situation, Row.CANNOT_SETTLE)
@@ -169,7 +170,11 @@ def wait(waits_so_far: int, *, quarantined: bool) -> timedelta:
 
 
 def _send(situation: Situation, row: Row) -> Decision:
-    return Decision(Next.WAIT if situation.paused else Next.SEND, row)
+    return Decision(Next.SEND if situation.may_call and not situation.paused else Next.WAIT, row)
+
+
+def _fence(situation: Situation, row: Row) -> Decision:
+    return Decision(Next.FENCE, row) if situation.may_call else Decision(Next.WAIT, Row.FENCE)
 
 
 def _give_up(situation: Situation, row: Row) -> Decision:

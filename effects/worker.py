@@ -82,7 +82,7 @@ class Worker:
                 self._shut_down()
 
     def stop(self) -> None:
-        """Take no more work. Running sends may finish. Safe in a signal handler."""
+        """Start no more sends. Those under way may finish. Safe in a signal handler."""
         self._stopping = True
 
     def wait_for_late_handlers(self) -> None:
@@ -94,7 +94,7 @@ class Worker:
             skip = self._taken | self._backing_off(once)
         limit = self.concurrency * JOBS_FOUND_PER_THREAD
         try:
-            search = due.Search(seam.now(), self.lease_seconds, limit, skip)
+            search = due.Search(seam.now(), self.lease_seconds, limit, skip, lambda: self._stopping)
             jobs = [job for finder in due.finders for job in self._find(finder, search)]
         except Error as error:
             if once:

@@ -9,7 +9,6 @@ from approvals.lifecycle import admit, guard, propose, stranded, transitions
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects import seam
-from effects.contracts import Cause
 from effects.models import Operation
 
 _NEXT: Mapping[str, str] = {
@@ -117,12 +116,8 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
 
 
 def _why(plan: Plan) -> tuple[str | None, str]:
-    """A plan is written when its status changes, and a failure may be reported after that."""
-    if plan.status == Status.UNKNOWN:
-        reported = Operation.objects.filter(id=plan.id, reason=Cause.REPORTS_FAILURE)
-        for operation in reported.only("reason", "error"):
-            return operation.reason, f"{guard.DETAILS[Status.UNKNOWN]} {operation.error}"
-    return plan.reason, plan.detail
+    doubt = guard.doubt(plan)
+    return plan.reason, f"{plan.detail} Why it is not known: {doubt}" if doubt else plan.detail
 
 
 def delegated_actions(agent: Agent) -> list[ActionInfo]:

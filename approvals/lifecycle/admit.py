@@ -17,7 +17,7 @@ from approvals.lifecycle.transitions import LockedPlan
 from approvals.models import Approval, Permit, Plan
 from approvals.statuses import OPEN, Status
 from effects import interface, registry, sql
-from effects.interface import Job, Search
+from effects.interface import Dispatcher, Job, Search
 
 # No action can have this name, so no slow provider can hold up an expiry.
 REVIEW_LANE = "(review)"
@@ -25,14 +25,22 @@ REVIEW_LANE = "(review)"
 
 @dataclass(frozen=True)
 class Admission:
-    """`code` is `admitted`, `replayed`, or why not: the plan's reason, `on_hold` or `paused`."""
+    """`code` is `admitted`, `replayed`, the plan's reason, `on_hold`, `paused` or `no_turn`."""
 
     code: str
     send: Callable[[], object] = lambda: None
 
 
-def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -> Admission:
-    """Admit the plan if it may run now. The caller must then call `send` on the result."""
+def admit(
+    plan_id: str,
+    *,
+    lease_seconds: float = conf.Settings.LEASE_SECONDS,
+    stopping: Callable[[], bool] = interface.never,
+) -> Admission:
+    """Admit the plan if it may run now. The caller must then call `send` on the result.
+
+    Where the action's calls are limited, the caller holds a turn from before this until after that.
+    """
     interface.refuse_open_transaction()
     plan = transitions.find(plan_id)
     if not plan.open:  # No plan opens again, so a worker that comes second needs no lock.
@@ -53,13 +61,15 @@ def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -
             return Admission(stranded.REASON)
         if interface.is_paused(plan.action):
             return Admission("paused")
+        dispatcher = Dispatcher(registration, lease_seconds, stopping)
+        if not dispatcher.may_call():
+            return Admission("no_turn")
 
         _issue_permit(locked, verdict)
         key, contract = provider_key(plan.id), registration.contract
         request = interface.Request(plan.id, contract, plan.canonical, key, _asked_at(plan))
-        return Admission(
-            "admitted", interface.claim_first_send(registration, request, lease_seconds)
-        )
+        [step] = dispatcher.begin([request])
+        return Admission("admitted", partial(dispatcher.finish, step))
 
 
 def _issue_permit(locked: LockedPlan, verdict: Verdict) -> None:
@@ -129,11 +139,11 @@ def due_plans(search: Search) -> Iterator[Job]:
     approved, expired = Q(status=Status.APPROVED), Q(expires_at__lte=search.now)
     to_send = due(search.now).filter(approved).exclude(expired | Q(id__in=search.skip))
     for action, version in to_send.values_list("action", "version").distinct():
-        if registry.find(action, version):
+        if registration := registry.find(action, version):
+            dispatcher = Dispatcher(registration, search.lease_seconds, search.stopping)
             found = to_send.filter(action=action, version=version).order_by("due_at")
             for plan_id in found.values_list("id", flat=True)[: search.limit]:
-                send = partial(_send, plan_id, search.lease_seconds)
-                yield Job(action, plan_id, send, is_operation=True)
+                yield interface.send_job(registration, plan_id, partial(_send, plan_id, dispatcher))
     # Not from `due`, because a plan expires during a pause too.
     to_review = Plan.objects.filter(
         Q(status=Status.AWAITING_APPROVAL) | (approved & expired), due_at__lte=search.now
@@ -146,5 +156,9 @@ def _too_late(plan: Plan) -> Admission:
     return Admission("replayed" if plan.admitted else plan.reason or plan.status)
 
 
-def _send(plan_id: str, lease_seconds: float) -> None:
-    admit(plan_id, lease_seconds=lease_seconds).send()
+def _send(plan_id: str, dispatcher: Dispatcher) -> None:
+    """Take a turn, then admit. If none comes, the plan is only reviewed, and stays open."""
+    if dispatcher.registration.limit and not transitions.find(plan_id).open:
+        return  # It was withdrawn, or another worker sent it, while this job waited.
+    with dispatcher.turn():
+        admit(plan_id, lease_seconds=dispatcher.lease_seconds, stopping=dispatcher.stopping).send()

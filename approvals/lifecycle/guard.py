@@ -10,9 +10,9 @@ from approvals.lifecycle import review, transitions
 from approvals.models import Permit, Plan
 from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Then
-from approvals.statuses import Status
+from approvals.statuses import IN_DOUBT, Status
 from effects import canonical, interface, sql
-from effects.contracts import Cause, EffectStatus
+from effects.contracts import EffectStatus
 from effects.models import Operation
 from effects.registry import Guard, Summary
 
@@ -70,16 +70,11 @@ class PermitGuard(Guard):
         if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
             status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
         plan = sql.find(Plan, "id", operation.id)
-        if plan is None or plan.final or plan.status == status:
+        if plan is None or plan.final:
             return
-        reason, detail = None, DETAILS[status]
-        if status in (Status.NOT_APPLIED, Status.QUARANTINED):
-            reason = operation.reason
-        if status is Status.NOT_APPLIED and operation.error:
-            detail = operation.error
-        elif operation.reason == Cause.REPORTS_FAILURE:
-            detail = f"{detail} {operation.error}"
-        transitions.move(plan, status, now, reason=reason, detail=detail)
+        reason, detail = _explanation(status, operation)
+        if (plan.status, plan.reason, plan.detail) != (status, reason, detail):
+            transitions.move(plan, status, now, reason=reason, detail=detail)
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {
@@ -88,6 +83,22 @@ class PermitGuard(Guard):
             )
             for plan in Plan.objects.filter(id__in=operation_ids)
         }
+
+
+def doubt(plan: Plan) -> str:
+    """Say why the plan's outcome is not known, unless it is known or the plan's detail says why."""
+    operation = sql.find(Operation, "id", plan.id) if plan.status in IN_DOUBT else None
+    why = operation.why_unknown() if operation else ""
+    return "" if why in plan.detail else why
+
+
+def _explanation(status: Status, operation: Operation) -> tuple[str | None, str]:
+    """Return the reason and the detail of a plan that has this status."""
+    if status is Status.NOT_APPLIED:
+        return operation.reason, operation.error or DETAILS[status]
+    if status in IN_DOUBT and operation.reports_failure:
+        return operation.reason, f"{DETAILS[status]} {operation.error}"
+    return operation.reason if status is Status.QUARANTINED else None, DETAILS[status]
 
 
 def _lack_of_signatures(

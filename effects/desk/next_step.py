@@ -30,6 +30,7 @@ class NextStep:
     next_at: datetime | None = None
     can_settle: bool = False
     live_senders: Sequence[str] = ()
+    doubt: str = ""  # Why its outcome is not known.
 
 
 def why_held(operation: Operation, now: datetime) -> str:
@@ -38,7 +39,7 @@ def why_held(operation: Operation, now: datetime) -> str:
         if operation.leased_at(now):
             return "It is being sent again now."
         return "Its sender went silent in the middle of a send."
-    if operation.flawed and operation.reason not in ("bytes_changed", Cause.REPORTS_FAILURE):
+    if operation.flawed and not (operation.reports_failure or operation.reason == "bytes_changed"):
         return narration.REASONS[Row.POSTCONDITION_FAILED]
     return narration.REASONS.get(operation.reason or "") or narration.REASONS[Row.LOOK_AGAIN]
 
@@ -60,7 +61,7 @@ def of(
         return NextStep("info", "It is waiting to be sent.", "", *next_send(operation, paused))
 
     doubtful = [each for each in attempts if not each.absent]
-    if operation.flawed and doubtful and operation.reason != Cause.REPORTS_FAILURE:
+    if operation.flawed and doubtful and not operation.reports_failure:
         headline = "Something may have been applied, but not as it should be."
     elif doubtful:
         headline = "Nobody knows yet whether it was applied."
@@ -75,6 +76,7 @@ def of(
         "Its sender went silent, and may have sent it." if silent else why_held(operation, now),
         *_next_recovery(operation, attempts, now, held=held, paused=paused),
         can_settle=True,
+        doubt=operation.why_unknown() if doubtful and not silent else "",
         live_senders=[
             f"Attempt {each.number}, by {_process(each.sender)}"
             for each in doubtful

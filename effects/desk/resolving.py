@@ -88,7 +88,7 @@ def what_was_asked(operation: Operation, *, after: int) -> str:
 
 def _ask_provider(
     operation_id: str, attempts_seen: int | None, *, fence: bool
-) -> tuple[Claim, EffectContract | None, list[tuple[Claim, Answer]]]:
+) -> tuple[Claim, EffectContract | None, list[tuple[Claim, Answer | None]]]:
     calls.refuse_open_transaction()
     operation, question = resolutions.inquire(operation_id, attempts_seen)
     registration = registry.find(operation.contract_name, operation.contract_version)
@@ -103,6 +103,6 @@ def _ask_provider(
         with turns.turn_if_any(registration.limit, TURN_WAIT_SECONDS):
             answer = calls.ask(registration, claim, QUESTION_TIMEOUT_SECONDS)
         findings.append((claim, answer))
-        if answer.status is ProbeStatus.COMMITTED:
+        if answer is None or answer.status is ProbeStatus.COMMITTED:
             break
     return question, contract, findings

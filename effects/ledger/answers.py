@@ -18,7 +18,7 @@ def record(
     answer: Answer,
     lease_seconds: float,
     *,
-    has_turn: bool = True,
+    may_call: bool = True,
 ) -> Step:
     """Record the answer and act on it, which may claim a resend or a fence."""
     with ledger_transaction("answer", {claim.operation_id: claim.guard}) as batch:
@@ -41,7 +41,8 @@ def record(
             locked,
             registration,
             lease_seconds,
-            paused=not has_turn or pauses.is_paused(operation.contract_name),
+            paused=pauses.is_paused(operation.contract_name),
+            may_call=may_call,
             evidence=evidence,
             report=answer,
             fenced=fenced,

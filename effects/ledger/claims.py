@@ -41,7 +41,8 @@ def claim(
         operations = [batch.record(request, registration.guard) for request in requests]
         restores.doubt_new_operations(operations, requests)
         return [
-            _claim_next_call(locked, registration, lease_seconds, paused) for locked in operations
+            _claim_next_call(locked, registration, lease_seconds, paused=paused, may_call=True)
+            for locked in operations
         ]
 
 
@@ -50,17 +51,26 @@ def claim_if_due(
     operations: Sequence[Operation],
     lease_seconds: float,
     *,
-    has_turn: bool = True,
+    may_call: bool = True,
 ) -> list[Step]:
     """Claim for a worker, respecting the back-off in case another worker came first."""
     with ledger_transaction("claim", {each.id: each.guard for each in operations}) as batch:
-        paused = not has_turn or pauses.is_paused(registration.contract.name)
+        paused = pauses.is_paused(registration.contract.name)
         return [
-            _claim_next_call(locked, registration, lease_seconds, paused)
+            _claim_next_call(locked, registration, lease_seconds, paused=paused, may_call=may_call)
             if _is_due(locked)
             else Step(locked.operation)
             for locked in (batch[each.id] for each in operations)
         ]
+
+
+def give_back(claim: Claim) -> Operation:
+    """End the claim of a probe or fence that was not called. Nothing is concluded from that."""
+    with ledger_transaction("give back", {claim.operation_id: None}) as batch:
+        locked = batch[claim.operation_id]
+        if locked.operation.lease_token == claim.token:
+            locked.end_lost_lease()
+        return locked.operation
 
 
 def quarantine_if_overdue(operation_id: str) -> None:
@@ -171,15 +181,23 @@ def proceed(
     lease_seconds: float,
     *,
     paused: bool,
+    may_call: bool,
     evidence: Evidence = Evidence(),  # noqa: B008 - frozen
     report: Report = Report(),  # noqa: B008
     fenced: bool = False,
 ) -> Claim | None:
-    """Ask `recovery.decide` what is safe now, and do it. Every send and resend starts here."""
+    """Ask `recovery.decide` what is safe now, and do it. Every send and resend starts here.
+
+    `may_call` is false if this process has no turn or is stopping. A send or fence then waits.
+    """
     operation = locked.operation
     situation = situation_of(operation, locked.attempts, registration, locked.now, lease_seconds)
     situation = replace(
-        situation, evidence=evidence, paused=paused, fenced=fenced or situation.fenced
+        situation,
+        evidence=evidence,
+        paused=paused,
+        may_call=may_call,
+        fenced=fenced or situation.fenced,
     )
     decision, refusal = recovery.decide(situation), None
     if decision.next is Next.SEND and (refusal := guard_refusal(locked, registration.guard)):
@@ -208,7 +226,12 @@ def proceed(
 
 
 def _claim_next_call(
-    locked: LockedOperation, registration: Registration, lease_seconds: float, paused: bool
+    locked: LockedOperation,
+    registration: Registration,
+    lease_seconds: float,
+    *,
+    paused: bool,
+    may_call: bool,
 ) -> Step:
     operation = locked.operation
     step = Step(operation, is_new=locked.is_new, attempts_before=operation.attempt_count)
@@ -222,10 +245,12 @@ def _claim_next_call(
         _quarantine_altered(locked)
     elif operation.not_before and locked.now < operation.not_before:
         locked.release(operation.not_before)
-    elif locked.in_doubt and registration.contract.outcome_probe:
+    elif not (locked.in_doubt and registration.contract.outcome_probe):
+        next_claim = proceed(locked, registration, lease_seconds, paused=paused, may_call=may_call)
+    elif may_call:
         next_claim = _claim_probe_or_fence(locked, CallKind.PROBE, lease_seconds)
     else:
-        next_claim = proceed(locked, registration, lease_seconds, paused=paused)
+        locked.postpone()  # Even past the deadline: nothing is decided without the probe.
     return replace(step, claim=next_claim)
 
 
@@ -292,7 +317,7 @@ def _wait_or_quarantine(
     if given_up and not (locked.in_doubt and contract.outcome_probe):
         locked.release(None)
     elif operation.status == Status.PREPARED:
-        # Sending is paused. Workers skip the operation until the pause ends.
+        # It waits for a turn, or for a pause to end. Workers skip what a pause holds back.
         locked.release(max(locked.now, operation.not_before or locked.now))
     else:
         locked.postpone()
@@ -302,8 +327,8 @@ def _reason(operation: Operation, contract: EffectContract, decision: Decision) 
     """Name the row that decided, unless a reported failure tells more."""
     # `situation_of` reads this reason to learn that the last fence has been called.
     marks_fence = contract.fence and decision == Decision(Next.WAIT, Row.DEADLINE_PASSED)
-    if operation.reason == Cause.REPORTS_FAILURE and not marks_fence:
-        return operation.reason
+    if operation.reports_failure and not marks_fence:
+        return Cause.REPORTS_FAILURE.value
     return decision.row.value
 
 

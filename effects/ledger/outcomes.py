@@ -71,13 +71,15 @@ def _leave_open(
     operation = locked.operation
     if outcome.cause is Cause.REPORTS_FAILURE:
         locked.bar_resends_after_reported_failure(outcome)
-    operation.flawed |= outcome.kind is AttemptOutcome.FLAWED
+    elif outcome.kind is AttemptOutcome.FLAWED:
+        operation.flawed, operation.error = True, outcome.error
     locked.apply_retry_after(outcome)
     details |= event_data(outcome)
     if operation.lease_token not in (None, claim.token):
         locked.note(LedgerEvent.LATE_OUTCOME, **details)  # The lease's new holder acts on it.
         return
-    operation.error = outcome.error
+    if not operation.flawed:  # Or the error goes on describing the flaw.
+        operation.error = outcome.error
     status = Status.OUTCOME_UNKNOWN if locked.in_doubt else Status.PREPARED
     if locked.quarantined or status == operation.status:
         locked.note(LedgerEvent.LATE_OUTCOME, **details)

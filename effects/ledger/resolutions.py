@@ -58,13 +58,18 @@ def inquire(operation_id: str, attempts_seen: int | None) -> tuple[Operation, Cl
 def resolve(
     question: Claim,
     contract: EffectContract | None,
-    findings: Sequence[tuple[Claim, Answer]],
+    questions: Sequence[tuple[Claim, Answer | None]],
     verdict: Verdict,
     actor: str,
     statement: Statement | None = None,
     report: Report = Report(),  # noqa: B008 - frozen
 ) -> Operation:
-    """Record the provider's answers, then the operator's verdict unless they rule it out."""
+    """Record the provider's answers, then the operator's verdict unless they rule it out.
+
+    A question with no answer found no turn at the destination, and was not asked.
+    """
+    findings = [(claim, answer) for claim, answer in questions if answer]
+    busy = _busy() if len(findings) < len(questions) else None
     with ledger_transaction("resolve", {question.operation_id: question.guard}) as batch:
         locked = batch[question.operation_id]
         refusal = _refusal_by_state(locked, question.attempt)
@@ -74,7 +79,7 @@ def resolve(
                 answer = answers.weighed(locked, claim, given, current=not refusal)
                 answers.note(locked, contract, claim, answer, stale=bool(refusal), actor=actor)
                 _apply_answer(locked, contract, claim, answer, actor, verdict, current=not refusal)
-        refusal = refusal or _refusal_by_new_answer(locked, was_flawed)
+        refusal = refusal or _refusal_by_new_answer(locked, was_flawed) or busy
         if statement and not refusal:
             refusal = _settle(locked, question, contract, findings, verdict, statement, report)
         elif not (refusal or locked.operation.lease_token):
@@ -82,9 +87,17 @@ def resolve(
             locked.make_due()
         wakeups.notify(wakeups.WORK)
     # Raised after the commit, so that what the provider answered is kept.
-    if refusal and statement:
+    if refusal and (statement or refusal is busy):
         raise refusal
     return locked.operation
+
+
+def _busy() -> Refused:
+    return Refused(
+        "busy",
+        "The provider could not be asked: it is busy with as many calls as it may take at once. "
+        "Try again.",
+    )
 
 
 def _refusal_by_state(locked: LockedOperation, attempts_seen: int | None) -> Refused | None:

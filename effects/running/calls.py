@@ -92,10 +92,10 @@ def send_locally(registration: Registration, claim: Claim) -> Outcome:
     return _succeeded(registration.contract, claim, output)
 
 
-def ask(registration: Registration, claim: Claim, timeout_seconds: float | None) -> Answer:
-    """Call the probe or the fence. Where calls are limited, the caller has waited for a turn."""
+def ask(registration: Registration, claim: Claim, timeout_seconds: float | None) -> Answer | None:
+    """Call the probe or the fence. Return None if it needs a turn and this context has none."""
     if not turns.may_call(registration.limit):
-        return Answer(ProbeStatus.UNKNOWN, error=f"It could not be asked. {turns.NO_TURN}")
+        return None
     answer = _within(timeout_seconds, lambda: _ask(registration.contract, claim))
     error = f"No answer within {timeout_seconds} seconds."
     return answer or Answer(ProbeStatus.UNKNOWN, error=error)

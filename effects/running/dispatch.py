@@ -1,7 +1,8 @@
 """Sends an effect: commit a claim, call the provider outside any transaction, commit the result."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -23,7 +24,7 @@ R = TypeVar("R")
 # An outcome exists only in this process until it is committed, so it is worth waiting out a
 # database restart. After that the lease runs out and recovery takes over.
 RECORD_WAITS_SECONDS = (0.1, 0.5, 1, 2, 4, 8)
-# Then the job ends, and is found again. It is well inside the time that a worker has to shut down.
+# Then the job ends, and is found again.
 TURN_WAIT_SECONDS = 10
 
 WITHHELD = Outcome(
@@ -36,6 +37,7 @@ INTERRUPTED = Outcome(AttemptOutcome.UNKNOWN, error="The sender was interrupted.
 class Dispatcher:
     registration: Registration
     lease_seconds: float
+    stopping: Callable[[], bool] = turns.never  # Once it is true, no send is started.
 
     def begin(self, requests: Sequence[Request]) -> list[Step]:
         """Record and claim, in the caller's commit if one is open. A local effect also runs."""
@@ -45,28 +47,33 @@ class Dispatcher:
             steps = claims.claim(self.registration, requests, self.lease_seconds)
             return [self._run_locally(step) for step in steps]
 
-    def recover(self, operation: Operation, *, wait: bool = True) -> Operation:
+    def turn(self) -> AbstractContextManager[bool]:
+        """Wait for a turn at the destination, if its calls are limited. Yield whether one came."""
+        return turns.turn_if_any(self.registration.limit, TURN_WAIT_SECONDS, self.stopping)
+
+    def may_call(self) -> bool:
+        return turns.may_call(self.registration.limit) and not self.stopping()
+
+    def recover(self, operation: Operation) -> Operation:
         """Do what is due for a recorded operation. Its turn comes first, and then its claim."""
         calls.refuse_open_transaction()
-        with turns.turn_if_any(
-            self.registration.limit, TURN_WAIT_SECONDS if wait else 0
-        ) as has_turn:
-            if not has_turn and operation.status == EffectStatus.PREPARED:
+        with self.turn() as has_turn:
+            if self.stopping() or (not has_turn and operation.status == EffectStatus.PREPARED):
                 return operation
-            # One in doubt goes on without a turn, so that a call that hangs delays no quarantine.
+            # Without a turn it still does what needs no call, such as noting a lost lease.
             return self.finish(self._claim_if_due(operation, has_turn))
 
-    def _claim_if_due(self, operation: Operation, has_turn: bool) -> Step:
+    def _claim_if_due(self, operation: Operation, may_call: bool) -> Step:
         claim = partial(
             claims.claim_if_due,
             self.registration,
             lease_seconds=self.lease_seconds,
-            has_turn=has_turn,
+            may_call=may_call,
         )
         if self.registration.contract.local:
             with seam.commit("local"):
                 step = self._run_locally(*claim([operation]))
-        elif operation.guard or self.registration.guard or not has_turn:
+        elif operation.guard or self.registration.guard or not may_call:
             [step] = claim([operation])  # A guard has locks of its own, and may be slow.
         else:
             [step] = self._in_group("claim", claim, [operation])
@@ -80,9 +87,10 @@ class Dispatcher:
             with leases.renewing([step.claim], self.lease_seconds):
                 timeout_seconds = registration.handler_timeout_seconds
                 answer = calls.ask(registration, step.claim, timeout_seconds)
-            has_turn = turns.may_call(registration.limit)
+            if answer is None:
+                return claims.give_back(step.claim)
             step = answers.record(
-                registration, step.claim, answer, self.lease_seconds, has_turn=has_turn
+                registration, step.claim, answer, self.lease_seconds, may_call=self.may_call()
             )
         return self.send([step.claim])[0] if step.claim else step.operation
 
@@ -111,7 +119,7 @@ class Dispatcher:
                 [allowed] = claims.may_still_send([claim])
             else:
                 [allowed] = self._in_group("may still send", claims.may_still_send, [claim])
-            allowed = allowed and turns.may_call(self.registration.limit)
+            allowed = allowed and self.may_call()
         except databases.OUTAGES:
             allowed = False
         if not allowed:

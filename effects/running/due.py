@@ -11,6 +11,8 @@ from effects import registry, seam
 from effects.contracts import EffectStatus
 from effects.ledger import claims, pauses
 from effects.models import Operation
+from effects.registry import Registration
+from effects.running import turns
 from effects.running.dispatch import Dispatcher
 
 
@@ -31,6 +33,7 @@ class Search:
     lease_seconds: float
     limit: int  # For each lane.
     skip: Collection[str] = ()  # The keys of jobs that are queued, running or have just failed.
+    stopping: Callable[[], bool] = turns.never  # Whether the worker has been told to stop.
 
 
 Finder = Callable[[Search], Iterable[Job]]
@@ -69,14 +72,24 @@ def orphans(search: Search) -> Iterator[Job]:
                 yield _job(operation, search)
 
 
+def send_job(registration: Registration, operation_id: str, run: Callable[[], object]) -> Job:
+    """Make the job for a send. Those that queue for turns hold up no recovery in its lane.
+
+    Each contract queues in its own lane, so those of one destination share its turns evenly.
+    """
+    name = registration.contract.name
+    if limit := registration.limit:
+        return Job(f"(turns) {name}", operation_id, run, is_operation=True, at_once=limit.at_once)
+    return Job(name, operation_id, run, is_operation=True)
+
+
 def _job(operation: Operation, search: Search) -> Job:
     run: Callable[[], object] = partial(claims.quarantine_if_overdue, operation.id)
     if registration := registry.find(operation.contract_name, operation.contract_version):
-        run = partial(Dispatcher(registration, search.lease_seconds).recover, operation)
-        if (limit := registration.limit) and operation.status == EffectStatus.PREPARED:
-            # Sends wait in a lane of the destination's, so that they hold up no recovery.
-            lane = f"(turns) {limit.destination}"
-            return Job(lane, operation.id, run, is_operation=True, at_once=limit.at_once)
+        dispatcher = Dispatcher(registration, search.lease_seconds, search.stopping)
+        run = partial(dispatcher.recover, operation)
+        if operation.status == EffectStatus.PREPARED:
+            return send_job(registration, operation.id, run)
     return Job(operation.contract_name, operation.id, run, is_operation=True)
 
 

@@ -7,7 +7,7 @@ A row is renewed like a lease. It goes when its call ends, its process dies or i
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
@@ -28,6 +28,10 @@ NO_TURN = "The destination was busy with as many calls as it may take at once."
 logger = logging.getLogger(__name__)
 
 
+def never() -> bool:
+    return False
+
+
 class _Place:
     """A row in the queue. It stays until the last thread that uses it has left."""
 
@@ -41,18 +45,18 @@ class _Place:
         self._renewal = leases.start(self._renew, self._lease.total_seconds())
         liveness.unfinished.add(self)
 
-    def wait(self, seconds: float) -> bool:
-        """Wait for the turn, and return whether it came in time."""
+    def wait(self, seconds: float, stopping: Callable[[], bool]) -> bool:
+        """Wait for the turn, and return whether it came in time and is still wanted."""
         deadline = time.monotonic() + seconds
         if (has_turn := self._has_turn()) or seconds <= 0:
-            return has_turn
+            return has_turn and not stopping()
         with wakeups.listening(self.topic) as woken:
             while not self._has_turn():
-                if (left := deadline - time.monotonic()) <= 0:
+                if (left := deadline - time.monotonic()) <= 0 or stopping():
                     return False
                 woken.wait(min(left, POLL_SECONDS))
                 woken.clear()
-        return True
+        return not stopping()
 
     def is_live(self) -> bool:
         return Turn.objects.filter(id=self._id, until__gt=seam.now()).exists()
@@ -117,7 +121,9 @@ def turn(limit: CallLimit | None, seconds: float) -> Iterator[None]:
 
 
 @contextmanager
-def turn_if_any(limit: CallLimit | None, seconds: float) -> Iterator[bool]:
+def turn_if_any(
+    limit: CallLimit | None, seconds: float, stopping: Callable[[], bool] = never
+) -> Iterator[bool]:
     """Wait for a turn, and yield whether it came. A context that holds one needs no second."""
     with ExitStack() as stack:
         if limit is None:
@@ -130,7 +136,7 @@ def turn_if_any(limit: CallLimit | None, seconds: float) -> Iterator[bool]:
                 raise UsageError("A turn cannot be taken in a transaction, where no one sees it.")
             place = _Place(limit)
             stack.callback(place.leave)
-            if has_turn := place.wait(seconds):
+            if has_turn := place.wait(seconds, stopping):
                 stack.callback(_held.reset, _held.set((place, *_held.get())))
             else:
                 stack.close()

@@ -17,10 +17,10 @@ from django.views.decorators.http import require_http_methods, require_safe
 from approvals import traits
 from approvals.authority import approvers
 from approvals.errors import PlanAltered
-from approvals.lifecycle import admit, decide
+from approvals.lifecycle import admit, decide, guard
 from approvals.models import Plan
 from approvals.passkeys import signing
-from approvals.statuses import ADMITTED, IN_DOUBT, Status
+from approvals.statuses import ADMITTED, Status
 from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import destination_check, fields, protection, timeline, warnings
 from approvals.web.plan.forms import DecisionForm
@@ -219,19 +219,13 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
         "signing": offer,
         "choices": canonical.digest(repr(choices))[:16],
         "operation": operation,
-        "doubt": _doubt(state, operation),
+        "doubt": guard.doubt(plan),
         "result": _provider_rows(operation.output, known, plan) if operation else [],
         "evidence": _provider_rows(operation.evidence, {}, plan) if operation else [],
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
         "timeline": timeline.build(plan),
     }
-
-
-def _doubt(state: PlanState, operation: Operation | None) -> str:
-    """Say why the outcome is not known, unless the plan's own detail does."""
-    error = (operation and operation.error) or ""
-    return error if state.status in IN_DOUBT and error not in state.verdict.detail else ""
 
 
 def _provider_rows(text: str | None, known: dict[str, Any], plan: Plan) -> list[fields.Row]:

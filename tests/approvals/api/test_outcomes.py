@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.models import Plan
 from effects import TryLater
 from effects.errors import ReportsFailure
 
@@ -37,6 +38,10 @@ def test_a_failure_that_a_probe_finds_is_told_too(api, gateway, fake_clock):
     answer = api.get().json()
     assert (answer["status"], answer["reason"]) == ("unknown", "reports_failure")
     assert FAILURE in answer["detail"]
+    assert Plan.objects.values_list("reason", "detail").get() == (
+        "reports_failure",
+        answer["detail"],
+    )
 
 
 def test_being_told_to_try_later_is_a_wait_and_no_refusal(api, gateway, fake_clock):

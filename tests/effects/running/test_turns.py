@@ -2,32 +2,41 @@
 
 import sqlite3
 import threading
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
 import psycopg
 import pytest
-from django.db import transaction
+from django.core.management import CommandError
+from django.db import connection, transaction
+from django.urls import reverse
 
-from approvals.lifecycle.admit import admit
 from effects import NotSent, ProbeStatus, UsageError, interface, registry
 from effects.contracts import CallLimit
 from effects.desk import resolving
+from effects.errors import Refused
 from effects.ledger import claims
+from effects.ledger.resolutions import Statement
 from effects.models import Turn
 from effects.registry import Registration
 from effects.running import dispatch
 from effects.running.dispatch import Dispatcher
 from effects.testing import loopback
 from effects.testing.provider import FakeProvider
+from effects.web.roles import Role
+from effects.worker import Worker
 from tests.effects import rig
+from tests.effects.desk.scenes import ledger
 from tests.effects.rig import Gate
+from tests.effects.web.people import person
 from tests.racing import together
 from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL, wait_until
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
 ONE = CallLimit("store", 1)
+STATEMENT = Statement("operator", "I looked.", "ticket", sender_stopped=True)
+OPTIONS = ["--actor", "operator", "--reason", "I looked.", "--evidence-reference", "ticket"]
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +70,21 @@ def is_free(limit=ONE):
 def while_busy(action):
     with interface.turn(ONE, 0):
         return together(action)[0]
+
+
+@contextmanager
+def running(worker):
+    def run():
+        with closing(connection):
+            worker.run()
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield
+    finally:
+        worker.stop()
+        thread.join()
 
 
 def test_a_turn_is_needed_once_and_only_at_its_destination():
@@ -133,9 +157,98 @@ def test_a_probe_and_a_resend_wait_for_a_turn(fake_clock):
     recover()
     fake_clock.advance(60)
     while_busy(recover)
-    while_busy(lambda: resolving.check("fake:one", actor="operator"))
     assert (rig.calls(provider), rig.operation().attempt_count) == (["send"], 1)
+    fake_clock.advance(60)
     assert (recover().status, rig.calls(provider)) == ("confirmed", ["send", "probe", "send"])
+
+
+def lose_a_reply(provider, contract, **options):
+    provider.inject("after-commit-before-ack")
+    limited(contract, provider.send, ["one"], **options)
+    assert recover().status == "outcome_unknown"
+
+
+def refusal_of(move):
+    with pytest.raises(Refused) as refused:
+        move()
+    return refused.value
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        lambda: resolving.check("fake:one", actor="operator"),
+        lambda: resolving.reject("fake:one", STATEMENT),
+        lambda: resolving.authorize_retry("fake:one", STATEMENT),
+    ],
+    ids=["check", "reject", "retry"],
+)
+def test_an_operator_is_refused_while_the_provider_cannot_be_asked(move):
+    provider = FakeProvider(keys=False)
+    lose_a_reply(provider, provider.contract())
+    before = len(rig.history())
+    assert while_busy(lambda: refusal_of(move)).code == "busy"
+    assert (rig.operation().status, len(rig.history())) == ("outcome_unknown", before)
+    assert (resolving.check("fake:one", actor="operator").status, provider.count()) == (
+        "confirmed",
+        1,
+    )
+
+
+def test_the_desk_and_the_command_say_to_try_again(client):
+    provider = FakeProvider(keys=False)
+    lose_a_reply(provider, provider.contract())
+    client.force_login(person(Role.OPERATOR))
+    form = {"move": "reject", "reason": "Seen.", "evidence_reference": "T-7", "attempts_seen": 1}
+    page = while_busy(lambda: client.post(reverse("effects:operation", args=["fake:one"]), form))
+    assert (page.status_code, "it is busy" in page.text) == (409, True)
+
+    def reject():
+        with pytest.raises(CommandError, match=r"it is busy .* Try again"):
+            ledger("reject", "fake:one", *OPTIONS)
+
+    while_busy(reject)
+
+
+def test_a_reject_is_refused_if_only_the_fence_finds_no_turn(monkeypatch):
+    provider, probe = FakeProvider(), Gate(rig.answering(ProbeStatus.UNKNOWN))
+    lose_a_reply(provider, replace(provider.contract(), outcome_probe=probe, fence=provider.fence))
+    monkeypatch.setattr(resolving, "QUESTION_TIMEOUT_SECONDS", 0.05)
+    try:
+        assert refusal_of(lambda: resolving.reject("fake:one", STATEMENT)).code == "busy"
+        probe.reached()
+    finally:
+        probe.opened.set()
+    probe.threads[0].join()
+    assert (rig.operation().status, rig.calls(provider)) == ("outcome_unknown", ["send"])
+
+
+@pytest.mark.parametrize("question", ["outcome_probe", "fence"])
+def test_the_deadline_waits_for_a_question_that_found_no_turn(fake_clock, question):
+    provider = FakeProvider()
+    questions = {"outcome_probe": None, "fence": None, question: provider.probe}
+    lose_a_reply(provider, replace(provider.contract(), **questions))
+    for _ in range(3):
+        fake_clock.advance(3600)
+        waiting = while_busy(recover)
+        assert (waiting.status, waiting.due_at > fake_clock.now()) == ("outcome_unknown", True)
+    assert not {"probed", "fenced"} & {event.type for event in rig.history()}
+    fake_clock.advance(3600)
+    assert (recover().status, rig.calls(provider)) == ("confirmed", ["send", "probe"])
+
+
+def test_a_turn_that_runs_out_before_the_probe_decides_nothing(fake_clock, monkeypatch):
+    provider, claim = FakeProvider(), claims.claim_if_due
+    lose_a_reply(provider, provider.contract())
+
+    def sleep_and_claim(*args, **kwargs):
+        fake_clock.advance(7200)
+        return claim(*args, **kwargs)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(claims, "claim_if_due", sleep_and_claim)
+        assert (recover().status, rig.calls(provider)) == ("outcome_unknown", ["send"])
+    assert recover().status == "confirmed"
 
 
 def test_no_resend_goes_beside_a_probe_that_has_outlived_its_timeout(fake_clock):
@@ -166,14 +279,37 @@ def test_a_process_that_slept_through_its_turn_does_not_send(fake_clock, monkeyp
     assert (recover().status, provider.requests) == ("prepared", [])
 
 
-def test_an_admitted_plan_waits_for_its_turn(gateway):
-    registration = registry.find("transfer", gateway.transfer.version)
-    registry.add(replace(registration, limit=ONE))
-    plan = gateway.propose(amount_minor=100)
-    while_busy(lambda: admit(plan.id).send())
-    assert (gateway.status(plan), gateway.transfer.sends) == ("in_progress", 0)
-    gateway.work()
-    assert (gateway.status(plan), gateway.transfer.sends) == ("applied", 1)
+def test_a_stopped_worker_gives_up_its_place(monkeypatch):
+    monkeypatch.setattr(dispatch, "TURN_WAIT_SECONDS", 86_400)
+    provider, worker = FakeProvider(), Worker()
+    limited(provider.contract(), provider.send, ["one"])
+    with interface.turn(ONE, 0), running(worker):
+        wait_until(lambda: Turn.objects.count() == 2)
+        worker.stop()
+        wait_until(lambda: Turn.objects.count() == 1)
+    assert (rig.operation().attempt_count, provider.requests) == (0, [])
+
+
+def test_a_worker_that_is_stopped_during_a_probe_does_not_resend(fake_clock):
+    provider, worker = FakeProvider(), Worker()
+
+    def probe(arguments, idempotency_key):
+        worker.stop()
+        return provider.probe(arguments, idempotency_key=idempotency_key)
+
+    provider.inject("before-commit")
+    limited(replace(provider.contract(), outcome_probe=probe), provider.send, ["one"])
+    recover()
+    fake_clock.advance(60)
+    worker.run()
+    assert (rig.operation().attempt_count, rig.calls(provider)) == (1, ["send", "probe"])
+
+
+def test_a_worker_that_is_stopped_during_a_precheck_does_not_send():
+    provider, worker = FakeProvider(), Worker()
+    limited(provider.contract(), provider.send, ["one"], precheck=lambda arguments: worker.stop())
+    worker.run()
+    assert (rig.operation().status, provider.requests) == ("prepared", [])
 
 
 PROCESS = """

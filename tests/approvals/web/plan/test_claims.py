@@ -7,11 +7,12 @@ from django.urls import reverse
 
 import approvals
 from approvals import actions
+from approvals.api import responses
 from approvals.lifecycle import admit
 from approvals.traits import Traits
 from effects import redaction
 from effects.contracts import Referenced
-from effects.errors import ReportsFailure
+from effects.errors import EffectRejected, ReportsFailure, TryLater
 from effects.web.roles import Role
 from tests.approvals.audit import scenes
 from tests.approvals.lifecycle.test_recheck import Rechecked
@@ -107,6 +108,27 @@ def test_the_page_says_once_why_an_outcome_is_unknown(fake_clock, gateway, appro
     gateway.work()
     above_the_timeline = words(approver.get(plan.get_absolute_url())).partition("Timeline")[0]
     assert above_the_timeline.count("The line went dead.") == 1
+
+
+@pytest.mark.parametrize(
+    "later",
+    [TryLater("Nothing was done."), EffectRejected("Nothing was done.")],
+    ids=["later", "no"],
+)
+def test_the_doubt_is_that_of_the_attempt_in_doubt(fake_clock, gateway, client_of, later):
+    gateway.transfer.faults = [ConnectionError("The line went dead."), *[later] * 9]
+    plan = gateway.propose(amount_minor=1)
+    operator = client_of(gateway.person("operator", Role.OPERATOR))
+    gateway.work()
+    for seconds, status in [(20, "unknown"), (2 * 86_400, "quarantined")]:
+        fake_clock.advance(seconds)
+        gateway.work()
+        answer = responses.describe(responses.find(gateway.agent, "one"))
+        page = words(operator.get(plan.get_absolute_url()))
+        desk = words(operator.get(reverse("effects:operation", args=[plan.id])))
+        assert (answer.status, gateway.transfer.sends) == (status, 2)
+        for text in (answer.detail, page.partition("Timeline")[0], desk.partition("History")[0]):
+            assert ("The line went dead." in text, "Nothing was done." in text) == (True, False)
 
 
 def test_the_providers_reference_reaches_the_page_the_search_and_the_exports(gateway, client_of):
