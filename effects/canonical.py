@@ -8,7 +8,6 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -29,6 +28,12 @@ class NotJSON(InvalidInput):
     """The bytes are not JSON at all."""
 
     code = "not_json"
+
+
+class Rounded(float):
+    """The float nearest to a number that was written with more digits than a float keeps."""
+
+    text: str  # The number as it was written.
 
 
 def encode(value: object, name: str = "") -> str:
@@ -62,6 +67,18 @@ def parse(body: bytes) -> Any:
     return _checked(value, "", 0)
 
 
+def refuse_rounded(value: object, path: str = "") -> None:
+    """Refuse a value in which `parse` had to change a number, naming its path."""
+    if isinstance(value, Rounded):
+        raise InvalidInput(f"has more digits than can be kept: it would become {value!r}", path)
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            refuse_rounded(item, _child(path, key))
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            refuse_rounded(item, f"{path}[{index}]")
+
+
 def storable(text: str) -> str:
     """Replace the characters that a database would refuse."""
     return _UNSTORABLE.sub("\ufffd", text)
@@ -79,26 +96,24 @@ def differences(first: object, second: object, path: str) -> Iterator[str]:
         yield path
 
 
-@dataclass(frozen=True)
-class _Fault:
-    """Stands in for a value that is refused, until its path is known."""
-
-    message: str
+class _Repeated:
+    """Stands in for the values of a repeated key until its path is known."""
 
 
-def _float(text: str) -> float | _Fault:
+def _float(text: str) -> float:
     number = float(text)
     # Languages print a float in the fewest digits that identify it, or else in 17.
-    spellings = (Decimal(repr(number)), Decimal(f"{number:.17g}"))
-    if math.isfinite(number) and Decimal(text) not in spellings:
-        return _Fault(f"has more digits than can be kept: it would become {number!r}")
-    return number
+    if Decimal(text) in (Decimal(repr(number)), Decimal(f"{number:.17g}")):
+        return number
+    rounded = Rounded(number)
+    rounded.text = text
+    return rounded
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in pairs:
-        result[key] = _Fault("is given more than once") if key in result else value
+        result[key] = _Repeated() if key in result else value
     return result
 
 
@@ -124,8 +139,8 @@ def _checked(value: object, path: str, depth: int) -> object:
         if not math.isfinite(value):
             raise InvalidInput("must be a finite number, not NaN or infinity", path)
         return value
-    if isinstance(value, _Fault):
-        raise InvalidInput(value.message, path)
+    if isinstance(value, _Repeated):
+        raise InvalidInput("is given more than once", path)
     if not isinstance(value, dict | list | tuple | Mapping):
         raise InvalidInput(f"is a {type(value).__name__}, which JSON cannot hold", path)
     if depth >= MAX_NESTING:

@@ -33,6 +33,8 @@ def run(action: Action, arguments: Any, reply: str | None = None) -> dict[str, A
         raise InvalidInput("must be a JSON object", "arguments")
     if reply is not None and (action.read_only or not isinstance(action, DefinedAction)):
         raise UsageError("Only the reply to a write in actions.toml can be judged.")
+    if not action.read_only:
+        canonical.refuse_rounded(arguments, "arguments")
     checked, key = action.validate(arguments), provider_key(SAMPLE_KEY_OF)
     order = traits.of(action).order_of(arguments)
     plan = PlanDocument(action.name, action.version, checked, {}, {}, order)

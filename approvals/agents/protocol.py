@@ -158,7 +158,18 @@ def _path(operation_id: str) -> str:
 def _body(value: Mapping[str, Any]) -> bytes:
     """Refuse what JSON cannot hold exactly, and keep the keys in the caller's order."""
     canonical.encode(value)
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=dict).encode()
+    return _as_given(value).encode()
+
+
+def _as_given(value: object) -> str:
+    """Write JSON. A number from an MCP host keeps all its digits, for the gateway to judge."""
+    if isinstance(value, canonical.Rounded):
+        return value.text
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{_as_given(k)}:{_as_given(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(map(_as_given, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _parsed(response: httpx.Response, model: type[Model]) -> Model | None:

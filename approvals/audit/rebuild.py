@@ -238,7 +238,8 @@ def _check_plan(name: str, row: Record, rebuilt: Rebuilt) -> None:
     hash_chain.compare(name, row, expected, "its bytes say")
     # Only the action knows which arguments these came from, and a bundle has no actions.
     sources = [*rebuilt.with_defaults(document.arguments).values()]
-    values = {str(value) for value in (*sources, rebuilt.proposal.get("fixed_currency"))}
+    sources.append(rebuilt.proposal.get("fixed_currency"))
+    values = {str(value) for value in sources if value is not None}
     values |= {value.upper() for value in values if len(value) == 3}
     amount = str(row["amount_minor"])
     if rebuilt.proposal.get("amount_converted") and _digits(amount) in map(_digits, values):

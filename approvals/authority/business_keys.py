@@ -2,17 +2,18 @@
 
 Every key that an action has had is remembered, and each plan has a value under all of them. A new
 plan is refused if a live one has its value under the present key. It goes to a person if a live
-one was proposed under another key, and has its value under that.
+one was proposed under another key and has its value under that, or is older than some arguments
+of the present key and agrees in the rest.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import product
+from itertools import combinations, product
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
-from approvals import actions, traits
+from approvals import actions
 from approvals.actions import Action
 from approvals.authority import key_digests, locks
 from approvals.errors import Duplicate, PlanAltered
@@ -23,6 +24,8 @@ from effects import seam
 ESCALATION = "earlier_business_key"
 # Few enough that a commit of them holds SQLite's write lock only for a moment.
 PLANS_PER_COMMIT = 1000
+# Each set of arguments that may be new is looked up, so a long key must not try every set.
+MAX_NEW_ARGUMENTS = 3
 
 
 def remember(action: Action) -> None:
@@ -43,12 +46,13 @@ def remember(action: Action) -> None:
             locks.to_change_policy_or_people()
             key, _ = BusinessKey.objects.get_or_create(**terms)
     while key.indexed_to is not None:
-        _index_more(key, action)
+        _index_more(key)
 
 
 def remember_all() -> None:
     """Do at the start what would otherwise hold up the first proposal after a change."""
     for action in actions.current().values():
+        _index_missed(action)
         remember(action)
 
 
@@ -63,53 +67,112 @@ def digest_of(action: Action, arguments: Mapping[str, Any]) -> str | None:
 
 
 def lock_names(plan: Plan) -> list[str]:
-    """Name the locks that `check` needs. The caller already holds the policy's."""
+    """Name the locks that `NewKeys` needs. The caller already holds the policy's."""
     digests = [plan.business_key] if plan.business_key else []
     for key in BusinessKey.objects.filter(action=plan.action):
         digests += _possible_values(key, plan)
     return [f"business_key:{digest}" for digest in digests]
 
 
-def check(plan: Plan) -> list[KeyValue]:
-    """Refuse or escalate a new plan that repeats a live one. Return the values to store with it."""
-    action, arguments = actions.named(plan.action), plan.arguments_with_defaults
-    keys, values = BusinessKey.objects.filter(action=plan.action), []
-    for key in keys:
-        own = set(key.names) == set(action.business_key) and key.exact == action.business_key_exact
-        digest = _value(key, arguments)
-        values.append(KeyValue(plan=plan, digest=digest, own=own))
-        if own and (holder := _live_holder(KeyValue.objects.filter(digest=digest))):
+class NewKeys:
+    """The values of a new plan under its action's keys. The caller holds their locks."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.action = plan, actions.named(plan.action)
+        self.keys = list(BusinessKey.objects.filter(action=plan.action))
+        self.present = _present(self.keys, self.action)
+        self.value = _value(self.present, plan.arguments_with_defaults) if self.present else None
+        self.holder_of_column = _holder_of_column(plan.business_key) if plan.business_key else None
+
+    def refuse_duplicate(self) -> None:
+        if holder := self._duplicated():
             raise Duplicate(
-                f"{_name(holder, plan)} has the same {', '.join(action.business_key)} and is "
-                f"{_status(holder)}. Do not propose this again under another ID."
+                f"{_name(holder, self.plan)} has the same {', '.join(self.action.business_key)} "
+                f"and is {_status(holder)}. Do not propose this again under another ID."
             )
-    if plan.business_key and (holder := _holder_of_column(plan.business_key)):
-        # It has the same parts under other names, and the column has room for only one of them.
-        plan.business_key = next(each.digest for each in values if each.own)
-        _escalate(plan, holder)
-    if holder := _earlier_holder(plan, keys):
-        _escalate(plan, holder)
-    return values
+
+    def escalate_repeat(self) -> None:
+        """Have a person decide if the plan may repeat one from before its key changed."""
+        if holder := _earlier_holder(self.plan, self.keys) or self.holder_of_column:
+            self.plan.escalation = ESCALATION
+            self.plan.escalation_detail = (
+                f"{_name(holder, self.plan)} is {_status(holder)}, and is the same as this one as "
+                "far as can be told: the action's business key has changed since. If both are "
+                "applied, it may be done twice."
+            )
+
+    def column(self) -> str | None:
+        """Choose `Plan.business_key`. A live plan may hold it, with those parts by other names."""
+        return self.value if self.holder_of_column else self.plan.business_key
+
+    def store(self) -> None:
+        """Call this once the plan has its row."""
+        arguments = self.plan.arguments_with_defaults
+        KeyValue.objects.bulk_create(
+            KeyValue(plan=self.plan, digest=_value(key, arguments), own=key is self.present)
+            for key in self.keys
+        )
+
+    def _duplicated(self) -> Plan | None:
+        if self.present is None:
+            return None
+        # A process of the first release fills in the column, and writes no `KeyValue`.
+        if holder := self.holder_of_column:
+            try:
+                if _value_in(self.present, holder) == self.value:
+                    return holder
+            except PlanAltered:
+                return holder
+        return _live_holder(KeyValue.objects.filter(digest=self.value))
 
 
 def repeated_by(plan: Plan) -> Plan | None:
     """Find the live plan that an escalated one repeats, for a person to compare them."""
     if plan.definition is None:
         return None
-    return _earlier_holder(plan, BusinessKey.objects.filter(action=plan.action))
+    return _earlier_holder(plan, list(BusinessKey.objects.filter(action=plan.action)))
 
 
-def _earlier_holder(plan: Plan, keys: Iterable[BusinessKey]) -> Plan | None:
+def tell_apart(plan: Plan, other: Plan) -> bool:
+    """Check whether two live plans were proposed under one key, which says that they differ."""
+    if plan.business_key is None or other.business_key is None:
+        return False
+    if plan.definition is None:  # It cannot be sent, and is judged again when it can.
+        return True
+    try:
+        return other.business_key == digest_of(plan.definition, other.arguments_with_defaults)
+    except PlanAltered:
+        return False
+
+
+def possibly_new(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Yield each set of a key's arguments that an earlier plan may lack."""
+    for count in range(1, MAX_NEW_ARGUMENTS + 1):
+        yield from combinations(names, count)
+
+
+def _present(keys: Iterable[BusinessKey], action: Action) -> BusinessKey | None:
+    terms = (set(action.business_key), action.business_key_exact)
+    return next((key for key in keys if (set(key.names), key.exact) == terms), None)
+
+
+def _earlier_holder(plan: Plan, keys: Sequence[BusinessKey]) -> Plan | None:
+    action, others = actions.named(plan.action), KeyValue.objects.exclude(plan=plan.id)
     # To turn `business_key_exact` on is to say that plans differ, so only other names count.
-    present = set(actions.named(plan.action).business_key)
-    earlier = [key for key in keys if set(key.names) != present]
+    earlier = [key for key in keys if set(key.names) != set(action.business_key)]
     digests = [digest for key in earlier for digest in _possible_values(key, plan)]
     # Django writes `own=True` as a bare column, for which SQLite does not use the index.
-    values = KeyValue.objects.filter(digest__in=digests, own__in=[True])
-    return _live_holder(values.exclude(plan=plan.id))
+    holder = _live_holder(others.filter(digest__in=digests, own__in=[True]))
+    if holder or (present := _present(keys, action)) is None:
+        return holder
+    older = others.filter(digest__in=list(_partial_values(present, plan)), own__in=[False])
+    if any(name not in plan.arguments_with_defaults for key in earlier for name in key.names):
+        # A part was renamed, so the plans that had a key have just been compared in full.
+        older = older.filter(plan__business_key=None)
+    return _live_holder(older)
 
 
-def _index_more(key: BusinessKey, action: Action) -> None:
+def _index_more(key: BusinessKey) -> None:
     # The status is left out of the query, so that the database walks the IDs and sorts nothing.
     later = Plan.objects.filter(action=key.action, id__gt=key.indexed_to).order_by("id")
     columns = ("action", "version", "status", "canonical", "digest")
@@ -118,16 +181,36 @@ def _index_more(key: BusinessKey, action: Action) -> None:
     for plan in plans:
         with suppress(PlanAltered):  # Its column still holds the key that it was proposed under.
             if plan.status in LIVE:
-                arguments = traits.of(plan.definition or action).with_defaults(
-                    plan.document.arguments
-                )
-                values.append(KeyValue(plan=plan, digest=_value(key, arguments), own=False))
+                values.append(KeyValue(plan=plan, digest=_value_in(key, plan), own=False))
     unfinished = BusinessKey.objects.filter(id=key.id, indexed_to=key.indexed_to)
     with seam.commit("index_business_key"):
         # If another process has got further, this one carries on from there.
         if unfinished.update(indexed_to=plans[-1].id if plans else None):
             KeyValue.objects.bulk_create(values, ignore_conflicts=True)
     key.refresh_from_db()
+
+
+def _index_missed(action: Action) -> None:
+    """Give values to the plans that a process of the first release wrote after the upgrade."""
+    keys = list(BusinessKey.objects.filter(action=action.name, indexed_to=None))
+    if not keys:
+        return
+    has_values = Exists(KeyValue.objects.filter(plan=OuterRef("id")))
+    missed = Plan.objects.filter(~has_values, action=action.name, status__in=LIVE)
+    values = []
+    for plan in missed.iterator():
+        own = plan.business_key is not None  # Under which key is not recorded, so under each.
+        with suppress(PlanAltered):
+            values += [KeyValue(plan_id=plan.id, digest=_value_in(k, plan), own=own) for k in keys]
+    if values:
+        with seam.commit("index_business_key"):
+            KeyValue.objects.bulk_create(values, ignore_conflicts=True)
+
+
+def _value_in(key: BusinessKey, stored: Plan) -> str:
+    """Digest a stored plan. Its defaults can take a query, so they are read only if needed."""
+    given = stored.document.arguments
+    return _value(key, given if given.keys() >= set(key.names) else stored.arguments_with_defaults)
 
 
 def _value(key: BusinessKey, arguments: Mapping[str, Any]) -> str:
@@ -145,6 +228,15 @@ def _possible_values(key: BusinessKey, plan: Plan) -> Iterator[str]:
         yield _value(key, dict(zip(key.names, parts, strict=True)))
 
 
+def _partial_values(key: BusinessKey, plan: Plan) -> Iterator[str]:
+    """Digest the plan as it would have been before some of the key's arguments were introduced."""
+    arguments = plan.arguments_with_defaults
+    given = [name for name in key.names if arguments.get(name) is not None]
+    for new in possibly_new(given):
+        if len(new) < len(given):
+            yield _value(key, {name: arguments[name] for name in given if name not in new})
+
+
 def _live_holder(values: QuerySet[KeyValue]) -> Plan | None:
     live = values.filter(plan__status__in=LIVE).select_related("plan")
     return next((each.plan for each in live[:1]), None)
@@ -152,15 +244,7 @@ def _live_holder(values: QuerySet[KeyValue]) -> Plan | None:
 
 def _holder_of_column(digest: str) -> Plan | None:
     live = Plan.objects.filter(business_key=digest, status__in=LIVE)
-    return next(iter(live.only("agent", "status")), None)
-
-
-def _escalate(plan: Plan, holder: Plan) -> None:
-    plan.escalation = ESCALATION
-    plan.escalation_detail = (
-        f"{_name(holder, plan)} is {_status(holder)}, and is the same as this one by the business "
-        "key that the action had then. If both are applied, it may be done twice."
-    )
+    return next(iter(live), None)
 
 
 def _name(holder: Plan, plan: Plan) -> str:

@@ -11,10 +11,9 @@ from approvals.actions import Action, Reading
 from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import review, transitions
+from approvals.lifecycle import look_alikes, review, transitions
 from approvals.lifecycle.transitions import NewPlan
-from approvals.models import Agent, Delegation, KeyValue, Plan
-from approvals.policy.rules import plain_spelling
+from approvals.models import Agent, Delegation, Plan
 from approvals.statuses import Status
 from effects import canonical, interface, redaction, seam, sql
 from effects.errors import (
@@ -74,6 +73,9 @@ def make_draft(
     """Validate, read the destination and freeze. No transaction is open, and no plan is saved."""
     if action.read_only:
         raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
+    proposal_digest = _fingerprint(action.name, arguments)
+    # Only here, and not where the request is read: the repeat of a recorded one is a replay.
+    canonical.refuse_rounded(arguments, "arguments")
     checked = action.validate(arguments)
     complete = traits.of(action).with_defaults(checked)
     amount_minor, currency = action.amount_of(complete) or (None, None)
@@ -86,8 +88,6 @@ def make_draft(
     expected, facts = dict(reading.expected), dict(reading.facts)
     order = traits.of(action).order_of(arguments)
     text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts, order))
-    # Two plans look alike if they pay one payee the same amount, or have the same arguments.
-    looks = [plain_spelling(payee), amount_minor, currency] if payee and amount_minor else complete
     plan = Plan(
         id=plan_id,
         agent_id=delegation.agent_id,
@@ -95,7 +95,7 @@ def make_draft(
         delegation=delegation,
         canonical=text,
         digest=canonical.digest(text),
-        proposal_digest=_fingerprint(action.name, arguments),
+        proposal_digest=proposal_digest,
         note=note,
         action=action.name,
         version=version,
@@ -103,8 +103,8 @@ def make_draft(
         currency=currency,
         payee=payee,
         business_key=None if refusal else business_keys.digest_of(action, complete),
-        likeness=_fingerprint(action.name, looks),
     )
+    plan.likeness = look_alikes.likeness(plan, complete)
     if refusal:
         return UnauthorisedDraft(plan)
     business_keys.remember(action)
@@ -121,7 +121,11 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
             "The agent's authority came back before the destination was read. Nothing was "
             "recorded, so repeat the same call."
         )
-    key_values = [] if isinstance(draft, UnauthorisedDraft) else business_keys.check(plan)
+    keys = None if isinstance(draft, UnauthorisedDraft) else business_keys.NewKeys(plan)
+    if keys:
+        keys.refuse_duplicate()
+        keys.escalate_repeat()
+        plan.business_key = keys.column()
     plan.created_at = plan.expires_at = locked.now
     locked.note(
         GatewayEvent.PROPOSED,
@@ -140,7 +144,8 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
         **_beyond_the_bytes(plan),
     )
     review.run(locked)
-    KeyValue.objects.bulk_create(key_values)
+    if keys:
+        keys.store()
 
 
 def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
@@ -240,7 +245,7 @@ def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
     # To spell out a default, or to leave it out, is no change.
     asked = dict(traits.of(definition).with_defaults(definition.validate(arguments)))
     try:
-        recorded = dict(traits.of(definition).with_defaults(plan.document.arguments))
+        recorded = dict(traits.of(definition).with_defaults(plan.arguments_with_defaults))
         differences = list(canonical.differences(recorded, asked, "arguments"))
     except PlanAltered:
         differences = ["arguments"]

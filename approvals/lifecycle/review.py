@@ -7,14 +7,14 @@ from datetime import datetime, timedelta
 from approvals.authority import approvers, caps, delegations, quorum
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
+from approvals.lifecycle import look_alikes
 from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
 from approvals.models import Approval, Plan
 from approvals.passkeys import trust
 from approvals.policy.rules import PolicyInput, Rule, Then
-from approvals.statuses import IN_DOUBT, OPEN, Status
+from approvals.statuses import OPEN, Status
 from effects import interface
 from effects.errors import InvalidInput
-from effects.models import Operation
 from effects.text import counted
 
 
@@ -158,22 +158,11 @@ def _escalation(plan: Plan, exceeded: list[caps.Use], now: datetime) -> tuple[st
         return plan.escalation, plan.escalation_detail
     if plan.predecessor_id:
         return "amended", "An amended plan always needs another person's approval."
-    if plan.business_key is None and _has_look_alike_in_doubt(plan, now):
+    if look_alikes.any_in_doubt(plan, now):
         return "look_alike_unknown", "The outcome of an operation just like it is still unknown."
     if exceeded:
         return "cap_exceeded", exceeded[0].excess
     return None
-
-
-def _has_look_alike_in_doubt(plan: Plan, now: datetime) -> bool:
-    alike = Plan.objects.filter(likeness=plan.likeness, status__in=(Status.IN_PROGRESS, *IN_DOUBT))
-    statuses = dict(alike.values_list("id", "status"))
-    if any(status in IN_DOUBT for status in statuses.values()):
-        return True
-    # A send whose lease has run out is unknown, even before a worker has written that down.
-    return (
-        bool(statuses) and Operation.objects.filter(id__in=statuses, lease_until__lte=now).exists()
-    )
 
 
 def _expired(plan: Plan) -> Verdict:

@@ -11,6 +11,7 @@ from django.urls import reverse
 
 from approvals import actions, conf, plans, traits
 from approvals.errors import PlanAltered
+from approvals.event_types import GatewayEvent
 from approvals.models.directory import Agent, Delegation
 from approvals.models.policy import PolicyRevision
 from approvals.statuses import ADMITTED, FINAL, LIVE, OPEN, Status
@@ -152,8 +153,15 @@ class Plan(models.Model):
     @property
     def arguments_with_defaults(self) -> Mapping[str, Any]:
         """The arguments as the provider reads them. Raises `PlanAltered` as `document` does."""
-        action, arguments = self.definition, self.document.arguments
-        return traits.of(action).with_defaults(arguments) if action else arguments
+        if action := self.definition:
+            return traits.of(action).with_defaults(self.document.arguments)
+        return {**self._recorded_defaults, **self.document.arguments}
+
+    @cached_property
+    def _recorded_defaults(self) -> Mapping[str, Any]:
+        """The defaults that its action had, which outlast the action in the `proposed` event."""
+        proposed = events.history(self.stream).filter(type=GatewayEvent.PROPOSED).first()
+        return dict(proposed.data.get("defaults", {})) if proposed else {}
 
     @property
     def summary(self) -> str:

@@ -1,6 +1,8 @@
 """Answering a request, in any revision and on either transport. Nothing is kept between two."""
 
 import logging
+import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -10,6 +12,7 @@ from approvals.agents.mcp_server import messages, results
 from approvals.agents.mcp_server.messages import RESERVED, Code, Json, Reply, Request, RpcError
 from approvals.agents.mcp_server.tasks import EXTENSION, CoreTasks, ExtensionTasks
 from approvals.agents.mcp_server.toolbox import DEFAULT_WAIT_SECONDS, Gateway, Toolbox
+from approvals.agents.schemas import MAX_WAIT_SECONDS
 from effects import redaction
 from effects.errors import CounterfoilError, InvalidInput
 
@@ -29,13 +32,15 @@ logger = logging.getLogger(__name__)
 class Server:
     gateway: Gateway
     wait_seconds: float = DEFAULT_WAIT_SECONDS
+    deadline: float = math.inf  # On the monotonic clock. No call waits beyond it.
 
     def reply(
         self, message: Request | list[Request], headers: Mapping[str, str] | None = None
     ) -> Reply | None:
         """Answer a request or a batch. A notification needs nothing done, and gets no reply."""
         if isinstance(message, list):
-            hurried = Server(self.gateway, wait_seconds=0)
+            deadline = time.monotonic() + MAX_WAIT_SECONDS
+            hurried = Server(self.gateway, wait_seconds=0, deadline=deadline)
             texts = [reply.text for each in message if (reply := hurried.reply(each, headers))]
             return Reply(f"[{','.join(texts)}]") if texts else None
         if message.id is None:
@@ -55,7 +60,8 @@ class Server:
 
     def _result(self, request: Request, headers: Mapping[str, str] | None) -> Json:
         request = messages.checked(request, headers)
-        toolbox = Toolbox(self.gateway, request.revision, self.wait_seconds)
+        seconds_left = max(0, self.deadline - time.monotonic())
+        toolbox = Toolbox(self.gateway, request.revision, self.wait_seconds, seconds_left)
         if not (method := _methods(toolbox, request).get(request.method)):
             status = 200 if request.has_handshake else 404
             raise RpcError(Code.METHOD_NOT_FOUND, "This method is not offered.", status=status)

@@ -10,6 +10,7 @@ from approvals.agents.mcp_server import results
 from approvals.agents.mcp_server.messages import Json
 from approvals.agents.schemas import MAX_WAIT_SECONDS, ActionInfo, Answer
 from approvals.agents.tools import STATUS_TOOL, ActionTool
+from effects import canonical
 from effects.errors import CounterfoilError, InvalidInput, NotFound
 from effects.text import visible
 
@@ -33,6 +34,7 @@ _WAIT = {
     "maximum": MAX_WAIT_SECONDS,
     "description": "How long to wait for the outcome.",
 }
+_NUMBERS = (int, float, canonical.Rounded)
 _ANSWER = Answer.model_json_schema()
 _OWN_TOOLS: Mapping[str, Json] = {
     STATUS_TOOL: {
@@ -69,6 +71,7 @@ class Toolbox:
     gateway: Gateway
     revision: str
     wait_seconds: float
+    seconds_left: float  # The longest that a call may ask to wait.
 
     def listing(self, of_writes: Json) -> list[Json]:
         """Describe every tool, and add `of_writes` to each that proposes."""
@@ -84,8 +87,9 @@ class Toolbox:
         if name == STATUS_TOOL:
             tools.refuse_unknown(given, "operation_id", "wait_seconds")
             seconds = given.get("wait_seconds", self.wait_seconds)
-            if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_WAIT_SECONDS:
+            if type(seconds) not in _NUMBERS or not 0 <= seconds <= MAX_WAIT_SECONDS:
                 raise InvalidInput(f"must be a number from 0 to {MAX_WAIT_SECONDS}", "wait_seconds")
+            seconds = min(seconds, self.seconds_left)
             return self.result(self.gateway.wait(_operation_id(given), timeout_seconds=seconds))
         if name == WITHDRAW_TOOL:
             tools.refuse_unknown(given, "operation_id")

@@ -79,11 +79,13 @@ class Argument:
         if is_text:
             return typed.replace("\n", "\r\n") if "\r\n" in self.shown else typed
         try:
-            return canonical.parse(typed.strip().encode())
+            value = canonical.parse(typed.strip().encode())
         except canonical.NotJSON:
             if self.kind in _EXAMPLES:
                 raise InvalidInput(f"Enter {_EXAMPLES[self.kind]}, with no grouping.") from None
             raise
+        canonical.refuse_rounded(value)
+        return value
 
 
 class AmendForm(forms.Form):

@@ -154,7 +154,7 @@ def _escalation(
             detail = "The outcome of an operation just like it was unknown when this was judged."
             yield PlanWarning(code, "A look-alike was in doubt", detail)
     elif code == business_keys.ESCALATION:
-        title = "A repeat under an earlier business key"
+        title = "A repeat from before the business key changed"
         yield PlanWarning(code, title, detail, "bad", business_keys.repeated_by(plan))
     elif code:
         yield PlanWarning(code, _ESCALATIONS.get(code, "Sent to a person"), detail)

@@ -1,11 +1,13 @@
 """What `/mcp` adds to the MCP server: HTTP, and the API's own limits."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from django.db import OperationalError
 
-from approvals.api import responses
+from approvals.agents.mcp_server import server
+from approvals.api import responses, waiting
 from approvals.api.bodies import MAX_BODY_BYTES
 from approvals.models import Plan
 from tests.approvals.agents.hosts import LATEST, HttpHost, envelope, message
@@ -158,3 +160,24 @@ def test_a_fault_of_the_gateway_tells_the_model_to_keep_its_id(host, monkeypatch
 
     assert refusal["code"] == code and "same operation ID" in refusal["detail"]
     assert "hunter2" not in str(refusal)
+
+
+def test_the_calls_of_a_batch_share_the_longest_wait(host, monkeypatch):
+    host.post(transfer("one"))
+    waited, answer_within = [], waiting.answer_within
+
+    def wait(agent, operation_id, seconds):
+        waited.append(seconds)
+        return answer_within(agent, operation_id, 0)
+
+    monkeypatch.setattr(waiting, "answer_within", wait)
+    monkeypatch.setattr(server, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
+    status = {
+        "name": "counterfoil_status",
+        "arguments": {"operation_id": "one", "wait_seconds": 10},
+    }
+
+    replies = host.post([message("tools/call", status, number) for number in range(5)]).json()
+
+    assert waited == [10, 10, 5, 0, 0]
+    assert [reply["result"]["isError"] for reply in replies] == [False] * 5

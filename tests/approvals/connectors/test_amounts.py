@@ -75,10 +75,12 @@ def test_what_would_be_rounded_or_misread_is_refused(pay, provider, money, value
     assert provider.requests == []
 
 
-def test_a_number_that_a_float_would_change_is_refused_when_it_is_read():
-    assert canonical.parse(b"[1250.50, 0.10000000000000001, 1e2]") == [1250.5, 0.1, 100]
+def test_a_number_that_a_float_would_change_is_found():
+    kept = canonical.parse(b"[1250.50, 0.10000000000000001, 1e2]")
+    canonical.refuse_rounded(kept)
+    assert kept == [1250.5, 0.1, 100]
     with pytest.raises(InvalidInput, match="total: has more digits than can be kept"):
-        canonical.parse(b'{"total": 90071992547409.93}')
+        canonical.refuse_rounded(canonical.parse(b'{"total": 90071992547409.93}'))
 
 
 @pytest.mark.parametrize(

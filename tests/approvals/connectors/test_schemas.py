@@ -3,6 +3,7 @@ import json
 import pytest
 
 from approvals.connectors.schemas import Schema, in_order
+from effects import canonical
 from effects.errors import InvalidInput
 
 DRAFT_4 = "http://json-schema.org/draft-04/schema#"
@@ -271,3 +272,12 @@ def test_a_mistake_in_a_schema_is_named_by_its_path_and_not_by_its_value():
 def test_the_name_of_a_dialect_must_be_text():
     with pytest.raises(InvalidInput, match=r"\$schema"):
         Schema({"type": "object", "$schema": 7}, "schema")
+
+
+def test_a_rounded_number_in_a_replay_or_a_read_is_checked_as_a_number():
+    schema = Schema({"type": "object", "properties": {"n": {"type": "number", "maximum": 60}}}, "s")
+    assert schema.validate(canonical.parse(b'{"n": 52.520008000000004123}')) == {
+        "n": 52.520008000000004
+    }
+    with pytest.raises(InvalidInput, match=r"arguments\.n"):
+        schema.validate(canonical.parse(b'{"n": 62.520008000000004123}'))

@@ -2,17 +2,19 @@
 
 import json
 from decimal import Decimal
+from unittest.mock import Mock
 
 import pytest
 
 import approvals
-from approvals import actions, plans
+from approvals import actions, plans, signing_key
 from approvals.audit import verification
 from approvals.errors import Duplicate, PlanAltered
 from approvals.lifecycle import propose
 from approvals.traits import Traits
 from effects import canonical
-from effects.errors import OperationConflictError
+from effects.errors import OperationConflictError, TryLater
+from tests.approvals.audit.scenes import export, verify_bundle
 from tests.approvals.web.plan.test_amend import amended, submit
 from tests.approvals.web.reading import words
 
@@ -162,3 +164,62 @@ def test_an_amendment_may_change_only_the_order(gateway, bill, approver):
     plan = ask(gateway, draft=False, lines=LINES)
     submit(approver, plan, lines='{"created": -1, "tenant": 1}')
     assert list(amended()["lines"]) == ["created", "tenant"]
+
+
+@pytest.mark.parametrize("successor", [False, True])
+def test_a_stranded_plan_is_judged_with_the_defaults_that_it_had(
+    gateway, bill, approver, successor
+):
+    policy = (
+        '[[rule]]\nname = "Drafts"\naction = "bill"\narguments = { draft = true }\nthen = "ask"\n'
+    )
+    gateway.activate(policy)
+    plan = ask(gateway)
+    gateway.activate(f"{policy}# Changed, so a worker will judge the plan again.\n")
+    versions = actions.registered.pop("bill")
+    if successor:
+        approvals.register(type("Next", (Bill,), {"version": "2", "defaults": {"draft": False}}))
+    assert "No rule" not in words(approver.get(plan.get_absolute_url()))
+    gateway.work()
+    assert gateway.status(plan) == "awaiting_approval"
+    actions.registered["bill"] = versions
+    gateway.approve(plan)
+    gateway.work()
+    assert len(bill.received) == 1
+
+
+def test_a_later_default_is_not_read_into_an_earlier_plan(gateway, bill):
+    ask(gateway)
+    del actions.registered["bill"]
+    later = {
+        "version": "2",
+        "defaults": {"draft": True, "series": "B"},
+        "business_key": ("series",),
+    }
+    approvals.register(type("Next", (Bill,), later))
+    assert ask(gateway, series="A").version == "1"
+    with pytest.raises(OperationConflictError, match=r"arguments\.series"):
+        ask(gateway, series="B")
+    with pytest.raises(Duplicate):
+        ask(gateway, "two", number=2, series="A")
+
+
+def test_a_bundle_of_plans_that_use_all_of_this_is_verified(fake_clock, gateway, bill, monkeypatch):
+    allowed = ask(gateway, total=12.5, lines=LINES)
+    approved = ask(gateway, "two", number=2, total=1e3, lines=LINES, draft=False)
+    gateway.approve(approved)
+    with monkeypatch.context() as patch:
+        patch.setattr(bill, "send", Mock(side_effect=TryLater("The provider is busy.")))
+        gateway.work()
+    fake_clock.advance(60)
+    gateway.work()
+    assert [gateway.status(plan) for plan in (allowed, approved)] == ["applied", "applied"]
+    content = export()
+    report = verify_bundle(content, trusted=[signing_key.public_key()])
+    assert b"try_later" in content
+    assert (report.problems, bool(report.proved)) == ([], True)
+
+
+def test_an_amendment_is_refused_for_a_number_that_would_change(gateway, bill, approver):
+    page = submit(approver, ask(gateway, draft=False), total="1300.000000000000000001")
+    assert "more digits than can be kept" in words(page)

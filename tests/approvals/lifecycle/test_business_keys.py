@@ -223,3 +223,60 @@ def test_the_check_takes_no_more_work_with_more_plans(pay, ask):
     few = [work(f"few-{number}") for number in range(3)]
     many = [work(f"many-{number}") for number in range(60)]
     assert many[-1] < few[-1] * 1.05
+
+
+@pytest.mark.parametrize("before", [(), ("order",)])
+def test_a_key_that_comes_with_a_new_argument_compares_the_rest(
+    gateway, pay, ask, approver, before
+):
+    pay.business_key = before
+    ask("first", {"invoice": "INV-1", "order": "PO-0"})
+    gateway.work()
+    pay.business_key = BOTH
+    assert ask("again", invoice="inv-1") == "asked"
+    assert ask("another", invoice="INV-2") == "allowed"
+    gateway.work()
+    assert [each["memo"] for each in pay.paid] == ["first", "another"]
+    assert "/plans/bot/first/" in approver.get("/plans/bot/again/").text
+
+
+def test_a_part_that_was_left_out_under_the_present_key_is_a_value_of_its_own(pay, ask):
+    pay.business_key = BOTH
+    assert [ask("first", {"invoice": "INV-1"}), ask("second")] == ["allowed", "allowed"]
+
+
+def test_a_plan_with_no_part_of_the_key_holds_nothing_up(pay, ask):
+    ask("first", {"order": "PO-1"})
+    pay.business_key = BOTH
+    assert ask("second") == "allowed"
+
+
+@pytest.mark.parametrize(("before", "money"), [((), False), ((), True), (("order",), True)])
+def test_a_new_key_leaves_the_look_alike_of_a_plan_in_doubt_to_a_person(
+    gateway, pay, before, money
+):
+    def reason(operation_id, **arguments):
+        arguments = {"to": "S-1", "total": 5, "currency": "EUR", **arguments}
+        return propose.propose(gateway.agent, operation_id, "pay", arguments)[0].reason
+
+    if money:
+        pay.payee, pay.money = "to", ("total", "currency")
+    pay.business_key, pay.loses_replies = before, True
+    reason("first", **dict.fromkeys(before, "PO-1"))
+    gateway.work()
+    pay.business_key = ("invoice",)
+    assert reason("again", invoice="INV-1") == "look_alike_unknown"
+    assert reason("another", invoice="INV-2", total=6, order="PO-2") is None
+    gateway.work()
+    assert reason("its-like", invoice="INV-3", total=6, order="PO-2") is None
+    assert [each["total"] for each in pay.paid] == [5, 6]
+
+
+def test_a_plan_that_a_process_of_the_first_release_wrote_late_is_protected(pay, ask):
+    pay.business_key = ("invoice",)
+    ask("first")
+    KeyValue.objects.all().delete()
+    assert ask("again", invoice="inv-1") == "refused"
+    pay.business_key = BOTH
+    business_keys.remember_all()
+    assert [ask("same"), ask("wider", supplier="S-2")] == ["refused", "asked"]

@@ -187,3 +187,10 @@ def test_a_scripts_ledger_is_reached_and_gains_no_tables(install, tmp_path, monk
             ("effects",)
         ]
     assert list(site.folder.iterdir()) == []
+
+
+def test_a_pasted_result_may_have_more_digits_than_a_float_keeps():
+    scene = Scene()
+    scene.lose(committed=True)
+    ledger("confirm", "one", *STATEMENT, "--output-json", "[52.520008000000004123]")
+    assert scene.execute().output == [52.520008000000004]

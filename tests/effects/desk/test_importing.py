@@ -253,3 +253,10 @@ def test_a_ledger_that_the_package_itself_wrote(tmp_path):
         assert (ours.status, ours.output) == (result.status.value, result.output)
     assert calls == []
     assert Operation.objects.get(flawed=True).id == "unstorable"
+
+
+def test_a_result_may_have_more_digits_than_a_float_keeps(old):
+    old.add("one", "confirmed")
+    old.database.execute("UPDATE effect_operations SET result_json = '[52.520008000000004123]'")
+    ledger("import", old.path)
+    assert Scene().execute().output == [52.520008000000004]
