@@ -8,7 +8,8 @@ import pytest
 
 from approvals import signing_key
 from approvals.administration import agents
-from approvals.audit import bundles, checkpoints, verification
+from approvals.audit import bundles, checkpoints, rebuild, verification
+from approvals.audit.report import Discrepancy
 from effects import seam
 from effects.errors import InvalidInput
 from tests.approvals.audit.scenes import (
@@ -256,3 +257,9 @@ def test_a_period_holds_the_operations_begun_in_it(history):
 def test_a_later_version_is_refused_by_name(history):
     with pytest.raises(InvalidInput, match="not of version 1"):
         verify_bundle(export().replace(b'"version":1', b'"version":2', 1))
+
+
+def test_a_payee_that_is_not_in_the_bytes_cannot_pass_for_a_missing_value(gateway):
+    plan = gateway.propose()
+    with pytest.raises(Discrepancy, match="payee is not in its bytes"):
+        rebuild._check_plan(plan.id, vars(plan) | {"payee": "None"}, rebuild.Rebuilt())
