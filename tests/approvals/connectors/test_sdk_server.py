@@ -49,5 +49,5 @@ def test_its_tool_is_an_action_with_its_own_schema_and_defaults(define, run, tmp
     assert catalogue.prepare() == []
     assert set(actions.named("counter_add").schema()["properties"]) == {"step", "label"}
     plan = run("counter_add")
-    assert (plan.status, plan.document.arguments) == ("applied", {"step": 2, "label": None})
+    assert (plan.status, plan.document.arguments) == ("applied", {})
     assert (tmp_path / "steps").read_text() == "2\n"
