@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from approvals import actions, traits
 from approvals.agents.schemas import ActionInfo, Answer, Proposal
+from approvals.api import delays
 from approvals.authority import delegations
 from approvals.lifecycle import admit, guard, propose, stranded, transitions
 from approvals.models import Agent, Plan
@@ -102,7 +103,7 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         if refusal
         else _NEXT[plan.status].format(url=url, successor=successor),
         reason=reason,
-        detail=detail,
+        detail=f"{detail} {delay}" if (delay := delays.explain(plan)) else detail,
         result=result,
         reference=reference,
         url=url,

@@ -8,12 +8,13 @@ from approvals.connectors.masks import without_credentials
 from approvals.connectors.placeholders import Inputs, need_a_plan
 from approvals.connectors.verdicts import with_lower_case_headers
 from approvals.expressions import Condition, Expression
+from approvals.outbound.http import NoAnswer
 from approvals.tomlfiles import require_known
 from effects import canonical
-from effects.errors import InvalidInput
+from effects.errors import InvalidInput, NotSent, TryLater
 
 
-class Unreadable(Exception):
+class Unreadable(TryLater):
     """The destination gave no facts. It may do so later."""
 
 
@@ -38,7 +39,10 @@ class Facts:
 
     def read(self, inputs: Inputs) -> dict[str, Any]:
         """Return the facts. `InvalidInput` means that the record is missing, or not valid."""
-        reply = self.call.ask(inputs)
+        try:
+            reply = self.call.ask(inputs)
+        except (NotSent, NoAnswer) as error:
+            raise Unreadable(str(error), retry_after=error.retry_after) from None
         # A definition whose values all look at the status has its own use for a missing record.
         expected = reply.missing and all(
             expression.uses(self.call.STATUS) for expression in self.values.values()

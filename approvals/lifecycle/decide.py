@@ -131,11 +131,34 @@ def decline(plan_id: str, person: User, digest: str, *, reason: str, assertion: 
 def amend(
     plan_id: str, person: User, digest: str, arguments: Mapping[str, Any], *, reason: str = ""
 ) -> Plan:
-    """Supersede the plan by one with other arguments, which starts with no approvals."""
-    propose.check_text(reason, "reason")
+    """Supersede the plan by one with these arguments and fresh facts, and with no approvals."""
     old = transitions.find(plan_id)
+    return supersede(old, person, digest, draft_successor(old, person, arguments), reason=reason)
+
+
+def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> propose.Draft:
+    """Freeze the plan that an amendment would make, so that it can be shown. Nothing is stored."""
     approvers.seats_for(person, old, old.group, seam.now(), approving=False)
-    draft = _draft_successor(old, arguments)
+    root, _, suffix = old.id.partition("~")
+    number = int(suffix.partition("-")[0] or 0) + 1
+    if number > MAX_AMENDMENTS:
+        raise Refused("too_many_amendments", "It has been amended too often. Decline it instead.")
+    action = actions.named(old.action)
+    draft = propose.make_draft(old.id, old.delegation, action, arguments, old.note)
+    plan = draft.plan
+    if plan.digest == old.digest:
+        raise InvalidInput("Nothing would change. Edit a value, or go back to the plan.")
+    # No agent can choose an ID with a tilde. The digest keeps the provider key from being used
+    # for other content, should the plan be amended differently after a restore.
+    plan.id, plan.predecessor = f"{root}~{number}-{plan.digest[:8]}", old
+    return draft
+
+
+def supersede(
+    old: Plan, person: User, digest: str, draft: propose.Draft, *, reason: str = ""
+) -> Plan:
+    """Put a draft from `draft_successor` in the plan's place, exactly as it was frozen."""
+    propose.check_text(reason, "reason")
     successor = draft.plan
     successor.amended_by = person
     with _deciding("amend", old, digest, successor) as (locked, _, rule):
@@ -232,19 +255,3 @@ def _revoke_all(locked: LockedPlan, approvals: QuerySet[Approval], person: User)
     for approval in approvals.filter(revoked_at=None, consumed_at=None):
         Approval.objects.filter(id=approval.id).update(revoked_at=locked.now)
         locked.note(GatewayEvent.APPROVAL_REVOKED, person.get_username(), approval=approval.id)
-
-
-def _draft_successor(old: Plan, arguments: Mapping[str, Any]) -> propose.Draft:
-    root, _, suffix = old.id.partition("~")
-    number = int(suffix.partition("-")[0] or 0) + 1
-    if number > MAX_AMENDMENTS:
-        raise Refused("too_many_amendments", "It has been amended too often. Decline it instead.")
-    action = actions.named(old.action)
-    draft = propose.make_draft(old.id, old.delegation, action, arguments, old.note)
-    plan = draft.plan
-    if plan.digest == old.digest:
-        raise InvalidInput("Nothing would change. Edit a value, or go back to the plan.")
-    # No agent can choose an ID with a tilde. The digest keeps the provider key from being used
-    # for other content, should the plan be amended differently after a restore.
-    plan.id, plan.predecessor = f"{root}~{number}-{plan.digest[:8]}", old
-    return draft

@@ -41,7 +41,7 @@ _OUTCOMES = {
     "try_later": "the provider did nothing, and asked for it later",
     "reports_failure": "the reply looked like a success but reported a failure",
     "precheck": "the check before sending stopped it",
-    "unchecked": "it was held back, because the check before sending could not be made",
+    "unchecked": "it was held back before it left",  # Its error says why.
 }
 _ANSWERS = {
     "committed": ("good", "it was applied"),
@@ -156,10 +156,9 @@ def _prepared(data: Data, actor: str) -> Sentence:
 
 
 def _dispatched(data: Data, actor: str) -> Sentence:
-    if data["attempt"] == 1:
-        return "info", "Sending to the provider."
+    """This is written before the last checks, so it cannot say that anything left."""
     because = REASONS.get(data.get("because", ""), "")
-    return "info", f"Sending again (attempt {data['attempt']}). {because}".strip()
+    return "info", f"Attempt {data['attempt']} began. {because}".strip()
 
 
 def _unknown(data: Data, actor: str) -> Sentence:

@@ -10,11 +10,17 @@ from approvals import actions
 from approvals.lifecycle import decide
 from approvals.models import Plan
 from approvals.web.plan.amend_form import AmendForm
+from approvals.web.plan.amendments import Amendment
 from approvals.web.plan.forms import AmendmentNoteForm
 from approvals.web.plan.state import current_state
 from approvals.web.plan.views import plan_view, render_plan
 from effects import seam
 from effects.errors import CounterfoilError, InvalidInput
+
+OUTDATED = (
+    "Nothing was saved, because the new plan would differ from what you were shown. "
+    "This is how it stands now. Read it again before you confirm."
+)
 
 
 @plan_view
@@ -29,22 +35,29 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     form, note = AmendForm(action, plan.document.arguments, data), AmendmentNoteForm(data)
     step = request.POST.get("step", "review") if data is not None else "edit"
     problem = "" if state.may_decline else f"You cannot amend this plan. {state.why_not}"
-    ready = step != "edit" and not problem and form.is_valid() and note.is_valid()
-    if ready and step == "confirm":
+    amendment = None
+    if step != "edit" and not problem and form.is_valid() and note.is_valid():
         try:
-            successor = decide.amend(plan.id, person, arguments=form.arguments, **note.cleaned_data)
+            draft = decide.draft_successor(plan, person, form.arguments)
+            drafted = Amendment(plan, draft.plan)
+            if step == "confirm" and _was_shown(drafted, request.POST.get("previewed")):
+                successor = decide.supersede(plan, person, draft=draft, **note.cleaned_data)
+                messages.success(request, "This is the amended plan. Someone else must approve it.")
+                return redirect(successor)
+            amendment, problem = drafted, OUTDATED if step == "confirm" else ""
         except InvalidInput as error:
             form.add_refusal(error)
         except CounterfoilError as error:
             problem = str(error)
             state = current_state(Plan.objects.get(id=plan.id), person, seam.now())
-        else:
-            messages.success(request, "This is the amended plan. Someone else must approve it.")
-            return redirect(successor)
-        ready = False
 
     context = {"plan": plan, "state": state, "form": form, "note": note, "problem": problem}
-    if ready:
-        context["amendment"] = form.difference()
-    status = 409 if problem else 200 if ready or step == "edit" else 422
-    return render(request, "approvals/amend.html", context, status=status)
+    status = 409 if problem else 200 if amendment or step == "edit" else 422
+    return render(
+        request, "approvals/amend.html", context | {"amendment": amendment}, status=status
+    )
+
+
+def _was_shown(amendment: Amendment, previewed: str | None) -> bool:
+    """Tell whether the person knows all of it. With no preview, they know only their own edits."""
+    return previewed == amendment.new.digest if previewed else not amendment.unedited

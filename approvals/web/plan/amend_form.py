@@ -15,7 +15,7 @@ from django.utils.html import escape
 
 from approvals import actions, plans, traits
 from approvals.actions import Action
-from approvals.web.plan.fields import ABSENT, Row, argument_rows, comparison
+from approvals.web.plan.fields import ABSENT
 from effects import canonical
 from effects.errors import InvalidInput
 from effects.money import format_money, parse_money
@@ -95,7 +95,7 @@ class AmendForm(forms.Form):
 
     def __init__(self, action: Action, original: Mapping[str, Any], data: Any = None) -> None:
         super().__init__(data)
-        self.action, self.original = action, original
+        self.action = action
         self.arguments = dict(original)
         self._complete = traits.of(action).with_defaults(original)
         self._by_field: dict[str, Argument] = {}
@@ -123,10 +123,6 @@ class AmendForm(forms.Form):
                 self.add_error(name, str(error))
         if not self.errors:
             self._validate()
-
-    def difference(self) -> list[tuple[list[Row], list[Row]]]:
-        before, after = self.original, self.arguments
-        return comparison(argument_rows(before, self.action), argument_rows(after, self.action))
 
     def add_refusal(self, error: InvalidInput) -> None:
         """Show the action's refusal at the field that it names."""
@@ -188,9 +184,6 @@ class AmendForm(forms.Form):
             self.action.payee_of(complete)
         except InvalidInput as error:
             self.add_refusal(error)
-        else:
-            if json.dumps(self.original) == json.dumps(self.arguments):  # Order counts too.
-                self.add_error(None, "Nothing would change. Edit a value, or go back to the plan.")
 
     def _is_amount(self, argument: Argument) -> bool:
         return argument.name in self._minor_money()[:1]

@@ -70,8 +70,9 @@ def argument_rows(arguments: Mapping[str, Any], action: Action | None) -> list[R
     with suppress(InvalidInput):  # An earlier plan may not suit this version of the action.
         if action.money and (amount := action.amount_of(complete)):
             place = [(row.name, row.depth) for row in laid_out].index((action.money[0], 0))
+            # The amount says how the value is read, so it needs no remark that it is text.
             laid_out[place] = replace(
-                laid_out[place], money=format_money(*amount), in_minor_units=minor
+                laid_out[place], money=format_money(*amount), in_minor_units=minor, remark=""
             )
     return laid_out
 

@@ -24,9 +24,7 @@ class DecisionForm(forms.Form):
         choices=[(name, name) for name in ("approve", "decline", "take_back")],
         error_messages=dict.fromkeys(("required", "invalid_choice"), "Choose approve or decline."),
     )
-    reason = ReasonField(
-        help_text="Optional to approve. A decline needs one, and the agent is told it."
-    )
+    reason = ReasonField(help_text="Needed only for a decline, and then the agent is told it.")
     assertion = forms.CharField(required=False)
 
 

@@ -5,17 +5,21 @@ module judges the plan afresh, without locks or writes. The result is only for d
 is judged again when it is made.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 from django.contrib.auth.models import User
+from django.utils.text import get_text_list
 
+from approvals import actions
 from approvals.authority import approvers, caps
 from approvals.errors import PlanAltered
 from approvals.lifecycle import review, stranded, transitions
 from approvals.models import Approval, Plan
 from approvals.policy.rules import Policy
-from approvals.statuses import Status
+from approvals.statuses import OPEN, Status
+from effects import interface
 from effects.errors import Refused
 
 
@@ -61,6 +65,22 @@ class PlanState:
         ready_at = self.verdict.ready_at
         return ready_at if ready_at and ready_at > self.now else None
 
+    @cached_property
+    def proviso(self) -> str:
+        """Finish "It is sent only …", if an open plan needs more than its approvals."""
+        if not self.open or self.altered:
+            return ""
+        if (action := self.plan.definition) is None:
+            return "if its version of the action is registered again"
+        terms = ["once sending is resumed"] if interface.is_paused(action.name) else []
+        if names := [f'"{name}"' for name in actions.rechecked_facts(action)]:
+            terms.append(f"if a last check finds {get_text_list([*names], 'and')} as in the plan")
+        return ", and ".join(terms)
+
+    @property
+    def amendable(self) -> bool:
+        return self.may_decline and self.plan.action in actions.current()
+
     @property
     def cap_uses(self) -> list[caps.Use]:
         return caps.uses(self.policy, self.plan, self.now)
@@ -80,6 +100,8 @@ def current_state(plan: Plan, person: User, now: datetime) -> PlanState:
         return PlanState(plan, person, now, verdict, Policy(), altered)
     context = transitions.unlocked(plan, now)
     verdict = review.judge(context)
+    if verdict.status in OPEN and stranded.refusal(plan):  # No number of approvals would do.
+        verdict = replace(verdict, detail="As things stand, it cannot be approved or sent.")
     refusal, may_decline = "", False
     if verdict.rule and verdict.status is Status.AWAITING_APPROVAL:
         try:

@@ -22,7 +22,7 @@ from approvals.models import Plan
 from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
 from approvals.web.accounts import SignedInRequest
-from approvals.web.plan import destination_check, fields, protection, timeline, warnings
+from approvals.web.plan import amendments, destination_check, fields, protection, timeline, warnings
 from approvals.web.plan.forms import DecisionForm
 from approvals.web.plan.state import PlanState, current_state, find_alteration
 from effects import canonical, events, interface, redaction, seam
@@ -198,6 +198,7 @@ def _version(plan: Plan) -> str:
         plan.due_at,
         passed,
         bool(plan.definition),
+        plan.open and interface.is_paused(plan.action),
     )
     return canonical.digest(repr(inputs))[:16]
 
@@ -208,7 +209,8 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
     own = state.own_approval
     offer = signing.offer(request, person, required=state.needs_passkey)
     rule = state.verdict.rule
-    terms = rule and (rule.quorum, rule.hold_seconds)  # The text above the form states these.
+    # The text above the form states these.
+    terms = rule and (rule.quorum, rule.hold_seconds, state.proviso)
     choices = (state.status, state.may_approve, state.may_decline, own and own.id, offer, terms)
     known = {} if state.altered else plan.document.arguments
     superseded = plan.status == Status.SUPERSEDED
@@ -243,7 +245,7 @@ def _fields_context(state: PlanState) -> dict[str, Any]:
     rest = json.loads(plan.canonical)
     _, facts, expected = (rest.pop(name) for name in ("arguments", "facts", "expected"))
     arguments = fields.argument_rows(plan.document.arguments, action)
-    context: dict[str, Any] = {
+    return {
         "groups": [
             ("Arguments", "what is asked for", arguments),
             ("Facts", "read from the destination by Counterfoil", fields.rows(facts, action)),
@@ -251,11 +253,8 @@ def _fields_context(state: PlanState) -> dict[str, Any]:
             ("Kind of plan", "", fields.rows(rest)),
         ],
         "request_text": _request_text(plan) if state.open or plan.admitted else None,
+        "amendments": amendments.leading_to(plan),
     }
-    if plan.predecessor and not find_alteration(plan.predecessor):
-        before = fields.argument_rows(plan.predecessor.document.arguments, action)
-        context["amendment"] = fields.comparison(before, arguments)
-    return context
 
 
 def _request_text(plan: Plan) -> object:

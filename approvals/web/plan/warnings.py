@@ -7,13 +7,14 @@ from statistics import median_low
 from typing import Any
 
 from django.db.models import OuterRef, Subquery
+from django.utils.text import get_text_list
 
 from approvals.authority import business_keys
 from approvals.errors import PlanAltered
 from approvals.lifecycle import stranded
 from approvals.models import Plan
 from approvals.statuses import IN_DOUBT, OPEN, Status
-from approvals.web.plan import fields
+from approvals.web.plan import amendments, fields
 from approvals.web.plan.state import PlanState, find_alteration
 from effects.money import format_money
 from effects.text import counted, visible
@@ -61,7 +62,7 @@ class PlanWarning:
 def for_plan(state: PlanState) -> list[PlanWarning]:
     """List the warnings of a plan that has just been judged afresh."""
     plan, escalation = state.plan, state.verdict.escalation
-    warnings = for_plans([plan], state.now, escalation)[plan.id]
+    warnings = [*_changed_by_amending(plan), *for_plans([plan], state.now, escalation)[plan.id]]
     # A plan keeps only its first reason for needing a person, which may not have been a cap.
     if escalation and escalation[0] != "cap_exceeded":
         over, title = [use for use in state.cap_uses if use.exceeded], _ESCALATIONS["cap_exceeded"]
@@ -87,7 +88,7 @@ def for_plans(
         related = {name: others[row[name]] for name in links if row[name]}
         every = [
             *_about_contents(plan),
-            *_look_alikes(related),
+            *_look_alikes(plan, related),
             *_escalation(plan, fresh_escalation, related),
             *_changed_facts(plan, related.get("last"), now),
             *_about_payee(plan, related.get("last"), [row[n] for n in amounts if row[n]]),
@@ -130,7 +131,23 @@ def _about_contents(plan: Plan) -> Iterator[PlanWarning]:
             return
 
 
-def _look_alikes(related: Mapping[str, Plan]) -> Iterator[PlanWarning]:
+def _changed_by_amending(plan: Plan) -> Iterator[PlanWarning]:
+    """Keep a changed fact in view after an amendment has taken it in, however many follow."""
+    steps = [each for each in reversed(amendments.leading_to(plan)) if not each.altered]
+    changed = [
+        (step, change)
+        for step in steps
+        for change in fields.changes(step.old.document.facts, step.new.document.facts)
+    ]
+    if changed:
+        detail = " ".join(change.sentence for _, change in changed)
+        # Another payee is expected to have other facts.
+        tone = "bad" if any(step.old.payee == step.new.payee for step, _ in changed) else "warn"
+        title = "A fact is not as it was before the plan was amended"
+        yield PlanWarning("amended_facts", title, detail, tone)
+
+
+def _look_alikes(plan: Plan, related: Mapping[str, Plan]) -> Iterator[PlanWarning]:
     if "key_declined" in related:
         related = {**related, "declined": related["key_declined"]}
     for kind, (title, tone) in _LOOK_ALIKES.items():
@@ -138,11 +155,27 @@ def _look_alikes(related: Mapping[str, Plan]) -> Iterator[PlanWarning]:
             detail = "If both are applied, it is done twice."
             if kind == "declined":
                 detail = other.detail
+            elif names := _telling_apart(plan, other):
+                doubt = "It may have been applied. " if kind == "unknown" else ""
+                detail = (
+                    f"{doubt}It has the same payee and amount, but differs in {names}. "
+                    "Approve this one only if it is a separate request."
+                )
             elif kind == "unknown":
                 detail = "It may have been applied. If so, approving this one does it twice."
             elif kind == "applied":
                 detail = "Approve this one only if a second is meant."
             yield PlanWarning(f"look_alike_{kind}", title, detail, tone, other)
+
+
+def _telling_apart(plan: Plan, other: Plan) -> str:
+    """Name the arguments in which a look-alike differs, other than by spelling payee or amount."""
+    if find_alteration(other):
+        return ""
+    action = plan.definition
+    alike = (action.payee, *(action.money or ())) if action else ()
+    differences = fields.changes(other.arguments_with_defaults, plan.arguments_with_defaults)
+    return get_text_list([each.name for each in differences if each.name not in alike], "and")
 
 
 def _escalation(

@@ -16,7 +16,7 @@ def test_a_lost_reply_that_a_probe_settles():
     Scene(lookup="prompt").lose(committed=True)
     assert told() == [
         ("info", "Recorded in the ledger."),
-        ("info", "Sending to the provider."),
+        ("info", "Attempt 1 began."),
         ("warn", "Attempt 1: no answer came that says what happened. The outcome is unknown."),
         ("good", "Counterfoil probed the provider: it was applied."),
         ("good", "Applied: a probe of the provider says so."),

@@ -8,13 +8,17 @@ from django.urls import reverse
 import approvals
 from approvals import actions
 from approvals.api import responses
+from approvals.connectors.facts import Unreadable
 from approvals.lifecycle import admit
 from approvals.traits import Traits
+from approvals.web.plan import fields
 from effects import redaction
 from effects.contracts import Referenced
 from effects.errors import EffectRejected, ReportsFailure, TryLater
+from effects.ledger import pauses
 from effects.web.roles import Role
 from tests.approvals.audit import scenes
+from tests.approvals.lifecycle.test_as_given import Bill
 from tests.approvals.lifecycle.test_recheck import Rechecked
 from tests.approvals.web.reading import can_approve, warnings, words
 from tests.fixtures.gateway import Transfer
@@ -144,3 +148,57 @@ def test_the_providers_reference_reaches_the_page_the_search_and_the_exports(gat
     [row] = csv.DictReader(exported.getvalue().decode().splitlines())
     assert row["provider_operation_id"] == "re_3Nk"
     assert b"re_3Nk" in scenes.export()
+
+
+def test_no_send_is_promised_that_a_check_or_a_pause_may_stop(gateway, approver):
+    approvals.register(Rechecked())
+    url = gateway.propose().get_absolute_url()
+    text = words(approver.get(url))
+    assert 'It is then sent only if a last check finds "account" as in the plan.' in text
+    assert "at once" not in text
+    pauses.pause(actor="test")
+    assert "It is then sent only once sending is resumed, and if" in words(approver.get(url))
+
+
+@pytest.mark.parametrize("approved", [False, True])
+def test_a_stranded_plan_is_not_said_to_wait_for_approval_or_sending(gateway, approver, approved):
+    plan = gateway.propose()
+    if approved:
+        gateway.approve(plan)
+    del actions.registered["transfer"]
+    page = approver.get(plan.get_absolute_url())
+    text = words(page).partition("Timeline")[0]
+    assert "As things stand, it cannot be approved or sent." in text
+    for claim in ("It needs 1 approval", "to approve", "Waiting to be sent", "Amend"):
+        assert claim not in text
+
+
+@pytest.mark.parametrize(("invoice", "twice"), [("A", True), ("B", False)])
+def test_only_the_same_request_is_said_to_be_done_twice(gateway, approver, invoice, twice):
+    class Invoiced(Transfer):
+        version = "2"
+
+        class Arguments(Transfer.Arguments):
+            invoice: str
+
+    approvals.register(Invoiced())
+    gateway.propose("first", invoice="A")
+    text = words(approver.get(gateway.propose(invoice=invoice).get_absolute_url()))
+    assert ("done twice" in text, "but differs in invoice." in text) == (twice, not twice)
+
+
+def test_a_send_that_a_check_held_back_is_not_told_as_sent(fake_clock, gateway, approver):
+    transfer = approvals.register(Rechecked())
+    plan = gateway.propose(amount_minor=1)
+    transfer.trouble = Unreadable("HTTP 500.")
+    for _ in range(2):
+        gateway.work()
+        fake_clock.advance(60)
+    timeline = words(approver.get(plan.get_absolute_url())).partition("Timeline")[2]
+    told = "it was held back before it left. The check before sending could not be made. HTTP 500."
+    assert (timeline.count(told), "Sending" in timeline, transfer.sends) == (2, False, 0)
+
+
+def test_an_amount_in_text_has_no_stray_remark():
+    [total, *_] = fields.argument_rows({"total": "1250.50"}, Bill())
+    assert (total.text, total.money, total.remark) == ("1250.50", "EUR 1,250.50", "")

@@ -1,0 +1,74 @@
+"""How an amended plan differs from the one that it replaces, in what was edited and what was not.
+
+An amendment reads the destination again and takes the action's present version. So it can sign a
+new bank account that nobody typed.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from approvals.models import Plan
+from approvals.web.plan import fields
+from approvals.web.plan.fields import Row
+from approvals.web.plan.state import find_alteration
+
+Comparison = list[tuple[list[Row], list[Row]]]
+
+
+@dataclass(frozen=True)
+class Amendment:
+    old: Plan
+    new: Plan  # In a preview, it has not been stored.
+
+    @property
+    def altered(self) -> bool:
+        """Tell whether either plan has been tampered with. If so, they cannot be compared."""
+        return bool(find_alteration(self.old) or find_alteration(self.new))
+
+    @property
+    def redefined(self) -> bool:
+        return self.old.version != self.new.version
+
+    @property
+    def edits(self) -> Comparison:
+        # Another version may read the same arguments in other units, so they are shown bare.
+        action, plans = None if self.redefined else self.new.definition, (self.old, self.new)
+        return fields.comparison(
+            *(fields.argument_rows(plan.document.arguments, action) for plan in plans)
+        )
+
+    @property
+    def unedited(self) -> list[tuple[str, Comparison]]:
+        """List the differences that the amender did not make, each kind under its heading."""
+        old, new, action = self.old.document, self.new.document, self.new.definition
+        kinds = {
+            "Facts": (old.facts, new.facts),
+            "Expected": (old.expected, new.expected),
+            "The action's definition": ({"version": old.version}, {"version": new.version}),
+            "The provider's defaults": (self._defaults(self.old), self._defaults(self.new)),
+        }
+        return [
+            (heading, found)
+            for heading, (before, after) in kinds.items()
+            if (found := fields.comparison(fields.rows(before, action), fields.rows(after, action)))
+        ]
+
+    def _defaults(self, plan: Plan) -> dict[str, Any]:
+        given = {*self.old.document.arguments, *self.new.document.arguments}
+        return {k: v for k, v in plan.arguments_with_defaults.items() if k not in given}
+
+
+def leading_to(plan: Plan) -> list[Amendment]:
+    """List every amendment between the agent's proposal and this plan, the latest first."""
+    return [Amendment(old, new) for new, old in pairwise(_lineage(plan))]
+
+
+def _lineage(plan: Plan) -> Iterator[Plan]:
+    seen = set()  # Only tampering makes a circle.
+    each: Plan | None = plan
+    while each and each.id not in seen:
+        seen.add(each.id)
+        yield each
+        each = each.predecessor
