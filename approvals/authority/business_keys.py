@@ -88,7 +88,7 @@ class NewKeys:
         if holder := self._duplicated():
             raise Duplicate(
                 f"{_name(holder, self.plan)} has the same {', '.join(self.action.business_key)} "
-                f"and is {_status(holder)}. Do not propose this again under another ID."
+                f"and is {_status(holder)}. {_advice(holder, self.plan)}"
             )
 
     def escalate_repeat(self) -> None:
@@ -245,6 +245,15 @@ def _live_holder(values: QuerySet[KeyValue]) -> Plan | None:
 def _holder_of_column(digest: str) -> Plan | None:
     live = Plan.objects.filter(business_key=digest, status__in=LIVE)
     return next(iter(live), None)
+
+
+def _advice(holder: Plan, plan: Plan) -> str:
+    if not holder.open or holder.definition:
+        return "Do not propose this again under another ID."
+    stranded = "It cannot be sent, because its action has changed."
+    if holder.agent_id == plan.agent_id:
+        return f"{stranded} Withdraw it first, and then propose this again."
+    return f"{stranded} It must be withdrawn or declined, or expire, before this can be proposed."
 
 
 def _name(holder: Plan, plan: Plan) -> str:

@@ -4,10 +4,11 @@ import pytest
 
 import approvals
 from approvals import actions
+from approvals.errors import Duplicate
 from approvals.lifecycle import decide, propose, stranded
 from effects import registry
 from effects.errors import OperationConflictError, Refused
-from tests.approvals.web.plan.test_amend import submit
+from tests.approvals.web.plan.test_amend import confirm, submit
 from tests.approvals.web.reading import can_approve, words
 from tests.approvals.web.reading import decide as press
 from tests.fixtures.gateway import Transfer
@@ -69,7 +70,7 @@ def test_a_page_that_was_open_loses_its_button(gateway, approver):
 def test_amending_moves_a_stranded_plan_to_the_present_version(gateway, approver):
     plan = gateway.propose()
     change()
-    submit(approver, plan, amount_minor="13000")
+    confirm(approver, submit(approver, plan, "review", amount_minor="13000"))
     assert plan.successor.version == "2"
 
 
@@ -122,3 +123,13 @@ def test_a_repeat_of_a_stranded_plan_is_still_a_replay(gateway):
     plan = gateway.propose()
     change()
     assert gateway.propose(currency="EUR").digest == plan.digest
+
+
+def test_proposing_a_stranded_plans_work_again_says_to_withdraw_it_first(gateway):
+    gateway.transfer.business_key = ("payee",)
+    gateway.propose()
+    change().business_key = ("payee",)
+    with pytest.raises(Duplicate, match="Withdraw it first, and then propose this again"):
+        gateway.propose("again")
+    propose.withdraw(gateway.agent, "one")
+    assert gateway.propose("again").version == "2"

@@ -16,6 +16,13 @@ def submit(client, plan, step="confirm", **typed):
     return client.post(url, {**fields, "digest": plan.digest, "step": step})
 
 
+def confirm(client, preview):
+    """Press the button of a preview."""
+    form = preview.context["form"].data.dict()
+    shown = {"step": "confirm", "previewed": preview.context["amendment"].new.digest}
+    return client.post(preview.request["PATH_INFO"], form | shown)
+
+
 def amended():
     return Plan.objects.get(predecessor__isnull=False).document.arguments
 

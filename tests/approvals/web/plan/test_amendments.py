@@ -9,7 +9,7 @@ from effects.web.roles import Role
 from tests.approvals.lifecycle.test_as_given import POLICY, Bill, ask
 from tests.approvals.lifecycle.test_recheck import Rechecked
 from tests.approvals.lifecycle.test_stranded import change
-from tests.approvals.web.plan.test_amend import submit
+from tests.approvals.web.plan.test_amend import confirm, submit
 from tests.approvals.web.reading import warnings, words
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -25,13 +25,6 @@ def transfer(gateway):
 @pytest.fixture
 def second(gateway):
     return gateway.person("second", Role.APPROVER)
-
-
-def confirm(client, preview):
-    """Press the button of a preview."""
-    form = preview.context["form"].data.dict()
-    shown = {"step": "confirm", "previewed": preview.context["amendment"].new.digest}
-    return client.post(preview.request["PATH_INFO"], form | shown)
 
 
 def test_a_changed_account_is_shown_to_the_amender_and_to_the_next_approver(
