@@ -54,6 +54,8 @@ class Operation(models.Model):
     not_before = models.DateTimeField(null=True)  # The provider's Retry-After.
     settle_by = models.DateTimeField(null=True)
     uncertain_since = models.DateTimeField(null=True)
+    # When recovery gave up at the settle deadline. It has no more use for the fence after that.
+    given_up_at = models.DateTimeField(null=True)
 
     class Meta:
         # Both indexes hold only unfinished work, so they stay small however long the history grows.

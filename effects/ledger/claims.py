@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from django.db import InterfaceError, OperationalError, transaction
 
 from effects import events, recovery, redaction, registry, seam, sql
-from effects.contracts import AttemptOutcome, Cause, EffectContract
+from effects.contracts import AttemptOutcome, Cause
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
 from effects.ledger import incidents, pauses, restores
@@ -169,7 +169,7 @@ def situation_of(
         attempts_remain=len(counted) < contract.max_attempts and not refused_by_precheck,
         flawed=operation.flawed,
         quarantined=operation.status == Status.QUARANTINED,
-        fenced=contract.fence is not None and operation.reason == Row.DEADLINE_PASSED,
+        fenced=contract.fence is not None and operation.given_up_at is not None,
         send_seconds=2 * call_seconds if registration.precheck else call_seconds,
         doubted_at=operation.uncertain_since if first_in_doubt == restores.SENDER else None,
     )
@@ -276,7 +276,7 @@ def _dispatch(
     operation = locked.operation
     if not locked.in_doubt:
         locked.restart_settle_deadline(registration.contract)
-    operation.reason = None
+    operation.reason = operation.given_up_at = None
     sender = seam.world.process()
     locked.add_attempt(sender, locked.now, AttemptOutcome.SENDING)
     because = decision.row.value if operation.attempt_count > 1 else None
@@ -297,7 +297,9 @@ def _wait_or_quarantine(
 ) -> None:
     """Record why no call can be made now, and schedule the next try if there is to be one."""
     operation, contract = locked.operation, registration.contract
-    why = _reason(operation, contract, decision)
+    why = Cause.REPORTS_FAILURE.value if operation.reports_failure else decision.row.value
+    if decision.row is Row.DEADLINE_PASSED:
+        operation.given_up_at = operation.given_up_at or locked.now
     if decision.row is Row.POSTCONDITION_FAILED:
         operation.flawed = True
         operation.reason, operation.evidence = decision.row.value, report.evidence
@@ -321,15 +323,6 @@ def _wait_or_quarantine(
         locked.release(max(locked.now, operation.not_before or locked.now))
     else:
         locked.postpone()
-
-
-def _reason(operation: Operation, contract: EffectContract, decision: Decision) -> str:
-    """Name the row that decided, unless a reported failure tells more."""
-    # `situation_of` reads this reason to learn that the last fence has been called.
-    marks_fence = contract.fence and decision == Decision(Next.WAIT, Row.DEADLINE_PASSED)
-    if operation.reports_failure and not marks_fence:
-        return Cause.REPORTS_FAILURE.value
-    return decision.row.value
 
 
 def _never_applied(operation: Operation, report: Report, refusal: str | None) -> Report:

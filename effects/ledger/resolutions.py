@@ -213,7 +213,7 @@ def _authorise_retry(
         return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
     _rule_out_by_statement(locked, statement)
     operation.attempts_forgiven, operation.waits = operation.attempt_count, 0
-    operation.reason = operation.error = None
+    operation.reason = operation.error = operation.given_up_at = None
     # If no worker has its contract, the deadline brings it back to the desk.
     locked.restart_settle_deadline(contract)
     locked.note(

@@ -96,3 +96,12 @@ def test_a_backlog_does_not_starve_another_action_of_the_destination(gateway, mo
             busy.close()
             wait_until(lambda: Operation.objects.filter(status="confirmed").count() == 6)
     assert transfers_before in ([0], [1])
+
+
+def test_a_backlog_longer_than_one_search_is_sent_with_no_polling(gateway, monkeypatch):
+    monkeypatch.setattr("effects.worker.POLL_SECONDS", 86_400)
+    monkeypatch.setattr("effects.worker.JOBS_FOUND_PER_THREAD", 2)
+    for number in range(1, 11):
+        gateway.propose(f"transfer-{number}", number)
+    Worker(concurrency=2).run(once=True)
+    assert gateway.transfer.sends == 10

@@ -110,6 +110,25 @@ def test_a_reported_failure_is_still_the_reason_at_the_deadline(fake_clock):
     assert operation.error == FAILURE
 
 
+def test_a_reported_failure_stays_the_reason_after_the_last_fence(fake_clock):
+    fences = []
+
+    def fence(arguments, idempotency_key):
+        fences.append(idempotency_key)
+        raise TimeoutError
+
+    contract = FakeProvider().contract(unknown_outcome=effects.UnknownOutcomePolicy.KEEP_UNKNOWN)
+    contract = replace(contract, fence=fence)
+    effects.register(contract, raising(ReportsFailure(FAILURE)))
+    execute(contract, raising(ReportsFailure(FAILURE)))
+    fences.clear()
+    for _ in range(3):
+        rig.work(fake_clock, 3600)
+    operation = rig.operation()
+    assert (operation.status, operation.reason) == ("outcome_unknown", "reports_failure")
+    assert len(fences) == 1
+
+
 def test_a_failure_reported_after_quarantine_becomes_its_reason(fake_clock):
     contract, gate = (
         FakeProvider(keys=False, lookup="none").contract(),
