@@ -174,3 +174,12 @@ def test_a_mistake_stops_the_start_before_the_tools_are_known(define, keys, mess
     with pytest.raises(catalogue.DefinitionError) as raised:
         define(REMOTE + keys)
     assert f"upstreams.notes.{message}" in str(raised.value)
+
+
+def test_facts_that_get_no_answer_are_unreadable_for_now(connect, remote, tmp_path):
+    (tmp_path / "has-list").touch()
+    facts = 'reads = ["list"]\ntools.append.facts = { tool = "list", values.gone = "is_error" }'
+    append = connect(REMOTE + facts, NOTES_URL=remote.url)["notes_append"]
+    remote.replies = [Reply.of(200, {})] * 3
+    with pytest.raises(Unreadable):
+        append.read({"text": "a"})
