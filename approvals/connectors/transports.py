@@ -185,7 +185,7 @@ def meaning_of(error: MCPError) -> Exception:
     if isinstance(cause, _NeverSent):
         return NotSent(f"No connection was opened: {cause}")
     if isinstance(error, ConnectionClosedError) or error.message.startswith(_SDK_MESSAGES):
-        return NoAnswer(f"No reply came: {error.message}")
+        return NoAnswer(f"No reply came: {error.message.splitlines()[0]}")
     return ProtocolError(error.code, *json_values.cleaned([error.message, error.data]))
 
 
