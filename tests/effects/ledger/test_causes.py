@@ -1,14 +1,17 @@
 """Replies that say more than yes or no: later, a failure inside a success, a reference, a state."""
 
 from dataclasses import replace
+from importlib import import_module
 
 import pytest
+from django.apps import apps
 
 import effects
 from effects import ProbeStatus, TryLater
 from effects.contracts import Referenced, StateFound
 from effects.desk import narration, next_step, resolving
 from effects.errors import ReportsFailure
+from effects.models import Operation
 from effects.running import calls
 from effects.testing.provider import FakeProvider
 from tests.effects import rig
@@ -127,6 +130,30 @@ def test_a_reported_failure_stays_the_reason_after_the_last_fence(fake_clock):
     operation = rig.operation()
     assert (operation.status, operation.reason) == ("outcome_unknown", "reports_failure")
     assert len(fences) == 1
+
+
+def test_an_upgrade_does_not_repeat_the_last_fence(fake_clock):
+    fences = []
+
+    def fence(arguments, idempotency_key):
+        fences.append(arguments["id"])
+        raise TimeoutError
+
+    contract = FakeProvider().contract(unknown_outcome=effects.UnknownOutcomePolicy.KEEP_UNKNOWN)
+    contract = replace(contract, fence=fence)
+    effects.register(contract, raising(TimeoutError()))
+    execute(contract, raising(TimeoutError()))
+    rig.work(fake_clock, 3600)
+    rig.begin(contract, raising(TimeoutError()), "two")
+    assert rig.operation().reason == "deadline_passed"
+
+    Operation.objects.update(given_up_at=None)  # As the first release left it.
+    import_module("effects.migrations.0003_given_up_at").copy_from_reason(apps, None)
+
+    assert rig.operation("two").given_up_at is None
+    fences.clear()
+    rig.work(fake_clock, 3600)
+    assert fences == ["two"]
 
 
 def test_a_failure_reported_after_quarantine_becomes_its_reason(fake_clock):
