@@ -261,7 +261,7 @@ def test_an_open_page_stops_promising_a_hold_that_the_policy_has_dropped(gateway
     assert "to take it back" in words(page)
     gateway.activate(POLICY)
     gateway.work()
-    assert "It is then sent at once" in words(poll(approver, page))
+    assert "It is then sent with no further step" in words(poll(approver, page))
 
 
 def test_a_stand_in_declines_under_their_own_name(gateway, client_of):
