@@ -93,6 +93,12 @@ class Command(BaseCommand):
         # ASCII escapes keep control and direction-changing characters away from the terminal.
         self.stdout.write(json.dumps(value, indent=2, cls=DjangoJSONEncoder))
 
+    def write_file(self, text: str) -> None:
+        """Print text that will be saved and read again, so in UTF-8 whatever the locale is."""
+        if hasattr(self.stdout, "reconfigure"):  # A caller's own stream may take text alone.
+            self.stdout.reconfigure(encoding="utf-8")
+        self.stdout.write(text)
+
     def write_listing(
         self,
         rows: Iterable[Mapping[str, object]],

@@ -72,7 +72,7 @@ class Command(base.Command):
     def import_(self, *, source: str, operation: list[str], **options: Any) -> None:
         from approvals.connectors import openapi  # No other command needs its libraries.
 
-        self.stdout.write(openapi.definitions(source, operation))
+        self.write_file(openapi.definitions(source, operation))
 
     def show(self, *, json: bool, **options: Any) -> None:
         self.write_actions(json, COLUMNS)

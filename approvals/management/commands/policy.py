@@ -64,10 +64,11 @@ class Command(base.Command):
             raise NotFound("No policy is active, so everything is denied. See `policy activate`.")
         if json:
             self.write_json(_row(found) | {"text": found.text})
+        elif self.stdout.isatty():
+            self.stdout.write(visible(found.text, multiline=True))
         else:
             # A pipe gets the exact text, so that it can be edited and activated again.
-            text = found.text
-            self.stdout.write(visible(text, multiline=True) if self.stdout.isatty() else text)
+            self.write_file(found.text)
 
     def history(self, *, json: bool, **options: Any) -> None:
         rows = [_row(each) for each in PolicyRevision.objects.order_by("-number").defer("text")]

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import re
@@ -5,7 +6,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
 
 from approvals import actions
 from approvals.authority import policies
@@ -25,6 +26,14 @@ def test_an_activated_file_is_shown_and_listed_with_the_system_user(gateway, run
     assert run_command("policy", "show")[0] == POLICY
     history = json.loads(run_command("policy", "history", "--json")[0])
     assert [(row["revision"], row["author"]) for row in history] == [(2, "shell"), (1, "test")]
+
+
+def test_a_pipe_gets_the_policy_in_utf8_whatever_the_locale_is(gateway, run_command):
+    text = "# Zürich, 東京\n" + POLICY
+    run_command("policy", "activate", "-", stdin=text)
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    call_command("policy", "show", stdout=pipe)
+    assert pipe.buffer.getvalue() == text.encode()
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Reading a document, and finding operations in it."""
 
+import io
 import json
 import tomllib
 
@@ -129,3 +130,10 @@ def test_the_command_prints_what_check_accepts(db, define, tmp_path, capsys):
     assert (rows["it"], rows["orders"]) == ("goes to an operator", "only reads")
     with pytest.raises(CommandError, match="No such file"):
         call_command("actions", "import", tmp_path / "missing.json", "--operation=it")
+
+
+def test_the_command_prints_utf8_whatever_the_locale_is(tmp_path):
+    (path := tmp_path / "shop.yaml").write_text(YAML, encoding="utf-8")
+    pipe = io.TextIOWrapper(io.BytesIO(), encoding="cp1252", write_through=True)
+    call_command("actions", "import", path, "--operation=it", stdout=pipe)
+    assert tomllib.loads(pipe.buffer.getvalue().decode())["actions"]["it"]["title"] == "Café"
