@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -171,15 +173,18 @@ def test_the_real_server_reads_a_body_up_to_the_limit_and_no_further(site, chunk
 
 @pytest.mark.real
 def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(site, tmp_path):
-    require(find_spec("schemathesis"), "schemathesis is in the dependency group `real`.")
+    require(shutil.which("uv"), "uv is not installed.")
+    # It needs an older jsonschema-rs than the gateway, so the two cannot share an environment.
+    uv = ["uv", "run", "--no-project", "--python", sys.executable, "--with=schemathesis==4.32.5"]
     configuration = EXAMPLES / "schemathesis/schemathesis.toml"
     document = f"{site.url}/api/v1/openapi.json"
     token = site.run("agent", "add", "fuzzer", "--for", "buyer").stdout.strip()
 
     result = subprocess.run(
-        [SCRIPTS / "schemathesis", "--config-file", configuration, "run", document],
+        [*uv, "schemathesis", "--config-file", configuration, "run", document],
         cwd=tmp_path,
         env={
+            **os.environ,
             "COUNTERFOIL_URL": site.url,
             "COUNTERFOIL_TOKEN": token,
             "SCHEMATHESIS_HOOKS": str(configuration.with_name("hooks.py")),
