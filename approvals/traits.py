@@ -1,4 +1,4 @@
-"""What an action that actions.toml defines can say of itself, beyond an `Action`.
+"""Internal hooks that actions from actions.toml have in addition to those of `Action`.
 
 Users subclass `Action`, and their own members may have any name. So a new hook goes here, and
 is reached through `traits.of`.
@@ -12,7 +12,7 @@ from effects.contracts import CallLimit
 
 
 class Traits:
-    """Mixed into an action that overrides any of these. The defaults describe every other."""
+    """A mixin for actions that override these hooks. All other actions get the defaults."""
 
     source = "python"
     call_limit: CallLimit | None = None

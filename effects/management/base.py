@@ -94,7 +94,7 @@ class Command(BaseCommand):
         self.stdout.write(json.dumps(value, indent=2, cls=DjangoJSONEncoder))
 
     def write_file(self, text: str) -> None:
-        """Print text that will be saved and read again, so in UTF-8 whatever the locale is."""
+        """Print a file's content in UTF-8, whatever the locale, so that it can be read back."""
         if hasattr(self.stdout, "reconfigure"):  # A caller's own stream may take text alone.
             self.stdout.reconfigure(encoding="utf-8")
         self.stdout.write(text)
