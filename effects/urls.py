@@ -4,7 +4,7 @@ import re
 
 from django.urls import path, register_converter
 
-from effects.desk import views
+from effects.desk import sending, views
 
 
 class OperationIdConverter:
@@ -25,8 +25,8 @@ app_name = "effects"
 
 urlpatterns = [
     path("", views.desk, name="desk"),
-    path("pause/", views.pause, name="pause"),
-    path("resume/", views.resume, name="resume"),
+    path("pause/", sending.pause, name="pause"),
+    path("resume/", sending.resume, name="resume"),
     path("incidents/<int:incident_id>/acknowledge/", views.acknowledge, name="acknowledge"),
     path("operations/<effects_operation_id:operation_id>", views.operation, name="operation"),
 ]

@@ -19,8 +19,8 @@ from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.ledger import incidents, pauses, values
 from effects.ledger.resolutions import Statement, Verdict
 from effects.models import Event, Operation
-from effects.text import visible
 from effects.web.errors import wrong_role
+from effects.web.messages import say
 from effects.web.roles import Role, has_role, role_required
 
 OPERATIONS_PER_PAGE = 50
@@ -76,41 +76,14 @@ def _pages(operation_ids: set[str]) -> dict[str, str]:
 
 @role_required(Role.OPERATOR)
 @require_POST
-def pause(request: HttpRequest) -> HttpResponse:
-    name, reason = request.POST.get("action", ""), request.POST.get("reason", "")
-    try:
-        changed = pauses.pause(name, actor=request.user.get_username(), reason=reason)
-    except CounterfoilError as error:
-        _say(request, messages.ERROR, f"Sending was not paused. {error}")
-    else:
-        _say(request, messages.SUCCESS, narration.paused(name, changed))
-    return redirect("effects:desk")
-
-
-@role_required(Role.OPERATOR)
-@require_POST
-def resume(request: HttpRequest) -> HttpResponse:
-    name = request.POST.get("action", "")
-    try:
-        changed = pauses.resume(name, actor=request.user.get_username())
-    except CounterfoilError as error:
-        _say(request, messages.ERROR, str(error))
-    else:
-        level = messages.WARNING if pauses.is_paused(name) else messages.SUCCESS
-        _say(request, level, narration.resumed(name, changed, pauses.pauses_in_force()))
-    return redirect("effects:desk")
-
-
-@role_required(Role.OPERATOR)
-@require_POST
 def acknowledge(request: HttpRequest, incident_id: int) -> HttpResponse:
     note = request.POST.get("note", "")
     try:
         incidents.acknowledge(incident_id, actor=request.user.get_username(), note=note)
     except CounterfoilError as error:
-        _say(request, messages.ERROR, str(error))
+        say(request, messages.ERROR, str(error))
     else:
-        _say(request, messages.SUCCESS, "The incident is acknowledged. It stays in the history.")
+        say(request, messages.SUCCESS, "The incident is acknowledged. It stays in the history.")
     return redirect("effects:desk")
 
 
@@ -134,10 +107,10 @@ def _check(request: HttpRequest, operation: Operation) -> HttpResponse:
     try:
         operation = resolving.check(operation.id, actor=actor)
     except (InvalidInput, Refused) as error:
-        _say(request, messages.WARNING, str(error))
+        say(request, messages.WARNING, str(error))
     else:
         level = messages.SUCCESS if operation.final else messages.INFO
-        _say(request, level, resolving.what_was_asked(operation, after=seen))
+        say(request, level, resolving.what_was_asked(operation, after=seen))
     return redirect("effects:operation", operation.id)
 
 
@@ -163,7 +136,7 @@ def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
         problem = f"Your decision was not recorded. {refusal}"
         return _page(request, operation, SettleForm(typed), problem, status=409)
     asked = "" if verdict is Verdict.CONFIRM else resolving.what_was_asked(settled, after=seen)
-    _say(request, messages.SUCCESS, f"{DONE[verdict]} {asked}".strip())
+    say(request, messages.SUCCESS, f"{DONE[verdict]} {asked}".strip())
     return redirect("effects:operation", operation.id)
 
 
@@ -223,8 +196,3 @@ def _page(
         "problem": problem,
     }
     return render(request, "effects/operation.html", context, status=status)
-
-
-def _say(request: HttpRequest, level: int, text: str) -> None:
-    # A host project may do without Django's messages. The page still shows the new state.
-    messages.add_message(request, level, visible(text), fail_silently=True)
