@@ -52,7 +52,7 @@ class Message(models.Model):
 
 
 class Outage(models.Model):
-    """A channel whose latest delivery failed. Until one succeeds, it gets one try at a time."""
+    """A channel that is failing. Until a delivery succeeds, it gets one try at a time."""
 
     channel = models.CharField(primary_key=True, max_length=16, choices=Channel)
     since = models.DateTimeField()

@@ -84,7 +84,7 @@ def _postpone(message: Message, failure: Undelivered, began: datetime) -> None:
         longest = LONGEST_PAUSE if failure.refused else LONGEST_WAIT
         if not held.update(due_at=now + min(wait, longest), error=error):
             return
-        if failure.refused:
+        if not _is_outage(message, failure):
             _end_outage(message.channel, began)
             return
         outage = Outage.objects.filter(channel=message.channel).first()
@@ -93,6 +93,14 @@ def _postpone(message: Message, failure: Undelivered, began: datetime) -> None:
         wait = min(max(now - since, FIRST_WAIT), LONGEST_WAIT)
         asked = timedelta(seconds=min(max(0, failure.retry_after or 0), LONGEST_PAUSE.seconds))
         Outage(message.channel, since, now + max(wait, asked), error).save()
+
+
+def _is_outage(message: Message, failure: Undelivered) -> bool:
+    """Decide whether the channel is failing. A message that fails alone may be the cause itself."""
+    if failure.refused:
+        return False
+    tried = Message.objects.filter(channel=message.channel, attempts__gt=0)
+    return failure.retry_after is not None or tried.exclude(id=message.id).exists()
 
 
 def _end_outage(channel: str, began: datetime) -> None:

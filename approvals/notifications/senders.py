@@ -22,6 +22,8 @@ from effects import redaction
 # What Standard Webhooks suggests. For HTTP it bounds the whole request; for mail, each step.
 TIMEOUT_SECONDS = 15
 MAX_CAUSE_CHARACTERS = 300
+# These HTTP statuses are about a request's content. Any other may be about the receiver.
+REFUSALS = {400, 409, 413, 422}
 
 _posting = ContextVar("posting", default=False)
 
@@ -118,7 +120,8 @@ def _post(url: str, headers: dict[str, str], body: str) -> None:
     if not 200 <= reply.status < 300:
         text = f": {_mask_url(url, reply.text)}" if reply.text else "."
         cause = f"The receiver answered {reply.status}{text}"
-        raise Undelivered(cause, retry_after=reply.retry_after)
+        refused = reply.status in REFUSALS and reply.retry_after is None
+        raise Undelivered(cause, refused=refused, retry_after=reply.retry_after)
 
 
 def _unless_posting(record: logging.LogRecord) -> bool:

@@ -118,17 +118,36 @@ def test_a_success_that_was_on_its_way_does_not_end_a_pause(gateway, webhook, fa
     assert (len(webhook.requests), len(webhook.taken)) == (2, 1)
 
 
-def test_events_that_a_receiver_always_refuses_hold_up_no_others(gateway, webhook, fake_clock):
-    webhook.answer = lambda request: b"unwanted" in request.body and Reply.of(400, "Unknown type")
-    announce(3, "unwanted")
+@pytest.mark.parametrize(
+    ("status", "count"), [(400, 1), (400, 3), (409, 3), (413, 3), (422, 3), (403, 1), (500, 1)]
+)
+def test_events_that_a_receiver_always_refuses_hold_up_no_others(
+    gateway, webhook, fake_clock, status, count
+):
+    webhook.answer = lambda request: b"unwanted" in request.body and Reply.of(status, "Bad type")
+    announce(count, "unwanted")
     for _ in range(3):
-        gateway.work()
         fake_clock.advance(300)
+        gateway.work()
     announce()
     gateway.work()
 
     assert [each.json["type"] for each in webhook.taken] == ["test.event"]
-    assert Message.objects.count() == 3
+    assert troubles() == [f'The receiver answered {status}: "Bad type"']
+
+    webhook.answer = None
+    fake_clock.advance(20)
+    gateway.work()
+    assert (len(webhook.taken), troubles()) == (count + 1, [])
+
+
+def test_a_refusal_that_asks_for_a_wait_holds_the_whole_channel(gateway, webhook, fake_clock):
+    webhook.status, webhook.headers = 400, (("Retry-After", "60"),)
+    for _ in range(2):
+        announce()
+        gateway.work()
+
+    assert len(webhook.requests) == 1
 
 
 def test_a_hanging_receiver_delays_no_decision_and_no_other_channel(
@@ -227,7 +246,7 @@ def test_mail_waits_for_a_server_that_is_down(gateway, mail_server, fake_clock):
     for _ in range(3):
         outbox.queue_mail(gateway.approver, "Subject", "Text")
         gateway.work()
-    assert mail_server.tries == 1
+    assert mail_server.tries == 2
     assert troubles() == ["The mail server answered 451 Try again later"]
 
     mail_server.closed = False
