@@ -20,6 +20,9 @@ VERSION = 1
 PURPOSE = "bundle"
 # Far more than a first line needs, and little to read from a file that is something else.
 MAX_HEADER_CHARACTERS = 64 * 1024
+# A line is parsed whole, which takes several times its size in memory. It holds one stream,
+# which is seldom above a megabyte but has no bound, so an auditor can raise this.
+MAX_LINE_MEGABYTES = 64
 
 
 def export(scope: Scope) -> Iterator[str]:
@@ -47,7 +50,8 @@ def lines(contents: Iterable[Record]) -> Iterator[str]:
 class Reader:
     """Yields the records between header and signature. Raises `Discrepancy` at a broken link."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, max_line_megabytes: int) -> None:
+        self._max_line_megabytes = max_line_megabytes
         self._last_number, self._previous = 0, ""
         self._lines = self._numbered(file)
         number, line = next(self._lines, (0, ""))
@@ -74,15 +78,23 @@ class Reader:
         )
 
     def _numbered(self, file: BinaryIO) -> Iterator[tuple[int, str]]:
-        number, line = 1, ""
+        number, length = 1, 0
+        pieces: list[str] = []
         for piece in _line_pieces(file):
-            line += piece
-            if not self._last_number and len(line) > MAX_HEADER_CHARACTERS:
+            pieces.append(piece)
+            length += len(piece)
+            if not self._last_number and length > MAX_HEADER_CHARACTERS:
                 return
-            if line.endswith("\n"):
-                if line := line.strip(" \t\n"):
+            if length > self._max_line_megabytes * 1024 * 1024:
+                raise InvalidInput(
+                    f"Line {number} is longer than {self._max_line_megabytes} MB, so the bundle "
+                    "was not verified. If you expect a stream that large, raise --max-line-mb."
+                )
+            if piece.endswith("\n"):
+                line, pieces, length = "".join(pieces).strip(" \t\n"), [], 0
+                if line:
                     yield number, line
-                number, line = number + 1, ""
+                number += 1
 
     def _link(self, number: int, line: str) -> Record:
         record = _decode(line)

@@ -48,10 +48,11 @@ def of_bundle(
     trusted: Collection[str] = (),
     saved: Sequence[SavedCheckpoint] = (),
     progress: Progress = iter,
+    max_line_megabytes: int = bundles.MAX_LINE_MEGABYTES,
 ) -> Report:
     """Verify a bundle, reading nothing but the file. Raises `InvalidInput` if it is no bundle."""
     try:
-        reader = bundles.Reader(file)
+        reader = bundles.Reader(file, max_line_megabytes)
     except Discrepancy as discrepancy:
         return Report({}, exported_at="an unknown time", problems=[discrepancy])
     report = Report(reader.header["scope"], exported_at=reader.header["at"])

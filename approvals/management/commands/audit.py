@@ -49,6 +49,13 @@ class Command(base.Command):
             metavar="FILE",
             help="A checkpoint that was kept elsewhere.",
         )
+        verify.add_argument(
+            "--max-line-mb",
+            type=_megabytes,
+            default=bundles.MAX_LINE_MEGABYTES,
+            metavar="N",
+            help="The longest line of a bundle to read into memory. Default: %(default)s.",
+        )
         export = self.add_subcommand(
             parser, "export", self.export, "Write a signed bundle.", needs="reads"
         )
@@ -98,6 +105,7 @@ class Command(base.Command):
         bundle: Path | None,
         key: list[str],
         checkpoint: list[Path],
+        max_line_mb: int,
         json: bool,
         **options: Any,
     ) -> None:
@@ -108,7 +116,11 @@ class Command(base.Command):
             else:
                 with bundle.open("rb") as file:
                     report = verification.of_bundle(
-                        file, trusted=trusted, saved=saved, progress=_progress
+                        file,
+                        trusted=trusted,
+                        saved=saved,
+                        progress=_progress,
+                        max_line_megabytes=max_line_mb,
                     )
         except OSError as error:
             raise InvalidInput(f"Cannot read {error.filename}: {error.strerror}.") from error
@@ -171,6 +183,12 @@ def _day(text: str) -> date:
         return date.fromisoformat(text.strip())
     except ValueError:
         raise ArgumentTypeError("must be a day such as 2026-01-31") from None
+
+
+def _megabytes(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text):
+        raise ArgumentTypeError("must be a whole number above 0")
+    return int(text)
 
 
 def _key(given: str) -> str:

@@ -79,6 +79,21 @@ def test_little_is_read_of_a_large_file_that_is_no_bundle():
     assert file.tell() <= 2 * bundles.MAX_HEADER_CHARACTERS
 
 
+@pytest.mark.parametrize("lines_before", [1, 3, None])
+def test_an_endless_line_is_refused_wherever_it_begins(history, lines_before):
+    class Endless(io.BytesIO):
+        given = 0
+
+        def read(self, size):
+            self.given += size
+            assert self.given < (bundles.MAX_LINE_MEGABYTES + 1) * 1024 * 1024
+            return super().read(size) or b"x" * size
+
+    lines = export().splitlines(keepends=True)[:lines_before]
+    with pytest.raises(InvalidInput, match=f"Line {len(lines) + 1} is longer than 64 MB"):
+        verification.of_bundle(Endless(b"".join(lines)))
+
+
 def test_a_bundle_by_another_key_passes_only_if_no_key_is_trusted_and_then_says_so(
     history, settings
 ):

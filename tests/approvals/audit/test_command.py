@@ -9,6 +9,7 @@ from django.core.management import CommandError, call_command
 
 from approvals import signing_key
 from tests.approvals.audit.scenes import sql, tampering
+from tests.fixtures.gateway import POLICY
 from tests.servers import DEMO, PRODUCTION
 
 MANUAL = Path(__file__).parents[3] / "docs/audit.md"
@@ -48,6 +49,16 @@ def test_a_failure_names_the_first_wrong_record(history):
 
 
 @pytest.mark.django_db(transaction=True)
+def test_the_longest_line_to_read_can_be_chosen(gateway, tmp_path):
+    for number in range(5):
+        gateway.activate(f"# {str(number) * 250_000}\n{POLICY}")
+    audit("export", "--output", bundle := tmp_path / "bundle")
+    with pytest.raises(CommandError, match=r"Line 2 is longer than 1 MB.*--max-line-mb"):
+        audit("verify", bundle, "--max-line-mb", 1)
+    assert audit("verify", bundle, "--max-line-mb", 4).startswith("Verified")
+
+
+@pytest.mark.django_db(transaction=True)
 def test_a_mistake_is_one_line_and_destroys_nothing(gateway, tmp_path):
     other, bundle = tmp_path / "notes.txt", tmp_path / "bundle"
     other.write_text("Mine.")
@@ -61,6 +72,7 @@ def test_a_mistake_is_one_line_and_destroys_nothing(gateway, tmp_path):
         (["export", "--output", bundle, "--since", "1/2/26"], "such as 2026-01-31"),
         (["verify", other], "not a bundle from `audit export`"),
         (["verify", tmp_path / "absent"], "Cannot read"),
+        (["verify", bundle, "--max-line-mb", "0"], "above 0"),
         (["verify", bundle, "--key", "abc"], "64 hex digits"),
         (["verify", bundle, "--key", "0" * 64], "not a trusted one"),
         (["verify", bundle, "--checkpoint", other], "not a checkpoint"),
