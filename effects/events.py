@@ -49,6 +49,9 @@ class LedgerEvent(StrEnum):
     PAUSED = auto()
     RESUMED = auto()
     RESTORED = auto()
+    # An operator decided on several operations at the desk. Each batch has a stream of its own.
+    BATCH_STARTED = auto()
+    BATCH_RESULTS = auto()
 
 
 class Draft(NamedTuple):
