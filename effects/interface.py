@@ -1,10 +1,10 @@
 """What an app built on the ledger may ask of it. `approvals` writes to it only from here.
 
-The ledger never imports that app. It calls back in six places, which the app fills at start-up:
+The ledger never imports that app. It calls back in seven places, which the app fills at start-up:
 
 - `Guard.lock` and `Guard.refusal`, from `registry.guards`, before every send;
 - `Guard.on_status_change`, in each commit that adds an event to an operation;
-- `Guard.summaries`, for the operator's desk;
+- `Guard.summaries` and `Guard.unsent`, for the operator's desk;
 - `finders`, for the worker's jobs;
 - `management.base.before_probing`, before a command asks a provider about an operation.
 

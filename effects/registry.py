@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -56,6 +56,16 @@ class Summary:
     url: str | None = None
 
 
+@dataclass(frozen=True)
+class Unsent:
+    """The work that is cleared for sending and has not left, and what has expired like that."""
+
+    waiting: int = 0
+    first_expiry: datetime | None = None  # Among those that wait.
+    expired: int = 0
+    expired_ids: Sequence[str] = ()  # The first few.
+
+
 class Guard:
     """Decides whether the operations that name it may be sent, and follows their status."""
 
@@ -71,6 +81,16 @@ class Guard:
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {}
+
+    def unsent(
+        self, contract_names: Collection[str] | None, since: datetime, now: datetime
+    ) -> Unsent | None:
+        """Count what waits under these contracts, or under all, and what expired from `since` on.
+
+        That includes work which the ledger has not yet recorded. With None, the ledger counts the
+        guard's prepared operations itself.
+        """
+        return None
 
 
 class _FunctionGuard(Guard):

@@ -7,6 +7,7 @@ they do their ordinary work, one at a time, so that a run of them cannot carry a
 import re
 import unicodedata
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 # Controls, format characters, surrogates, private use, unassigned, and every kind of separator.
 _HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp", "Zs"}
@@ -89,3 +90,9 @@ def _escape(character: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_utc(moment: datetime, precision: str = "minutes") -> str:
+    moment = moment.astimezone(UTC)
+    clock = moment.time().isoformat("seconds" if precision == "seconds" else "minutes")
+    return f"{moment.day} {moment:%b %Y}, {clock} UTC"

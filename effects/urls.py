@@ -4,7 +4,7 @@ import re
 
 from django.urls import path, register_converter
 
-from effects.desk import sending, views
+from effects.desk import sending_views, views
 
 
 class OperationIdConverter:
@@ -25,8 +25,10 @@ app_name = "effects"
 
 urlpatterns = [
     path("", views.desk, name="desk"),
-    path("pause/", sending.pause, name="pause"),
-    path("resume/", sending.resume, name="resume"),
+    path("pause/", sending_views.pause, name="pause"),
+    path("resume/", sending_views.resume, name="resume"),
+    path("sending/", sending_views.state, name="sending"),
+    path("banners/", sending_views.banners, name="banners"),
     path("incidents/<int:incident_id>/acknowledge/", views.acknowledge, name="acknowledge"),
     path("operations/<effects_operation_id:operation_id>", views.operation, name="operation"),
 ]

@@ -182,6 +182,8 @@ TABLE = [
     Row("POST", "/desk/operations/bot/admitted", {422: OPERATORS}),
     *button("/desk/pause/", OPERATORS, reason="Maintenance."),
     *button("/desk/resume/", OPERATORS),
+    *page("/desk/sending/", OPERATORS | AUDITORS),
+    *page("/desk/banners/", EVERYONE),
     *button("/desk/incidents/{effects_incident}/acknowledge/", OPERATORS),
     # The audit
     *page("/audit/", AUDITORS),

@@ -1,12 +1,12 @@
 """What the ledger calls for an admitted plan: before every send, and after every outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from approvals import plans
 from approvals.authority import delegations, locks, policies, quorum
 from approvals.errors import PlanAltered
-from approvals.lifecycle import review, transitions
+from approvals.lifecycle import review, transitions, unsent
 from approvals.models import Permit, Plan
 from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Then
@@ -14,7 +14,7 @@ from approvals.statuses import IN_DOUBT, Status
 from effects import canonical, interface, sql
 from effects.contracts import EffectStatus
 from effects.models import Operation
-from effects.registry import Guard, Summary
+from effects.registry import Guard, Summary, Unsent
 
 _PLAN_STATUSES: Mapping[str, Status] = {
     EffectStatus.PREPARED: Status.IN_PROGRESS,
@@ -83,6 +83,11 @@ class PermitGuard(Guard):
             )
             for plan in Plan.objects.filter(id__in=operation_ids)
         }
+
+    def unsent(
+        self, contract_names: Collection[str] | None, since: datetime, now: datetime
+    ) -> Unsent:
+        return unsent.count(contract_names, since, now)
 
 
 def doubt(plan: Plan) -> str:

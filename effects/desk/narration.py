@@ -7,6 +7,8 @@ from typing import Any
 
 from effects.events import LedgerEvent
 from effects.models import Attempt, Event, Pause
+from effects.registry import Unsent
+from effects.text import counted, in_utc
 
 Data = Mapping[str, Any]
 Sentence = tuple[str, str]  # A tone and a sentence.
@@ -113,6 +115,22 @@ def resumed(contract_name: str, changed: bool, in_force: Sequence[Pause]) -> str
         return f"Sending of {contract_name} {'has resumed' if changed else 'was not paused'}."
     still = f" Still paused by name: {', '.join(names)}." if names else ""
     return ("Sending has resumed." if changed else "There was no pause of everything.") + still
+
+
+def waiting(held: Unsent) -> str:
+    if not held.waiting:
+        return ""
+    verb, which = ("waits", "It") if held.waiting == 1 else ("wait", "The first")
+    expiry = f" {which} expires at {in_utc(held.first_expiry)}." if held.first_expiry else ""
+    return f"{counted(held.waiting, 'operation')} {verb} to be sent.{expiry}"
+
+
+def expired(held: Unsent) -> str:
+    if not held.expired:
+        return ""
+    unnamed = held.expired - len(held.expired_ids)
+    names = ", ".join(held.expired_ids) + (f" and {unnamed:,} more" if unnamed else "")
+    return f"{counted(held.expired, 'operation')} expired meanwhile, and will not be sent: {names}."
 
 
 def _words(code: object) -> str:

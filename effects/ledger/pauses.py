@@ -62,6 +62,11 @@ def pauses_in_force() -> list[Pause]:
     return list(Pause.objects.order_by("contract_name"))
 
 
+def named(contract_name: str) -> list[Pause]:
+    """List the pause of exactly this name, if it is in force."""
+    return list(Pause.objects.filter(contract_name=contract_name))
+
+
 def registered_names() -> set[str]:
     return {name for name, _ in registry.registrations}
 

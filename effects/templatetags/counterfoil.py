@@ -86,7 +86,7 @@ def when(moment: datetime | None, precision: str = "minutes") -> str:
     """Render a time in UTC, which JavaScript rewrites in the reader's zone. Takes "seconds" too."""
     if not moment:
         return _NOTHING
-    return _time(moment, format_html('data-local="{}"', precision), _in_utc(moment, precision))
+    return _time(moment, format_html('data-local="{}"', precision), text.in_utc(moment, precision))
 
 
 @register.filter
@@ -112,16 +112,10 @@ def _time(moment: datetime, behaviour: SafeString, words: str) -> SafeString:
     return format_html(
         '<time datetime="{}" title="{}" {}>{}</time>',
         moment.astimezone(UTC).isoformat(timespec="seconds"),
-        _in_utc(moment, "seconds"),
+        text.in_utc(moment, "seconds"),
         behaviour,
         words,
     )
-
-
-def _in_utc(moment: datetime, precision: str) -> str:
-    moment = moment.astimezone(UTC)
-    clock = moment.time().isoformat("seconds" if precision == "seconds" else "minutes")
-    return f"{moment.day} {moment:%b %Y}, {clock} UTC"
 
 
 @register.filter

@@ -1,33 +1,27 @@
-"""Tags for the banners that say why nothing is being sent: a pause, or no running worker."""
+"""Tags that say why nothing is being sent: a pause, a rest, or no running worker."""
 
 from django import template
 from django.template import Context
 
 from effects import seam
+from effects.desk import backlog, sending_state
 from effects.ledger import pauses
-from effects.models import Pause
-from effects.running import heartbeats
-from effects.web.roles import Role, has_role
 
 register = template.Library()
 
 
-@register.simple_tag(takes_context=True)
-def pauses_in_force(context: Context) -> list[Pause]:
-    """List the pauses. Only people who have signed in may see who paused what, and why."""
-    return pauses.pauses_in_force() if _is_signed_in(context) else []
-
-
-@register.simple_tag(takes_context=True)
-def no_worker_runs(context: Context) -> bool:
-    return _is_signed_in(context) and not heartbeats.live_workers(seam.now())
-
-
-@register.simple_tag(takes_context=True)
-def may_resume(context: Context) -> bool:
-    return has_role(context.request.user, Role.OPERATOR)  # type: ignore[attr-defined]
-
-
-def _is_signed_in(context: Context) -> bool:
+@register.inclusion_tag("effects/_pause_banner.html", takes_context=True)
+def banners(context: Context) -> dict[str, object]:
     request = getattr(context, "request", None)
-    return bool(request and request.user.is_authenticated)
+    return sending_state.for_banners(request.user) if request else {}
+
+
+@register.inclusion_tag("effects/_sending_state.html", takes_context=True)
+def state_of_sending(context: Context) -> dict[str, object]:
+    return sending_state.for_desk(context.request.user)  # type: ignore[attr-defined]
+
+
+@register.simple_tag
+def pausable_actions() -> list[str]:
+    in_doubt = backlog.in_doubt(seam.now()).order_by().values_list("contract_name", flat=True)
+    return sorted(pauses.registered_names().union(in_doubt.distinct()))

@@ -10,7 +10,16 @@ from django.db import connection
 
 from effects import canonical, events, seam
 from effects.contracts import UNCERTAIN, EffectStatus, check_name
-from effects.desk import backlog, importing, lookup, narration, next_step, resolving
+from effects.desk import (
+    backlog,
+    importing,
+    lookup,
+    narration,
+    next_step,
+    resolving,
+    sending,
+    unsent,
+)
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.ledger import incidents, pauses
 from effects.ledger.resolutions import Statement
@@ -159,13 +168,14 @@ class Command(base.Command):
     def pause(self, *, action: str | None, actor: str, reason: str, **options: Any) -> None:
         name = _contract_name(action)
         self._say(narration.paused(name, pauses.pause(name, actor=actor, reason=reason)))
+        if waiting := narration.waiting(unsent.behind_pauses(pauses.named(name))):
+            self._say(waiting)
         if doubt := _empty_ledger_warning():
             self._say(doubt)
 
     def resume(self, *, action: str | None, actor: str, **options: Any) -> None:
-        name = _contract_name(action)
-        changed = pauses.resume(name, actor=actor)
-        self._say(narration.resumed(name, changed, pauses.pauses_in_force()))
+        said, _ = sending.resume(_contract_name(action), actor=actor)
+        self._say(said)
         if doubt := _empty_ledger_warning():
             self._say(doubt)
 

@@ -1,0 +1,45 @@
+"""Count the plans that are cleared for sending and still wait, and those that expired waiting."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from django.db.models import Count, Exists, F, Min, OuterRef, Q
+from django.db.models.functions import Coalesce, Least
+
+from approvals.models import Plan
+from approvals.statuses import Status
+from effects.contracts import EffectStatus
+from effects.models import Operation
+from effects.registry import Unsent
+
+IDS_NAMED = 10
+
+_PREPARED = Exists(Operation.objects.filter(id=OuterRef("id"), status=EffectStatus.PREPARED))
+_WAITING = Q(status=Status.APPROVED) | Q(_PREPARED, status=Status.IN_PROGRESS)
+_WAS_APPROVED = Q(decided_at__isnull=False) | Q(rule__isnull=False, quorum=0)
+_ENDED_UNSENT = (
+    (Q(status=Status.EXPIRED) & _WAS_APPROVED)
+    | (Q(status=Status.DENIED, reason="delegation_expired") & _WAS_APPROVED)
+    | Q(status=Status.NOT_APPLIED, reason="not_authorised", permit__expires_at__lte=F("ended_at"))
+)
+_DEADLINE = Coalesce(
+    "permit__expires_at", Least("expires_at", Coalesce("delegation__expires_at", "expires_at"))
+)
+
+
+def count(actions: Collection[str] | None, since: datetime, now: datetime) -> Unsent:
+    plans = Plan.objects.annotate(deadline=_DEADLINE)
+    if actions is not None:
+        plans = plans.filter(action__in=actions)
+    waiting = plans.filter(_WAITING, deadline__gt=now).aggregate(
+        count=Count("*"), first=Min("deadline")
+    )
+    # An expiry is recorded only when a worker next looks at the plan.
+    unrecorded = plans.filter(_WAITING, deadline__range=(since, now))
+    recorded = plans.filter(_ENDED_UNSENT, ended_at__gte=since, deadline__gte=since)
+    expired = unrecorded.values_list("deadline", "id").union(
+        recorded.values_list("deadline", "id"), all=True
+    )
+    ids = [plan_id for _, plan_id in expired.order_by("deadline", "id")[:IDS_NAMED]]
+    total = expired.count() if len(ids) == IDS_NAMED else len(ids)
+    return Unsent(waiting["count"], waiting["first"], total, ids)
