@@ -11,7 +11,7 @@ from contextlib import suppress
 from itertools import combinations, product
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef
 
 from approvals import actions
 from approvals.actions import Action
@@ -19,13 +19,24 @@ from approvals.authority import key_digests, locks
 from approvals.errors import Duplicate, PlanAltered
 from approvals.models import BusinessKey, KeyValue, Plan
 from approvals.statuses import LIVE
-from effects import seam
+from effects import seam, sql
 
 ESCALATION = "earlier_business_key"
 # Few enough that a commit of them holds SQLite's write lock only for a moment.
 PLANS_PER_COMMIT = 1000
 # Each set of arguments that may be new is looked up, so a long key must not try every set.
 MAX_NEW_ARGUMENTS = 3
+
+_IS_LIVE = "plan.status IN ({})".format(", ".join(f"'{status}'" for status in sorted(LIVE)))
+# CROSS JOIN makes SQLite start from the values, and not from every live plan.
+_LIVE_VALUES = (
+    "approvals_keyvalue AS kept CROSS JOIN approvals_plan AS plan "
+    f"WHERE plan.id = kept.plan_id AND {_IS_LIVE}"
+)
+_HOLDERS = (
+    f"SELECT (SELECT id FROM approvals_plan AS plan WHERE business_key = %s AND {_IS_LIVE}), "
+    f"(SELECT plan.id FROM {_LIVE_VALUES} AND kept.digest = %s LIMIT 1)"
+)
 
 
 def remember(action: Action) -> None:
@@ -35,16 +46,15 @@ def remember(action: Action) -> None:
     """
     if not action.business_key or action.read_only:
         return
-    terms: dict[str, Any] = {
-        "action": action.name,
-        "names": sorted(set(action.business_key)),
-        "exact": action.business_key_exact,
-    }
-    if (key := BusinessKey.objects.filter(**terms).first()) is None:
+    if (key := _present(_keys_of(action.name), action)) is None:
         with seam.commit("remember_business_key"):
             # Every proposal shares this lock. So it has either committed, or will see the key.
             locks.to_change_policy_or_people()
-            key, _ = BusinessKey.objects.get_or_create(**terms)
+            key, _ = BusinessKey.objects.get_or_create(
+                action=action.name,
+                names=sorted(set(action.business_key)),
+                exact=action.business_key_exact,
+            )
     while key.indexed_to is not None:
         _index_more(key)
 
@@ -69,7 +79,7 @@ def digest_of(action: Action, arguments: Mapping[str, Any]) -> str | None:
 def lock_names(plan: Plan) -> list[str]:
     """Name the locks that `NewKeys` needs. The caller already holds the policy's."""
     digests = [plan.business_key] if plan.business_key else []
-    for key in BusinessKey.objects.filter(action=plan.action):
+    for key in _keys_of(plan.action):
         digests += _possible_values(key, plan)
     return [f"business_key:{digest}" for digest in digests]
 
@@ -79,10 +89,11 @@ class NewKeys:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.action = plan, actions.named(plan.action)
-        self.keys = list(BusinessKey.objects.filter(action=plan.action))
+        self.keys = _keys_of(plan.action)
         self.present = _present(self.keys, self.action)
-        self.value = _value(self.present, plan.arguments_with_defaults) if self.present else None
-        self.holder_of_column = _holder_of_column(plan.business_key) if plan.business_key else None
+        self.values = {key.id: _value(key, plan.arguments_with_defaults) for key in self.keys}
+        self.value = self.values[self.present.id] if self.present else None
+        self.holder_of_column, self.holder_of_value = _holders(plan.business_key, self.value)
 
     def refuse_duplicate(self) -> None:
         if holder := self._duplicated():
@@ -107,11 +118,11 @@ class NewKeys:
 
     def store(self) -> None:
         """Call this once the plan has its row."""
-        arguments = self.plan.arguments_with_defaults
-        KeyValue.objects.bulk_create(
-            KeyValue(plan=self.plan, digest=_value(key, arguments), own=key is self.present)
+        values = [
+            KeyValue(plan_id=self.plan.id, digest=self.values[key.id], own=key is self.present)
             for key in self.keys
-        )
+        ]
+        sql.insert(KeyValue, values)
 
     def _duplicated(self) -> Plan | None:
         if self.present is None:
@@ -123,14 +134,14 @@ class NewKeys:
                     return holder
             except PlanAltered:
                 return holder
-        return _live_holder(KeyValue.objects.filter(digest=self.value))
+        return self.holder_of_value
 
 
 def repeated_by(plan: Plan) -> Plan | None:
     """Find the live plan that an escalated one repeats, for a person to compare them."""
     if plan.definition is None:
         return None
-    return _earlier_holder(plan, list(BusinessKey.objects.filter(action=plan.action)))
+    return _earlier_holder(plan, _keys_of(plan.action))
 
 
 def tell_apart(plan: Plan, other: Plan) -> bool:
@@ -151,25 +162,26 @@ def possibly_new(names: Sequence[str]) -> Iterator[tuple[str, ...]]:
         yield from combinations(names, count)
 
 
+def _keys_of(action_name: str) -> list[BusinessKey]:
+    return sql.load(BusinessKey, "action", [action_name])
+
+
 def _present(keys: Iterable[BusinessKey], action: Action) -> BusinessKey | None:
     terms = (set(action.business_key), action.business_key_exact)
     return next((key for key in keys if (set(key.names), key.exact) == terms), None)
 
 
 def _earlier_holder(plan: Plan, keys: Sequence[BusinessKey]) -> Plan | None:
-    action, others = actions.named(plan.action), KeyValue.objects.exclude(plan=plan.id)
+    action = actions.named(plan.action)
     # To turn `business_key_exact` on is to say that plans differ, so only other names count.
     earlier = [key for key in keys if set(key.names) != set(action.business_key)]
     digests = [digest for key in earlier for digest in _possible_values(key, plan)]
-    # Django writes `own=True` as a bare column, for which SQLite does not use the index.
-    holder = _live_holder(others.filter(digest__in=digests, own__in=[True]))
+    holder = _other_holder(plan, digests, own=True)
     if holder or (present := _present(keys, action)) is None:
         return holder
-    older = others.filter(digest__in=list(_partial_values(present, plan)), own__in=[False])
-    if any(name not in plan.arguments_with_defaults for key in earlier for name in key.names):
-        # A part was renamed, so the plans that had a key have just been compared in full.
-        older = older.filter(plan__business_key=None)
-    return _live_holder(older)
+    # If a part was renamed, the plans that had a key have just been compared in full.
+    renamed = any(name not in plan.arguments_with_defaults for key in earlier for name in key.names)
+    return _other_holder(plan, list(_partial_values(present, plan)), own=False, keyless=renamed)
 
 
 def _index_more(key: BusinessKey) -> None:
@@ -237,14 +249,25 @@ def _partial_values(key: BusinessKey, plan: Plan) -> Iterator[str]:
             yield _value(key, {name: arguments[name] for name in given if name not in new})
 
 
-def _live_holder(values: QuerySet[KeyValue]) -> Plan | None:
-    live = values.filter(plan__status__in=LIVE).select_related("plan")
-    return next((each.plan for each in live[:1]), None)
+def _holders(column: str | None, value: str | None) -> list[Plan | None]:
+    """Find the live plan with this `Plan.business_key`, and one with this `KeyValue`."""
+    [plan_ids] = sql.query(_HOLDERS, [column, value]) if column or value else [(None, None)]
+    return [sql.get(Plan, plan_id) if plan_id else None for plan_id in plan_ids]
 
 
-def _holder_of_column(digest: str) -> Plan | None:
-    live = Plan.objects.filter(business_key=digest, status__in=LIVE)
-    return next(iter(live), None)
+def _other_holder(
+    plan: Plan, digests: Sequence[str], *, own: bool, keyless: bool = False
+) -> Plan | None:
+    """Find another live plan with one of these values. `keyless` asks for one that had no key."""
+    if not digests:
+        return None
+    found = sql.query(
+        f"SELECT plan.id FROM {_LIVE_VALUES} AND plan.id <> %s AND kept.own = %s "
+        f"AND kept.digest IN ({', '.join(['%s'] * len(digests))}) "
+        f"{'AND plan.business_key IS NULL ' if keyless else ''}LIMIT 1",
+        [plan.id, own, *digests],
+    )
+    return sql.get(Plan, found[0][0]) if found else None
 
 
 def _advice(holder: Plan, plan: Plan) -> str:
