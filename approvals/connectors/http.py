@@ -14,7 +14,7 @@ from approvals.connectors.oauth import Token
 from approvals.connectors.placeholders import FACT, Inputs, arguments_in, need_a_plan
 from approvals.connectors.templates import Headers, Structure, Template, Url
 from approvals.outbound import json_values
-from effects import interface, redaction
+from effects import redaction
 from effects.errors import InvalidInput
 
 if TYPE_CHECKING:
@@ -104,10 +104,7 @@ class HttpCall(Call):
             token = self.token.get(self.timeout_seconds)
             headers["authorization"] = f"Bearer {token}"
         content = None if body is None else body.encode()
-        seconds = self.timeout_seconds
-        reply = self._read(
-            interface.call(http.request, self.method, url, headers, content, seconds)
-        )
+        reply = self._read(http.request(self.method, url, headers, content, self.timeout_seconds))
         if self.token and reply.form is Form.TOKEN_REFUSED:
             self.token.expire(token)
         return reply

@@ -21,7 +21,7 @@ from approvals.connectors.templates import (
 from approvals.connectors.variables import Variables, hide
 from approvals.outbound import json_values
 from approvals.tomlfiles import require_known
-from effects import interface, redaction
+from effects import redaction
 from effects.errors import InvalidInput, NotSent
 from effects.text import visible
 
@@ -86,7 +86,7 @@ class Token:
             body = urlencode({"grant_type": "client_credentials", **fields}).encode()
             url, seconds = self._url.fill({}), deadline - time.monotonic()
             try:
-                reply: Reply = interface.call(http.request, "POST", url, headers, body, seconds)
+                reply = http.request("POST", url, headers, body, seconds)
             except (NotSent, http.NoAnswer) as error:
                 raise NotSent(f"{self.where} gave no token. {error}") from None
             if reply.status not in (400, 401, 403, 422):

@@ -1,6 +1,5 @@
 """Sending one message by SMTP or HTTP. No transaction is open meanwhile."""
 
-import asyncio
 import logging
 import re
 import smtplib
@@ -110,7 +109,7 @@ def _post(url: str, headers: dict[str, str], body: str) -> None:
         logging.getLogger(name).addFilter(_unless_posting)
     token = _posting.set(True)
     try:
-        reply = asyncio.run(http.request("POST", url, headers, body.encode(), TIMEOUT_SECONDS))
+        reply = http.request("POST", url, headers, body.encode(), TIMEOUT_SECONDS)
     except Exception as error:
         raise Undelivered(_mask_url(url, str(error))) from None
     finally:

@@ -1,10 +1,8 @@
 """One HTTP request on a connection of its own, with a reply bounded in size and in time."""
 
-import asyncio
-import functools
 import re
-import ssl
 import zlib
+from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,13 +10,22 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+import httpcore
 import httpx
 
+from approvals.outbound import network
 from effects import canonical, redaction
 from effects.errors import NotSent
 
 MAX_REPLY_BYTES = 1024 * 1024
 
+_USUAL_HEADERS = {
+    "connection": "keep-alive",
+    "user-agent": f"python-httpx/{httpx.__version__}",
+    "accept": "application/json",
+}
+# HTTP ignores case, but a small server may look for these only as they are usually written.
+_SPELLINGS = {name: name.title() for name in ("host", "connection", "user-agent", "content-length")}
 _STATUS = re.compile(rb"\s*(?:HTTP/[\d.]+ (?P<code>\d{3}).*\n?|(?P<bare>[1-5]\d\d)(?: *\r?\n| |$))")
 _HEADERS = re.compile(rb"(?:[\w-]+:.*\n?)+")
 
@@ -82,10 +89,10 @@ def parse_reply(text: bytes) -> Reply:
     return Reply(int(start["code"] or start["bare"]), headers, body.strip())
 
 
-async def request(
+def request(
     method: str, url: str, headers: Mapping[str, str], body: bytes | None, seconds: float
 ) -> Reply:
-    """Send one request, with no retry or redirect. It is async so that one deadline covers it.
+    """Send one request, with no retry or redirect. `seconds` covers it all, with its reply.
 
     A kept-alive connection would be quicker, but one that the provider had closed meanwhile would
     turn a request that never arrived into an unknown outcome.
@@ -93,25 +100,31 @@ async def request(
     writing = False
     reply = None
 
-    async def trace(event: str, details: Mapping[str, Any]) -> None:
+    def trace(event: str, details: Mapping[str, Any]) -> None:
         nonlocal writing
         # Asking a proxy for a tunnel is not yet sending.
         if event.endswith("send_request_headers.started"):
             writing = writing or details["request"].method != b"CONNECT"
 
-    headers = {"accept": "application/json", **headers, "accept-encoding": "identity"}
     try:
-        async with (
-            httpx.AsyncClient(verify=_tls(), timeout=None) as client,
-            asyncio.timeout(seconds),
-            client.stream(
-                method, url, headers=headers, content=body, extensions={"trace": trace}
+        address = httpx.URL(url)
+        target = httpcore.URL(
+            scheme=address.raw_scheme,
+            host=address.raw_host,
+            port=address.port,
+            target=address.raw_path,
+        )
+        head = _head(method, address, headers, body)
+        with (
+            network.pool(address, seconds) as pool,
+            pool.stream(
+                method, target, headers=head, content=body, extensions={"trace": trace}
             ) as response,
         ):
-            reply = Reply(response.status_code, dict(response.headers))
-            reply.body = await _body(response)
+            reply = Reply(response.status, dict(httpx.Headers(response.headers).items()))
+            reply.body = _body(response, reply.headers.get("content-encoding", ""))
     except Exception as error:
-        late = isinstance(error, TimeoutError)
+        late = isinstance(error, httpcore.TimeoutException)
         cause = f"it took over {seconds:g} seconds" if late else redaction.describe(error)
         if reply is not None:
             reply.unread, reply.too_long = cause, isinstance(error, ValueError)
@@ -122,19 +135,29 @@ async def request(
     return reply
 
 
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
+def _head(
+    method: str, url: httpx.URL, headers: Mapping[str, str], body: bytes | None
+) -> list[tuple[bytes | str, bytes | str]]:
+    """Add the usual headers. Credentials in the URL become a Basic header."""
+    head = {"host": url.netloc.decode(), **_USUAL_HEADERS}
+    if body or method in ("POST", "PUT", "PATCH"):
+        head["content-length"] = str(len(body or b""))
+    head |= {name.lower(): value for name, value in headers.items()}
+    head["accept-encoding"] = "identity"
+    if url.userinfo:
+        credentials = b64encode(f"{url.username}:{url.password}".encode()).decode()
+        head["authorization"] = f"Basic {credentials}"
+    return [(_SPELLINGS.get(name, name), value) for name, value in head.items()]
 
 
-async def _body(response: httpx.Response) -> bytes:
-    """Read the body up to the limit. httpx would decompress each chunk whole, to any size."""
+def _body(response: httpcore.Response, encoding: str) -> bytes:
+    """Read the body, and decompress it, up to the limit."""
     body = bytearray()
-    async for chunk in response.aiter_raw():
+    for chunk in response.iter_stream():
         body += chunk
         if len(body) > MAX_REPLY_BYTES:
             break
-    compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+    compressed = encoding.lower() in ("gzip", "deflate")
     if compressed and len(body) <= MAX_REPLY_BYTES:
         either_header = zlib.MAX_WBITS | 32
         body[:] = zlib.decompressobj(either_header).decompress(body, MAX_REPLY_BYTES + 1)

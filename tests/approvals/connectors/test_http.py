@@ -291,7 +291,7 @@ def test_a_secret_that_the_provider_repeats_is_recorded_and_logged_nowhere(
     recorded = str(
         [history, vars(plan), vars(Operation.objects.get()), json.dumps(action.schema())]
     )
-    assert "[secret]" in recorded and "HTTP Request" in caplog.text
+    assert "[secret]" in recorded and "X-Saw" in caplog.text
     for form in ("quokka", basic):
         assert form not in recorded + caplog.text
 
