@@ -14,7 +14,7 @@ from approvals.web.plan import timeline
 from effects.desk import narration
 from effects.events import LedgerEvent
 
-# Pages show these in other ways: the pauses in force, the policy's revisions, and a batch's results.
+# Pages show these in other ways: as the pauses in force, policy revisions and a batch's results.
 ON_NO_TIMELINE = {"paused", "resumed", "policy_activated", "batch_started", "batch_results"}
 
 # No row that the auditor compares is changed by these. Their hash chain is still checked.
