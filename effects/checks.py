@@ -1,5 +1,6 @@
 """Django system checks of the host project's settings, on which the ledger's guarantees rest."""
 
+import sqlite3
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -81,7 +82,8 @@ def _database() -> Iterator[CheckMessage]:
                 id="effects.E004",
             )
         pragmas = options.get("init_command", "").upper().replace(" ", "")
-        if "JOURNAL_MODE=WAL" in pragmas and databases.journal_mode() != "WAL":
+        is_ours = connection.settings_dict["ENGINE"] == databases.SQLITE
+        if "JOURNAL_MODE=WAL" in pragmas and not (is_ours or _has_wal_reset_fix()):
             yield Warning(
                 "In WAL mode this version of SQLite can lose a commit, and so repeat an effect.",
                 hint=advice,
@@ -93,6 +95,13 @@ def _database() -> Iterator[CheckMessage]:
             hint='Have DATABASE_ROUTERS answer "default" for the app "effects".',
             id="effects.E005",
         )
+
+
+def _has_wal_reset_fix() -> bool:
+    version = sqlite3.sqlite_version_info
+    return (
+        version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
+    )
 
 
 def _is_recent_psycopg(driver: ModuleType) -> bool:

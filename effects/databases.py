@@ -1,16 +1,15 @@
 """Database settings under which the ledger's guarantees hold. Imports no settings itself."""
 
-import sqlite3
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import dj_database_url
 from django.apps import apps
 from django.core.exceptions import ImproperlyConfigured
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, InternalError, OperationalError, router
 
-POSTGRESQL = "django.db.backends.postgresql"
-SQLITE = "django.db.backends.sqlite3"
+POSTGRESQL = "effects.backends.postgresql"
+SQLITE = "effects.backends.sqlite3"
 
 # Writers wait for each other's locks, and giving up may mean failing to record a provider's answer.
 BUSY_TIMEOUT_SECONDS = 60
@@ -52,42 +51,18 @@ def configuration(location: str | Path) -> dict[str, Any]:
             "The database URL cannot be read. Write postgres://USER:PASSWORD@HOST:PORT/NAME, "
             "with special characters percent-encoded."
         ) from None
-    if entry["ENGINE"] == SQLITE:
+    if entry["ENGINE"] == "django.db.backends.sqlite3":
         return _sqlite(entry["NAME"])
-    if entry["ENGINE"] != POSTGRESQL:
+    if entry["ENGINE"] != "django.db.backends.postgresql":
         raise ImproperlyConfigured("The database URL must start with postgres:// or sqlite://.")
-    options = entry["OPTIONS"] = SILENCE_LIMITS | entry.get("OPTIONS", {})
-    options["options"] = _session(options.get("options", ""))
-    return entry
-
-
-def journal_mode() -> Literal["WAL", "PERSIST"]:
-    """Return WAL if the linked SQLite can be trusted with it, or else a rollback journal.
-
-    Before the WAL-reset fix, a write that raced a checkpoint could lose commits. PERSIST keeps
-    the journal file between transactions, which saves creating and deleting it for each one.
-    """
-    version = sqlite3.sqlite_version_info
-    fixed = (
-        version >= (3, 51, 3) or (3, 50, 7) <= version < (3, 51) or (3, 44, 6) <= version < (3, 45)
-    )
-    return "WAL" if fixed else "PERSIST"
-
-
-def _session(from_url: str) -> str:
-    """Build the session options. The last value wins, so the URL can change all but isolation."""
-    return (
-        f"-c idle_in_transaction_session_timeout={IDLE_IN_TRANSACTION_SECONDS}s "
-        f"-c lock_timeout={BUSY_TIMEOUT_SECONDS}s -c synchronous_commit=on {from_url} "
-        r"-c default_transaction_isolation=read\ committed"
-    )
+    options = SILENCE_LIMITS | {"options": ""} | entry.get("OPTIONS", {})
+    return entry | {"ENGINE": POSTGRESQL, "OPTIONS": options}
 
 
 def _sqlite(path: str | Path) -> dict[str, Any]:
     if str(path) in {"", ":memory:"}:
         raise ImproperlyConfigured("The ledger must outlive its process: give the path of a file.")
     pragmas = [
-        f"journal_mode={journal_mode()}",
         "synchronous=FULL",
         # Otherwise INSERT OR REPLACE would get round the triggers that forbid deleting history.
         "recursive_triggers=ON",

@@ -19,6 +19,8 @@ from effects import conf
 
 # The file of a killed process is its proof of death. After a month nobody still asks for it.
 KEEP_PROOF_SECONDS = 30 * 86_400
+# The first release's files end in `.lock` alone.
+SUFFIX = "_2.lock"
 
 _lock = threading.Lock()
 _names: dict[str, str] = {}
@@ -30,7 +32,7 @@ unfinished: set[object] = set()
 def shared_folder() -> Path | None:
     """Return the folder of lock files and pipes for this ledger's processes on this host."""
     if connection.vendor == "sqlite" and not connection.is_in_memory_db():  # type: ignore[attr-defined]
-        return Path(f"{connection.settings_dict['NAME']}-processes")
+        return _folder_beside(connection.settings_dict["NAME"])
     home = conf.settings.HOME
     return Path(home) / "processes" if home else None
 
@@ -51,8 +53,18 @@ def is_dead(name: str) -> bool:
     return folder is not None and host == socket.gethostname() and _is_free(folder / file_name)
 
 
+def first_release_runs_on(sqlite_file: str) -> bool:
+    """Whether a sender or worker of the first release may still have this ledger open."""
+    locks = _folder_beside(sqlite_file).glob("*.lock")
+    return any(not (path.name.endswith(SUFFIX) or _is_free(path)) for path in locks)
+
+
+def _folder_beside(sqlite_file: str) -> Path:
+    return Path(f"{sqlite_file}-processes")
+
+
 def _register_process() -> str:
-    file_name = f"{os.getpid()}-{secrets.token_hex(6)}.lock"
+    file_name = f"{os.getpid()}-{secrets.token_hex(6)}{SUFFIX}"
     if folder := shared_folder():
         # Without the file this process can never be proved dead, which is safe.
         with suppress(OSError):

@@ -89,6 +89,7 @@ class _Channel:
         # Made by the driver itself, so that it takes no place in a pool.
         self.connection = wrapper.Database.connect(**wrapper.get_connection_params())  # type: ignore[attr-defined]
         self.connection.autocommit = True
+        wrapper._configure_connection(self.connection)  # type: ignore[attr-defined]
         self.connection.execute(f"LISTEN {CHANNEL}")
 
     def fileno(self) -> int:

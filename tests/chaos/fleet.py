@@ -138,4 +138,5 @@ class Fleet:
 
 def _sqlite(path, sql, rows=()):
     with closing(sqlite3.connect(path, timeout=DEADLINE_SECONDS)) as connection, connection:
+        connection.execute("PRAGMA wal_autocheckpoint=0")  # As the manual asks of other writers.
         return (connection.executemany(sql, rows) if rows else connection.execute(sql)).fetchall()

@@ -1,3 +1,4 @@
+import sqlite3
 from types import SimpleNamespace
 
 import pytest
@@ -42,10 +43,33 @@ IMMEDIATE = {"transaction_mode": "immediate"}
     ],
 )
 def test_a_database_that_would_break_a_guarantee(monkeypatch, vendor, options, zone, expected):
-    entry = SimpleNamespace(vendor=vendor, settings_dict={"OPTIONS": options, "TIME_ZONE": zone})
+    given = {"ENGINE": f"django.db.backends.{vendor}", "OPTIONS": options, "TIME_ZONE": zone}
+    entry = SimpleNamespace(vendor=vendor, settings_dict=given)
     entry.Database = SimpleNamespace(__version__="3.2.0")
     monkeypatch.setattr(checks, "connections", {"default": entry})
-    monkeypatch.setattr(databases, "journal_mode", lambda: "PERSIST")
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 40, 1))
+    assert found() == expected
+
+
+@pytest.mark.parametrize(
+    ("engine", "version", "expected"),
+    [
+        (databases.SQLITE, (3, 40, 1), []),
+        ("django.db.backends.sqlite3", (3, 44, 5), ["effects.W001"]),
+        ("django.db.backends.sqlite3", (3, 44, 6), []),
+        ("django.db.backends.sqlite3", (3, 45, 0), ["effects.W001"]),
+        ("django.db.backends.sqlite3", (3, 50, 6), ["effects.W001"]),
+        ("django.db.backends.sqlite3", (3, 50, 7), []),
+        ("django.db.backends.sqlite3", (3, 51, 2), ["effects.W001"]),
+        ("django.db.backends.sqlite3", (3, 51, 3), []),
+    ],
+)
+def test_wal_needs_our_backend_or_a_sqlite_with_the_fix(monkeypatch, engine, version, expected):
+    options = {**IMMEDIATE, "init_command": "PRAGMA journal_mode=WAL"}
+    given = {"ENGINE": engine, "OPTIONS": options, "TIME_ZONE": None}
+    entry = SimpleNamespace(vendor="sqlite", settings_dict=given)
+    monkeypatch.setattr(checks, "connections", {"default": entry})
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", version)
     assert found() == expected
 
 

@@ -1,7 +1,6 @@
 import errno
 import os
 import socket
-import sqlite3
 import sys
 from argparse import ArgumentTypeError
 from contextlib import closing
@@ -12,14 +11,13 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.management import CommandError, CommandParser
-from django.db import connection, connections
+from django.db import connections
 
 from approvals.authority import business_keys
 from approvals.conf import environment, home
 from approvals.connectors import catalogue
 from approvals.lifecycle import stranded
 from approvals.site.supervisor import Child, Supervisor
-from effects import databases
 from effects.management import base
 
 HOST = "127.0.0.1"
@@ -62,12 +60,6 @@ class Command(base.Command):
                 # The checks have just run, and their warnings should be printed once.
                 children.append(Child("worker", "django", ["worker", "--skip-checks"]))
             _publish_address(options["port"])
-            if connection.vendor == "sqlite" and databases.journal_mode() != "WAL":
-                self.stderr.write(
-                    f"SQLite {sqlite3.sqlite_version} lacks the WAL-reset fix, so the ledger uses "
-                    "a rollback journal: as safe, but slower under load.",
-                    style_func=str,
-                )
             Supervisor(children, report=self.stderr.write).run(when_ready=self.announce)
 
     def services(self, port: int) -> list[Child]:

@@ -7,8 +7,7 @@ import httpx
 import pytest
 
 from approvals.site.supervisor import next_delay
-from effects import databases
-from tests.servers import DEADLINE_SECONDS, DEMO, ON_POSTGRESQL, PRODUCTION, free_port, wait_until
+from tests.servers import DEADLINE_SECONDS, DEMO, PRODUCTION, free_port, wait_until
 
 
 def get(url, headers=None):
@@ -26,8 +25,6 @@ def test_the_demo_serves_once_it_says_so_and_ctrl_c_stops_every_process(demo_ser
     assert get(f"{demo_server.url}/static/admin/css/base.css").status_code == 200
     assert (demo_server.home / "erp.url").read_text().endswith(f":{demo_server.port + 1}")
     assert demo_server.child("worker")
-    uses_journal = not ON_POSTGRESQL and databases.journal_mode() != "WAL"
-    assert demo_server.output.count("rollback journal") == uses_journal
 
     os.killpg(demo_server.process.pid, signal.SIGINT)
 

@@ -1,0 +1,1 @@
+"""Django's database backends, as `effects.databases.configuration` names and extends them."""
