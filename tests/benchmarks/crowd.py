@@ -1,6 +1,6 @@
 """Clients proposing without a pause, while agents wait and a person reads pages.
 
-    uv run python -m tests.benchmarks.crowd [--wal-sqlite PATH/libsqlite3.so]
+    uv run python -m tests.benchmarks.crowd
 
 A real `serve` answers, with its default settings but for the rate limit. Policy allows the clients'
 plans, so the worker sends meanwhile. The waiting agents' plans are withdrawn at the end.
@@ -114,9 +114,9 @@ def agent_of(number):
     return terms.AGENTS[number % len(terms.AGENTS)]
 
 
-def measure(database, sqlite_library, clients, waiters, seconds):
+def measure(database, clients, waiters, seconds):
     with ExitStack() as stack:
-        site = rig.Site(stack, database, sqlite_library, COUNTERFOIL_RATE_PER_MINUTE="1000000")
+        site = rig.Site(stack, database, COUNTERFOIL_RATE_PER_MINUTE="1000000")
         site.set_up().installation.start()
         return Crowd(site).run(clients, waiters, seconds)
 
@@ -131,8 +131,8 @@ def main():
     parser.add_argument("--waiters", type=int, default=200)
     parser.add_argument("--seconds", type=int, default=60)
     options = parser.parse_args()
-    for name, library in rig.databases(options).items():
-        result = measure(name, library, options.clients, options.waiters, options.seconds)
+    for name in rig.databases(options):
+        result = measure(name, options.clients, options.waiters, options.seconds)
         print(
             f"{name}: {len(result.puts) / result.seconds:,.0f} proposals and "
             f"{result.sent_meanwhile / result.seconds:,.0f} sends a second\n"

@@ -1,6 +1,6 @@
 """Everyday work on a long history beside a short one, with the same open work in both.
 
-    uv run python -m tests.benchmarks.flatness [--wal-sqlite PATH/libsqlite3.so]
+    uv run python -m tests.benchmarks.flatness
 
 Each history is spread over one year, so the long one also has more in every recent window.
 A million operations take about 7 GB of disk in each database.
@@ -28,8 +28,8 @@ def build(stack, databases, sizes):
 
     sites = {
         # Or the worker would set about signing the whole history.
-        (name, size): rig.Site(stack, name, library, COUNTERFOIL_CHECKPOINT_SECONDS="86400")
-        for name, library in databases.items()
+        (name, size): rig.Site(stack, name, COUNTERFOIL_CHECKPOINT_SECONDS="86400")
+        for name in databases
         for size in sizes
     }
     total = sum(size for _, size in sites)

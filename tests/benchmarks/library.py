@@ -1,6 +1,6 @@
 """The executor beside its peers, with a handler that does nothing.
 
-    uv run --group peers python -m tests.benchmarks.library [--wal-sqlite PATH/libsqlite3.so]
+    uv run --group peers python -m tests.benchmarks.library
 
 Each subject lives in a process of its own, and the rounds are interleaved, so that whatever else
 the machine is doing falls on all of them alike. A ratio is the median of the rounds' ratios.
@@ -89,7 +89,7 @@ def serve(subject):
     subjects = {each.__name__: each for each in (counterfoil, pas, dbos, dbos_on_wal)}
     execute, execute_many = subjects[subject]()
     numbers, items = itertools.count(), []
-    print(sqlite3.sqlite_version, flush=True)
+    print("ready", flush=True)
     for work in map(str.strip, sys.stdin):
         if work != "replay":
             count = BATCH if work == "batch" else SINGLES
@@ -109,10 +109,8 @@ def serve(subject):
 
 
 class Subject:
-    def __init__(self, stack, subject, sqlite_library=None):
+    def __init__(self, stack, subject):
         environment = os.environ | {"PYTHONPATH": os.getcwd()}  # noqa: PTH109
-        if sqlite_library:
-            environment["LD_PRELOAD"] = sqlite_library
         self.process = stack.enter_context(
             subprocess.Popen(
                 [sys.executable, "-m", __spec__.name, "--serve", subject],
@@ -123,7 +121,7 @@ class Subject:
                 text=True,
             )
         )
-        self.sqlite_version = self.process.stdout.readline().strip()
+        self.process.stdout.readline()
         self.works = (
             ["fresh", "replay", "batch"] if subject == "counterfoil" else ["fresh", "replay"]
         )
@@ -135,15 +133,15 @@ class Subject:
             self.rates[work].append(float(self.process.stdout.readline()))
 
 
-def measure(rounds, wal_sqlite=None):
-    """Yield (subject, SQLite version, work, operations a second, {peer: ratio})."""
+def measure(rounds):
+    """Yield (subject, work, operations a second, {peer: ratio})."""
     with ExitStack() as stack:
-        peers = {"PAS": Subject(stack, "pas"), "DBOS": Subject(stack, "dbos")}
-        if wal_sqlite:
-            peers["DBOS, WAL"] = Subject(stack, "dbos_on_wal", wal_sqlite)
+        peers = {
+            "PAS": Subject(stack, "pas"),
+            "DBOS": Subject(stack, "dbos"),
+            "DBOS, WAL": Subject(stack, "dbos_on_wal"),
+        }
         subjects = {**peers, "Counterfoil": Subject(stack, "counterfoil")}
-        if wal_sqlite:
-            subjects["Counterfoil, WAL"] = Subject(stack, "counterfoil", wal_sqlite)
         for _ in trange(rounds + 1, unit="round", leave=False, disable=None):
             for subject in subjects.values():
                 subject.run_round()
@@ -154,21 +152,21 @@ def measure(rounds, wal_sqlite=None):
                 peer: statistics.median(map(float.__truediv__, rates, each.rates[theirs][1:]))
                 for peer, each in peers.items()
             }
-            yield name, subject.sqlite_version, work, statistics.median(rates), ratios
+            yield name, work, statistics.median(rates), ratios
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--wal-sqlite", help="A SQLite library that has the WAL-reset fix.")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.serve:
         serve(options.serve)
-    print(f"{'subject':18}{'SQLite':8}{'work':8}{'a second':>9}")
-    for name, version, work, rate, ratios in measure(options.rounds, options.wal_sqlite):
+    print(f"SQLite {sqlite3.sqlite_version}")
+    print(f"{'subject':18}{'work':8}{'a second':>9}")
+    for name, work, rate, ratios in measure(options.rounds):
         against = "".join(f"{ratio:7.2f}x {peer}" for peer, ratio in ratios.items())
-        print(f"{name:18}{version:8}{work:8}{rate:9,.0f}{against}")
+        print(f"{name:18}{work:8}{rate:9,.0f}{against}")
 
 
 if __name__ == "__main__":

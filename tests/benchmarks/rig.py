@@ -29,32 +29,24 @@ def parser(description):
         description=description.partition("\n")[0],
         epilog="DATABASE_URL names a PostgreSQL server, on which it makes and drops databases.",
     )
-    found.add_argument("--wal-sqlite", help="A SQLite library that has the WAL-reset fix.")
-    found.add_argument("--only", action="append", choices=["sqlite", "wal", "postgresql"])
+    found.add_argument("--only", action="append", choices=["sqlite", "postgresql"])
     return found
 
 
 def databases(options):
-    """The databases to measure, each with the SQLite library that it needs, if any."""
-    found = {"sqlite": None}
-    if options.wal_sqlite:
-        found["wal"] = options.wal_sqlite
-    if servers.ON_POSTGRESQL:
-        found["postgresql"] = None
-    if missing := set(options.only or ()) - set(found):
-        sys.exit(f"{' and '.join(sorted(missing))}: give --wal-sqlite or DATABASE_URL.")
-    return {name: library for name, library in found.items() if name in (options.only or found)}
+    available = ["sqlite", "postgresql"] if servers.ON_POSTGRESQL else ["sqlite"]
+    if set(options.only or ()) - set(available):
+        sys.exit("postgresql: set DATABASE_URL.")
+    return [name for name in available if name in (options.only or available)]
 
 
 class Site:
     """An installation with the payments app, and a process in it that does as it is asked."""
 
-    def __init__(self, stack, database, sqlite_library=None, **variables):
+    def __init__(self, stack, database, **variables):
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if database == "postgresql":
             variables["DATABASE_URL"] = stack.enter_context(servers.postgresql_database())
-        if sqlite_library:
-            variables["LD_PRELOAD"] = sqlite_library
         self.installation = servers.Installation(
             servers.PRODUCTION, self.folder, COUNTERFOIL_APPS=APP, PYTHONPATH=str(ROOT), **variables
         )

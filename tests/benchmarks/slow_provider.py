@@ -1,6 +1,6 @@
 """How much of its concurrency a worker uses when the provider is slow.
 
-    uv run python -m tests.benchmarks.slow_provider [--wal-sqlite PATH/libsqlite3.so]
+    uv run python -m tests.benchmarks.slow_provider
 
 The work is plans that policy has allowed, so each is also admitted. The ideal is a worker whose
 threads do nothing but wait for the provider.
@@ -20,9 +20,7 @@ def measure(databases, count, provider_seconds, concurrency):
         "COUNTERFOIL_WORKER_CONCURRENCY": str(concurrency),
     }
     with ExitStack() as stack:
-        sites = {
-            name: rig.Site(stack, name, library, **variables) for name, library in databases.items()
-        }
+        sites = {name: rig.Site(stack, name, **variables) for name in databases}
         rig.at_once(lambda site: site.set_up().ask("stage.queue", "plans", count), sites.values())
         return {
             name: sites[name].drain_seconds(count)

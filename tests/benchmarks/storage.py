@@ -1,6 +1,6 @@
 """What one operation adds to the database, indexes included.
 
-    uv run python -m tests.benchmarks.storage [--wal-sqlite PATH/libsqlite3.so]
+    uv run python -m tests.benchmarks.storage
 
 Each goes through the real code to its end, with four short arguments and a short receipt.
 """
@@ -34,7 +34,7 @@ def measure(databases, count):
         return [bytes_each(site, kind, count) for kind in kinds]
 
     with ExitStack() as stack:
-        sites = [rig.Site(stack, name, library) for name, library in databases.items()]
+        sites = [rig.Site(stack, name) for name in databases]
         return dict(zip(databases, rig.at_once(of, sites), strict=True))
 
 

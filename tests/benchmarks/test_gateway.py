@@ -11,7 +11,7 @@ from tests.benchmarks.payments import provider
 from tests.requirements import require
 
 DATABASE = "postgresql" if servers.ON_POSTGRESQL else "sqlite"
-DATABASES = {DATABASE: None}
+DATABASES = [DATABASE]
 
 
 @pytest.mark.parametrize("keys", [["a"], ["a", "a"], ["a", "b", "c"]])
@@ -43,7 +43,7 @@ def test_each_approval_is_sent_and_its_agent_is_told():
 
 @pytest.mark.slow
 def test_a_small_crowd_is_answered_and_every_waiter_is_woken():
-    result = crowd.measure(DATABASE, None, clients=3, waiters=4, seconds=1)
+    result = crowd.measure(DATABASE, clients=3, waiters=4, seconds=1)
     assert (result.failures, result.locked, sorted(result.woken)) == ([], 0, [0, 1, 2, 3])
     assert result.effects <= len(result.puts) == result.plans - 4
 

@@ -1,6 +1,6 @@
 """How soon a worker hears of an approval, and a waiting agent of the receipt, beside a plain PUT.
 
-    uv run python -m tests.benchmarks.wake_up [--wal-sqlite PATH/libsqlite3.so]
+    uv run python -m tests.benchmarks.wake_up
 
 A real `serve` answers. The approver, the worker and the web server are three processes.
 """
@@ -37,7 +37,7 @@ def run_round(site, agent, invoice):
 def measure(databases, rounds):
     """For each database, the three times of each round."""
     with ExitStack() as stack:
-        sites = {name: rig.Site(stack, name, library) for name, library in databases.items()}
+        sites = {name: rig.Site(stack, name) for name in databases}
         rig.at_once(lambda site: site.set_up().installation.start(), sites.values())
         agents = {n: stack.enter_context(closing(rig.Caller(sites[n], AGENT))) for n in sites}
         times = {name: [] for name in sites}

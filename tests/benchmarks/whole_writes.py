@@ -1,6 +1,6 @@
 """Whole allowed writes through `serve`, against the first release.
 
-    uv run python -m tests.benchmarks.whole_writes [--wal-sqlite PATH/libsqlite3.so]
+    uv run python -m tests.benchmarks.whole_writes
 
 Each version has its default settings but for the rate limit, an HTTP action with a business key,
 and a policy with a cap. A round has two parts. First the clients propose without a pause, timed
@@ -120,13 +120,11 @@ class Round:
 class Version:
     """A running `serve`, with a provider of its own."""
 
-    def __init__(self, stack, script, database, sqlite_library):
+    def __init__(self, stack, script, database):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         variables = {"COUNTERFOIL_RATE_PER_MINUTE": "1000000", "PYTHONPATH": ""}
         if database == "postgresql":
             variables["DATABASE_URL"] = stack.enter_context(servers.postgresql_database())
-        if sqlite_library:
-            variables["LD_PRELOAD"] = sqlite_library
         self.provider = Provider(stack)
         self.installation = servers.Installation(script, folder, **variables)
         stack.callback(self.installation.kill)
@@ -213,13 +211,10 @@ def postgresql_sessions(url):
         return [pid for (pid,) in connection.execute(statement)]
 
 
-def measure(scripts, database, sqlite_library, *, clients, writes, lone_writes, rounds):
+def measure(scripts, database, *, clients, writes, lone_writes, rounds):
     """The rounds of each version, given its `counterfoil` script."""
     with ExitStack() as stack:
-        versions = {
-            name: Version(stack, script, database, sqlite_library)
-            for name, script in scripts.items()
-        }
+        versions = {name: Version(stack, script, database) for name, script in scripts.items()}
         rig.at_once(lambda version: version.start(clients), versions.values())
         for version in versions.values():
             version.run_round(4 * clients, 1)  # To warm up.
@@ -258,9 +253,9 @@ def main():
     with tempfile.TemporaryDirectory() as venv:
         release = installing.install_release(venv) / "counterfoil"
         scripts = {RELEASE: release, PRESENT: servers.PRODUCTION}
-        for database, library in rig.databases(options).items():
+        for database in rig.databases(options):
             chosen = {name: getattr(options, name) for name in sizes}
-            report(database, measure(scripts, database, library, **chosen))
+            report(database, measure(scripts, database, **chosen))
 
 
 if __name__ == "__main__":
