@@ -54,6 +54,8 @@ class _Place:
             while not self._has_turn():
                 if (left := deadline - time.monotonic()) <= 0 or stopping():
                     return False
+                if getattr(connection, "pool", None):  # Other requests need it meanwhile.
+                    connection.close()
                 woken.wait(min(left, POLL_SECONDS))
                 woken.clear()
         return not stopping()
