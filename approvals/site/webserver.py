@@ -2,6 +2,9 @@
 
 import os
 import resource
+import time
+from contextlib import suppress
+from typing import Any
 
 from django.conf import settings
 from gunicorn import glogging
@@ -9,6 +12,11 @@ from gunicorn import glogging
 from approvals.site import logs
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "approvals.site.settings")
+
+# Gunicorn reads this much of a body that was left unread. Past it, it drops the connection.
+UNREAD_BYTES = 64 * 1024
+# Time for a client to finish sending a refused body, as many read no answer until they have.
+DISCARD_SECONDS = 5
 
 wsgi_app = "approvals.site.wsgi:application"
 worker_class = "gthread"
@@ -35,6 +43,24 @@ class Logger(glogging.Logger):  # type: ignore[misc]
 
 
 logger_class = Logger
+
+
+def pre_request(worker: object, request: Any) -> None:
+    """Answer with `Connection: close` if the body may be too long to skip, should it be refused."""
+    for name, value in request.headers:
+        if name == "TRANSFER-ENCODING" or (name == "CONTENT-LENGTH" and int(value) >= UNREAD_BYTES):
+            request.force_close()
+
+
+def post_request(worker: object, request: Any, environ: dict[str, Any]) -> None:
+    """Discard the rest of such a body. To close on it would reset the connection."""
+    if request.must_close and environ:
+        deadline = time.monotonic() + DISCARD_SECONDS
+        with suppress(Exception):  # However the body ends, the answer has been sent.
+            while (left := deadline - time.monotonic()) > 0:
+                environ["gunicorn.socket"].settimeout(left)
+                if not request.body.read(1024):
+                    return
 
 
 def on_starting(server: object) -> None:
