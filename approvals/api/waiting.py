@@ -5,16 +5,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection
-
 from approvals import conf
 from approvals.agents.schemas import MAX_WAIT_SECONDS, Answer
 from approvals.api import responses
-from approvals.models import Agent
+from approvals.models import Agent, Plan
+from approvals.outbound import reads
+from approvals.statuses import Status
 from effects.host import wakeups
 
 # A wake-up can be lost, and an expiry sends none while no worker runs, so waiters also poll. Both
-# cases are rare, and each poll opens a database connection for each waiter, so they poll seldom.
+# cases are rare, and each poll takes a database connection for each waiter, so they poll seldom.
 POLL_SECONDS = 10
 
 _lock = threading.Lock()
@@ -24,22 +24,27 @@ _waiters = 0
 def answer_within(agent: Agent, operation_id: str, seconds: float) -> Answer:
     deadline = time.monotonic() + min(seconds, MAX_WAIT_SECONDS)
     plan = responses.find(agent, operation_id)
-    answer = responses.describe(plan)
-    if answer.at_rest or not seconds:
-        return answer
-    with _waiter_slot() as has_slot:
-        if not has_slot:
-            return answer
-        with wakeups.listening(plan.stream) as wakeup:
-            while True:
-                wakeup.clear()
-                answer = responses.describe(responses.find(agent, operation_id))
-                remaining = deadline - time.monotonic()
-                if answer.at_rest or remaining <= 0:
-                    return answer
-                if not connection.in_atomic_block:  # A host project's tests run inside one.
-                    connection.close()
-                wakeup.wait(min(remaining, POLL_SECONDS))
+    if seconds and not _is_at_rest(plan):
+        with _waiter_slot() as has_slot:
+            if has_slot:
+                plan = _wait(agent, plan, deadline)
+    return responses.describe(plan)
+
+
+def _wait(agent: Agent, plan: Plan, deadline: float) -> Plan:
+    with wakeups.listening(plan.stream) as wakeup:
+        while True:
+            wakeup.clear()
+            plan = responses.find(agent, plan.operation_id)
+            remaining = deadline - time.monotonic()
+            if _is_at_rest(plan) or remaining <= 0:
+                return plan
+            reads.release_connection()
+            wakeup.wait(min(remaining, POLL_SECONDS))
+
+
+def _is_at_rest(plan: Plan) -> bool:
+    return plan.final or plan.status == Status.QUARANTINED
 
 
 @contextmanager

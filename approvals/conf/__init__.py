@@ -12,6 +12,7 @@ class Settings(conf.Settings):
     RATE_PER_MINUTE: int = 6000
     MAX_WAITING: int = 1000
     MAX_WAITERS: int = 200
+    MAX_READS: int = 128
     # A shorter time leaves less history unsigned, but makes more checkpoints to keep and check.
     CHECKPOINT_SECONDS: int = 900
     SENDS_MAIL: bool = False

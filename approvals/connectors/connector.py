@@ -1,7 +1,7 @@
 """The calls that a definition makes for one action, and what their replies mean to the ledger."""
 
-from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,7 @@ from approvals.connectors.probes import Probe
 from approvals.connectors.templates import Template
 from approvals.connectors.variables import Variables
 from approvals.connectors.verdicts import Judgement, Verdict, Verdicts
+from approvals.outbound import reads
 from effects import interface
 from effects.contracts import CallLimit, Referenced
 from effects.errors import EffectPending, EffectRejected, InvalidInput, ReportsFailure, TryLater
@@ -88,9 +89,13 @@ class Connector:
         except TooLong as error:
             raise InvalidInput(f"{error} Ask for less.") from None
 
-    def _turn(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
         """Wait for a turn. The ledger does so itself for a send or a probe."""
-        return interface.turn(self.limit, self.seconds)
+        with interface.turn(self.limit, self.seconds):
+            if self.limit:
+                reads.release_connection()
+            yield
 
 
 class _Refusal(EffectRejected):

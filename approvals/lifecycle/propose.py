@@ -14,6 +14,7 @@ from approvals.event_types import GatewayEvent
 from approvals.lifecycle import look_alikes, review, transitions
 from approvals.lifecycle.transitions import NewPlan
 from approvals.models import Agent, Delegation, Plan
+from approvals.outbound import reads
 from approvals.statuses import Status
 from effects import canonical, interface, redaction, seam, sql
 from effects.errors import (
@@ -181,7 +182,8 @@ def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
         raise refusal
     checked = definition.validate(arguments)
     try:
-        return redaction.masked(interface.call(definition.query, checked))
+        result = reads.run(definition, lambda: interface.call(definition.query, checked))
+        return redaction.masked(result)
     except CounterfoilError:
         raise
     except Exception as error:
@@ -195,7 +197,7 @@ def check_text(text: str, field: str) -> None:
 
 
 def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
-    """Read the facts and expected revisions from the destination."""
+    """Read the facts and expected revisions from the destination, in this thread."""
     try:
         reading: Reading = interface.call(action.read, arguments)
     except InvalidInput:
@@ -212,7 +214,13 @@ def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
 
 
 def _first_reading(action: Action, arguments: Mapping[str, Any]) -> Reading:
-    reading = read(action, arguments)
+    if not actions.reads_destination(action):
+        reading = read(action, arguments)
+    else:
+        try:
+            reading = reads.run(action, lambda: read(action, arguments))
+        except (reads.TooManyReads, TimeoutError) as error:
+            raise _unavailable(action, error) from error
     sender = actions.registered[action.name][reading.version or action.version]
     try:
         recheck.require_known(actions.rechecked_facts(sender), reading.facts)

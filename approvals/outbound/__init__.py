@@ -1,1 +1,1 @@
-"""HTTP requests to other systems, and the JSON that comes back."""
+"""Calls to other systems: HTTP requests, the JSON that comes back, and the bounds on reads."""

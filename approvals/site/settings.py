@@ -38,10 +38,15 @@ COUNTERFOIL_WEB_CONNECTIONS = environment.number("COUNTERFOIL_WEB_CONNECTIONS", 
 COUNTERFOIL_MAX_WAITERS = environment.number(
     "COUNTERFOIL_MAX_WAITERS", Defaults.MAX_WAITERS, minimum=0
 )
-# Each agent that waits for an outcome holds a thread. The rest serve everybody else.
+# Each agent that waits for an outcome or a read holds a thread. These serve everybody else.
+_other_threads = 16
 COUNTERFOIL_WEB_THREADS = environment.number(
-    "COUNTERFOIL_WEB_THREADS", COUNTERFOIL_MAX_WAITERS + 16, minimum=COUNTERFOIL_MAX_WAITERS + 1
+    "COUNTERFOIL_WEB_THREADS",
+    COUNTERFOIL_MAX_WAITERS + Defaults.MAX_READS + _other_threads,
+    minimum=COUNTERFOIL_MAX_WAITERS + 1,
 )
+_not_waiting = COUNTERFOIL_WEB_THREADS - COUNTERFOIL_MAX_WAITERS
+COUNTERFOIL_MAX_READS = max(_not_waiting - _other_threads, _not_waiting * 3 // 4, 1)
 
 # Generated once, then kept in the home folder. Commands know the stand-alone site by this list.
 COUNTERFOIL_GENERATED = ["SECRET_KEY", "COUNTERFOIL_INSTALLATION_ID"]

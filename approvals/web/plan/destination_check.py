@@ -1,17 +1,17 @@
 """Checks, within a time limit, that a plan's facts still hold at its destination."""
 
+from collections import defaultdict, deque
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from copy import deepcopy
-from functools import cache
-
-from django.db import connections
 
 from approvals import actions
 from approvals.actions import Action
 from approvals.errors import DestinationUnavailable
 from approvals.lifecycle import propose
 from approvals.models import Plan
+from approvals.outbound import reads
 from approvals.plans import PlanDocument
 from approvals.web.plan import fields
 from approvals.web.plan.warnings import PlanWarning
@@ -21,8 +21,8 @@ from effects.errors import InvalidInput
 SHORT_WAIT_SECONDS = 0.5
 # For when the page is already showing, or a batch is being approved.
 LONG_WAIT_SECONDS = 10.0
-# A destination that hangs ties up this many threads of a process, and no other action's.
-THREADS_PER_ACTION = 4
+# For one action's plans in a batch.
+READS_AT_ONCE = 4
 
 _UNCHECKED = "The facts could not be checked"
 SLOW = PlanWarning("unchecked", _UNCHECKED, "The destination has not answered in time.")
@@ -37,30 +37,45 @@ def applies_to(plan: Plan) -> bool:
 def check(plans: Sequence[Plan], seconds: float) -> dict[str, PlanWarning | None]:
     """Map each plan's ID to a warning if its facts have changed or could not be read in time."""
     found: dict[str, PlanWarning | None] = dict.fromkeys(plan.id for plan in plans)
-    pending: dict[str, Future[PlanWarning | None]] = {}
+    waiting: defaultdict[str, deque[tuple[Action, Plan]]] = defaultdict(deque)
     for plan in plans:
         action = plan.definition
         if action and action.local:  # Its destination is the database that serves this page.
             found[plan.id] = _compare(action, plan.document)
         elif action and actions.reads_destination(action):
-            pending[plan.id] = _pool(action.name).submit(_compare_in_thread, action, plan.document)
-    answered, _ = wait(pending.values(), seconds)
-    for plan_id, future in pending.items():
-        future.cancel()
-        found[plan_id] = future.result() if future in answered else SLOW
-    return found
+            waiting[action.name].append((action, plan))
+    started = [each for name in waiting for each in _start(name, waiting[name], found)]
+    if started:
+        reads.release_connection()
+    answered, _ = wait(started, seconds)
+    for queue in waiting.values():
+        queue.clear()
+    for future in answered:
+        future.result()
+    return dict(found)
 
 
-@cache
-def _pool(action_name: str) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(THREADS_PER_ACTION, f"read-{action_name}")
+def _start(
+    action_name: str, queue: deque[tuple[Action, Plan]], found: dict[str, PlanWarning | None]
+) -> list[Future[None]]:
+    """Start the reads that work through one action's plans, as far as its bound allows."""
 
+    def compare_each() -> None:
+        while True:
+            try:
+                action, plan = queue.popleft()
+            except IndexError:
+                return
+            found[plan.id] = _compare(action, plan.document)
 
-def _compare_in_thread(action: Action, document: PlanDocument) -> PlanWarning | None:
-    try:
-        return _compare(action, document)
-    finally:
-        connections.close_all()
+    found.update((plan.id, SLOW) for _, plan in queue)
+    started: list[Future[None]] = []
+    with suppress(reads.TooManyReads):
+        for _ in range(min(len(queue), READS_AT_ONCE)):
+            started.append(reads.start(action_name, compare_each))
+    if not started:
+        found.update((plan.id, FAILED) for _, plan in queue)
+    return started
 
 
 def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:

@@ -10,7 +10,7 @@ from approvals.api import waiting
 from approvals.models import Plan
 from effects.host import wakeups
 from tests.approvals.api.conftest import Api
-from tests.servers import DEADLINE_SECONDS
+from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -25,7 +25,7 @@ def waiter(api, gateway, monkeypatch):
         with listening(topic) as heard:
 
             def sleep(seconds):
-                asleep.put(connection.connection)
+                asleep.put(connection.connection if ON_POSTGRESQL else None)
                 wait(heard, seconds)
 
             heard.wait = sleep

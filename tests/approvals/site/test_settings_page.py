@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[3]
 ROWS = re.findall(r"^\| `([A-Z_]+)` \| (.*?) \|", (ROOT / "docs/settings.md").read_text(), re.M)
 DEFAULTS = dict(ROWS)
 # Django settings that the site works out for itself.
-DERIVED = {"BEHIND_PROXY", "GENERATED", "OIDC", "SENDS_MAIL"}
+DERIVED = {"BEHIND_PROXY", "GENERATED", "MAX_READS", "OIDC", "SENDS_MAIL"}
 COMPANY = {
     "COUNTERFOIL_OIDC_ISSUER": "https://id.example.com",
     "COUNTERFOIL_OIDC_CLIENT_ID": "counterfoil",
