@@ -4,18 +4,16 @@ A fake clock or a simulator replaces the `World` and so drives the real code.
 """
 
 import hashlib
-import os
-import threading
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
 from django.core.exceptions import ImproperlyConfigured
-from django.db import DEFAULT_DB_ALIAS, OperationalError, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
 from effects import databases, sql
-from effects.host import liveness
+from effects.host import liveness, write_queue
 
 
 class World:
@@ -35,7 +33,7 @@ class World:
         if connection.vendor != "sqlite" or connection.in_atomic_block:
             return transaction.atomic()
         options = connection.settings_dict["OPTIONS"]
-        return _writers.commit(options.get("timeout", databases.BUSY_TIMEOUT_SECONDS))
+        return write_queue.commit(options.get("timeout", databases.BUSY_TIMEOUT_SECONDS))
 
     def process(self) -> str:
         return liveness.own_name()
@@ -44,31 +42,6 @@ class World:
         return liveness.is_dead(process)
 
 
-class _Writers:
-    """The threads of this process queue here for SQLite's one write lock.
-
-    SQLite's own waiters sleep and try again, ever more rarely, so newcomers overtake them.
-    """
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self.write_lock = threading.Lock()
-
-    @contextmanager
-    def commit(self, timeout_seconds: float) -> Iterator[None]:
-        with ExitStack() as held:
-            if not self.write_lock.acquire(timeout=timeout_seconds):
-                raise OperationalError("database is locked")
-            held.callback(self.write_lock.release)
-            with transaction.atomic():
-                transaction.on_commit(held.close)  # Before other callbacks, which may commit too.
-                yield
-
-
-_writers = _Writers()
-os.register_at_fork(after_in_child=_writers.reset)
 _lock_timeout: ContextVar[str | None] = ContextVar("lock_timeout", default=None)
 world = World()
 
