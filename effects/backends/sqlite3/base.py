@@ -16,6 +16,7 @@ from typing import Any
 
 from django.db.backends.sqlite3 import base
 
+from effects.backends.sqlite3 import forks
 from effects.host import liveness
 
 # A longer log is checkpointed. This is under the 1,000 pages at which another program that wrote
@@ -34,6 +35,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self._log = Path(f"{self._file}-wal")
         self._has_asked_for_wal = False
         self._changes_seen = 0
+        forks.watch(self, self._file)
         return connection
 
     def create_cursor(self, name: str | None = None) -> Any:
