@@ -10,6 +10,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 from prometheus_client.exposition import choose_encoder
 
+from approvals.site import writability
 from approvals.site.metrics import GatewayCollector
 from effects import interface, redaction, seam
 
@@ -19,8 +20,12 @@ logger = logging.getLogger(__name__)
 @never_cache
 @require_safe
 def health(request: HttpRequest, *, needs_worker: bool = False) -> JsonResponse:
-    """Report whether the database answers and a worker runs."""
+    """Report whether the database answers and can be written, and a worker runs."""
     try:
+        # First, because on a full disk SQLite may not even open.
+        if obstacle := writability.obstacle():
+            logger.error("The database cannot be written: %s", obstacle)
+            return JsonResponse({"status": "cannot_write"}, status=503)
         workers = interface.live_workers(seam.now())
     except Error as error:
         return _database_unreachable(error)

@@ -1,8 +1,13 @@
+import os
+import resource
+from contextlib import closing, contextmanager
+from pathlib import Path
+
 import pytest
-from django.db import OperationalError, connection
+from django.db import OperationalError, connection, connections
 
 from effects.running import heartbeats
-from tests.servers import PRODUCTION
+from tests.servers import ON_POSTGRESQL, PRODUCTION
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -36,6 +41,63 @@ def test_the_site_is_unhealthy_without_its_database_and_keeps_the_cause_to_itsel
     with connection.execute_wrapper(refuse):
         assert answers(client) == ("database_unreachable", 503, 503)
         assert "db.internal" not in client.get("/healthz").text
+
+
+@contextmanager
+def session_setting(name, value):
+    connection.cursor().execute(f"SET {name} = {value}")
+    try:
+        yield
+    finally:
+        connection.cursor().execute(f"RESET {name}")
+
+
+@contextmanager
+def no_space():
+    if ON_POSTGRESQL:
+        with session_setting("temp_file_limit", 0):
+            yield
+        return
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    log_bytes = Path(f"{connection.settings_dict['NAME']}-wal").stat().st_size
+    resource.setrlimit(resource.RLIMIT_FSIZE, (log_bytes, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+
+
+@contextmanager
+def read_only():
+    if ON_POSTGRESQL:
+        with session_setting("default_transaction_read_only", "on"):
+            yield
+        return
+    with pytest.MonkeyPatch.context() as patch:
+        # A file's mode does not bind root, who runs the tests in CI.
+        patch.setattr(os, "access", lambda path, mode: mode != os.W_OK)
+        yield
+
+
+@pytest.mark.parametrize("fault", [no_space, read_only])
+def test_the_site_says_for_as_long_as_it_lasts_that_it_cannot_write(client, fault):
+    heartbeats.Writer().beat()
+
+    with fault():
+        found = answers(client)
+
+    assert found == ("cannot_write", 503, 503)
+    assert answers(client) == ("ok", 200, 200)
+
+
+def test_health_does_not_wait_for_a_writer(client):
+    heartbeats.Writer().beat()
+
+    with closing(connections.create_connection("default")) as writer:
+        writer.set_autocommit(False)
+        writer.cursor().execute("DELETE FROM effects_heartbeat")
+
+        assert answers(client) == ("ok", 200, 200)
 
 
 def test_pages_tell_people_who_have_signed_in_that_no_worker_runs(client, gateway):
