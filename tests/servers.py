@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sysconfig
+import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -15,6 +16,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from tests import forks
+from tests.requirements import require
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 DEMO = SCRIPTS / "counterfoil-demo"
@@ -162,3 +164,40 @@ def postgresql_database(template_url=None):
     finally:
         with psycopg.connect(DATABASE_URL, autocommit=True) as server:
             server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def pgbouncer_program():
+    return shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
+@contextmanager
+def pgbouncer(url, **settings):
+    """Yield the URL of the same database behind a new PgBouncer on loopback, in session mode."""
+    require(program := pgbouncer_program(), "Needs PgBouncer.")
+    server, port = urlsplit(url), free_port()
+    with tempfile.TemporaryDirectory(prefix="counterfoil-pgbouncer-") as folder:
+        Path(folder, "users").write_text(f'"{server.username}" "{server.password or ""}"\n')
+        settings = {
+            "listen_addr": "127.0.0.1",
+            "listen_port": port,
+            "unix_socket_dir": "",
+            "auth_type": "trust",
+            "auth_file": "users",
+            "pool_mode": "session",
+            **({"user": "nobody"} if os.geteuid() == 0 else {}),  # It refuses to run as root.
+            **settings,
+        }
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={server.hostname} port={server.port or 5432}\n[pgbouncer]\n"
+            + "".join(f"{name} = {value}\n" for name, value in settings.items())
+        )
+        log = Path(folder, "log")
+        with log.open("w") as output:
+            process = subprocess.Popen([program, "pgbouncer.ini"], cwd=folder, stderr=output)
+        try:
+            wait_until(lambda: "process up" in log.read_text() or process.poll() is not None)
+            assert process.poll() is None, log.read_text()
+            yield server._replace(netloc=f"{server.username}@127.0.0.1:{port}").geturl()
+        finally:
+            process.kill()
+            process.wait()

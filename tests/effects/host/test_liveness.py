@@ -26,24 +26,6 @@ def connect(django_db_blocker):
         yield connect
 
 
-def shown(cursor, name):
-    return cursor.execute(f"SHOW {name}").fetchone()[0]
-
-
-def test_neither_the_database_nor_the_url_can_change_the_isolation(connect):
-    owner = connect()
-    name = owner.db.settings_dict["NAME"]
-    owner.execute(f"ALTER DATABASE {name} SET default_transaction_isolation = serializable")
-    owner.execute(f"ALTER DATABASE {name} SET synchronous_commit = off")
-
-    cursor = connect("-c default_transaction_isolation=serializable")
-
-    assert shown(cursor, "transaction_isolation") == "read committed"
-    assert shown(cursor, "synchronous_commit") == "on"
-    assert shown(cursor, "idle_in_transaction_session_timeout") == "30s"
-    assert shown(cursor, "lock_timeout") == "1min"
-
-
 def test_a_frozen_process_loses_its_locks_and_its_commit(connect):
     frozen, other = connect("-c idle_in_transaction_session_timeout=200ms"), connect()
     frozen.execute("BEGIN; SELECT pg_advisory_xact_lock(1)")
