@@ -3,8 +3,9 @@
 import difflib
 import inspect
 import re
+import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -195,12 +196,13 @@ def register(action: A) -> A:
 
     if not instance.read_only:
         registration = registry.Registration(
-            instance.contract(),
+            _contract_of(instance),
             send,
             PERMIT_GUARD,
             instance.timeout_seconds,
             precheck=partial(_recheck, instance) if rechecked_facts(instance) else None,
             limit=traits.of(instance).call_limit,
+            destination=traits.of(instance).destination or instance.name,
         )
         registry.add(registration)
     registered.setdefault(instance.name, {})[instance.version] = instance
@@ -258,6 +260,16 @@ def currency_of(action: Action, arguments: Mapping[str, Any]) -> str:
     if not (isinstance(currency, str) and currency.isascii() and is_currency(currency.upper())):
         raise InvalidInput("must be an ISO 4217 currency code", f"arguments.{action.money[1]}")
     return currency.upper()
+
+
+def _contract_of(action: Action) -> EffectContract:
+    """Unless the action declares `max_attempts`, only time bounds its resends."""
+    contract = action.contract()
+    owners = [action, *(each for each in type(action).__mro__ if each is not Action)]
+    declared = any("max_attempts" in vars(owner) for owner in owners)
+    if declared or contract.max_attempts != Action.max_attempts:
+        return contract
+    return replace(contract, max_attempts=sys.maxsize)
 
 
 def _recheck(action: Action, plan: Any) -> None:

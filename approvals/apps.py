@@ -19,8 +19,9 @@ class ApprovalsConfig(AppConfig):
         from effects.management import base
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
+        interface.queues.append(admit.ApprovedPlans())
         interface.finders.extend(
-            [admit.due_plans, notices.due_reminders, delivery.due_messages, checkpoints.due]
+            [admit.due_reviews, notices.due_reminders, delivery.due_messages, checkpoints.due]
         )
         triggers.protect(Plan, state=Plan.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):

@@ -16,6 +16,8 @@ class Traits:
 
     source = "python"
     call_limit: CallLimit | None = None
+    #: The host or upstream that it shares with other actions. They are rested together.
+    destination: str | None = None
     #: Whether the amount is in ISO minor units. If it is not, `amount_of` must convert it.
     money_is_minor = True
     #: Whether the action's `read`, if it has one, asks the destination for anything.

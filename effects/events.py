@@ -5,7 +5,9 @@ An event's body is the canonical text of
 SHA-256 of that text. The first event of a stream has sequence 1 and no `previous`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from enum import StrEnum, auto
 from typing import NamedTuple
@@ -48,6 +50,7 @@ class LedgerEvent(StrEnum):
     # Something happened to the whole ledger.
     PAUSED = auto()
     RESUMED = auto()
+    REST_ENDED = auto()
     RESTORED = auto()
     # An operator decided on several operations at the desk. Each batch has a stream of its own.
     BATCH_STARTED = auto()
@@ -60,6 +63,9 @@ class Draft(NamedTuple):
     at: datetime
     actor: str | None
     data: Mapping[str, object]
+
+
+_gathered: ContextVar[list[Draft] | None] = ContextVar("gathered_events", default=None)
 
 
 def stream_of(operation_id: str) -> str:
@@ -84,6 +90,9 @@ def append(
 
 def append_all(drafts: Sequence[Draft]) -> None:
     """Add events to streams whose locks the caller holds."""
+    if (gathered := _gathered.get()) is not None:
+        gathered += drafts
+        return
     heads = _heads(list({draft.stream for draft in drafts}))
     events = []
     for stream, event_type, at, actor, data in drafts:
@@ -104,6 +113,21 @@ def append_all(drafts: Sequence[Draft]) -> None:
         heads[stream] = (sequence, digest)
         events.append(Event(None, stream, sequence, str(event_type), at, body, digest))
     sql.insert(Event, events)
+
+
+@contextmanager
+def written_together() -> Iterator[None]:
+    """Write the block's events when it ends, in two statements. Until then nothing can read them.
+
+    Use it inside a commit, around code that rolls back no savepoint in which it added an event.
+    """
+    drafts: list[Draft] = []
+    token = _gathered.set(drafts)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    append_all(drafts)
 
 
 def _plain(value: object) -> object:

@@ -2,10 +2,10 @@
 
 The ledger never imports that app. It calls back in seven places, which the app fills at start-up:
 
-- `Guard.lock` and `Guard.refusal`, from `registry.guards`, before every send;
+- `Guard.lock_names` and `Guard.refusal`, from `registry.guards`, before every send;
 - `Guard.on_status_change`, in each commit that adds an event to an operation;
 - `Guard.summaries` and `Guard.unsent`, for the operator's desk;
-- `finders`, for the worker's jobs;
+- `queues` and `finders`, for the worker's sends and its other jobs;
 - `management.base.before_probing`, before a command asks a provider about an operation.
 
 Handlers, prechecks, probes and fences come with their contracts, in `registry.registrations`.
@@ -14,27 +14,36 @@ Handlers, prechecks, probes and fences come with their contracts, in `registry.r
 from effects.contracts import CallLimit
 from effects.desk.backlog import in_doubt, open_incidents
 from effects.desk.lookup import full_id
+from effects.ledger.gates import Gate
 from effects.ledger.incidents import raise_incident
 from effects.ledger.pauses import is_paused, paused, pauses_in_force
 from effects.ledger.restores import Gap, may_be_a_repeat, record_restore
-from effects.ledger.values import Request
+from effects.ledger.rests import in_force as rests_in_force
+from effects.ledger.rests import of as rest_of
+from effects.ledger.values import Request, Step
 from effects.registry import Registration
 from effects.running.async_bridge import call
 from effects.running.calls import refuse_open_transaction
+from effects.running.connection_pool import released as connection_released
 from effects.running.dispatch import Dispatcher
-from effects.running.due import Job, Search, due_operations, finders, send_job
+from effects.running.due import Job, Search, finders
 from effects.running.heartbeats import live_workers
+from effects.running.queues import Batch, due_operations, queues, topic
 from effects.running.turns import never, turn
 
 __all__ = [
+    "Batch",
     "CallLimit",
     "Dispatcher",
     "Gap",
+    "Gate",
     "Job",
     "Registration",
     "Request",
     "Search",
+    "Step",
     "call",
+    "connection_released",
     "due_operations",
     "finders",
     "full_id",
@@ -46,9 +55,12 @@ __all__ = [
     "open_incidents",
     "paused",
     "pauses_in_force",
+    "queues",
     "raise_incident",
     "record_restore",
     "refuse_open_transaction",
-    "send_job",
+    "rest_of",
+    "rests_in_force",
+    "topic",
     "turn",
 ]

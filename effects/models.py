@@ -129,6 +129,7 @@ class Attempt(models.Model):
     )
     number = models.PositiveIntegerField()
     sender = models.TextField()
+    token = models.CharField(max_length=32, null=True)  # Of the lease under which it was claimed.
     started_at = models.DateTimeField()
     # Set once the sender can send no more: it returned, died, or an operator said so.
     stopped_at = models.DateTimeField(null=True)
@@ -205,6 +206,41 @@ class Pause(models.Model):
 
     def __str__(self) -> str:
         return self.contract_name or "every action"
+
+
+class Rest(models.Model):
+    """A destination whose latest calls have failed. It rests once `since` is set. Not history."""
+
+    destination = models.TextField(primary_key=True)
+    failures = models.PositiveIntegerField(default=0)
+    last_failed = models.TextField(null=True)  # An operation's ID.
+    error = models.TextField(blank=True)
+
+    since = models.DateTimeField(null=True)
+    waits = models.PositiveIntegerField(default=0)  # Back-offs so far; each is longer.
+    not_before = models.DateTimeField(null=True)  # The provider's Retry-After.
+    # When a call may next try it: one that can put nothing new in doubt, and one that can.
+    safe_at = models.DateTimeField()
+    risky_at = models.DateTimeField()
+
+    # The operation whose call is trying it now.
+    trial = models.TextField(null=True)
+    trial_is_safe = models.BooleanField(default=False)
+    trial_until = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.destination
+
+    @property
+    def until(self) -> datetime:
+        """When a waiting send may next try it. While one does, this is in the past."""
+        return max(self.safe_at, self.risky_at)
+
+    def is_being_tried(self, now: datetime) -> bool:
+        return self.trial_until is not None and now < self.trial_until
+
+    def holds_at(self, now: datetime) -> bool:
+        return self.since is not None and (now < self.until or self.is_being_tried(now))
 
 
 class Turn(models.Model):

@@ -164,7 +164,7 @@ def proves_absence(evidence: Evidence) -> bool:
     return evidence.status is ProbeStatus.NOT_COMMITTED and evidence.senders_had_stopped
 
 
-def wait(waits_so_far: int, *, quarantined: bool) -> timedelta:
+def wait(waits_so_far: int, *, quarantined: bool = False) -> timedelta:
     longest = LONGEST_QUARANTINED_WAIT_SECONDS if quarantined else LONGEST_WAIT_SECONDS
     return timedelta(seconds=min(FIRST_WAIT_SECONDS << min(waits_so_far, 16), longest))
 

@@ -31,6 +31,9 @@ class Registration:
     #: Runs before each send. `EffectRejected` refuses the send, and any other error delays it.
     precheck: Callable[[Arguments], object] | None = None
     limit: CallLimit | None = None
+    #: The system that it calls. If it names one, an outage there costs only time: the destination
+    #: is rested, and a send that provably did nothing uses up no attempt.
+    destination: str | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.handler):
@@ -44,6 +47,11 @@ class Registration:
                 f"{self.contract.name} is local, so its handler runs inside the ledger's "
                 "transaction and cannot be async."
             )
+
+    @property
+    def runs_in_the_claim(self) -> bool:
+        """Whether the user's own code runs inside the commit that claims a send."""
+        return self.contract.local or isinstance(guards.get(self.guard or ""), _FunctionGuard)
 
 
 @dataclass(frozen=True)
@@ -69,15 +77,16 @@ class Unsent:
 class Guard:
     """Decides whether the operations that name it may be sent, and follows their status."""
 
-    def lock(self, operation_id: str) -> None:
-        """Take the locks that must come before the operation's own."""
+    def lock_names(self, operation_id: str) -> Sequence[str]:
+        """Name, in order, the locks that a send must share before it takes the operation's own."""
+        return ()
 
     def refusal(self, operation: "Operation", now: datetime) -> str | None:
         """Return why the operation may not be sent now, or None. Runs in the claim's commit."""
         raise NotImplementedError
 
-    def on_status_change(self, operation: "Operation", now: datetime) -> None:
-        """Runs in each commit that adds an event to the operation, as a new status always does."""
+    def on_status_change(self, operations: Sequence["Operation"], now: datetime) -> None:
+        """Runs in each commit that adds events to these operations, as a new status always does."""
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {}
@@ -129,6 +138,11 @@ def register(
     add(Registration(contract, handler, guard_name, handler_timeout_seconds))
     if guard is not None and guard_name:
         guards[guard_name] = _FunctionGuard(guard)
+
+
+def lock_names(guard_name: str | None, operation_id: str) -> Sequence[str]:
+    guard = guards.get(guard_name or "")
+    return guard.lock_names(operation_id) if guard else ()
 
 
 def add(registration: Registration) -> None:

@@ -73,24 +73,43 @@ def lock(*groups: Iterable[str], shared: bool = False) -> None:
     last the stream of the plan and its operation. Unlike a row, a name can be locked before it
     exists. On SQLite the transaction itself is the only writer, so this does nothing.
     """
+    if _has_locks():
+        keys = [key for names in groups for key in sorted(set(map(_lock_key, names)))]
+        _lock("pg_advisory_xact_lock", keys, shared)
+
+
+def try_lock(names: Iterable[str], *, shared: bool = False) -> set[str]:
+    """Take those of the named locks that are free, in any order. Return their names."""
+    if not _has_locks():
+        return set(names)
+    by_key = {_lock_key(name): name for name in names}
+    return {by_key[key] for key in _lock("pg_try_advisory_xact_lock", list(by_key), shared)}
+
+
+def _has_locks() -> bool:
     connection = connections[DEFAULT_DB_ALIAS]
-    if connection.vendor != "postgresql":
-        return
-    if not connection.in_atomic_block:
+    if connection.vendor == "postgresql" and not connection.in_atomic_block:
         raise RuntimeError("A lock outside a commit would be released at once.")
-    if keys := [str(key) for names in groups for key in sorted(set(map(_lock_key, names)))]:
-        function = "pg_advisory_xact_lock_shared" if shared else "pg_advisory_xact_lock"
-        [(isolation, _), *_] = sql.query(
-            f"SELECT current_setting('transaction_isolation'), {function}(key) "
-            "FROM set_config('lock_timeout', COALESCE(%s, current_setting('lock_timeout')), true), "
-            "unnest(%s::bigint[]) AS key",
-            [_lock_timeout.get(), "{" + ",".join(keys) + "}"],  # The driver is slow with a list.
+    return connection.vendor == "postgresql"
+
+
+def _lock(function: str, keys: list[int], shared: bool) -> list[int]:
+    """Call one of PostgreSQL's lock functions on each key. Return those for which it said true."""
+    if not keys:
+        return []
+    function += "_shared" if shared else ""
+    rows = sql.query(
+        f"SELECT current_setting('transaction_isolation'), key, {function}(key) "
+        "FROM set_config('lock_timeout', COALESCE(%s, current_setting('lock_timeout')), true), "
+        "unnest(%s::bigint[]) AS key",
+        [_lock_timeout.get(), f"{{{','.join(map(str, keys))}}}"],  # The driver is slow with a list.
+    )
+    if (isolation := rows[0][0]) != "read committed":
+        raise ImproperlyConfigured(
+            f"At {isolation}, a commit misses what was changed while it waited for a lock. "
+            'Set "isolation_level" to READ_COMMITTED in the OPTIONS of the default database.'
         )
-        if isolation != "read committed":
-            raise ImproperlyConfigured(
-                f"At {isolation}, a commit misses what was changed while it waited for a lock. "
-                'Set "isolation_level" to READ_COMMITTED in the OPTIONS of the default database.'
-            )
+    return [key for _, key, taken in rows if taken]
 
 
 @contextmanager

@@ -42,9 +42,14 @@ def query(sql: str, parameters: Sequence[object] = ()) -> list[tuple[Any, ...]]:
     return _query(connections[DEFAULT_DB_ALIAS], sql, parameters)
 
 
-def query_in(sql: str, keys: Sequence[object]) -> list[tuple[Any, ...]]:
-    """Run `sql`, whose `{keys}` stands for a list of any length, after `IN (` or `VALUES`."""
-    return _query_in(connections[DEFAULT_DB_ALIAS], sql, keys)
+def query_in(
+    sql: str, keys: Sequence[object], before: Sequence[object] = ()
+) -> list[tuple[Any, ...]]:
+    """Run `sql`, whose `{keys}` stands for a list of any length, after `IN (` or `VALUES`.
+
+    `before` holds the parameters that come before the list.
+    """
+    return _query_in(connections[DEFAULT_DB_ALIAS], sql, keys, before)
 
 
 def load(model: type[M], name: str, keys: Sequence[object]) -> list[M]:
@@ -111,6 +116,11 @@ def update(
         raise RuntimeError(f"A row of {model._meta.db_table} changed while it was locked.")
 
 
+def moment(time: datetime) -> datetime | str:
+    """Return a time as a parameter for `query`."""
+    return _as_text(time) if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" else time
+
+
 def aware(moment: datetime) -> datetime:
     """Add UTC to a time from SQLite, which returns times without their zone."""
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
@@ -141,12 +151,13 @@ def _query(
 
 
 def _query_in(
-    connection: BaseDatabaseWrapper, sql: str, keys: Sequence[object]
+    connection: BaseDatabaseWrapper, sql: str, keys: Sequence[object], before: Sequence[object] = ()
 ) -> list[tuple[Any, ...]]:
     found = []
     for start in range(0, len(keys), KEYS_PER_QUERY):
         some = keys[start : start + KEYS_PER_QUERY]
-        found += _query(connection, sql.replace("{keys}", ", ".join(["(%s)"] * len(some))), some)
+        marks = ", ".join(["(%s)"] * len(some))
+        found += _query(connection, sql.replace("{keys}", marks), [*before, *some])
     return found
 
 

@@ -3,6 +3,7 @@
 A cap counts all that may have been spent. A plan is judged against earlier reservations only.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -40,6 +41,25 @@ class Use:
 
 def lock_names(policy: Policy, plan: Plan) -> list[str]:
     return [f"cap:{cap.name}:{_scope(cap, plan)}" for cap in _covering(policy, plan)]
+
+
+def exceeded(policy: Policy, plans: Sequence[Plan], now: datetime) -> dict[str, list[Use]]:
+    """Find the caps that each plan would exceed, by the plan's ID.
+
+    One sum for each cap clears the plans that are well within it. The rest are worked out exactly.
+    """
+    covered = [(cap, [plan for plan in plans if _covers(cap, plan)]) for cap in policy.caps]
+    stored = {plan.id for _, among in covered for plan in among if not plan._state.adding}
+    reserved = {each.plan_id: each.at for each in sql.load(Reservation, "plan_id", list(stored))}
+    close = {}
+    for cap, among in covered:
+        if among:
+            totals = _totals(cap, among, min(reserved.get(plan.id, now) for plan in among))
+            for plan in among:
+                own = 0 if plan.id in reserved else plan.amount_minor or 0
+                if totals.get(_scope_value(cap, plan), 0) + own > cap.total_minor:
+                    close[plan.id] = plan
+    return {key: [use for use in uses(policy, p, now) if use.exceeded] for key, p in close.items()}
 
 
 def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
@@ -92,7 +112,32 @@ def release(plan: Plan) -> None:
 
 
 def _covering(policy: Policy, plan: Plan) -> list[Cap]:
-    return [cap for cap in policy.caps if cap.covers(plan.action, plan.currency)]
+    return [cap for cap in policy.caps if _covers(cap, plan)]
+
+
+def _covers(cap: Cap, plan: Plan) -> bool:
+    return cap.covers(plan.action, plan.currency)
+
+
+def _totals(cap: Cap, plans: Sequence[Plan], end: datetime) -> dict[str | None, int]:
+    """Total the reservations in each of the plans' scopes, from a window before `end` onwards."""
+    column = next(iter(_scope(cap, plans[0])), "currency")
+    values = {_scope_value(cap, plan) for plan in plans}
+    actions = f" AND action IN ({', '.join(['%s'] * len(cap.actions))})" if cap.actions else ""
+    start = sql.moment(end - timedelta(seconds=cap.window_seconds))
+    rows = sql.query_in(
+        f"SELECT {column}, SUM(amount_minor / {_HALF}), SUM(amount_minor & {_HALF - 1}) "
+        f"FROM approvals_reservation WHERE currency = %s AND at > %s{actions} "
+        f"AND ({column} IN ({{keys}}){f' OR {column} IS NULL' if None in values else ''}) "
+        f"GROUP BY {column}",
+        list(values),
+        [cap.currency, start, *cap.actions],
+    )
+    return {value: int(high) * _HALF + int(low) for value, high, low in rows}
+
+
+def _scope_value(cap: Cap, plan: Plan) -> str | None:
+    return next(iter(_scope(cap, plan).values()), cap.currency)
 
 
 def _scope(cap: Cap, plan: Plan) -> dict[str, str | None]:

@@ -1,5 +1,6 @@
 """Read a delegation, and check whether it covers a plan."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from django.contrib.auth import get_user_model
@@ -12,9 +13,17 @@ from effects.money import format_money
 
 def get(delegation_id: int) -> Delegation:
     """Read a delegation and its subject from the database."""
-    delegation = sql.get(Delegation, delegation_id)
-    delegation.subject = sql.get(get_user_model(), delegation.subject_id)
-    return delegation
+    return by_id([delegation_id])[delegation_id]
+
+
+def by_id(delegation_ids: Iterable[int]) -> dict[int, Delegation]:
+    found = sql.load(Delegation, "id", list(set(delegation_ids)))
+    person = get_user_model()
+    subjects = sql.load(person, person._meta.pk.attname, list({each.subject_id for each in found}))
+    by_key = {subject.pk: subject for subject in subjects}
+    for delegation in found:
+        delegation.subject = by_key[delegation.subject_id]
+    return {delegation.id: delegation for delegation in found}
 
 
 def latest(agent_name: str) -> Delegation:

@@ -10,8 +10,12 @@ from effects import seam
 _POLICY = "authority:policy"
 
 
+def of_authority(agent_name: str) -> tuple[str, str]:
+    return _POLICY, f"authority:delegation:{agent_name}"
+
+
 def to_rely_on_authority(agent_name: str) -> None:
-    seam.lock([_POLICY], [f"authority:delegation:{agent_name}"], shared=True)
+    seam.lock(*([name] for name in of_authority(agent_name)), shared=True)
 
 
 def to_change_delegation(agent_name: str) -> None:

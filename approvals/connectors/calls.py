@@ -73,6 +73,11 @@ class Call(ABC):
     def templates(self) -> list[Template]: ...
 
     @property
+    @abstractmethod
+    def destination(self) -> str:
+        """The name of the host or upstream that it goes to. It holds no credential."""
+
+    @property
     def selecting(self) -> list[Template]:
         """The templates that choose which record it is about."""
         return self.templates

@@ -46,6 +46,7 @@ class DefinedAction(Action, Traits):
         self.name, self.title, self.description = name, keys.title, keys.description
         self.source, self.arguments, self.connector = source, schema, connector
         self.reserved, self.call_limit = reserved, connector.limit
+        self.destination = connector.call.destination
         self.has_facts = connector.facts is not None
         self.timeout_seconds = connector.seconds + GRACE_SECONDS
         self.settle_within_seconds = keys.settle_within_seconds

@@ -53,6 +53,11 @@ class HttpCall(Call):
         return [*self.url.templates, *self.headers.templates, *in_body]
 
     @property
+    def destination(self) -> str:
+        host = self.url.base.partition("://")[2].partition("/")[0].rpartition("@")[2]
+        return host.lower()
+
+    @property
     def selecting(self) -> list[Template]:
         return self.url.templates
 

@@ -44,6 +44,10 @@ class ToolCall(Call):
         return self.arguments.templates
 
     @property
+    def destination(self) -> str:
+        return f"upstream {self.upstream.name}"
+
+    @property
     def seconds(self) -> float:
         """One timeout to connect, one for the call, and one for a token."""
         return (3 if self.upstream.token else 2) * self.upstream.definition.timeout_seconds

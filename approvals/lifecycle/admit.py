@@ -1,23 +1,23 @@
-"""Admit a plan: one commit reviews it, consumes its approvals, writes its permit and claims."""
+"""Admit plans: one commit reviews them, consumes their approvals, writes permits and claims."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
 from django.db.models import Q, QuerySet
 
-from approvals import conf
+from approvals import actions, conf
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import review, stranded, transitions
 from approvals.lifecycle.guard import DETAILS
 from approvals.lifecycle.review import Verdict
-from approvals.lifecycle.transitions import LockedPlan
+from approvals.lifecycle.transitions import LockedPlan, Move
 from approvals.models import Approval, Permit, Plan
 from approvals.statuses import OPEN, Status
-from effects import interface, registry, sql
-from effects.interface import Dispatcher, Job, Search
+from effects import events, interface, registry, seam, sql
+from effects.interface import Batch, Dispatcher, Gate, Job, Search, Step
 
 # No action can have this name, so no slow provider can hold up an expiry.
 REVIEW_LANE = "(review)"
@@ -25,55 +25,96 @@ REVIEW_LANE = "(review)"
 
 @dataclass(frozen=True)
 class Admission:
-    """`code` is `admitted`, `replayed`, the plan's reason, `on_hold`, `paused` or `no_turn`."""
+    """`code` is `admitted`, `replayed`, the plan's reason, or what holds the plan back.
+
+    That is `on_hold`, `paused`, `no_turn` or `resting`.
+    """
 
     code: str
     send: Callable[[], object] = lambda: None
 
 
-def admit(
-    plan_id: str,
-    *,
-    lease_seconds: float = conf.Settings.LEASE_SECONDS,
-    stopping: Callable[[], bool] = interface.never,
-) -> Admission:
-    """Admit the plan if it may run now. The caller must then call `send` on the result.
+class ApprovedPlans:
+    """The queue from which workers admit plans."""
+
+    def contracts_due(self, now: datetime) -> Iterable[tuple[str, str]]:
+        approved = due(now).filter(status=Status.APPROVED)
+        return approved.values_list("action", "version").distinct()
+
+    def claim(self, dispatcher: Dispatcher, batch: Batch) -> list[Step]:
+        contract, gate = dispatcher.registration.contract, dispatcher.gate()
+        if gate.paused or (gate.rest and gate.rests_at(seam.now())):
+            return []
+        rows = (
+            f"SELECT id, '{actions.PERMIT_GUARD}' FROM approvals_plan "
+            f"WHERE status = '{Status.APPROVED}' AND action = %s AND version = %s"
+        )
+        with dispatcher.commit("admit") as steps:
+            terms = [contract.name, contract.version]
+            if plan_ids := batch.take(rows, terms, singly=gate.rest is not None):
+                steps += _admit(transitions.read_locked(plan_ids), dispatcher, gate)[1]
+        return steps
+
+
+def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -> Admission:
+    """Admit one plan if it may run now. The caller must then call `send` on the result.
 
     Where the action's calls are limited, the caller holds a turn from before this until after that.
     """
     interface.refuse_open_transaction()
     plan = transitions.find(plan_id)
-    if not plan.open:  # No plan opens again, so a worker that comes second needs no lock.
-        return _too_late(plan)
-    with transitions.lock("admit", plan) as locked:
-        plan = locked.plan
-        if not plan.open:
-            return _too_late(plan)
-        verdict = review.run(locked)
-        if verdict.status is Status.AWAITING_APPROVAL:
-            specific = verdict.reason and verdict.reason.startswith("approval_")
-            return Admission(str(verdict.reason) if specific else "approval_missing")
-        if verdict.ready_at is None:
-            return Admission(verdict.reason or verdict.status)
-        if locked.now < verdict.ready_at:
-            return Admission("on_hold")
-        if (registration := registry.find(plan.action, plan.version)) is None:
-            return Admission(stranded.REASON)
-        if interface.is_paused(plan.action):
-            return Admission("paused")
-        dispatcher = Dispatcher(registration, lease_seconds, stopping)
-        if not dispatcher.may_call():
-            return Admission("no_turn")
-
-        _issue_permit(locked, verdict)
-        key, contract = provider_key(plan.id), registration.contract
-        request = interface.Request(plan.id, contract, plan.canonical, key, _asked_at(plan))
-        [step] = dispatcher.begin([request])
-        return Admission("admitted", partial(dispatcher.finish, step))
+    if (registration := registry.find(plan.action, plan.version)) is None:
+        plan = review_now(plan)
+        return Admission(stranded.REASON) if plan.open else _too_late(plan)
+    dispatcher = Dispatcher(registration, lease_seconds)
+    with dispatcher.commit("admit") as steps, transitions.lock("admit", plan) as locked:
+        if not locked.plan.open:
+            return _too_late(locked.plan)
+        [code], claimed = _admit([locked], dispatcher, dispatcher.gate())
+        steps += claimed
+    return Admission(code, partial(dispatcher.finish, steps[0])) if steps else Admission(code)
 
 
-def _issue_permit(locked: LockedPlan, verdict: Verdict) -> None:
-    """Consume the approvals and record why the plan may run."""
+def _admit(
+    plans: Sequence[LockedPlan], dispatcher: Dispatcher, gate: Gate
+) -> tuple[list[str], list[Step]]:
+    """Review open plans of one action, and admit those that may run. Return a code for each."""
+    now, codes, permits = plans[0].now, [], []
+    with events.written_together():
+        for locked, verdict in zip(plans, review.judge_all(plans), strict=True):
+            obstacle = _obstacle(locked, verdict, gate)
+            if obstacle or locked.plan.status != Status.APPROVED:
+                review.record(locked, verdict)
+            else:
+                review.note(locked, verdict)
+            if not obstacle:
+                permits.append(_permit(locked, verdict))
+            codes.append(obstacle or "admitted")
+        admitted = [permit.plan for permit in permits]
+        sql.insert(Permit, permits)
+        status = Status.IN_PROGRESS
+        transitions.move([Move(plan, status, None, DETAILS[status]) for plan in admitted], now)
+        requests = [_request(plan, gate) for plan in admitted]
+        return codes, dispatcher.claim(requests, gate, now) if requests else []
+
+
+def _obstacle(locked: LockedPlan, verdict: Verdict, gate: Gate) -> str | None:
+    if verdict.status is Status.AWAITING_APPROVAL:
+        specific = verdict.reason and verdict.reason.startswith("approval_")
+        return verdict.reason if specific else "approval_missing"
+    if verdict.ready_at is None:
+        return verdict.reason or verdict.status
+    if locked.now < verdict.ready_at:
+        return "on_hold"
+    if gate.paused:
+        return "paused"
+    if not gate.may_call:
+        return "no_turn"
+    return None if gate.opens_for_new(locked.plan.id, locked.now) else "resting"
+
+
+def _permit(locked: LockedPlan, verdict: Verdict) -> Permit:
+    """Consume the approvals and say why the plan may run. The caller stores the permit."""
     plan, approval_ids = locked.plan, [each.id for each in verdict.approvals]
     if approval_ids:
         unused = Approval.objects.filter(id__in=approval_ids, consumed_at=None, revoked_at=None)
@@ -88,14 +129,13 @@ def _issue_permit(locked: LockedPlan, verdict: Verdict) -> None:
         plan=plan,
         digest=plan.digest,
         subject_id=plan.subject_id,
-        delegation=locked.delegation,
+        delegation_id=plan.delegation_id,
         revision_id=plan.revision_id or 0,
         rule=plan.rule or "",
         approval_ids=approval_ids,
         created_at=locked.now,
         expires_at=min(end for end in ends if end),
     )
-    sql.insert(Permit, [permit])
     locked.note(
         GatewayEvent.ADMITTED,
         digest=permit.digest,
@@ -106,7 +146,12 @@ def _issue_permit(locked: LockedPlan, verdict: Verdict) -> None:
         approvals=approval_ids,
         expires_at=permit.expires_at,
     )
-    locked.save(Status.IN_PROGRESS, None, DETAILS[Status.IN_PROGRESS])
+    return permit
+
+
+def _request(plan: Plan, gate: Gate) -> interface.Request:
+    contract, key = gate.registration.contract, provider_key(plan.id)
+    return interface.Request(plan.id, contract, plan.canonical, key, _asked_at(plan), admitted=True)
 
 
 def review_now(plan: Plan) -> Plan:
@@ -134,16 +179,9 @@ def due(now: datetime) -> QuerySet[Plan]:
     return Plan.objects.filter(status__in=OPEN, due_at__lte=now).exclude(held_back)
 
 
-def due_plans(search: Search) -> Iterator[Job]:
-    """Give the worker the approved plans to send, and the waiting or expired ones to review."""
+def due_reviews(search: Search) -> Iterator[Job]:
+    """Give the worker the waiting and the expired plans to review."""
     approved, expired = Q(status=Status.APPROVED), Q(expires_at__lte=search.now)
-    to_send = due(search.now).filter(approved).exclude(expired | Q(id__in=search.skip))
-    for action, version in to_send.values_list("action", "version").distinct():
-        if registration := registry.find(action, version):
-            dispatcher = Dispatcher(registration, search.lease_seconds, search.stopping)
-            found = to_send.filter(action=action, version=version).order_by("due_at")
-            for plan_id in found.values_list("id", flat=True)[: search.limit]:
-                yield interface.send_job(registration, plan_id, partial(_send, plan_id, dispatcher))
     # Not from `due`, because a plan expires during a pause too.
     to_review = Plan.objects.filter(
         Q(status=Status.AWAITING_APPROVAL) | (approved & expired), due_at__lte=search.now
@@ -154,11 +192,3 @@ def due_plans(search: Search) -> Iterator[Job]:
 
 def _too_late(plan: Plan) -> Admission:
     return Admission("replayed" if plan.admitted else plan.reason or plan.status)
-
-
-def _send(plan_id: str, dispatcher: Dispatcher) -> None:
-    """Take a turn, then admit. If none comes, the plan is only reviewed, and stays open."""
-    if dispatcher.registration.limit and not transitions.find(plan_id).open:
-        return  # It was withdrawn, or another worker sent it, while this job waited.
-    with dispatcher.turn():
-        admit(plan_id, lease_seconds=dispatcher.lease_seconds, stopping=dispatcher.stopping).send()

@@ -36,8 +36,8 @@ DETAILS = {
 
 
 class PermitGuard(Guard):
-    def lock(self, operation_id: str) -> None:
-        locks.to_rely_on_authority(operation_id.partition("/")[0])
+    def lock_names(self, operation_id: str) -> Sequence[str]:
+        return locks.of_authority(operation_id.partition("/")[0])
 
     def refusal(self, operation: Operation, now: datetime) -> str | None:
         """Say why the permit does not allow a send now, if it does not."""
@@ -64,17 +64,20 @@ class PermitGuard(Guard):
             return "Its permit has expired."
         return _lack_of_signatures(permit, operation, policies.policy_of(active), now)
 
-    def on_status_change(self, operation: Operation, now: datetime) -> None:
-        """Copy the ledger's status to the plan. This is where a plan becomes `applied`."""
-        status = _PLAN_STATUSES[operation.status]
-        if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
-            status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
-        plan = sql.find(Plan, "id", operation.id)
-        if plan is None or plan.final:
-            return
-        reason, detail = _explanation(status, operation)
-        if (plan.status, plan.reason, plan.detail) != (status, reason, detail):
-            transitions.move(plan, status, now, reason=reason, detail=detail)
+    def on_status_change(self, operations: Sequence[Operation], now: datetime) -> None:
+        """Copy the ledger's status to each plan. This is where a plan becomes `applied`."""
+        # Admission has already put the plan of a first send in progress.
+        by_id = {each.id: each for each in operations if not _is_first_send(each)}
+        moves = []
+        for plan in sql.load(Plan, "id", list(by_id)):
+            operation = by_id[plan.id]
+            status = _PLAN_STATUSES[operation.status]
+            if operation.status == EffectStatus.DISPATCHED and operation.uncertain_since:
+                status = Status.UNKNOWN  # A resend does not end the doubt about the first send.
+            state = (status, *_explanation(status, operation))
+            if not plan.final and (plan.status, plan.reason, plan.detail) != state:
+                moves.append(transitions.Move(plan, *state))
+        transitions.move(moves, now)
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {
@@ -95,6 +98,10 @@ def doubt(plan: Plan) -> str:
     operation = sql.find(Operation, "id", plan.id) if plan.status in IN_DOUBT else None
     why = operation.why_unknown() if operation else ""
     return "" if why in plan.detail else why
+
+
+def _is_first_send(operation: Operation) -> bool:
+    return operation.attempt_count == 1 and operation.status == EffectStatus.DISPATCHED
 
 
 def _explanation(status: Status, operation: Operation) -> tuple[str | None, str]:

@@ -1,17 +1,16 @@
 """Find plans that are probably the same write, where no business key can say."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
-
-from django.db.models import Exists, OuterRef, Q
 
 from approvals.authority import business_keys
 from approvals.models import Plan
 from approvals.policy.rules import plain_spelling
 from approvals.statuses import IN_DOUBT, Status
-from effects import canonical
-from effects.models import Operation
+from effects import canonical, sql
+
+_SENT = ", ".join(f"'{status}'" for status in sorted((Status.IN_PROGRESS, *IN_DOUBT)))
 
 
 def likeness(plan: Plan, arguments: Mapping[str, Any]) -> str:
@@ -21,15 +20,24 @@ def likeness(plan: Plan, arguments: Mapping[str, Any]) -> str:
     return _digest(plan, dict(arguments))
 
 
-def any_in_doubt(plan: Plan, now: datetime) -> bool:
-    """Check for a look-alike that may have been applied, and that no key tells from this plan."""
-    alike = Plan.objects.filter(
-        likeness__in=_likenesses(plan), status__in=(Status.IN_PROGRESS, *IN_DOUBT)
-    )
+def like_one_in_doubt(plans: Sequence[Plan], now: datetime) -> set[str]:
+    """Find the plans with a look-alike that may have been applied, and that no key tells apart."""
+    likenesses = {plan: _likenesses(plan) for plan in plans}
     # A send whose lease has run out is unknown, even before a worker has written that down.
-    overdue = Exists(Operation.objects.filter(id=OuterRef("id"), lease_until__lte=now))
-    in_doubt = alike.filter(Q(status__in=IN_DOUBT) | overdue)
-    return not all(business_keys.tell_apart(plan, other) for other in in_doubt)
+    rows = sql.query_in(
+        f"SELECT id FROM approvals_plan p WHERE status IN ({_SENT}) AND (status <> 'in_progress' "
+        "OR (SELECT lease_until FROM effects_operation WHERE id = p.id) <= %s) "
+        "AND likeness IN ({keys})",
+        list({each for some in likenesses.values() for each in some}),
+        [sql.moment(now)],
+    )
+    in_doubt = sql.load(Plan, "id", [plan_id for (plan_id,) in rows])
+    return {
+        plan.id
+        for plan in plans
+        for other in in_doubt
+        if other.likeness in likenesses[plan] and not business_keys.tell_apart(plan, other)
+    }
 
 
 def _likenesses(plan: Plan) -> list[str]:

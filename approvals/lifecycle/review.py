@@ -33,17 +33,37 @@ class Verdict:
 def run(locked: LockedPlan) -> Verdict:
     """Judge the plan, and write the verdict."""
     verdict = judge(locked)
-    _record(locked, verdict)
+    record(locked, verdict)
     return verdict
 
 
 def judge(context: PlanContext) -> Verdict:
     """Work out what the plan's status should be now. Nothing is written."""
+    return judge_all([context])[0]
+
+
+def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
+    """Judge plans that share a time and a policy, with the same few queries for all of them."""
+    proposals, verdicts = {}, {}
+    for context in contexts:
+        try:
+            proposals[context.plan] = policy_input(context.plan)
+        except PlanAltered as error:
+            verdicts[context.plan] = Verdict(Status.DENIED, error.code, str(error))
+    plans, policy, now = list(proposals), contexts[0].policy, contexts[0].now
+    exceeded = caps.exceeded(policy, plans, now)
+    alike = look_alikes.like_one_in_doubt(plans, now)
+    return [
+        verdicts.get(each.plan)
+        or _judge(each, proposals[each.plan], exceeded.get(each.plan.id, []), each.plan.id in alike)
+        for each in contexts
+    ]
+
+
+def _judge(
+    context: PlanContext, proposal: PolicyInput, exceeded: list[caps.Use], looks_alike: bool
+) -> Verdict:
     plan, stored = context.plan, not isinstance(context, NewPlan)
-    try:
-        proposal = policy_input(plan)
-    except PlanAltered as error:
-        return Verdict(Status.DENIED, error.code, str(error))
     if stored and context.now >= plan.expires_at:
         return _expired(plan)
     if refusal := delegations.refusal(context.delegation, plan, context.now):
@@ -56,11 +76,10 @@ def judge(context: PlanContext) -> Verdict:
     if rule.then is Then.DENY:
         return Verdict(Status.DENIED, "policy_denied", f'The rule "{rule.name}" denies it.', rule)
 
-    exceeded = [use for use in caps.uses(context.policy, plan, context.now) if use.exceeded]
     for use in exceeded:
         if use.cap.then is Then.DENY:
             return Verdict(Status.DENIED, "cap_exceeded", use.excess, rule)
-    escalation = _escalation(plan, exceeded, context.now)
+    escalation = _escalation(plan, exceeded, looks_alike)
     if escalation and rule.then is Then.ALLOW:
         rule = context.policy.asking_rule_for(proposal, rule)
 
@@ -76,7 +95,15 @@ def judge(context: PlanContext) -> Verdict:
     return _count(context, verdict, rule, list(given) if stored else [])
 
 
-def _record(locked: LockedPlan, verdict: Verdict) -> None:
+def record(locked: LockedPlan, verdict: Verdict) -> None:
+    note(locked, verdict)
+    locked.save(verdict.status, verdict.reason, verdict.detail)
+    if verdict.reason == PlanAltered.code:
+        interface.raise_incident(locked.plan.id, PlanAltered.code, verdict.detail)
+
+
+def note(locked: LockedPlan, verdict: Verdict) -> None:
+    """Put the verdict's findings in the plan, with an event if they are new. The caller saves."""
     plan, rule = locked.plan, verdict.rule
     recorded = (plan.status, plan.rule, plan.group, plan.quorum, plan.passkey)
     plan.revision = locked.revision
@@ -101,9 +128,6 @@ def _record(locked: LockedPlan, verdict: Verdict) -> None:
             detail=verdict.detail,
             expires_at=verdict.expires_at,
         )
-    locked.save(verdict.status, verdict.reason, verdict.detail)
-    if verdict.reason == PlanAltered.code:
-        interface.raise_incident(plan.id, PlanAltered.code, verdict.detail)
 
 
 def policy_input(plan: Plan) -> PolicyInput:
@@ -152,13 +176,13 @@ def _count(context: PlanContext, verdict: Verdict, rule: Rule, given: list[Appro
     return replace(verdict, status=status, reason=reason, detail=detail.strip(), approvals=good)
 
 
-def _escalation(plan: Plan, exceeded: list[caps.Use], now: datetime) -> tuple[str, str] | None:
+def _escalation(plan: Plan, exceeded: list[caps.Use], looks_alike: bool) -> tuple[str, str] | None:
     """Say why a person must decide even if the rule allows the plan."""
     if plan.escalation:
         return plan.escalation, plan.escalation_detail
     if plan.predecessor_id:
         return "amended", "An amended plan always needs another person's approval."
-    if look_alikes.any_in_doubt(plan, now):
+    if looks_alike:
         return "look_alike_unknown", "The outcome of an operation just like it is still unknown."
     if exceeded:
         return "cap_exceeded", exceeded[0].excess

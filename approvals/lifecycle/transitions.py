@@ -3,11 +3,13 @@
 `review` chooses the status until admission. From then on `guard` does, up to `applied`.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
+from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
 from approvals.authority import business_keys, caps, delegations, locks, policies
@@ -17,11 +19,18 @@ from approvals.notifications import notices
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
-from effects import canonical, events, seam, sql
+from effects import canonical, events, interface, seam, sql
 from effects.errors import NotFound
 from effects.host import wakeups
 
 _STATE = tuple(field.attname for field in Plan._meta.concrete_fields if field.name in Plan.STATE)
+
+
+class Move(NamedTuple):
+    plan: Plan
+    status: Status
+    reason: str | None
+    detail: str
 
 
 @dataclass
@@ -44,7 +53,7 @@ class LockedPlan(PlanContext):
         events.append_all([events.Draft(self.plan.stream, event_type, self.now, actor, data)])
 
     def save(self, status: Status, reason: str | None, detail: str) -> None:
-        move(self.plan, status, self.now, reason=reason, detail=detail)
+        move([Move(self.plan, status, reason, detail)], self.now)
 
     def end(self, status: Status, actor: str, reason: str, detail: str, /, **data: object) -> None:
         """End an open plan because a person or its agent asked for that."""
@@ -58,11 +67,12 @@ class NewPlan(LockedPlan):
     def save(self, status: Status, reason: str | None, detail: str) -> None:
         plan = self.plan
         _set_status(plan, status, self.now, reason, detail)
-        plan.save(force_insert=True)
+        sql.insert(Plan, [plan])
+        plan._state.adding, plan._state.db = False, DEFAULT_DB_ALIAS
         notices.queue_status_change(plan, None, self.now)
         if status is Status.APPROVED:
             caps.reserve(plan, self.now)
-            wakeups.notify(wakeups.WORK)
+            wakeups.notify(interface.topic(plan.action))
 
 
 def find(plan_id: str) -> Plan:
@@ -89,34 +99,48 @@ def lock(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Locke
         yield kind(plan, now, delegations.get(plan.delegation_id), revision, policy, policy_error)
 
 
+def read_locked(plan_ids: Sequence[str]) -> list[LockedPlan]:
+    """Read approved plans whose authority and streams the open commit has locked.
+
+    They need no lock on a cap: each has its reservation, and is judged by earlier ones only.
+    """
+    now, plans = seam.now(), sql.load(Plan, "id", plan_ids)
+    granted = delegations.by_id(plan.delegation_id for plan in plans)
+    policy = _active_policy()
+    return [LockedPlan(plan, now, granted[plan.delegation_id], *policy) for plan in plans]
+
+
 def unlocked(plan: Plan, now: datetime) -> PlanContext:
     """Gather what a page needs to judge the plan without writing anything."""
     return PlanContext(plan, now, plan.delegation, *_active_policy())
 
 
-def move(
-    plan: Plan, status: Status, now: datetime, *, reason: str | None = None, detail: str = ""
-) -> None:
-    """Write a stored plan's new state. The caller holds the lock of the plan's stream."""
-    before = plan.status
-    if status not in MOVES[before]:
-        raise RuntimeError(f"Plan {plan.id} cannot go from {before} to {status}.")
-    _set_status(plan, status, now, reason, detail)
-    should_notify = status != before or notices.group_has_changed(plan)
-    sql.update(Plan, _STATE, ("id", "status"), [(plan, (plan.id, before))])
-    if should_notify:
-        notices.queue_status_change(plan, before, now)
-    if status == before:
-        return
+def move(moves: Sequence[Move], now: datetime) -> None:
+    """Write the new states of stored plans. The caller holds the locks of their streams."""
+    changes = []
+    for plan, status, reason, detail in moves:
+        before = plan.status
+        if status not in MOVES[before]:
+            raise RuntimeError(f"Plan {plan.id} cannot go from {before} to {status}.")
+        _set_status(plan, status, now, reason, detail)
+        changes.append((plan, before, status != before or notices.group_has_changed(plan)))
+    sql.update(Plan, _STATE, ("id", "status"), [(p, (p.id, before)) for p, before, _ in changes])
 
-    if status in SPENDING and before not in SPENDING:
-        caps.reserve(plan, now)
-    elif before in SPENDING and status not in SPENDING:
-        caps.release(plan)
-    if status is Status.APPROVED:
-        wakeups.notify(wakeups.WORK)
-    elif status in FINAL or status is Status.QUARANTINED:
-        wakeups.notify(plan.stream)  # For an agent that waits.
+    topics = []
+    for plan, before, should_notify in changes:
+        if should_notify:
+            notices.queue_status_change(plan, before, now)
+        if plan.status == before:
+            continue
+        if plan.status in SPENDING and before not in SPENDING:
+            caps.reserve(plan, now)
+        elif before in SPENDING and plan.status not in SPENDING:
+            caps.release(plan)
+        if plan.status == Status.APPROVED:
+            topics.append(interface.topic(plan.action))
+        elif plan.final or plan.status == Status.QUARANTINED:
+            topics.append(plan.stream)  # For an agent that waits.
+    wakeups.notify(*topics)
 
 
 def review_soon(plans: QuerySet[Plan], now: datetime) -> None:

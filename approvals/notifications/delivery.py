@@ -10,7 +10,7 @@ from approvals.models import Channel, Message, Outage
 from approvals.notifications import configuration, notices, senders
 from approvals.notifications.senders import Undelivered
 from effects import seam
-from effects.interface import Job, Search
+from effects.interface import Job, Search, connection_released
 from effects.text import visible
 
 # Several times a sender's timeout. After a crash, another worker takes over when it runs out.
@@ -44,7 +44,8 @@ def deliver(channel: Channel, message_id: UUID) -> None:
         return
     began = seam.now()
     try:
-        senders.send(message, began)
+        with connection_released():
+            senders.send(message, began)
     except Undelivered as failure:
         logger.warning("%s was not delivered by %s: %s", message, channel, visible(str(failure)))
         _postpone(message, failure, began)

@@ -10,7 +10,7 @@ import os
 import secrets
 import select
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -26,29 +26,38 @@ RECONNECT_SECONDS = 1
 logger = logging.getLogger(__name__)
 
 
-def notify(topic: str) -> None:
-    """Wake the topic's listeners once the open transaction, if any, has committed."""
+def notify(*topics: str) -> None:
+    """Wake the topics' listeners once the open transaction, if any, has committed."""
 
     def announce() -> None:
         if connection.vendor == "postgresql":
+            calls = ", ".join([f"pg_notify('{CHANNEL}', %s)"] * len(topics))
             with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, topic])
+                cursor.execute(f"SELECT {calls}", topics)
         elif folder := liveness.shared_folder():
             for path in folder.glob("*.bell"):
-                _write(path, topic)
+                _write(path, "\n".join(topics))
 
-    transaction.on_commit(announce, robust=True)
+    if topics:
+        transaction.on_commit(announce, robust=True)
+
+
+@contextmanager
+def calling(topic: str, woken: Callable[[], object]) -> Iterator[None]:
+    """Call `woken` at each wake-up. It runs in the listener's thread, so it must not wait."""
+    _listener.add(topic, woken)
+    try:
+        yield
+    finally:
+        _listener.remove(topic, woken)
 
 
 @contextmanager
 def listening(topic: str) -> Iterator[threading.Event]:
     """Yield an event that each wake-up sets. Clear it, read the database, then wait on it."""
     woken = threading.Event()
-    _listener.add(topic, woken)
-    try:
+    with calling(topic, woken.set):
         yield woken
-    finally:
-        _listener.remove(topic, woken)
 
 
 def _write(path: Path, topic: str) -> None:
@@ -110,10 +119,10 @@ class _Listener:
 
     def reset(self) -> None:
         self.lock = threading.Lock()
-        self.listeners: dict[str, set[threading.Event]] = {}
+        self.listeners: dict[str, set[Callable[[], object]]] = {}
         self.stop_writer = -1
 
-    def add(self, topic: str, woken: threading.Event) -> None:
+    def add(self, topic: str, woken: Callable[[], object]) -> None:
         with self.lock:
             if not self.listeners:
                 stop_reader, self.stop_writer = os.pipe()
@@ -122,7 +131,7 @@ class _Listener:
                 ).start()
             self.listeners.setdefault(topic, set()).add(woken)
 
-    def remove(self, topic: str, woken: threading.Event) -> None:
+    def remove(self, topic: str, woken: Callable[[], object]) -> None:
         with self.lock:
             self.listeners[topic].discard(woken)
             if not self.listeners[topic]:
@@ -132,9 +141,9 @@ class _Listener:
 
     def wake(self, topics: list[str] | None = None) -> None:
         with self.lock:
-            for topic in self.listeners if topics is None else topics:
+            for topic in self.listeners if topics is None else set(topics):
                 for woken in self.listeners.get(topic, ()):
-                    woken.set()
+                    woken()
 
     def run(self, stop_reader: int) -> None:
         while True:

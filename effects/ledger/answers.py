@@ -2,52 +2,46 @@
 
 from dataclasses import replace
 
+from effects import seam
 from effects.contracts import EffectContract, ProbeStatus
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
-from effects.ledger import claims, incidents, pauses
-from effects.ledger.transaction import LockedOperation, event_data, ledger_transaction
+from effects.ledger import claims, incidents, rests
+from effects.ledger.gates import Gate
+from effects.ledger.transaction import LockedOperation, changing, event_data
 from effects.ledger.values import Answer, CallKind, Claim, Step
 from effects.recovery import Evidence
-from effects.registry import Registration
 
 
-def record(
-    registration: Registration,
-    claim: Claim,
-    answer: Answer,
-    lease_seconds: float,
-    *,
-    may_call: bool = True,
-) -> Step:
-    """Record the answer and act on it, which may claim a resend or a fence."""
-    with ledger_transaction("answer", {claim.operation_id: claim.guard}) as batch:
+def record(gate: Gate, claim: Claim, answer: Answer) -> Step:
+    """Record the answer and act on it, in an open commit that holds the operation's locks."""
+    with changing([claim.operation_id], seam.now()) as batch:
         locked = batch[claim.operation_id]
-        operation = locked.operation
-        # Every new attempt takes a new token, so a slow probe cannot unlock a later attempt.
-        current = operation.lease_token == claim.token
-        answer = weighed(locked, claim, answer, current=current)
-        note(locked, registration.contract, claim, answer, stale=not current)
-        if operation.final or not (current or answer.status is ProbeStatus.COMMITTED):
-            return Step(operation)
-        locked.apply_retry_after(answer)
-        if answer.reports_failure:
-            locked.bar_resends_after_reported_failure(answer)
-        fenced = claim.kind is CallKind.FENCE
-        evidence = Evidence(
-            answer.status, answer.postcondition_holds, claim.senders_had_stopped, fenced
-        )
-        next_claim = claims.proceed(
-            locked,
-            registration,
-            lease_seconds,
-            paused=pauses.is_paused(operation.contract_name),
-            may_call=may_call,
-            evidence=evidence,
-            report=answer,
-            fenced=fenced,
-        )
-        return Step(operation, next_claim)
+        next_claim = _act_on(locked, gate, claim, answer)
+        if destination := gate.registration.destination:
+            again = next_claim is not None
+            rests.after_answer(
+                destination, claim.operation_id, answer, batch.now, calls_again=again
+            )
+        return Step(locked.operation, next_claim)
+
+
+def _act_on(locked: LockedOperation, gate: Gate, claim: Claim, answer: Answer) -> Claim | None:
+    operation = locked.operation
+    # Every new attempt takes a new token, so a slow probe cannot unlock a later attempt.
+    current = operation.lease_token == claim.token
+    answer = weighed(locked, claim, answer, current=current)
+    note(locked, gate.registration.contract, claim, answer, stale=not current)
+    if operation.final or not (current or answer.status is ProbeStatus.COMMITTED):
+        return None
+    locked.apply_retry_after(answer)
+    if answer.reports_failure:
+        locked.bar_resends_after_reported_failure(answer)
+    fenced = claim.kind is CallKind.FENCE
+    evidence = Evidence(
+        answer.status, answer.postcondition_holds, claim.senders_had_stopped, fenced
+    )
+    return claims.proceed(locked, gate, evidence=evidence, report=answer, fenced=fenced)
 
 
 def weighed(locked: LockedOperation, claim: Claim, answer: Answer, *, current: bool) -> Answer:

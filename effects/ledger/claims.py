@@ -11,13 +11,17 @@ from effects import events, recovery, redaction, registry, seam, sql
 from effects.contracts import AttemptOutcome, Cause
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
-from effects.ledger import incidents, pauses, restores
-from effects.ledger.transaction import LockedOperation, ledger_transaction, past_attempts
+from effects.ledger import incidents, restores, rests
+from effects.ledger.gates import Gate
+from effects.ledger.transaction import LockedOperation, changing, ledger_transaction, past_attempts
 from effects.ledger.values import CallKind, Claim, Report, Request, Step, is_intact
 from effects.models import Attempt, Operation
 from effects.recovery import Decision, Evidence, Next, Row
 from effects.registry import Registration
 from effects.text import visible
+
+# Two workers may reach for one trial. The loser looks again after this long.
+SHORTEST_HOLD = timedelta(milliseconds=100)
 
 logger = logging.getLogger(__name__)
 
@@ -31,37 +35,20 @@ def prepare(registration: Registration, requests: Sequence[Request]) -> list[str
         return [locked.operation.id for locked in operations if locked.is_new]
 
 
-def claim(
-    registration: Registration, requests: Sequence[Request], lease_seconds: float
-) -> list[Step]:
-    """Record the requests that are new, and claim whatever call each needs next."""
-    guards = {each.operation_id: registration.guard for each in requests}
-    with ledger_transaction("claim", guards) as batch:
-        paused = pauses.is_paused(registration.contract.name)
-        operations = [batch.record(request, registration.guard) for request in requests]
+def claim(gate: Gate, requests: Sequence[Request], now: datetime) -> list[Step]:
+    """Record the requests that are new, and claim each one's next call. The caller locks them."""
+    with changing([each.operation_id for each in requests], now) as batch:
+        operations = [batch.record(request, gate.registration.guard) for request in requests]
         restores.doubt_new_operations(operations, requests)
-        return [
-            _claim_next_call(locked, registration, lease_seconds, paused=paused, may_call=True)
-            for locked in operations
-        ]
+        return [_claim_next_call(locked, gate) for locked in operations]
 
 
-def claim_if_due(
-    registration: Registration,
-    operations: Sequence[Operation],
-    lease_seconds: float,
-    *,
-    may_call: bool = True,
-) -> list[Step]:
-    """Claim for a worker, respecting the back-off in case another worker came first."""
-    with ledger_transaction("claim", {each.id: each.guard for each in operations}) as batch:
-        paused = pauses.is_paused(registration.contract.name)
-        return [
-            _claim_next_call(locked, registration, lease_seconds, paused=paused, may_call=may_call)
-            if _is_due(locked)
-            else Step(locked.operation)
-            for locked in (batch[each.id] for each in operations)
-        ]
+def claim_if_due(gate: Gate, operation_ids: Sequence[str]) -> list[Step]:
+    """Claim for a worker that has locked these. Any in doubt come first, as the safest trial."""
+    with changing(operation_ids, seam.now()) as batch:
+        due = [batch[each] for each in operation_ids if _is_due(batch[each])]
+        due.sort(key=lambda locked: not locked.in_doubt)
+        return [_claim_next_call(locked, gate) for locked in due]
 
 
 def give_back(claim: Claim) -> Operation:
@@ -73,8 +60,15 @@ def give_back(claim: Claim) -> Operation:
         return locked.operation
 
 
-def quarantine_if_overdue(operation_id: str) -> None:
-    """Quarantine an overdue operation that this worker cannot run and no other has taken."""
+def end_lease_of_the_dead(operation_id: str) -> None:
+    """Make the operation due now if the holder of its lease is proved dead."""
+    with ledger_transaction("end lease", {operation_id: None}) as batch:
+        if _holder_is_dead(batch[operation_id].operation):
+            batch[operation_id].end_lost_lease()
+
+
+def give_up_if_overdue(operation_id: str) -> None:
+    """End the wait of an overdue operation that this worker cannot run and no other has taken."""
     with ledger_transaction("quarantine", {operation_id: None}) as batch:
         locked = batch[operation_id]
         operation = locked.operation
@@ -82,11 +76,18 @@ def quarantine_if_overdue(operation_id: str) -> None:
         if locked.quarantined or not all(time and time <= batch.now for time in times):
             return
         locked.end_lost_lease()
-        error = (
-            f"No worker ran version {operation.contract_version} of {operation.contract_name} "
-            "by the settle deadline."
+        reason, error = (
+            "contract_not_registered",
+            (
+                f"No worker ran version {operation.contract_version} of {operation.contract_name} "
+                "by the settle deadline."
+            ),
         )
-        quarantine(locked, "contract_not_registered", error)
+        # Without a guard here it is a script's, which may yet be run again and send it.
+        if operation.guard in registry.guards and not (locked.in_doubt or operation.flawed):
+            locked.end(Status.REJECTED, Report(reason=reason, error=error), by="recovery")
+            return
+        quarantine(locked, reason, error)
         # Left due, so that a worker which does have the version can still probe.
         locked.release(batch.now)
 
@@ -101,12 +102,16 @@ def renew(claims: Sequence[Claim], lease_seconds: float) -> None:
         ).update(lease_until=until, due_at=until)
 
 
-def may_still_send(claims: Sequence[Claim]) -> list[bool]:
-    """Check each claim just before its send: the lease must be live, and sending not paused."""
+def may_still_send(registration: Registration, claims: Sequence[Claim]) -> list[bool]:
+    """Check each claim just before its send: its lease is live, and no pause or rest has begun."""
     found = sql.query_in(
-        "SELECT id, lease_token, lease_until FROM effects_operation o WHERE id IN ({keys}) AND NOT "
-        "EXISTS (SELECT 1 FROM effects_pause WHERE contract_name IN ('', o.contract_name))",
+        "SELECT id, lease_token, lease_until FROM effects_operation o WHERE NOT EXISTS "
+        "(SELECT 1 FROM effects_rest WHERE destination = %s AND since IS NOT NULL "
+        "AND COALESCE(trial, '') <> o.id) AND NOT EXISTS "
+        "(SELECT 1 FROM effects_pause WHERE contract_name IN ('', o.contract_name)) "
+        "AND id IN ({keys})",
         [each.operation_id for each in claims],
+        [registration.destination],
     )
     now = seam.now()
     live = {(key, token) for key, token, until in found if token and now < sql.aware(until)}
@@ -160,6 +165,8 @@ def situation_of(
         if attempt.outcome != AttemptOutcome.WITHHELD and attempt.sender != restores.SENDER
     ]
     refused_by_precheck = any(attempt.cause == Cause.PRECHECK for attempt in counted)
+    if registration.destination:
+        counted = [attempt for attempt in counted if not _did_nothing(attempt)]
     call_seconds = registration.handler_timeout_seconds or lease_seconds
     first_in_doubt = next((each.sender for each in attempts if not each.absent), None)
     return recovery.Situation(
@@ -177,36 +184,32 @@ def situation_of(
 
 def proceed(
     locked: LockedOperation,
-    registration: Registration,
-    lease_seconds: float,
+    gate: Gate,
     *,
-    paused: bool,
-    may_call: bool,
     evidence: Evidence = Evidence(),  # noqa: B008 - frozen
     report: Report = Report(),  # noqa: B008
     fenced: bool = False,
 ) -> Claim | None:
-    """Ask `recovery.decide` what is safe now, and do it. Every send and resend starts here.
-
-    `may_call` is false if this process has no turn or is stopping. A send or fence then waits.
-    """
-    operation = locked.operation
+    """Ask `recovery.decide` what is safe now, and do it. Every send and resend starts here."""
+    operation, registration, lease_seconds = locked.operation, gate.registration, gate.lease_seconds
     situation = situation_of(operation, locked.attempts, registration, locked.now, lease_seconds)
+    # The deadline does not wait for a Retry-After, and the last fence may not ignore one.
+    no_last_fence = locked.overdue and gate.is_too_early(locked)
     situation = replace(
         situation,
         evidence=evidence,
-        paused=paused,
-        may_call=may_call,
-        fenced=fenced or situation.fenced,
+        paused=gate.paused,
+        may_call=gate.may_call,
+        fenced=fenced or situation.fenced or no_last_fence,
     )
     decision, refusal = recovery.decide(situation), None
-    if decision.next is Next.SEND and (refusal := guard_refusal(locked, registration.guard)):
+    needs_authority = decision.next is Next.SEND and not (locked.admitted and not locked.attempts)
+    if needs_authority and (refusal := guard_refusal(locked, registration.guard)):
         locked.note(LedgerEvent.AUTHORITY_REFUSED, error=refusal)
         decision = recovery.decide(replace(situation, authorised=False))
 
     if decision.row in (Row.REFUSED, Row.PROVED_ABSENT):
         locked.rule_out_attempts()
-    too_early = operation.not_before is not None and locked.now < operation.not_before
     match decision.next:
         case Next.CONFIRM:
             locked.end(Status.CONFIRMED, report, by="fence" if fenced else "probe")
@@ -216,23 +219,16 @@ def proceed(
             locked.end(Status.REJECTED, _never_applied(operation, report, refusal), by="recovery")
         case Next.SEND if locked.attempts and not is_intact(operation):
             _quarantine_altered(locked)  # The arguments changed while the probe was running.
-        case Next.SEND if not too_early:
+        case Next.SEND if gate.opens_for(locked):
             return _dispatch(locked, registration, lease_seconds, decision)
-        case Next.FENCE if not too_early:
+        case Next.FENCE if gate.opens_for(locked):
             return _claim_probe_or_fence(locked, CallKind.FENCE, lease_seconds)
         case _:
-            _wait_or_quarantine(locked, registration, decision, report)
+            _wait_or_quarantine(locked, gate, decision, report)
     return None
 
 
-def _claim_next_call(
-    locked: LockedOperation,
-    registration: Registration,
-    lease_seconds: float,
-    *,
-    paused: bool,
-    may_call: bool,
-) -> Step:
+def _claim_next_call(locked: LockedOperation, gate: Gate) -> Step:
     operation = locked.operation
     step = Step(operation, is_new=locked.is_new, attempts_before=operation.attempt_count)
     if operation.final:
@@ -240,18 +236,37 @@ def _claim_next_call(
     if is_held(locked):
         return replace(step, in_progress=True)
     locked.end_lost_lease()
-    next_claim = None
+    next_claim, too_early = None, gate.is_too_early(locked)
     if not (locked.is_new or is_intact(operation)):
         _quarantine_altered(locked)
-    elif operation.not_before and locked.now < operation.not_before:
-        locked.release(operation.not_before)
-    elif not (locked.in_doubt and registration.contract.outcome_probe):
-        next_claim = proceed(locked, registration, lease_seconds, paused=paused, may_call=may_call)
-    elif may_call:
-        next_claim = _claim_probe_or_fence(locked, CallKind.PROBE, lease_seconds)
-    else:
+    elif too_early and not (gate.registration.destination or locked.overdue):
+        locked.look_again_at(gate.opens_at(locked))
+    elif not (locked.in_doubt and gate.registration.contract.outcome_probe):
+        next_claim = proceed(locked, gate)
+    elif too_early and locked.overdue:
+        next_claim = proceed(locked, gate)  # The last probe may not ignore a Retry-After either.
+    elif not gate.may_call:
         locked.postpone()  # Even past the deadline: nothing is decided without the probe.
+    elif gate.opens_for(locked):
+        next_claim = _claim_probe_or_fence(locked, CallKind.PROBE, gate.lease_seconds)
+    else:
+        _hold(locked, gate)
     return replace(step, claim=next_claim)
+
+
+def _hold(locked: LockedOperation, gate: Gate) -> None:
+    """Wait for the gate to open. Meanwhile its authority or its key may lapse, or the rest end."""
+    opens_at = max(gate.opens_at(locked), locked.now + SHORTEST_HOLD)
+    if gate.registration.destination and not locked.quarantined:
+        opens_at = min(opens_at, locked.now + rests.LONGEST_SAFE_WAIT)
+    if not locked.in_doubt:
+        # Or a worker that lacks its version would take it for abandoned.
+        locked.restart_settle_deadline(gate.registration.contract)
+    locked.look_again_at(opens_at)
+
+
+def _did_nothing(attempt: Attempt) -> bool:
+    return attempt.outcome == AttemptOutcome.NOT_SENT or attempt.cause == Cause.TRY_LATER
 
 
 def _quarantine_altered(locked: LockedOperation) -> None:
@@ -263,7 +278,7 @@ def _quarantine_altered(locked: LockedOperation) -> None:
 
 def _is_due(locked: LockedOperation) -> bool:
     due_at = locked.operation.due_at
-    return (due_at is not None and due_at <= locked.now) or _holder_is_dead(locked.operation)
+    return due_at is not None and due_at <= locked.now
 
 
 def _holder_is_dead(operation: Operation) -> bool:
@@ -293,10 +308,10 @@ def _claim_probe_or_fence(locked: LockedOperation, kind: CallKind, lease_seconds
 
 
 def _wait_or_quarantine(
-    locked: LockedOperation, registration: Registration, decision: Decision, report: Report
+    locked: LockedOperation, gate: Gate, decision: Decision, report: Report
 ) -> None:
     """Record why no call can be made now, and schedule the next try if there is to be one."""
-    operation, contract = locked.operation, registration.contract
+    operation, contract = locked.operation, gate.registration.contract
     why = Cause.REPORTS_FAILURE.value if operation.reports_failure else decision.row.value
     if decision.row is Row.DEADLINE_PASSED:
         operation.given_up_at = operation.given_up_at or locked.now
@@ -318,6 +333,8 @@ def _wait_or_quarantine(
     given_up = locked.quarantined or decision.row in (Row.DEADLINE_PASSED, Row.CANNOT_SETTLE)
     if given_up and not (locked.in_doubt and contract.outcome_probe):
         locked.release(None)
+    elif decision.next in (Next.SEND, Next.FENCE):
+        _hold(locked, gate)
     elif operation.status == Status.PREPARED:
         # It waits for a turn, or for a pause to end. Workers skip what a pause holds back.
         locked.release(max(locked.now, operation.not_before or locked.now))

@@ -6,24 +6,36 @@ from typing import Any
 from effects.contracts import NEVER_LEFT, AttemptOutcome, Cause, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.events import LedgerEvent
-from effects.ledger import incidents
-from effects.ledger.transaction import LockedOperation, event_data, ledger_transaction
+from effects.ledger import incidents, rests
+from effects.ledger.transaction import LockedOperation, Transaction, event_data, ledger_transaction
 from effects.ledger.values import Claim, Outcome
 from effects.models import Attempt, Operation
+from effects.registry import Registration
 
 
-def record(contract: EffectContract, sends: Sequence[tuple[Claim, Outcome]]) -> list[Operation]:
+def record(registration: Registration, sends: Sequence[tuple[Claim, Outcome]]) -> list[Operation]:
+    """Record the outcomes. A claim whose own commit never went through is left out."""
     no_guards = dict.fromkeys(claim.operation_id for claim, _ in sends)
     with ledger_transaction("outcome", no_guards) as batch:
+        sends = [(claim, outcome) for claim, outcome in sends if _was_committed(batch, claim)]
         for claim, outcome in sends:
-            _record(batch[claim.operation_id], contract, claim, outcome)
+            _record(batch[claim.operation_id], registration, claim, outcome)
+        if registration.destination:
+            seen = [(claim.operation_id, outcome) for claim, outcome in sends]
+            rests.after_sends(registration.destination, seen, batch.now)
         return [batch[claim.operation_id].operation for claim, _ in sends]
 
 
+def _was_committed(batch: Transaction, claim: Claim) -> bool:
+    locked = batch.operations.get(claim.operation_id)
+    return locked is not None and any(each.token == claim.token for each in locked.attempts)
+
+
 def _record(
-    locked: LockedOperation, contract: EffectContract, claim: Claim, outcome: Outcome
+    locked: LockedOperation, registration: Registration, claim: Claim, outcome: Outcome
 ) -> None:
     operation, attempt = locked.operation, locked.attempts[claim.attempt - 1]
+    contract = registration.contract
     if attempt.outcome != AttemptOutcome.SENDING and not outcome.stopped:
         return  # A timeout, reported after the handler's own outcome was recorded.
     attempt.outcome, attempt.error = outcome.kind.value, outcome.error
@@ -53,7 +65,7 @@ def _record(
         locked.rule_out_attempts()
         locked.end(Status.REJECTED, outcome, by="reply", attempt=attempt.number)
     else:
-        _leave_open(locked, claim, outcome, details)
+        _leave_open(locked, registration, claim, outcome, details)
 
 
 def _refusal_is_final(locked: LockedOperation, contract: EffectContract, outcome: Outcome) -> bool:
@@ -66,7 +78,11 @@ def _refusal_is_final(locked: LockedOperation, contract: EffectContract, outcome
 
 
 def _leave_open(
-    locked: LockedOperation, claim: Claim, outcome: Outcome, details: dict[str, Any]
+    locked: LockedOperation,
+    registration: Registration,
+    claim: Claim,
+    outcome: Outcome,
+    details: dict[str, Any],
 ) -> None:
     operation = locked.operation
     if outcome.cause is Cause.REPORTS_FAILURE:
@@ -90,6 +106,8 @@ def _leave_open(
     interrupted = outcome.kind is AttemptOutcome.WITHHELD and outcome.cause is None
     if interrupted and last_two.count(outcome.kind) < 2:
         locked.release(locked.now)
+    elif registration.destination and rests.is_failure(outcome):
+        locked.postpone(rests.LONGEST_SAFE_WAIT)
     else:
         locked.postpone()
 

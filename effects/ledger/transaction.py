@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
@@ -32,6 +32,7 @@ class LockedOperation:
         self.drafts: list[events.Draft] = []
         self.found_as = (operation.id, operation.status, operation.attempt_count)
         self.found_due_at = operation.due_at
+        self.admitted = False
 
     @property
     def in_doubt(self) -> list[Attempt]:
@@ -44,6 +45,13 @@ class LockedOperation:
     @property
     def quarantined(self) -> bool:
         return self.operation.status == Status.QUARANTINED
+
+    @property
+    def overdue(self) -> bool:
+        """Whether the settle deadline has passed in doubt, and recovery has yet to give up."""
+        operation = self.operation
+        passed = operation.settle_by is not None and operation.settle_by <= self.now
+        return passed and bool(self.in_doubt) and not (self.quarantined or operation.given_up_at)
 
     def key_lives(self, contract: EffectContract) -> bool:
         attempts = past_attempts(self.attempts)
@@ -73,6 +81,8 @@ class LockedOperation:
         operation.lease_holder = seam.world.process()
         # If this process dies, a worker picks the operation up when the lease ends.
         operation.due_at = operation.lease_until = self.now + timedelta(seconds=lease_seconds)
+        if kind is CallKind.SEND:
+            self.attempts[-1].token = operation.lease_token
         return self.claim(kind, operation.lease_token)
 
     def claim(self, kind: CallKind, token: str | None) -> Claim:
@@ -118,14 +128,20 @@ class LockedOperation:
                 attempt.stopped_at = self.now
                 self.note(LedgerEvent.SENDER_DEAD, attempt=attempt.number)
 
-    def postpone(self) -> None:
-        """Retry after the back-off, or at the deadline if sooner, but not before Retry-After."""
-        operation = self.operation
-        due_at = self.now + recovery.wait(operation.waits, quarantined=self.quarantined)
-        if operation.settle_by and self.now < operation.settle_by:
-            due_at = min(due_at, operation.settle_by)
-        operation.waits += 1
-        self.release(max(due_at, operation.not_before or due_at))
+    def postpone(self, longest: timedelta | None = None) -> None:
+        """Look again after the back-off, which grows each time."""
+        wait = recovery.wait(self.operation.waits, quarantined=self.quarantined)
+        self.operation.waits += 1
+        if longest:
+            self.look_again_at(self.now + min(wait, longest))
+        else:
+            self.look_again_at(max(self.now + wait, self.operation.not_before or self.now))
+
+    def look_again_at(self, moment: datetime) -> None:
+        """Release it until then. No wait postpones the settle deadline."""
+        settle_by = self.operation.settle_by
+        ahead = settle_by is not None and self.now < settle_by and bool(self.in_doubt)
+        self.release(min(moment, settle_by) if settle_by and ahead else moment)
 
     def apply_retry_after(self, report: Report) -> None:
         if report.retry_after_seconds is not None:
@@ -185,9 +201,8 @@ def event_data(report: Report) -> dict[str, Any]:
 
 
 class Transaction:
-    def __init__(self, operation_ids: list[str]) -> None:
-        seam.lock(map(events.stream_of, operation_ids))
-        self.now = seam.now()
+    def __init__(self, operation_ids: Sequence[str], now: datetime) -> None:
+        self.now = now
         rows = sql.load(Operation, "id", operation_ids)
         self.operations = {each.id: LockedOperation(each, self.now) for each in rows}
         tried = [each.id for each in rows if each.attempt_count]
@@ -224,6 +239,7 @@ class Transaction:
             settle_by=self.now + timedelta(seconds=contract.settle_within_seconds),
         )
         locked = self.operations[operation.id] = LockedOperation(operation, self.now, is_new=True)
+        locked.admitted = request.admitted
         locked.note(
             LedgerEvent.PREPARED,
             contract=contract.name,
@@ -259,19 +275,31 @@ class Transaction:
             for draft in locked.drafts
             if draft.type in MOVES
         )
-        for locked in operations:
-            guard = registry.guards.get(locked.operation.guard or "")
-            if guard and locked.drafts:
-                guard.on_status_change(locked.operation, self.now)
+        changed = [locked.operation for locked in operations if locked.drafts]
+        for name in {operation.guard for operation in changed}:
+            if guard := registry.guards.get(name or ""):
+                guard.on_status_change([each for each in changed if each.guard == name], self.now)
+
+
+def lock(guards: Mapping[str, str | None]) -> None:
+    """Lock operations in the open commit. `guards` names each one's guard if it may be sent."""
+    names = (name for key, guard in guards.items() for name in registry.lock_names(guard, key))
+    seam.lock(*([name] for name in dict.fromkeys(names)), shared=True)
+    seam.lock(map(events.stream_of, guards))
+
+
+@contextmanager
+def changing(operation_ids: Sequence[str], now: datetime) -> Iterator[Transaction]:
+    """Load operations that the open commit has locked, and write them back when the block ends."""
+    batch = Transaction(operation_ids, now)
+    yield batch
+    batch.write()
 
 
 @contextmanager
 def ledger_transaction(name: str, guards: Mapping[str, str | None]) -> Iterator[Transaction]:
-    """Lock the operations for one commit. `guards` names each one's guard if it may be sent."""
+    """Open a commit, and lock and load the operations for it."""
     with seam.commit(name):
-        for operation_id, guard_name in guards.items():
-            if guard := registry.guards.get(guard_name or ""):
-                guard.lock(operation_id)
-        batch = Transaction(list(guards))
-        yield batch
-        batch.write()
+        lock(guards)
+        with changing(list(guards), seam.now()) as batch:
+            yield batch

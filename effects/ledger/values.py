@@ -31,6 +31,7 @@ class Request:
     arguments: str  # Canonical text.
     provider_key: str | None
     asked_at: datetime | None = None  # When its plan was proposed, if it has one.
+    admitted: bool = False  # The open commit has already checked its authority for a first send.
 
     @classmethod
     def of(cls, contract: EffectContract, arguments: Arguments) -> "Request":
@@ -108,6 +109,10 @@ class Step:
     in_progress: bool = False  # Someone else holds its lease.
     attempts_before: int = 0
 
+    @property
+    def sends(self) -> bool:
+        return self.claim is not None and self.claim.kind is CallKind.SEND
+
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
@@ -139,6 +144,7 @@ class Answer(Report):
     postcondition_holds: bool = True
     state_found: bool = False  # It shows the state that the write sets, not who set it.
     reports_failure: bool = False
+    failed: bool = False  # The question raised, or timed out.
 
 
 def checked_remark(text: object, name: str) -> str:

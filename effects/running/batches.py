@@ -9,7 +9,7 @@ from effects import sql
 from effects.contracts import Arguments, EffectResult, EffectStatus, check_call
 from effects.errors import OperationConflictError
 from effects.ledger import claims
-from effects.ledger.values import CallKind, Request, Step
+from effects.ledger.values import Request, Step
 from effects.models import Operation
 from effects.running import calls
 from effects.running.dispatch import Dispatcher
@@ -90,7 +90,7 @@ def _run_together(
 
 
 def _is_first_send(step: Step) -> bool:
-    return step.claim is not None and step.claim.kind is CallKind.SEND and step.claim.attempt == 1
+    return step.sends and step.operation.attempt_count == 1
 
 
 def _in_order(

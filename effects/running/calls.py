@@ -41,6 +41,8 @@ MAX_RESULT_CHARACTERS = 4 * 1024 * 1024
 # A Retry-After of more than a day is probably the provider's mistake.
 MAX_RETRY_AFTER_SECONDS = 86_400
 
+_overdue: dict[str, set[object]] = {}
+
 
 class ResultError(UsageError):
     """A result failed the postcondition, or cannot be stored."""
@@ -60,14 +62,14 @@ def precheck(registration: Registration, claim: Claim, lease_seconds: float) -> 
     if registration.precheck is None:
         return None
     seconds = registration.handler_timeout_seconds or lease_seconds
-    ended = _within(seconds, lambda: [_precheck(registration, claim)])
+    ended = _within(registration, seconds, lambda: [_precheck(registration, claim)])
     return ended[0] if ended else _unchecked(f"No answer within {seconds} seconds.")
 
 
 def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], object]) -> Outcome:
     """Run the handler. If it outlives its deadline, `on_late` gets its outcome when it ends."""
     seconds = registration.handler_timeout_seconds
-    outcome = _within(seconds, lambda: _send(registration, claim), on_late)
+    outcome = _within(registration, seconds, lambda: _send(registration, claim), on_late)
     error = f"No reply within {seconds} seconds. The handler may still be running."
     return outcome or Outcome(AttemptOutcome.UNKNOWN, stopped=False, error=error)
 
@@ -75,6 +77,11 @@ def send(registration: Registration, claim: Claim, on_late: Callable[[Outcome], 
 def running_handlers() -> list[threading.Thread]:
     """List the threads of handlers with a timeout. Each records its outcome if it ends late."""
     return [each for each in threading.enumerate() if each.name == HANDLER_THREAD]
+
+
+def overdue(contract_name: str) -> int:
+    """Count the contract's calls that have outlived their timeout and are still running."""
+    return len(_overdue.get(contract_name, ()))
 
 
 def send_locally(registration: Registration, claim: Claim) -> Outcome:
@@ -96,9 +103,9 @@ def ask(registration: Registration, claim: Claim, timeout_seconds: float | None)
     """Call the probe or the fence. Return None if it needs a turn and this context has none."""
     if not turns.may_call(registration.limit):
         return None
-    answer = _within(timeout_seconds, lambda: _ask(registration.contract, claim))
+    answer = _within(registration, timeout_seconds, lambda: _ask(registration.contract, claim))
     error = f"No answer within {timeout_seconds} seconds."
-    return answer or Answer(ProbeStatus.UNKNOWN, error=error)
+    return answer or Answer(ProbeStatus.UNKNOWN, failed=True, error=error)
 
 
 def _precheck(registration: Registration, claim: Claim) -> Outcome | None:
@@ -201,6 +208,7 @@ def _ask(contract: EffectContract, claim: Claim) -> Answer:
         return Answer(
             ProbeStatus.UNKNOWN,
             reports_failure=isinstance(error, ReportsFailure),
+            failed=not isinstance(error, ReportsFailure),
             error=_describe(error),
             retry_after_seconds=_retry_after(error),
         )
@@ -281,7 +289,10 @@ def _retry_after(error: Exception) -> float | None:
 
 
 def _within(
-    seconds: float | None, work: Callable[[], T], on_late: Callable[[T], object] | None = None
+    registration: Registration,
+    seconds: float | None,
+    work: Callable[[], T],
+    on_late: Callable[[T], object] | None = None,
 ) -> T | None:
     """Return the work's result, or None at the deadline. A deadline does not stop the work."""
     if seconds is None:
@@ -291,16 +302,17 @@ def _within(
     done = threading.Event()
     results: list[T] = []
     held_turns = turns.shared()
+    overdue_calls = _overdue.setdefault(registration.contract.name, set())
 
     def run() -> None:
         try:
             with held_turns:
                 results.append(work())
-            if first.acquire(blocking=False):
-                done.set()
-            elif on_late:
+            if not first.acquire(blocking=False) and on_late:
                 on_late(results[0])
         finally:
+            done.set()
+            overdue_calls.discard(done)
             connections.close_all()
 
     context, name = contextvars.copy_context(), HANDLER_THREAD if on_late else None
@@ -309,6 +321,10 @@ def _within(
     except RuntimeError:  # The system has no thread to give.
         held_turns.close()
         raise
-    if not done.wait(seconds) and first.acquire(blocking=False):
+    done.wait(seconds)
+    if first.acquire(blocking=False):
+        overdue_calls.add(done)
+        if done.is_set():
+            overdue_calls.discard(done)
         return None
     return results[0]

@@ -1,19 +1,17 @@
 """Group commit: threads that need the same commit or query at about the same time share one.
 
-Each thread still claims only what it is about to send, and sends it itself. If the shared work
-fails, each thread repeats its own part alone.
+If the shared work fails, each thread repeats its own part alone.
 """
 
 import logging
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from effects import redaction, seam
 from effects.host import log_context
+from effects.running import connection_pool
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,7 +19,7 @@ R = TypeVar("R")
 Work = Callable[[Sequence[T]], list[R]]
 
 # How long a thread waits for the others: about what a commit of its own takes under load.
-LINGER_SECONDS = 0.005
+LINGER_SECONDS = 0.004
 # A shared commit gives up on a lock after this long, so that one stuck operation delays no other.
 LOCK_WAIT_SECONDS = 0.1
 
@@ -29,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass
-class _Batch(Generic[T, R]):
+class _Shared(Generic[T, R]):
     work: Work[T, R]
     items: list[T] = field(default_factory=list)
     results: list[R] | None = None
@@ -39,56 +37,55 @@ class _Batch(Generic[T, R]):
         try:
             if len(self.items) > 1:
                 with seam.lock_timeout(LOCK_WAIT_SECONDS), log_context.about(None):
-                    self.results = self.work(self.items)
+                    self.results = _alone(self.work, self.items)
         except Exception as error:
             logger.info("Shared work failed, so each does its own: %s", redaction.describe(error))
         finally:
             self.ended.set()
 
 
-class ThreadGroup:
-    """Threads that do the same kind of job."""
+class Group:
+    """Threads that will each do the same work, on an item of their own."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._at_work = 0
-        self._forming: dict[Hashable, _Batch[Any, Any]] = {}
+        self._expected: set[Hashable] = set()
+        self._forming: _Shared[Any, Any] | None = None
 
-    @contextmanager
-    def joined(self) -> Iterator[None]:
-        token = _thread_group.set(self)
+    def expect(self, members: Iterable[Hashable]) -> None:
         with self._lock:
-            self._at_work += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._at_work -= 1
-            _thread_group.reset(token)
+            self._expected.update(members)
 
-    def run(self, kind: Hashable, work: Work[T, R], item: T) -> R:
-        """Join a batch. The last thread to join runs it; after LINGER_SECONDS any waiter does."""
+    def excuse(self, member: Hashable) -> None:
         with self._lock:
-            batch: _Batch[T, R] = self._forming.setdefault(kind, _Batch(work))
-            place = len(batch.items)
-            batch.items.append(item)
-            others_may_come = len(batch.items) < self._at_work
+            self._expected.discard(member)
+
+    def run(self, member: Hashable, work: Work[T, R], item: T) -> R:
+        """The last of the expected threads does the work. After LINGER_SECONDS any other does."""
+        with self._lock:
+            shared = self._forming = self._forming or _Shared(work)
+            place = len(shared.items)
+            shared.items.append(item)
+            self._expected.discard(member)
+            others_may_come = bool(self._expected)
         if others_may_come:
-            batch.ended.wait(LINGER_SECONDS)
+            shared.ended.wait(LINGER_SECONDS)
         with self._lock:
-            if leads := self._forming.get(kind) is batch:
-                del self._forming[kind]
+            if leads := self._forming is shared:
+                self._forming = None
         if leads:
-            batch.run()
-        batch.ended.wait()
-        return work([item])[0] if batch.results is None else batch.results[place]
+            shared.run()
+        shared.ended.wait()
+        return _alone(work, [item])[0] if shared.results is None else shared.results[place]
 
 
-_thread_group: ContextVar[ThreadGroup | None] = ContextVar("thread_group", default=None)
+def run(group: Group | None, member: Hashable, work: Work[T, R], items: Sequence[T]) -> list[R]:
+    """Return `work(items)`, sharing the call with the group if there is one."""
+    if group and len(items) == 1:
+        return [group.run(member, work, items[0])]
+    return _alone(work, items)
 
 
-def run(kind: Hashable, work: Work[T, R], items: Sequence[T]) -> list[R]:
-    """Return `work(items)`. In a ThreadGroup, threads with the same `kind` may share the call."""
-    if len(items) == 1 and (group := _thread_group.get()):
-        return [group.run(kind, work, items[0])]
-    return work(items)
+def _alone(work: Work[T, R], items: Sequence[T]) -> list[R]:
+    with connection_pool.borrowed():
+        return work(items)

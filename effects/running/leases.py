@@ -68,8 +68,8 @@ class _Renewer:
                         renewal.renew()
                 except Exception as error:  # Every lease of the process depends on this thread.
                     logger.warning("A lease was not renewed: %s", redaction.describe(error))
-                finally:
                     connections.close_all()
+            connections.close_all()
 
     def wait_for_due(self) -> list[_Renewal]:
         with self.changed:

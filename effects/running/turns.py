@@ -19,7 +19,7 @@ from effects.contracts import CallLimit
 from effects.errors import NotSent, UsageError
 from effects.host import liveness, wakeups
 from effects.models import Turn
-from effects.running import leases
+from effects.running import connection_pool, leases
 
 # A turn that ends sends a wake-up. Polling finds those whose process has died.
 POLL_SECONDS = 0.5
@@ -61,7 +61,8 @@ class _Place:
         return not stopping()
 
     def is_live(self) -> bool:
-        return Turn.objects.filter(id=self._id, until__gt=seam.now()).exists()
+        with connection_pool.borrowed():
+            return Turn.objects.filter(id=self._id, until__gt=seam.now()).exists()
 
     def share(self) -> bool:
         """Add a user, unless the last one has left already."""
@@ -76,7 +77,7 @@ class _Place:
                 return
         leases.stop(self._renewal)
         try:
-            with seam.commit("end turn"):
+            with connection_pool.borrowed(), seam.commit("end turn"):
                 Turn.objects.filter(id=self._id).delete()
                 wakeups.notify(self.topic)
         except databases.OUTAGES as error:  # The call's own result matters more.
@@ -84,7 +85,7 @@ class _Place:
         liveness.unfinished.discard(self)
 
     def _add_row(self) -> None:
-        with seam.commit("queue for turn"):
+        with connection_pool.borrowed(), seam.commit("queue for turn"):
             seam.lock([self.topic])  # So that rows become visible in the order of their IDs.
             self._id = Turn.objects.create(
                 destination=self.limit.destination,
@@ -96,6 +97,7 @@ class _Place:
         with seam.commit("renew turn"):
             Turn.objects.filter(id=self._id).update(until=seam.now() + self._lease)
 
+    @connection_pool.borrowed()
     def _has_turn(self) -> bool:
         queue = Turn.objects.filter(destination=self.limit.destination, id__lte=self._id)
         rows, now = list(queue.order_by("id")), seam.now()

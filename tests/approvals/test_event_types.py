@@ -14,14 +14,22 @@ from approvals.web.plan import timeline
 from effects.desk import narration
 from effects.events import LedgerEvent
 
-# Pages show these in other ways: as the pauses in force, policy revisions and a batch's results.
-ON_NO_TIMELINE = {"paused", "resumed", "policy_activated", "batch_started", "batch_results"}
+# Pages show these in other ways: what is paused or resting, the policy's revisions, and the
+# results of a batch.
+ON_NO_TIMELINE = {
+    "paused",
+    "resumed",
+    "rest_ended",
+    "policy_activated",
+    "batch_started",
+    "batch_results",
+}
 
 # No row that the auditor compares is changed by these. Their hash chain is still checked.
 CHANGE_NO_AUDITED_ROW = {
     *("asking", "waiting", "sender_dead", "authority_refused", "check_requested"),
     *("incident_raised", "incident_acknowledged", "imported_event"),
-    *("paused", "resumed", "restored", "batch_started", "batch_results"),
+    *("paused", "resumed", "rest_ended", "restored", "batch_started", "batch_results"),
     *("agent_added", "token_rotated", "agent_revoked", "passkey_renamed"),
     *("person_added", "membership_changed", "email_changed", "password_set"),
     *("person_deactivated", "person_reactivated", "company_identity_linked"),

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import threading
-from collections import Counter
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -17,6 +17,9 @@ from effects.ledger.values import Request
 from effects.models import Incident, Operation
 from effects.registry import Registration
 from effects.running.dispatch import Dispatcher
+from effects.running.failures import Failures
+from effects.running.lanes import Lanes
+from effects.running.queues import Batch
 from effects.testing.clock import FakeClock
 from effects.worker import Worker
 from tests.racing import closing_connections
@@ -63,6 +66,32 @@ def work(clock=None, seconds=0):
     worker = Worker()
     worker.run(once=True)
     assert worker.failures == 0
+
+
+def work_in_this_thread(concurrency=8, failures=None):
+    """One search, and all that follows from it. Whatever would have a thread runs in its turn."""
+    started, unexpected = deque(), Failures()
+    lanes = Lanes(
+        concurrency,
+        LEASE_SECONDS,
+        failures or unexpected,
+        start=started.append,
+        stopping=lambda: False,
+        on_no_jobs=lambda: None,
+        on_idle=lambda: None,
+    )
+    lanes.search()
+    while started:
+        started.popleft()()
+    assert unexpected.count == 0
+
+
+def serve_one_batch(queue, registration, skip=()):
+    """Do as a worker's thread does: take a turn, claim one row, and make its calls."""
+    dispatcher = Dispatcher(registration, LEASE_SECONDS)
+    with dispatcher.turn():
+        for step in queue.claim(dispatcher, Batch(lambda: 1, skip=skip)):
+            dispatcher.finish(step)
 
 
 def operation(name="one"):

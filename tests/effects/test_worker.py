@@ -12,7 +12,7 @@ from effects import ProbeStatus, worker
 from effects.host import wakeups
 from effects.ledger import claims
 from effects.models import Incident, Operation
-from effects.running import calls, due
+from effects.running import calls, due, failures
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
 from tests.effects import rig
@@ -166,7 +166,7 @@ def test_probes_back_off(fake_clock):
 
 
 def test_a_lease_too_short_to_send_under_does_not_make_the_worker_spin(fake_clock, monkeypatch):
-    monkeypatch.setattr(claims, "may_still_send", lambda held: [False])
+    monkeypatch.setattr(claims, "may_still_send", lambda *_: [False])
     provider = FakeProvider()
     effects.register(provider.contract(), provider.send)
     queue(provider.contract(), provider.send, ["one"])
@@ -194,29 +194,20 @@ def test_a_job_that_keeps_failing_backs_off_and_a_busy_database_is_no_incident_a
     monkeypatch,
 ):
     expected = list(accumulate([5, 10, 20, 40, 80, 160, 300, 300], initial=0))
-    # The worker's clock stops just before each rest should end, and then at its end.
-    moments = [0, *(moment for end in expected[1:] for moment in (end - 0.01, end))]
-    each, tries, incidents = Worker(concurrency=1), [], {}
+    tries, incidents, failed = [], {}, failures.Failures()
 
     def handler(arguments, idempotency_key):
-        tries.append(moments[0])
+        tries.append(moment)
         raise OperationalError("locked, token=abcdef123456")
-
-    def move_the_clock():
-        """It shares the operation's one thread, so it runs after any try that was due."""
-        incidents[moments[0]] = Incident.objects.count()
-        if len(moments) > 1:
-            del moments[0]
-        else:
-            each.stop()
 
     contract = effects.EffectContract("fake", lambda each: each["id"], local=True)
     effects.register(contract, handler)
     queue(contract, handler, ["one"])
-    clock = due.Job("fake", "clock", move_the_clock)
-    monkeypatch.setattr(due, "finders", [due.operations, lambda search: [clock]])
-    monkeypatch.setattr(worker, "time", SimpleNamespace(monotonic=lambda: moments[0]))
-    each.run()
+    monkeypatch.setattr(failures, "time", SimpleNamespace(monotonic=lambda: moment))
+    # The worker's clock stops just before each back-off should end, and then at its end.
+    for moment in [0, *(moment for end in expected[1:] for moment in (end - 0.01, end))]:
+        rig.work_in_this_thread(failures=failed)
+        incidents[moment] = Incident.objects.count()
     assert tries == expected
     assert [incidents[moment] for moment in tries] == [0, 0, 1, 1, 1, 1, 1, 1, 1]
     assert "abcdef123456" not in Incident.objects.get(kind="work_failed").detail
@@ -233,7 +224,7 @@ def test_a_finder_that_fails_is_logged_once_and_the_others_go_on(monkeypatch, ca
     each = Worker()
     each.run(once=True)
     assert (each.failures, provider.count()) == (1, 2)
-    assert caplog.text.count("A search for work failed") == 1
+    assert caplog.text.count("Work on the search") == 1
     assert "abcdef123456" not in caplog.text
 
 

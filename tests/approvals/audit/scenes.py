@@ -18,8 +18,8 @@ from effects import EffectContract, EffectExecutor, canonical, seam, triggers
 from effects.errors import EffectRejected, NotSent
 from effects.ledger import pauses
 from effects.models import Event
-from effects.running import due
 from effects.web.roles import Role
+from tests.effects import rig
 from tests.fixtures.gateway import POLICY, Gateway
 
 TWO_APPROVERS = POLICY + "quorum = 2\n"
@@ -40,8 +40,7 @@ def make_history(gateway, clock):
         gateway.transfer.faults = list(faults)
         for _ in range(3):
             clock.advance(5)
-            for job in list(due.jobs(due.Search(seam.now(), 30, 10))):
-                job.run()
+            rig.work_in_this_thread()
 
     gateway.propose("small", 100, payee="SUP-SMALL")
     work()

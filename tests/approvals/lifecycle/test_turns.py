@@ -8,10 +8,11 @@ import pytest
 import approvals
 from approvals.lifecycle import admit, propose
 from approvals.models import Permit
-from effects import interface, registry, seam
+from effects import interface, registry
 from effects.models import Operation, Turn
 from effects.running import dispatch
 from effects.worker import Worker
+from tests.effects import rig
 from tests.effects.running.test_turns import ONE, running, while_busy
 from tests.fixtures.gateway import POLICY, Transfer
 from tests.servers import wait_until
@@ -44,8 +45,8 @@ def queued(gateway, monkeypatch):
     monkeypatch.setattr(dispatch, "TURN_WAIT_SECONDS", 0)
     plan = gateway.propose()
     gateway.approve(plan)
-    [job] = admit.due_plans(interface.Search(seam.now(), 30, 1))
-    while_busy(job.run)
+    registration = registry.find(plan.action, plan.version)
+    while_busy(lambda: rig.serve_one_batch(admit.ApprovedPlans(), registration))
     assert (gateway.status(plan), Permit.objects.count()) == ("approved", 0)
     return plan
 
@@ -98,9 +99,8 @@ def test_a_backlog_does_not_starve_another_action_of_the_destination(gateway, mo
     assert transfers_before in ([0], [1])
 
 
-def test_a_backlog_longer_than_one_search_is_sent_with_no_polling(gateway, monkeypatch):
+def test_a_backlog_is_sent_with_no_polling(gateway, monkeypatch):
     monkeypatch.setattr("effects.worker.POLL_SECONDS", 86_400)
-    monkeypatch.setattr("effects.worker.JOBS_FOUND_PER_THREAD", 2)
     for number in range(1, 11):
         gateway.propose(f"transfer-{number}", number)
     Worker(concurrency=2).run(once=True)

@@ -160,7 +160,7 @@ def test_a_short_life_is_reminded_of_at_its_half_and_a_decided_plan_never(
 def test_two_workers_remind_once(gateway, webhook, fake_clock):
     gateway.propose()
     fake_clock.advance(23.5 * HOUR)
-    [job] = notices.due_reminders(due.Search(seam.now(), 30, 10))
+    [job] = notices.due_reminders(due.Search(seam.now(), 10))
     race(job.run, job.run)
 
     assert Message.objects.filter(event_type="plan.expiring").count() == 1
@@ -232,8 +232,8 @@ def test_a_commit_that_fails_takes_its_messages_with_it(gateway, mail_server, we
 def test_with_no_channel_nothing_costs_a_query(gateway):
     plan, now = gateway.propose(), seam.now()
     with CaptureQueriesContext(connection) as queries:
-        transitions.move(plan, Status.AWAITING_APPROVAL, now)
-        transitions.move(plan, Status.EXPIRED, now)
+        transitions.move([transitions.Move(plan, Status.AWAITING_APPROVAL, None, "")], now)
+        transitions.move([transitions.Move(plan, Status.EXPIRED, None, "")], now)
         assert not outbox.queue_webhook("audit.checkpoint", {})
         assert not outbox.queue_mail(gateway.approver, "Subject", "Text")
 

@@ -10,9 +10,9 @@ from django.urls import reverse
 
 from approvals.authority import caps, policies
 from approvals.models import Plan
-from effects import conf, seam, worker
-from effects.running import due
+from effects import seam
 from tests.benchmarks.payments import stage
+from tests.effects import rig
 
 WAITING, IN_DOUBT = 100, 20
 browser = cache(stage.browser)
@@ -43,9 +43,7 @@ def check_cap():
 
 def worker_pass():
     """Look for work, and admit, send and record the one plan that `propose` has left."""
-    limit = conf.Settings.WORKER_CONCURRENCY * worker.JOBS_FOUND_PER_THREAD
-    [job] = due.jobs(due.Search(seam.now(), lease_seconds=30, limit=limit))
-    job.run()
+    rig.work_in_this_thread()
 
 
 CHORES = {

@@ -6,10 +6,10 @@ from django.core.management import call_command
 
 import effects
 from effects import events, registry
-from effects.ledger import claims
 from effects.ledger.resolutions import Statement
 from effects.ledger.values import Request
 from effects.models import Operation
+from effects.running.dispatch import Dispatcher
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
 
@@ -36,10 +36,14 @@ class Scene:
         self.execute(name)
         return Operation.objects.get(id=name)
 
+    @property
+    def registration(self):
+        return registry.find("pay", "1")
+
     def claim(self, name="one"):
         """Claim a send that this living process never finishes."""
         request = Request.of(self.contract, {"id": name})
-        return claims.claim(registry.find("pay", "1"), [request], 30)[0].claim
+        return Dispatcher(self.registration, 30).begin([request])[0].claim
 
     def calls(self):
         return [call.kind for call in self.provider.requests]

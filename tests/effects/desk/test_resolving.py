@@ -113,7 +113,7 @@ def test_a_sender_that_is_proved_dead_needs_no_statement(fake_clock, monkeypatch
 
 def test_a_sender_that_stops_during_the_probe_may_have_sent_after_its_answer(fake_clock):
     def finish_meanwhile():
-        outcomes.record(scene.contract, [(claim, Outcome(AttemptOutcome.UNKNOWN))])
+        outcomes.record(scene.registration, [(claim, Outcome(AttemptOutcome.UNKNOWN))])
         return OutcomeProbeResult(ProbeStatus.NOT_COMMITTED)
 
     scene = Scene(outcome_probe=answering(finish_meanwhile))
@@ -256,7 +256,7 @@ def test_a_success_after_a_rejection_is_an_incident_until_someone_acknowledges_i
     claim = scene.claim()
     fake_clock.advance(31)
     resolving.reject("one", STOPPED)
-    outcomes.record(scene.contract, [(claim, Outcome(AttemptOutcome.SUCCEEDED, output="{}"))])
+    outcomes.record(scene.registration, [(claim, Outcome(AttemptOutcome.SUCCEEDED, output="{}"))])
     incident = Incident.objects.get()
     assert (status(), incident.kind) == ("rejected", "contradicting_evidence")
 

@@ -66,9 +66,7 @@ def test_a_failed_postcondition_undoes_the_effect():
     assert (made(), Operation.objects.count()) == (0, 0)
 
 
-@pytest.mark.parametrize(
-    "point", [("after", "claim"), ("after", "outcome"), ("before", "local"), ("after", "local")]
-)
+@pytest.mark.parametrize("point", [("after", "outcome"), ("before", "local"), ("after", "local")])
 def test_after_a_crash_the_retry_leaves_one_effect(mortal_world, point):
     mortal_world.die(*point)
     with pytest.raises(Crash):

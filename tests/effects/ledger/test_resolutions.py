@@ -16,7 +16,7 @@ def test_a_sender_that_stops_after_the_operator_spoke_may_have_sent_unseen(verdi
     frozen = scene.claim()
     fake_clock.advance(31)
     _, question = resolutions.inquire("one", attempts_seen=1)
-    outcomes.record(scene.contract, [(frozen, Outcome(AttemptOutcome.UNKNOWN))])
+    outcomes.record(scene.registration, [(frozen, Outcome(AttemptOutcome.UNKNOWN))])
 
     with pytest.raises(Refused) as refused:
         resolutions.resolve(question, scene.contract, [], verdict, FOUND.actor, FOUND)

@@ -8,6 +8,7 @@ from effects.ledger import claims
 from effects.ledger.values import Request
 from effects.registry import Registration
 from effects.running import leases
+from effects.running.dispatch import Dispatcher
 from effects.testing.provider import FakeProvider
 from tests.effects import rig
 from tests.effects.rig import Gate
@@ -50,7 +51,7 @@ def test_a_lease_whose_operation_is_locked_elsewhere_holds_up_no_other(fake_cloc
     monkeypatch.setattr(leases, "LOCK_WAIT_SHARE", 1 / 3000)
     contract = FakeProvider().contract()
     requests = [Request.of(contract, {"id": name}) for name in ("locked", "one")]
-    locked, free = claims.claim(Registration(contract, print), requests, rig.LEASE_SECONDS)
+    locked, free = Dispatcher(Registration(contract, print), rig.LEASE_SECONDS).begin(requests)
     with seam.commit("frozen"):
         seam.lock([events.stream_of("fake:locked")])
         with (
@@ -81,9 +82,9 @@ def test_a_sender_that_was_overtaken_cannot_renew_its_successors_lease(fake_cloc
     provider = FakeProvider(lookup="none")
     registration = effects.registry.Registration(provider.contract(), provider.send)
     request = claims.Request.of(provider.contract(), {"id": "one"})
-    [first] = claims.claim(registration, [request], rig.LEASE_SECONDS)
+    [first] = Dispatcher(registration, rig.LEASE_SECONDS).begin([request])
     fake_clock.advance(rig.LEASE_SECONDS)
-    [second] = claims.claim(registration, [request], rig.LEASE_SECONDS)
+    [second] = Dispatcher(registration, rig.LEASE_SECONDS).begin([request])
     claims.renew([first.claim], 9999)
     assert rig.operation().lease_until == second.operation.lease_until
-    assert claims.may_still_send([first.claim, second.claim]) == [False, True]
+    assert claims.may_still_send(registration, [first.claim, second.claim]) == [False, True]

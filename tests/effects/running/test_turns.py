@@ -15,11 +15,10 @@ from effects import NotSent, ProbeStatus, UsageError, interface, registry
 from effects.contracts import CallLimit
 from effects.desk import resolving
 from effects.errors import Refused
-from effects.ledger import claims
 from effects.ledger.resolutions import Statement
-from effects.models import Turn
+from effects.models import Operation, Turn
 from effects.registry import Registration
-from effects.running import dispatch
+from effects.running import dispatch, queues
 from effects.running.dispatch import Dispatcher
 from effects.testing import loopback
 from effects.testing.provider import FakeProvider
@@ -51,7 +50,10 @@ def limited(contract, handler, names, **options):
 
 
 def recover(name="one"):
-    return Dispatcher(registry.find("fake", "1"), rig.LEASE_SECONDS).recover(rig.operation(name))
+    """Give the one operation a worker's attention."""
+    others = Operation.objects.exclude(id=f"fake:{name}").values_list("id", flat=True)
+    rig.serve_one_batch(queues.Operations(), registry.find("fake", "1"), skip=list(others))
+    return rig.operation(name)
 
 
 def is_free(limit=ONE):
@@ -238,15 +240,16 @@ def test_the_deadline_waits_for_a_question_that_found_no_turn(fake_clock, questi
 
 
 def test_a_turn_that_runs_out_before_the_probe_decides_nothing(fake_clock, monkeypatch):
-    provider, claim = FakeProvider(), claims.claim_if_due
+    provider, claim = FakeProvider(), Dispatcher.gate
     lose_a_reply(provider, provider.contract())
 
     def sleep_and_claim(*args, **kwargs):
+        gate = claim(*args, **kwargs)
         fake_clock.advance(7200)
-        return claim(*args, **kwargs)
+        return gate
 
     with monkeypatch.context() as patch:
-        patch.setattr(claims, "claim_if_due", sleep_and_claim)
+        patch.setattr(Dispatcher, "gate", sleep_and_claim)
         assert (recover().status, rig.calls(provider)) == ("outcome_unknown", ["send"])
     assert recover().status == "confirmed"
 
@@ -267,15 +270,16 @@ def test_no_resend_goes_beside_a_probe_that_has_outlived_its_timeout(fake_clock)
 
 
 def test_a_process_that_slept_through_its_turn_does_not_send(fake_clock, monkeypatch):
-    provider, claim = FakeProvider(), claims.claim_if_due
+    provider, claim = FakeProvider(), Dispatcher.gate
     limited(provider.contract(), provider.send, ["one"])
 
     def sleep_and_claim(*args, **kwargs):
+        gate = claim(*args, **kwargs)
         fake_clock.advance(3600)
         assert is_free()
-        return claim(*args, **kwargs)
+        return gate
 
-    monkeypatch.setattr(claims, "claim_if_due", sleep_and_claim)
+    monkeypatch.setattr(Dispatcher, "gate", sleep_and_claim)
     assert (recover().status, provider.requests) == ("prepared", [])
 
 
@@ -393,7 +397,7 @@ def test_two_workers_and_a_reader_keep_to_the_limit_with_no_polling(store, at_on
     for role, names in [("worker", writes), ("worker", writes), ("reader", reads)]:
         store.start(role, names, at_once)
     wait_until(lambda: len(store.calls) >= at_once)
-    wait_until(lambda: store.queued() == 2 * at_once + 1)
+    wait_until(lambda: store.queued() == at_once + 2)
     store.opened.set()
     wait_until(lambda: len(store.calls) >= 25)
     assert (sorted(store.calls), store.most) == (sorted(writes + reads), at_once)

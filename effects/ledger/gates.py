@@ -1,0 +1,72 @@
+"""Says whether a call may start now, as far as a pause, a rest and a Retry-After are concerned."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from effects.ledger import pauses, rests
+from effects.ledger.transaction import LockedOperation
+from effects.models import Rest
+from effects.registry import Registration
+
+
+@dataclass(frozen=True)
+class Gate:
+    """The state of one contract's sending, read once for each commit."""
+
+    registration: Registration
+    lease_seconds: float
+    may_call: bool  # False if this process has no turn, or is stopping.
+    paused: bool
+    rest: Rest | None
+
+    @classmethod
+    def read(cls, registration: Registration, lease_seconds: float, *, may_call: bool) -> "Gate":
+        paused = pauses.is_paused(registration.contract.name)
+        rest = rests.find(registration.destination)
+        return cls(
+            registration, lease_seconds, may_call, paused, rest if rest and rest.since else None
+        )
+
+    @property
+    def call_seconds(self) -> float:
+        return self.registration.handler_timeout_seconds or self.lease_seconds
+
+    def rests_at(self, now: datetime) -> bool:
+        """Whether a rest keeps back every first send."""
+        return self.rest is not None and now < rests.next_trial(self.rest, None, now, safe=False)
+
+    def opens_for_new(self, operation_id: str, now: datetime) -> bool:
+        """Whether an operation that is not yet recorded may be sent. It may become the trial."""
+        return self._opens(operation_id, now, safe=False)
+
+    def opens_for(self, locked: LockedOperation) -> bool:
+        """Whether the operation's next call may start. It may become the trial."""
+        if self.is_too_early(locked):
+            return False
+        # No rest postpones the settle deadline, nor the last probe and fence that come with it.
+        return locked.overdue or self._opens(locked.operation.id, locked.now, safe=_is_safe(locked))
+
+    def opens_at(self, locked: LockedOperation) -> datetime:
+        """Return the earliest time at which `opens_for` could be true."""
+        times = [locked.now, locked.operation.not_before]
+        if self.rest:
+            operation_id, safe = locked.operation.id, _is_safe(locked)
+            times.append(rests.next_trial(self.rest, operation_id, locked.now, safe=safe))
+        return max(time for time in times if time)
+
+    def is_too_early(self, locked: LockedOperation) -> bool:
+        """Whether the provider has asked not to be called yet."""
+        times = (locked.operation.not_before, self.rest.not_before if self.rest else None)
+        return any(time and locked.now < time for time in times)
+
+    def _opens(self, operation_id: str, now: datetime, *, safe: bool) -> bool:
+        if self.rest is None:
+            return True
+        seconds = self.call_seconds * (2 if self.registration.precheck else 1)
+        return now >= rests.next_trial(
+            self.rest, operation_id, now, safe=safe
+        ) and rests.take_trial(self.rest.destination, operation_id, now, seconds, safe=safe)
+
+
+def _is_safe(locked: LockedOperation) -> bool:
+    return bool(locked.in_doubt)
