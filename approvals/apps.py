@@ -15,6 +15,7 @@ class ApprovalsConfig(AppConfig):
         from approvals.lifecycle.guard import PermitGuard
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
         from approvals.notifications import configuration, delivery, notices
+        from approvals.search import indexing
         from effects import interface, registry, triggers
         from effects.management import base
 
@@ -23,6 +24,7 @@ class ApprovalsConfig(AppConfig):
         interface.finders.extend(
             [admit.due_reviews, notices.due_reminders, delivery.due_messages, checkpoints.due]
         )
+        interface.finders.append(indexing.due)
         triggers.protect(Plan, state=Plan.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):
             triggers.protect(model)

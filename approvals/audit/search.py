@@ -4,15 +4,17 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
+from functools import partial
 
-from django.contrib.auth import get_user_model
-from django.db.models import Q, QuerySet
+from django.http import QueryDict
 
 from approvals.models import Approval, Plan
-from effects import canonical, events
+from approvals.search import conditions, paging
+from approvals.search.conditions import Condition
+from effects import events
 from effects.models import Operation
 from effects.money import format_money
 from effects.text import visible
@@ -42,24 +44,31 @@ class Query:
     since: date | None = None
     until: date | None = None
 
+    @property
+    def condition(self) -> Condition:
+        """All but the days."""
+        texts: list[tuple[Callable[[str], Condition], str]] = [
+            (partial(conditions.agent, any_case=True), self.agent),
+            (conditions.payee, self.payee),
+            (conditions.status, self.status),
+            (conditions.currency, self.currency),
+            (conditions.operation, self.operation),
+            (conditions.involving, self.person),
+        ]
+        found = Condition()
+        if self.least is not None or self.most is not None:
+            found = conditions.amount(self.least, self.most)
+        for condition, text in texts:
+            if text:
+                found &= condition(text)
+        return found
 
-def find(query: Query) -> QuerySet[Plan]:
-    conditions = {
-        "agent__name__iexact": query.agent,
-        "payee__icontains": query.payee,
-        "status": query.status,
-        "currency": query.currency,
-        "amount_minor__gte": query.least,
-        "amount_minor__lte": query.most,
-        "created_at__gte": query.since and datetime.combine(query.since, time.min, UTC),
-        "created_at__lte": query.until and datetime.combine(query.until, time.max, UTC),
-    }
-    given = {lookup: value for lookup, value in conditions.items() if value not in (None, "")}
-    found = Plan.objects.filter(_involving(query.person) if query.person else Q(), **given)
-    if query.operation:
-        matching = Operation.objects.filter(provider_operation_id__iexact=query.operation)
-        found = found.filter(Q(id__icontains=query.operation) | Q(id__in=matching.values("id")))
-    return found.select_related("subject").defer("canonical").order_by("-created_at", "-id")
+
+def page(query: Query, parameters: QueryDict, size: int) -> paging.Page:
+    since = datetime.combine(query.since, time.min, UTC) if query.since else None
+    until = datetime.combine(query.until, time.max, UTC) if query.until else None
+    plans = Plan.objects.select_related("subject").defer("canonical")
+    return paging.page(plans, query.condition, parameters, size, since=since, until=until)
 
 
 def with_approvers(plans: Iterable[Plan]) -> list[tuple[Plan, list[str]]]:
@@ -74,33 +83,13 @@ def with_approvers(plans: Iterable[Plan]) -> list[tuple[Plan, list[str]]]:
 
 def as_csv(query: Query) -> Iterator[str]:
     yield "\ufeff" + _csv([COLUMNS])  # Without a BOM, Excel does not read UTF-8.
-    plans = find(query)
-    batch = list(plans[:ROWS_PER_QUERY])
-    while batch:
-        operations = Operation.objects.filter(id__in=[plan.id for plan in batch])
+    link: str | None = "?"
+    while link:
+        found = page(query, QueryDict(link[1:]), ROWS_PER_QUERY)
+        operations = Operation.objects.filter(id__in=[plan.id for plan in found.plans])
         references = dict(operations.values_list("id", "provider_operation_id"))
-        yield _csv(_row(*each, references.get(each[0].id)) for each in with_approvers(batch))
-        last = batch[-1]
-        older = plans.filter(created_at__lte=last.created_at)
-        batch = list(older.exclude(created_at=last.created_at, id__gte=last.id)[:ROWS_PER_QUERY])
-
-
-def _involving(name: str) -> Q:
-    """Match plans that the person was the subject of, or approved, declined, amended or settled."""
-    model = get_user_model()
-    people = model._base_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": name})
-    approved = Approval.objects.filter(Q(person__in=people) | Q(seat__in=people))
-    settled = Operation.objects.filter(
-        reason="operator", evidence__istartswith=f'{{"actor":{canonical.encode(name)},'
-    )
-    return (
-        Q(subject__in=people)
-        | Q(id__in=approved.values("plan"))
-        | Q(declined_by__in=people)
-        | Q(amended_by__in=people)
-        | Q(successor__amended_by__in=people)
-        | Q(id__in=settled.values("id"))
-    )
+        yield _csv(_row(*each, references.get(each[0].id)) for each in with_approvers(found.plans))
+        link = found.older
 
 
 def _row(plan: Plan, approvers: list[str], reference: str | None) -> list[object]:

@@ -5,6 +5,7 @@ from approvals.models.directory import Agent, Delegation, StandIn
 from approvals.models.notifications import Channel, Message, Outage, Reminder
 from approvals.models.plans import Approval, Permit, Plan, Reservation
 from approvals.models.policy import PolicyRevision
+from approvals.models.search import SearchBitmap, SearchPosition, SearchSegment
 
 __all__ = [
     "Agent",
@@ -25,5 +26,8 @@ __all__ = [
     "PolicyRevision",
     "Reminder",
     "Reservation",
+    "SearchBitmap",
+    "SearchPosition",
+    "SearchSegment",
     "StandIn",
 ]

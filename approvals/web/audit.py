@@ -30,8 +30,6 @@ from effects.web.errors import error_page
 from effects.web.roles import Role, role_required
 
 PLANS_PER_PAGE = 50
-# COUNT and OFFSET cost more with each row. The CSV has no such limit.
-MAX_LISTED = 10_000
 EVENTS_PER_PAGE = 500
 
 View = Callable[..., HttpResponseBase]
@@ -117,10 +115,8 @@ def audit(request: HttpRequest) -> HttpResponse:
     form = SearchForm(request.GET)
     context: dict[str, Any] = {"form": form}
     if form.is_valid():
-        listed = search.find(form.query)[:MAX_LISTED]
-        page = Paginator(listed, PLANS_PER_PAGE).get_page(request.GET.get("page"))
-        capped = page.paginator.count == MAX_LISTED
-        context |= {"page": page, "rows": search.with_approvers(page), "capped": capped}
+        page = search.page(form.query, request.GET, PLANS_PER_PAGE)
+        context |= {"page": page, "rows": search.with_approvers(page.plans)}
     return render(request, "approvals/audit/search.html", context, status=_http_status(form))
 
 

@@ -1,6 +1,5 @@
 """The inbox: its view, filters and rows. The number of queries does not grow with the rows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,8 +8,8 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.core.paginator import Paginator
-from django.db.models import Q, QuerySet
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
@@ -21,7 +20,9 @@ from approvals import actions
 from approvals.authority import approvers
 from approvals.errors import PlanAltered
 from approvals.models import Agent, Approval, Plan
-from approvals.statuses import OPEN, Status
+from approvals.search import conditions, paging
+from approvals.search.conditions import Condition
+from approvals.statuses import Status
 from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import warnings
 from approvals.web.plan.warnings import PlanWarning
@@ -30,8 +31,7 @@ from effects.web import navigation
 from effects.web.roles import role_required
 
 PAGE_SIZE = 25
-MAX_SEARCH_WORDS = 8
-_AMOUNT = re.compile(r"[0-9][0-9.,']*")
+TABS = ("mine", "waiting", "decided", "all")
 
 
 @dataclass(frozen=True)
@@ -83,17 +83,16 @@ class FilterForm(forms.Form):
         for name, options in choices.items():
             self.fields[name] = forms.ChoiceField(required=False, choices=[("", "Any"), *options])
 
-    def apply(self, plans: QuerySet[Plan], now: datetime) -> QuerySet[Plan]:
-        """Filter and sort the plans. An invalid filter finds nothing, and the form says why."""
-        if not self.is_valid():
-            return plans.none()
+    def condition(self, now: datetime) -> Condition:
         wanted = self.cleaned_data
-        plans = plans.filter(**{name: wanted[name] for name in ("action", "agent") if wanted[name]})
+        found = conditions.words(wanted["q"])
+        if wanted["action"]:
+            found &= conditions.action(wanted["action"])
+        if wanted["agent"]:
+            found &= conditions.agent(wanted["agent"])
         if wanted.get("status"):
-            plans = _with_status(plans, wanted["status"], now)
-        if wanted.get("order"):
-            plans = plans.order_by("-created_at", "id")
-        return _matching(plans, wanted["q"])
+            found &= conditions.shown_status(wanted["status"], now)
+        return found
 
 
 @role_required()
@@ -106,21 +105,30 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         home = navigation.home_url(person)
         return HttpResponseClientRedirect(home) if polled else redirect(home)
 
-    tabs = {
-        "mine": approvers.waiting_for(person, seats, now),
-        "waiting": approvers.waiting(now),
-        "decided": _decided_by(person),
-        "all": Plan.objects.order_by("-created_at", "id"),
-    }
-    tab = request.GET["tab"] if request.GET.get("tab") in tabs else "mine"
-    counts = {name: tabs[name].count() for name in ("mine", "waiting")}
-    form = FilterForm(request.GET, waiting=tab in counts)
-    plans = form.apply(tabs[tab], now).select_related("subject")
-    page = Paginator(plans, PAGE_SIZE).get_page(request.GET.get("page"))
-    rows = _rows(list(page), person, tabs["mine"], now)
+    waiting = {"mine": approvers.waiting_for(person, seats, now), "waiting": approvers.waiting(now)}
+    tab = request.GET["tab"] if request.GET.get("tab") in TABS else "mine"
+    counts = {name: plans.count() for name, plans in waiting.items()}
+    form = FilterForm(request.GET, waiting=tab in waiting)
+    page: Page[Plan] | paging.Page
+    plans: list[Plan] = []
+    total = 0
+    if not form.is_valid():  # It finds nothing, and the form says why.
+        page = paging.Page([])
+    elif tab in waiting:
+        page = _waiting_page(request, waiting[tab], form, now)
+        plans, total = list(page), page.paginator.count
+    else:
+        condition = form.condition(now)
+        if tab == "decided":
+            condition &= conditions.decided_by(person.pk)
+        page = paging.page(
+            Plan.objects.select_related("subject"), condition, request.GET, PAGE_SIZE
+        )
+        plans = page.plans
+    rows = _rows(plans, person, waiting["mine"], now)
 
     shown = [(row.key, row.status, row.mine, row.plan.detail, row.warnings) for row in rows]
-    version = canonical.digest(repr((shown, counts, page.paginator.count)))[:16]
+    version = canonical.digest(repr((shown, counts, total)))[:16]
     if polled and request.headers.get("X-Shown") == version:
         return HttpResponse(status=204)
     context = {
@@ -138,32 +146,13 @@ def inbox(request: SignedInRequest) -> HttpResponse:
     return render(request, template, context, status=422 if form.errors else 200)
 
 
-def _decided_by(person: User) -> QuerySet[Plan]:
-    approved = Approval.objects.filter(person=person).values("plan_id")
-    amended = Plan.objects.filter(amended_by=person).values("predecessor_id")
-    declined = Plan.objects.filter(declined_by=person).values("id")
-    decided = Plan.objects.filter(id__in=approved.union(amended, declined, all=True))
-    return decided.order_by("-created_at", "id")
-
-
-def _matching(plans: QuerySet[Plan], text: str) -> QuerySet[Plan]:
-    """Find every word in a plan's ID, bytes, note or digest. "12,500.00" finds that amount."""
-    for word in text.split()[:MAX_SEARCH_WORDS]:
-        found = Q(id__icontains=word) | Q(canonical__icontains=word) | Q(note__icontains=word)
-        if _AMOUNT.fullmatch(word):
-            found |= Q(amount_minor__contains=re.sub(r"\D", "", word))
-        elif len(word) >= 8:  # A shorter word would match digests by chance.
-            found |= Q(digest__startswith=word.lower())
-        plans = plans.filter(found)
-    return plans
-
-
-def _with_status(plans: QuerySet[Plan], status: str, now: datetime) -> QuerySet[Plan]:
-    """Filter by the status that a row shows: expired as soon as its time has passed."""
-    lapsed = Q(status__in=OPEN, expires_at__lte=now)
-    if status == Status.EXPIRED:
-        return plans.filter(Q(status=status) | lapsed)
-    return plans.filter(status=status).exclude(lapsed)
+def _waiting_page(
+    request: SignedInRequest, plans: QuerySet[Plan], form: FilterForm, now: datetime
+) -> "Page[Plan]":
+    plans = plans.filter(form.condition(now).q).select_related("subject")
+    if form.cleaned_data["order"]:
+        plans = plans.order_by("-created_at", "id")
+    return Paginator(plans, PAGE_SIZE).get_page(request.GET.get("page"))
 
 
 def _rows(plans: Sequence[Plan], person: User, mine: QuerySet[Plan], now: datetime) -> list[Row]:

@@ -116,7 +116,8 @@ def test_the_list_takes_as_many_queries_for_many_plans_as_for_one(gateway, audit
     for number in range(55):
         gateway.approve(gateway.propose(f"more-{number}"))
     assert queries() == few
-    assert len(auditor.get("/audit/?page=2").context["rows"]) == 6
+    older = auditor.get("/audit/").context["page"].older
+    assert len(auditor.get(f"/audit/{older}").context["rows"]) == 6
 
 
 def test_the_csv_has_each_match_once_however_many_share_a_moment(history, auditor, monkeypatch):

@@ -1,0 +1,125 @@
+"""What plans can be searched for. `indexing` must index whatever these look up."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import Exists, OuterRef, Q
+
+from approvals.models import Approval, Plan
+from approvals.search import terms
+from approvals.search.terms import AllOf, AnyOf, Facet, Lookup
+from approvals.statuses import OPEN, Status
+from effects import canonical
+from effects.models import Operation
+
+MAX_WORDS = 8
+_AMOUNT = re.compile(r"[0-9][0-9.,']*")
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A filter that is cheap to check on one plan, and a lookup that finds all that it matches."""
+
+    q: Q = field(default_factory=Q)
+    lookup: Lookup = field(default_factory=AllOf)
+
+    def __and__(self, other: "Condition") -> "Condition":
+        return Condition(self.q & other.q, AllOf((self.lookup, other.lookup)))
+
+    def __or__(self, other: "Condition") -> "Condition":
+        return Condition(self.q | other.q, AnyOf((self.lookup, other.lookup)))
+
+
+def words(text: str) -> Condition:
+    """Find every word in a plan's ID, bytes, note or digest. "12,500.00" finds that amount."""
+    every = Condition()
+    for word in text.split()[:MAX_WORDS]:
+        q = Q(id__icontains=word) | Q(canonical__icontains=word) | Q(note__icontains=word)
+        found = Condition(q, terms.containing(word))
+        if _AMOUNT.fullmatch(word):
+            digits = re.sub(r"\D", "", word)
+            found |= Condition(Q(amount_minor__contains=digits), terms.containing(digits))
+        elif len(word) >= terms.DIGEST_PREFIX:  # A shorter word would match digests by chance.
+            prefix = terms.having(Facet.DIGEST, word.lower()[: terms.DIGEST_PREFIX])
+            found |= Condition(Q(digest__startswith=word.lower()), prefix)
+        every &= found
+    return every
+
+
+def action(name: str) -> Condition:
+    return Condition(Q(action=name), terms.having(Facet.ACTION, name))
+
+
+def agent(name: str, *, any_case: bool = False) -> Condition:
+    q = Q(agent__name__iexact=name) if any_case else Q(agent=name)
+    return Condition(q, terms.having(Facet.AGENT, name))
+
+
+def payee(part: str) -> Condition:
+    return Condition(Q(payee__icontains=part), terms.containing(part))
+
+
+def currency(code: str) -> Condition:
+    return Condition(Q(currency=code), terms.having(Facet.CURRENCY, code))
+
+
+def amount(least: int | None, most: int | None) -> Condition:
+    bounds = {"amount_minor__gte": least, "amount_minor__lte": most}
+    q = Q(**{name: value for name, value in bounds.items() if value is not None})
+    return Condition(q, terms.amount_between(least, most))
+
+
+def status(name: str) -> Condition:
+    return Condition(Q(status=name), terms.ending_with(Facet.STATUS, [name]))
+
+
+def shown_status(name: str, now: datetime) -> Condition:
+    """Match the status that the inbox shows: expired as soon as its time has passed."""
+    stored, lapsed = status(name), Q(status__in=OPEN, expires_at__lte=now)
+    q = stored.q | lapsed if name == Status.EXPIRED else stored.q & ~lapsed
+    return Condition(q, stored.lookup)
+
+
+def operation(text: str) -> Condition:
+    """Match part of a plan's ID, or the whole of its provider's reference."""
+    referenced = Operation.objects.filter(id=OuterRef("id"), provider_operation_id__iexact=text)
+    by_reference = Condition(Q(Exists(referenced)), terms.ending_with(Facet.REFERENCE, [text]))
+    return Condition(Q(id__icontains=text), terms.containing(text)) | by_reference
+
+
+def decided_by(person: Any) -> Condition:
+    """Match plans that the person with this primary key approved, declined or amended."""
+    approved = Exists(Approval.objects.filter(plan=OuterRef("id"), person=person))
+    q = Q(declined_by=person) | approved | _amended_by([person])
+    return Condition(q, terms.ending_with(Facet.DECIDER, [person]))
+
+
+def involving(name: str) -> Condition:
+    """Match plans that the person was the subject of, or approved, declined, amended or settled."""
+    model = get_user_model()
+    named = model._base_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": name})
+    people = list(named.values_list("pk", flat=True))
+    approved = Approval.objects.filter(plan=OuterRef("id"))
+    took_part = (
+        Q(subject__in=people)
+        | Q(declined_by__in=people)
+        | Q(amended_by__in=people)
+        # Negated, or SQLite may read all that the person approved to find one plan's approvals.
+        | Exists(approved.exclude(~Q(person__in=people), ~Q(seat__in=people)))
+        | _amended_by(people)
+    )
+    settled = Operation.objects.filter(
+        id=OuterRef("id"),
+        reason="operator",
+        evidence__istartswith=f'{{"actor":{canonical.encode(name)},',
+    )
+    as_operator = Condition(Q(Exists(settled)), terms.ending_with(Facet.OPERATOR, [name]))
+    return Condition(took_part, terms.ending_with(Facet.PERSON, people)) | as_operator
+
+
+def _amended_by(people: Iterable[Any]) -> Exists:
+    return Exists(Plan.objects.filter(predecessor=OuterRef("id"), amended_by__in=people))

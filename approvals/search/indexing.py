@@ -1,0 +1,200 @@
+"""The worker's job of writing the search index, a segment at a time, oldest plans first.
+
+A search reads the plans that are newer than the last segment one by one, so it finds the same
+however far this has got.
+"""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from functools import partial
+
+from django.db.models import F, Max
+
+from approvals.event_types import GatewayEvent
+from approvals.models import Approval, Plan, SearchBitmap, SearchPosition, SearchSegment
+from approvals.search import bitmaps, terms
+from approvals.search.terms import Facet
+from effects import seam, sql
+from effects.interface import Job, Search
+from effects.models import Event, Operation
+
+LANE = "(search index)"
+# Longer than any commit lasts, so no plan that was proposed before this is still to appear.
+MIN_AGE = timedelta(minutes=5)
+# Until it is indexed again, a plan that had not ended is one more for some searches to check.
+RECHECK_AFTER = timedelta(minutes=10)
+# Nothing waits for the index, so a worker that found nothing to do need not look again soon.
+IDLE_SECONDS = 60
+# The most events that each look reads again, rather than record that they have been checked.
+MAX_UNRECORDED_EVENTS = 2000
+# Keeps each read short, and bounds the memory that large plans take.
+POSITIONS_PER_QUERY = 200
+
+_idle_until = 0.0
+
+
+def due(search: Search) -> Iterator[Job]:
+    global _idle_until
+    if LANE in search.skip or time.monotonic() < _idle_until:
+        return
+    if step := next_step(search.now):
+        yield Job(LANE, LANE, step)
+    else:
+        _idle_until = time.monotonic() + IDLE_SECONDS
+
+
+def next_step(now: datetime) -> Callable[[], object] | None:
+    """Choose the next piece of work. Several workers may safely run the same one."""
+    last_event = Event.objects.aggregate(Max("id"))["id__max"] or 0
+    plans = Plan.objects.filter(created_at__lte=now - MIN_AGE)
+    if end := sql.last(SearchPosition):
+        last, indexed_to = SearchSegment.objects.latest("number"), end.at
+        new = Event.objects.filter(id__gt=last.checked_event, id__lte=last_event)
+        if late := new.filter(type=GatewayEvent.PROPOSED, at__lte=indexed_to).order_by("at")[:1]:
+            return partial(_drop_from, late[0].at)
+        if last_event - last.checked_event > MAX_UNRECORDED_EVENTS:
+            return partial(_record_check, last, last_event)
+        plans = plans.filter(created_at__gt=indexed_to)
+    times = plans.order_by("created_at").values_list("created_at", flat=True).distinct()
+    if times[bitmaps.SEGMENT_SIZE - 1 : bitmaps.SEGMENT_SIZE]:
+        return lambda: _add_segment(end, list(times[: bitmaps.SEGMENT_SIZE]), last_event)
+    if segment := SearchSegment.objects.filter(recheck_at__lte=now).first():
+        return partial(_recheck, segment.number)
+    return None
+
+
+def _add_segment(after: SearchPosition | None, times: Sequence[datetime], checked: int) -> None:
+    start = after.number + 1 if after else 0
+    number = start // bitmaps.SEGMENT_SIZE
+    positions = [SearchPosition(start + place, at) for place, at in enumerate(times)]
+    found = _bitmaps(positions)
+    rows = [_row(bucket, number, bits) for bucket, bits in sorted(found.items())]
+    with seam.commit("index"):
+        seam.lock([LANE])
+        end = sql.last(SearchPosition)
+        if (end and end.at) == (after and after.at):  # Or another worker has changed the index.
+            SearchSegment.objects.create(
+                number=number,
+                checked_event=checked,
+                recheck_at=seam.now() + RECHECK_AFTER if terms.UNENDED in found else None,
+            )
+            sql.insert(SearchPosition, positions)
+            sql.insert(SearchBitmap, rows)
+
+
+def _recheck(number: int) -> None:
+    """Index the segment's unended plans again, to add how they have ended since."""
+    start = number * bitmaps.SEGMENT_SIZE
+    end = start + bitmaps.SEGMENT_SIZE - 1
+    unended = list(bitmaps.positions(terms.UNENDED, start, end, descending=False))
+    positions = sql.load(SearchPosition, "number", unended)
+    found = _bitmaps(positions)
+    still = found.pop(terms.UNENDED, 0)
+    changed = {}
+    if still.bit_count() < len(unended):
+        changed = {terms.UNENDED: still, **found}
+    with seam.commit("index"):
+        seam.lock([LANE])
+        if unended != list(bitmaps.positions(terms.UNENDED, start, end, descending=False)):
+            return  # Another worker has changed the segment.
+        buckets = list(changed)
+        for first in range(0, len(buckets), sql.KEYS_PER_QUERY):
+            some = buckets[first : first + sql.KEYS_PER_QUERY]
+            _merge(number, {bucket: changed[bucket] for bucket in some})
+        recheck_at = seam.now() + RECHECK_AFTER if still else None
+        SearchSegment.objects.filter(number=number).update(recheck_at=recheck_at)
+
+
+def _merge(segment: int, found: dict[int, int]) -> None:
+    """Add these bits to the stored bitmaps, but replace that of the unended plans."""
+    stored = SearchBitmap.objects.filter(segment=segment, bucket__in=found)
+    updates = []
+    for row in stored:
+        before, bits = bitmaps.unpack(bytes(row.bits)), found.pop(row.bucket)
+        after = bits if row.bucket == terms.UNENDED else bits | before
+        if after != before:
+            row.bits = bitmaps.pack(after)
+            updates.append((row, [row.pk]))
+    sql.update(SearchBitmap, ("bits",), ("id",), updates)
+    sql.insert(SearchBitmap, [_row(bucket, segment, bits) for bucket, bits in found.items()])
+
+
+def _record_check(segment: SearchSegment, last_event: int) -> None:
+    with seam.commit("index"):
+        same = SearchSegment.objects.filter(pk=segment.pk, checked_event=segment.checked_event)
+        same.update(checked_event=last_event)
+
+
+def _drop_from(at: datetime) -> None:
+    """Drop the segments that lack a plan, because it was proposed while the clock was behind."""
+    with seam.commit("index"):
+        seam.lock([LANE])
+        if first := SearchPosition.objects.filter(at__gte=at).order_by("at").first():
+            number = first.number // bitmaps.SEGMENT_SIZE
+            SearchSegment.objects.filter(number__gte=number).delete()
+            SearchPosition.objects.filter(number__gte=number * bitmaps.SEGMENT_SIZE).delete()
+            SearchBitmap.objects.filter(segment__gte=number).delete()
+
+
+def _row(bucket: int, segment: int, bits: int) -> SearchBitmap:
+    return SearchBitmap(bucket=bucket, segment=segment, bits=bitmaps.pack(bits))
+
+
+def _bitmaps(positions: Sequence[SearchPosition]) -> dict[int, int]:
+    """Build the bitmap of each bucket, for these positions of one segment."""
+    found: dict[int, bytearray] = defaultdict(lambda: bytearray(bitmaps.SEGMENT_SIZE // 8))
+    for start in range(0, len(positions), POSITIONS_PER_QUERY):
+        some = positions[start : start + POSITIONS_PER_QUERY]
+        places = {each.at: each.number % bitmaps.SEGMENT_SIZE for each in some}
+        for at, buckets in _buckets_of_plans(list(places)):
+            byte, bit = places[at] // 8, 1 << places[at] % 8
+            for bucket in buckets:
+                found[bucket][byte] |= bit
+    return {bucket: int.from_bytes(bits, "little") for bucket, bits in found.items()}
+
+
+def _buckets_of_plans(times: Sequence[datetime]) -> Iterator[tuple[datetime, set[int]]]:
+    plans = sql.load(Plan, "created_at", times)
+    # Read after the plans, so that nothing is missing for one that has ended.
+    endings = _endings([plan for plan in plans if plan.final])
+    for plan in plans:
+        texts = (plan.id, plan.canonical, plan.note, plan.payee, plan.amount_minor)
+        buckets = terms.of_text(" ".join(str(each) for each in texts if each))
+        buckets |= terms.of_amount(plan.amount_minor) if plan.amount_minor else set()
+        values = [
+            (Facet.ACTION, plan.action),
+            (Facet.AGENT, plan.agent_id),
+            (Facet.CURRENCY, plan.currency),
+            (Facet.DIGEST, plan.digest[: terms.DIGEST_PREFIX]),
+            *endings.get(plan.id, ()),
+        ]
+        buckets.update(*(terms.of_value(*each) for each in values if each[1] is not None))
+        yield plan.created_at, buckets if plan.final else buckets | {terms.UNENDED}
+
+
+def _endings(plans: Sequence[Plan]) -> dict[str, list[tuple[Facet, object]]]:
+    """Find how each plan ended, and who took part in it."""
+    found: dict[str, list[tuple[Facet, object]]] = {}
+    for plan in plans:
+        people = (plan.subject_id, plan.declined_by_id, plan.amended_by_id)
+        found[plan.id] = [(Facet.STATUS, plan.status), (Facet.DECIDER, plan.declined_by_id)]
+        found[plan.id] += [(Facet.PERSON, each) for each in people]
+    ids = list(found)
+    approvals = Approval.objects.filter(plan__in=ids).values_list("plan", "person", "seat")
+    successors = Plan.objects.filter(predecessor__in=ids)
+    amendments = successors.values_list("predecessor", "amended_by", F("amended_by"))
+    for key, person, seat in (*approvals, *amendments):
+        found[key] += [(Facet.DECIDER, person), (Facet.PERSON, person), (Facet.PERSON, seat)]
+    operations = Operation.objects.filter(id__in=ids)
+    for key, reference, reason, evidence in operations.values_list(
+        "id", "provider_operation_id", "reason", "evidence"
+    ):
+        found[key].append((Facet.REFERENCE, reference))
+        if reason == "operator":
+            with suppress(ValueError, LookupError, TypeError):  # `audit verify` reports damage.
+                found[key].append((Facet.OPERATOR, str(json.loads(evidence or "")["actor"])))
+    return found
