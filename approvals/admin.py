@@ -1,9 +1,11 @@
 """Read-only pages in Django's admin for plans, approvals, permits, policies and delegations."""
 
+from collections.abc import Iterable
+
 from django.contrib import admin
 
 from approvals.models import Approval, Delegation, Permit, Plan, PolicyRevision
-from effects.admin import ReadOnlyAdmin
+from effects.admin import RECENT, ReadOnlyAdmin
 
 
 @admin.register(Plan)
@@ -12,6 +14,7 @@ class PlanAdmin(ReadOnlyAdmin):
     list_filter = ["status", "action", "agent", "created_at"]
     search_fields = ["id", "payee", "=digest"]
     ordering = ["-created_at"]
+    id_field = "id"
 
 
 @admin.register(Approval)
@@ -24,6 +27,7 @@ class ApprovalAdmin(ReadOnlyAdmin):
     ]
     list_select_related = ["plan", "person", "seat"]
     search_fields = ["plan__id", "=digest", "reason"]
+    id_field = "plan"
 
 
 @admin.register(Permit)
@@ -33,6 +37,10 @@ class PermitAdmin(ReadOnlyAdmin):
     list_select_related = ["plan", "subject", "revision"]
     search_fields = ["plan__id", "=digest", "rule"]
     ordering = ["-created_at"]
+    id_field = "plan"
+
+    def recent_keys(self) -> Iterable[str]:
+        return Plan.objects.order_by("-created_at").values_list("id", flat=True)[:RECENT]
 
 
 @admin.register(PolicyRevision)

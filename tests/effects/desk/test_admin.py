@@ -2,6 +2,7 @@ import pytest
 from django.contrib.admin.utils import quote
 from django.urls import reverse
 
+from effects import admin
 from effects.ledger import incidents
 from effects.models import Attempt, Event, Incident, Operation
 from tests.effects.desk.scenes import Scene
@@ -51,3 +52,23 @@ def test_staff_need_a_role_to_look(client, role, code):
 def test_hidden_characters_show_as_escapes(client):
     client.force_login(person("auditor", is_staff=True), BACKEND)
     assert r"Turned\u202Earound" in client.get(address(Incident, "change")).text
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_list_says_that_it_leaves_old_records_out_and_still_finds_them(
+    client, model, monkeypatch
+):
+    client.force_login(person("auditor", is_staff=True), BACKEND)
+    listing, oldest = address(model, "changelist"), address(model, "change")
+    assert "Older records are left out" not in client.get(listing).text
+    Scene().lose("buyer/b_2", committed=True)
+    incidents.raise_incident("buyer/b_2", "bytes_changed", "Changed.")
+    monkeypatch.setattr(admin, "RECENT", 1)
+
+    response = client.get(listing, {"q": "a_1"})
+    assert oldest not in response.text
+    assert 'href="?q=a_1&amp;records=all">Include them' in response.text
+    assert oldest in client.get(listing, {"q": "a_1", "records": "all"}).text
+    assert oldest in client.get(listing, {"q": "buyer/a_1"}).text
+    assert client.get(listing).context["cl"].result_count == 1
+    assert client.get(oldest).status_code == 200
