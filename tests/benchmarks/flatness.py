@@ -3,6 +3,7 @@
     uv run python -m tests.benchmarks.flatness
 
 Each history is spread over one year, so the long one also has more in every recent window.
+`payments/lists.py` has every list and search. On a busy machine, `--cpu` is steadier.
 A million operations take about 7 GB of disk in each database.
 """
 
@@ -38,13 +39,13 @@ def build(stack, databases, sizes):
     return sites
 
 
-def compare(short, long, rounds):
+def compare(short, long, rounds, cpu=False):
     """For each chore, the seconds of each round on each site, and its peak bytes on each."""
     times = {name: ([], []) for name in short.ask("chores.names")}
     for _ in rig.rounds(rounds + 1):
         for name, pair in times.items():
             for site, seconds in zip((short, long), pair, strict=True):
-                seconds.append(site.ask("chores.seconds", name))
+                seconds.append(site.ask("chores.seconds", name, cpu))
     found = {
         name: (few[1:], many[1:], *(site.ask("chores.peak_bytes", name) for site in (short, long)))
         for name, (few, many) in times.items()
@@ -59,18 +60,19 @@ def main():
     parser.add_argument("--short", type=int, default=10_000)
     parser.add_argument("--long", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--cpu", action="store_true", help="Measure CPU time, not elapsed time.")
     options = parser.parse_args()
     databases, sizes = rig.databases(options), (options.short, options.long)
     with ExitStack() as stack:
         sites = build(stack, databases, sizes)
         for database in databases:
             pair = [sites[database, size] for size in sizes]
-            found = compare(*pair, options.rounds)
-            print(f"{database:16}{sizes[0]:>9,} ms{sizes[1]:>10,} ms{'ratio':>7}{'peak kB':>16}")
+            found = compare(*pair, options.rounds, options.cpu)
+            print(f"{database:36}{sizes[0]:>9,} ms{sizes[1]:>10,} ms{'ratio':>7}{'peak kB':>16}")
             for name, (few, many, *peaks) in found.items():
                 medians = [1000 * statistics.median(each) for each in (few, many)]
                 print(
-                    f"  {name:14}{medians[0]:12.1f}{medians[1]:13.1f}{rig.ratio(many, few):7.2f}"
+                    f"  {name:34}{medians[0]:12.1f}{medians[1]:13.1f}{rig.ratio(many, few):7.2f}"
                     f"{peaks[0] / 1000:8,.0f}{peaks[1] / 1000:8,.0f}"
                 )
             resident = [f"{site.ask('chores.resident_bytes') / 1e6:.0f} MB" for site in pair]

@@ -5,13 +5,16 @@ import sys
 import time
 import tracemalloc
 from functools import cache, partial
+from pathlib import Path
 
+from django.contrib.auth.models import User
+from django.db import connection
 from django.urls import reverse
 
 from approvals.authority import caps, policies
 from approvals.models import Plan
 from effects import seam
-from tests.benchmarks.payments import stage
+from tests.benchmarks.payments import lists, stage
 from tests.effects import rig
 
 WAITING, IN_DOUBT = 100, 20
@@ -19,6 +22,7 @@ browser = cache(stage.browser)
 
 
 def open_work():
+    User.objects.filter(username="approver").update(is_staff=True)  # For the admin's lists.
     for number in range(IN_DOUBT):
         stage.propose(f"lost-{number}")
     while Plan.objects.filter(status__in=["approved", "unknown"]).exists():  # Until quarantined.
@@ -37,6 +41,10 @@ def page(path):
         raise RuntimeError(f"{path} was answered with {status}.")
 
 
+def listing(name):
+    page(lists.address(name))
+
+
 def check_cap():
     [_] = caps.uses(policies.policy_of(policies.active()), waiting_plan(), seam.now())
 
@@ -50,13 +58,9 @@ CHORES = {
     "propose": stage.propose,
     "worker pass": worker_pass,
     "cap check": check_cap,
-    "inbox": partial(page, "/"),
     "plan page": lambda: page(waiting_plan().get_absolute_url()),
     "desk": lambda: page(reverse("effects:desk")),
-    "inbox, all": partial(page, "/?tab=all"),
-    "inbox, decided": partial(page, "/?tab=decided"),
-    "overview": lambda: page(reverse("approvals:overview")),
-    "audit": lambda: page(reverse("approvals:audit")),
+    **{name: partial(listing, name) for name in lists.LISTS},
 }
 
 
@@ -64,10 +68,20 @@ def names():
     return list(CHORES)
 
 
-def seconds(name):
-    started = time.perf_counter()
+def seconds(name, cpu=False):
+    clock = cpu_seconds if cpu else time.perf_counter
+    started = clock()
     CHORES[name]()
-    return time.perf_counter() - started
+    return clock() - started
+
+
+def cpu_seconds():
+    """Of this process and, on PostgreSQL, of its session. That needs Linux and a local server."""
+    if connection.vendor == "sqlite":
+        return time.process_time()
+    connection.ensure_connection()
+    counters = Path(f"/proc/{connection.connection.info.backend_pid}/schedstat").read_text()
+    return time.process_time() + int(counters.split()[0]) / 1e9
 
 
 def peak_bytes(name):

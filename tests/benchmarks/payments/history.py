@@ -1,7 +1,7 @@
 """A year of finished work, made by copying the rows of a few real plans with bulk SQL.
 
-Each copy has its own IDs, keys, supplier, agent and times. Its digests and its events' bodies are
-the original's, so it has the right size but would fail an audit.
+Each copy has its own IDs, invoice, supplier, amount, digest, reference, agent and times. Its
+events' bodies are the original's, so it has the right size but would fail an audit.
 """
 
 from contextlib import contextmanager
@@ -10,7 +10,8 @@ from django.db import connection, models, transaction
 
 from approvals.lifecycle import decide
 from approvals.models import Approval, Permit, Plan, Reservation
-from effects import sql, triggers
+from approvals.search import bitmaps, indexing
+from effects import seam, sql, triggers
 from effects.models import Attempt, Event, Operation
 from tests.benchmarks.payments import stage, terms
 
@@ -28,6 +29,9 @@ OWNERS = {
 # Of every 20 plans, policy allows 17, a person approves 2 and declines 1.
 MIX = ["allowed"] * 17 + ["approved"] * 2 + ["declined"]
 
+# As many as a history of 10,000 operations has beyond its one segment of the search index.
+UNINDEXED = 10_527 % bitmaps.SEGMENT_SIZE
+
 
 def original_operations():
     return len(MIX) - MIX.count("declined")
@@ -38,10 +42,14 @@ def load(operations):
     originals = [_original(kind) for kind in MIX]
     stage.drain()
     plans = -(-operations * len(MIX) // original_operations())
+    if plans > bitmaps.SEGMENT_SIZE:  # So that every history has as many plans still to index.
+        plans += (UNINDEXED - plans) % bitmaps.SEGMENT_SIZE
     with connection.cursor() as cursor, _unguarded(cursor):
         for model, owner in OWNERS.items():
             with _without_indexes(cursor, model._meta.db_table):
                 _copy(cursor, model, owner, originals, plans)
+        while step := indexing.next_step(seam.now()):  # As a worker would have.
+            step()
     if connection.vendor == "postgresql":  # As autovacuum would have. Nothing does on SQLite.
         with connection.cursor() as cursor:
             cursor.execute("VACUUM (ANALYZE)")
@@ -72,17 +80,30 @@ def _copy(cursor, model, owner, originals, plans):
         numbers = f"(WITH RECURSIVE c(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM c LIMIT {plans})"
         source = f"{numbers} SELECT n FROM c) CROSS JOIN original WHERE place = n % {len(MIX)}"
         random = "lower(hex(randomblob(32)))"
+        digest = "sha256({})"  # Django gives SQLite this function.
         earlier = f"datetime({{}}, (-{ago}) || ' seconds') || '.123456'"
     else:
         source = f"generate_series(0, {plans - 1}) n JOIN original ON place = n % {len(MIX)}"
         random = "encode(sha256(int4send(n)), 'hex')"
+        digest = "encode(sha256(convert_to({}, 'UTF8')), 'hex')"
         earlier = f"{{}} - {ago} * interval '1 second'"
+    supplier = f"'SUP-' || ((n / {len(MIX)} + n) % {terms.SUPPLIERS})"
+    amount = "amount_minor / 1000000 * 1000000 + 1000 + CAST(n AS bigint) * 7919 % 400000"
     changed = {
         owner: f"'{prefix}' || {agent} || '/OLD-' || (10000000 + n)",
         **dict.fromkeys(["agent_id", "agent_name"], agent),
         **dict.fromkeys(["business_key", "likeness"], random),
-        "payee": f"'SUP-' || (n / {len(MIX)} + n) % {terms.SUPPLIERS}",
+        "payee": supplier,
+        "amount_minor": amount,
+        "provider_operation_id": "'REF-' || (70000000 + n)",
     }
+    if model is Plan:
+        changed["canonical"] = (
+            f"""'{{"action":"pay","arguments":{{"amount_minor":' || ({amount}) || """
+            f"""',"currency":"EUR","invoice":"INV-' || (30000000 + n) || '","supplier":"' || """
+            f"""{supplier} || '"}},"expected":{{}},"facts":{{}},"schema":1,"version":"1"}}'"""
+        )
+        changed["digest"] = digest.format(changed["canonical"])
     values = {}
     for field in model._meta.concrete_fields:
         name = f'"{field.column}"'
