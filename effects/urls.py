@@ -4,7 +4,7 @@ import re
 
 from django.urls import path, register_converter
 
-from effects.desk import sending_views, views
+from effects.desk import batch_views, sending_views, views
 
 
 class OperationIdConverter:
@@ -30,5 +30,7 @@ urlpatterns = [
     path("sending/", sending_views.state, name="sending"),
     path("banners/", sending_views.banners, name="banners"),
     path("incidents/<int:incident_id>/acknowledge/", views.acknowledge, name="acknowledge"),
+    path("selection/", batch_views.selection, name="selection"),
+    path("batches/<slug:batch_id>/", batch_views.batch, name="batch"),
     path("operations/<effects_operation_id:operation_id>", views.operation, name="operation"),
 ]

@@ -26,7 +26,7 @@ from approvals.audit import checkpoints
 from approvals.lifecycle import admit
 from approvals.models import Plan
 from approvals.site.company import configuration
-from effects import interface
+from effects import events, interface
 from effects.ledger import incidents
 from effects.web.roles import Role
 from erp_mock import seed
@@ -180,6 +180,8 @@ TABLE = [
     *page("/desk/", OPERATORS | AUDITORS),
     Row("GET", "/desk/operations/bot/admitted", {200: OPERATORS | AUDITORS}),
     Row("POST", "/desk/operations/bot/admitted", {422: OPERATORS}),
+    *page("/desk/selection/", OPERATORS, get=302, post=422),
+    *page("/desk/batches/{batch}/", OPERATORS | AUDITORS),
     *button("/desk/pause/", OPERATORS, reason="Maintenance."),
     *button("/desk/resume/", OPERATORS),
     *page("/desk/sending/", OPERATORS | AUDITORS),
@@ -262,6 +264,8 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
     admit.admit(admitted.id)
     Plan.objects.filter(id=admitted.id).update(status="applied")  # A known payee.
     incidents.raise_incident(admitted.id, "test", "Something to acknowledge.")
+    batch = {"verdict": "check", "statement": None, "selection": [[admitted.id, 1]], "process": ""}
+    events.append("batch:1", "batch_started", now, actor="test", **batch)
     checkpoints.make()
 
     seed.seed()
@@ -276,6 +280,7 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
     }
     return found | {
         "digest": gateway.propose("waiting").digest,
+        "batch": "1",
         "person": absent.pk,
         "stand_in": stand_in.pk,
         "passkey": enrol(gateway.approver).passkey.pk,

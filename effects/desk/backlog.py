@@ -2,14 +2,15 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import Error
 from django.db.models import QuerySet
 from django.db.models.functions import Coalesce
 
-from effects import redaction, registry
+from effects import redaction, registry, sql
 from effects.contracts import EffectStatus
 from effects.models import Incident, Operation
 from effects.registry import Summary
@@ -35,13 +36,28 @@ def open_incidents() -> QuerySet[Incident]:
     return Incident.objects.filter(acknowledged_at=None).order_by("id")
 
 
+def chunks(operation_ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Split the IDs into lists that one query can take."""
+    for start in range(0, len(operation_ids), sql.KEYS_PER_QUERY):
+        yield operation_ids[start : start + sql.KEYS_PER_QUERY]
+
+
+def operations(operation_ids: Sequence[str]) -> list[Operation]:
+    """Load these operations for a list, in the order given."""
+    found: dict[str, Operation] = {}
+    for some in chunks(operation_ids):
+        found |= Operation.objects.defer("output", "evidence").in_bulk(some)
+    return [found[each] for each in operation_ids]
+
+
 def summaries(guard_names: Mapping[str, str | None]) -> dict[str, Summary]:
-    """Collect each operation's summary from its guard. Each guard is asked once."""
+    """Collect each operation's summary from its guard."""
     found: dict[str, Summary] = {}
     for name, guard in registry.guards.items():
         if ids := [each for each, guard_name in guard_names.items() if guard_name == name]:
             try:
-                found |= guard.summaries(ids)
+                for some in chunks(ids):
+                    found |= guard.summaries(some)
             except Error:
                 raise
             except Exception as error:  # The desk is needed most when something else is broken.
@@ -57,9 +73,18 @@ def pages_elsewhere(operation_ids: Collection[str]) -> dict[str, str]:
     return {operation_id: summary.url for operation_id, summary in found.items() if summary.url}
 
 
-def totals(found: Iterable[Summary]) -> list[tuple[str, int]]:
+@dataclass(frozen=True)
+class Total:
+    amounts: list[tuple[str, int]]  # A currency and its sum in minor units.
+    without_amount: int  # The number of operations that are in none of the sums.
+
+
+def total(operation_ids: Iterable[str], found: Mapping[str, Summary]) -> Total:
     sums: Counter[str] = Counter()
-    for summary in found:
-        if summary.currency and summary.amount_minor is not None:
+    without_amount = 0
+    for summary in map(found.get, operation_ids):
+        if summary and summary.currency and summary.amount_minor is not None:
             sums[summary.currency] += summary.amount_minor
-    return sorted(sums.items())
+        else:
+            without_amount += 1
+    return Total(sorted(sums.items()), without_amount)

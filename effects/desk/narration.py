@@ -71,6 +71,10 @@ class Line:
     detail: str = ""
     routine: bool = False  # Bookkeeping that a short timeline can leave out.
 
+    @property
+    def text(self) -> str:
+        return f"{self.sentence} {self.detail}".strip()
+
 
 def narrate(event: Event) -> Line:
     """Describe an event of an operation. One that another app wrote is described by its type."""
@@ -145,7 +149,9 @@ def _detail(event_type: str, data: Data) -> str:
     if data.get("by") == "operator" or event_type == LedgerEvent.RETRY_AUTHORISED:
         statement = data.get("evidence", data)
         stopped = " Stated that every sender had stopped." if statement["sender_stopped"] else ""
-        return f"“{statement['reason']}” Evidence: {statement['evidence_reference']}.{stopped}"
+        unasked = " Decided without asking the provider." if "probe_optional" in statement else ""
+        said = f"“{statement['reason']}” Evidence: {statement['evidence_reference']}."
+        return said + stopped + unasked
     if event_type == LedgerEvent.IMPORTED_EVENT:
         inner = data["data"] if isinstance(data["data"], dict) else {}
         evidence = inner.get("evidence")

@@ -1,7 +1,7 @@
 """Explains to an operator where an operation stands and what comes next. It decides nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -80,9 +80,18 @@ def of(
         live_senders=[
             f"Attempt {each.number}, by {_process(each.sender)}"
             for each in doubtful
-            if not (each.stopped_at or seam.world.is_dead(each.sender))
+            if _may_be_sending(each)
         ],
     )
+
+
+def live_processes(attempts: Iterable[Attempt]) -> set[str]:
+    """Name the processes that may yet send one of these attempts."""
+    return {_process(each.sender) for each in attempts if _may_be_sending(each)}
+
+
+def _may_be_sending(attempt: Attempt) -> bool:
+    return not (attempt.absent or attempt.stopped_at or seam.world.is_dead(attempt.sender))
 
 
 def _process(sender: str) -> str:

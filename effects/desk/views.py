@@ -1,6 +1,8 @@
 """The operator's pages: the desk, which lists what is in doubt, and one operation's page."""
 
-from typing import Any
+import re
+import threading
+from contextlib import ExitStack
 
 from django.contrib import messages
 from django.core.paginator import Paginator
@@ -13,11 +15,12 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from effects import canonical, events, seam
 from effects.contracts import EffectStatus
-from effects.desk import backlog, narration, next_step, resolving
+from effects.desk import backlog, bulk, groups, narration, next_step, resolving, selections
 from effects.desk.forms import SettleForm
+from effects.desk.resolving import Decision
 from effects.errors import CounterfoilError, InvalidInput, Refused
-from effects.ledger import incidents, pauses, values
-from effects.ledger.resolutions import Statement, Verdict
+from effects.ledger import incidents, pauses, resolutions, values
+from effects.ledger.resolutions import Verdict
 from effects.models import Event, Operation
 from effects.web.errors import wrong_role
 from effects.web.messages import say
@@ -33,30 +36,57 @@ DONE = {
     Verdict.REJECT: "Rejected as not applied.",
     Verdict.RETRY: "The retry is authorised.",
 }
+# Each request that waits for a provider holds a web thread, and other pages need the rest.
+WAITING_REQUESTS = 4
+TOO_MANY_WAITING = "The provider was not asked: other operators' requests are waiting. Try again."
+
+_waiting = threading.BoundedSemaphore(WAITING_REQUESTS)
 
 
 @role_required(Role.OPERATOR, Role.AUDITOR)
 @require_safe
 def desk(request: HttpRequest) -> HttpResponse:
     now = seam.now()
-    in_doubt = backlog.in_doubt(now)
-    listed = in_doubt.defer("output", "evidence")
+    everything = groups.doubts(now)
+    action, cause = request.GET.get("action"), request.GET.get("cause")
+    listed = groups.matching(everything, action, cause)
     page = Paginator(listed, OPERATIONS_PER_PAGE).get_page(request.GET.get("page"))
-    summaries = backlog.summaries({each.id: each.guard for each in page})
-    quarantined = in_doubt.filter(status=EffectStatus.QUARANTINED).count()
+    # A total reads every plan, so a very long list has one only for the page.
+    totalled = listed if len(listed) <= selections.MAX_OPERATIONS else list(page)
+    summaries = backlog.summaries({each.id: each.guard for each in totalled})
+    on_page = backlog.operations([each.id for each in page])
+    numbers = selections.numbers_of([each.id for each in page])
+    quarantined = sum(each.status == EffectStatus.QUARANTINED for each in listed)
     incident_pages = Paginator(backlog.open_incidents(), INCIDENTS_PER_PAGE)
     incident_page = incident_pages.get_page(request.GET.get("incidents"))
     pages = _pages({each.operation_id for each in incident_page})
     in_force = pauses.pauses_in_force()
-    names = pauses.registered_names() | {each.contract_name for each in page}
+    names = pauses.registered_names() | {each.action for each in everything}
     context = {
         "now": now,
         "page": page,
-        "rows": [(each, summaries.get(each.id), next_step.why_held(each, now)) for each in page],
+        "action": action,
+        "cause": cause,
+        "cause_label": cause and groups.label(cause),
+        "groups": [
+            (group, backlog.total((each.id for each in group.doubts), summaries))
+            for group in groups.of(listed)
+        ],
+        "rows": [
+            {
+                "operation": operation,
+                "number": numbers.get(operation.id),
+                "summary": summaries.get(operation.id),
+                "cause": groups.label(doubt.cause),
+                "why": next_step.why_held(operation, now),
+                "since": doubt.since,
+            }
+            for doubt, operation in zip(page, on_page, strict=True)
+        ],
         "quarantined": quarantined,
-        "unknown": page.paginator.count - quarantined,
-        "totals": backlog.totals(summaries.values()),
-        "priced": sum(summary.amount_minor is not None for summary in summaries.values()),
+        "unknown": len(listed) - quarantined,
+        "total": backlog.total((each.id for each in totalled), summaries),
+        "all_totalled": totalled is listed,
         "incidents": incident_page,
         "incident_rows": [(each, pages.get(each.operation_id)) for each in incident_page],
         "pauses": in_force,
@@ -103,28 +133,28 @@ def operation(request: HttpRequest, operation_id: str) -> HttpResponse:
 
 
 def _check(request: HttpRequest, operation: Operation) -> HttpResponse:
-    actor, seen = request.user.get_username(), _history(operation).count()
     try:
-        operation = resolving.check(operation.id, actor=actor)
+        decision = Decision(Verdict.CHECK, request.user.get_username())
+        result = _decide(decision, operation, operation.attempt_count)
     except (InvalidInput, Refused) as error:
         say(request, messages.WARNING, str(error))
     else:
-        level = messages.SUCCESS if operation.final else messages.INFO
-        say(request, level, resolving.what_was_asked(operation, after=seen))
+        say(request, messages.SUCCESS if result.operation.final else messages.INFO, result.asked)
     return redirect("effects:operation", operation.id)
 
 
 def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
     form = SettleForm(request.POST)
+    if not form.is_valid() and operation.final:
+        first = resolving.who_came_first(operation, operation.attempt_count)
+        return _page(request, operation, problem=f"Nothing was changed. {first}", status=422)
     if not form.is_valid():
         return _page(request, operation, form, "Nothing was changed. See the form.", status=422)
-    verdict, seen = Verdict(form.cleaned_data["move"]), _history(operation).count()
     try:
-        settled = _apply_verdict(
-            operation.id, verdict, request.user.get_username(), form.cleaned_data
-        )
+        decision = form.decision(request.user.get_username())
+        result = _decide(decision, operation, form.cleaned_data["attempts_seen"])
     except InvalidInput as error:
-        form.add_error(error.field if error.field in form.fields else None, str(error))
+        form.add_invalid_input(error)
         return _page(request, operation, form, "Nothing was changed. See the form.", status=422)
     except Refused as refusal:
         operation.refresh_from_db()
@@ -135,26 +165,21 @@ def _settle(request: HttpRequest, operation: Operation) -> HttpResponse:
         typed.pop("sender_stopped", None)
         problem = f"Your decision was not recorded. {refusal}"
         return _page(request, operation, SettleForm(typed), problem, status=409)
-    asked = "" if verdict is Verdict.CONFIRM else resolving.what_was_asked(settled, after=seen)
-    say(request, messages.SUCCESS, f"{DONE[verdict]} {asked}".strip())
+    say(request, messages.SUCCESS, f"{DONE[decision.verdict]} {result.asked}".strip())
     return redirect("effects:operation", operation.id)
 
 
-def _apply_verdict(
-    operation_id: str, verdict: Verdict, actor: str, typed: dict[str, Any]
-) -> Operation:
-    stopped = typed["sender_stopped"] and verdict is not Verdict.CONFIRM
-    statement = Statement(actor, typed["reason"], typed["evidence_reference"], stopped)
-    if verdict is Verdict.CONFIRM:
-        return resolving.confirm(
-            operation_id,
-            statement,
-            output=typed["output"],
-            provider_operation_id=typed["provider_operation_id"],
-            attempts_seen=typed["attempts_seen"],
-        )
-    move = resolving.reject if verdict is Verdict.REJECT else resolving.authorize_retry
-    return move(operation_id, statement, attempts_seen=typed["attempts_seen"])
+def _decide(decision: Decision, operation: Operation, attempts_seen: int) -> bulk.Result:
+    """Decide within this request, or raise `Refused`."""
+    with ExitStack() as stack:
+        if bulk.asks_provider(decision.verdict, operation):
+            if not _waiting.acquire(blocking=False):
+                raise Refused("busy", TOO_MANY_WAITING)
+            stack.callback(_waiting.release)
+        [result] = bulk.run(decision, {operation.id: attempts_seen})
+    if result.refusal:
+        raise result.refusal
+    return result
 
 
 def _history(operation: Operation) -> QuerySet[Event]:
@@ -173,12 +198,24 @@ def _page(
     upcoming = next_step.of(operation, attempts, now, paused=paused)
     history = _history(operation)
     length = history.count()
-    version = f"{length}.{operation.status}.{upcoming.can_settle:d}.{paused:d}"
+    no_retry = _why_no_retry(operation) if upcoming.can_settle else ""
+    version = f"{length}.{operation.status}.{upcoming.can_settle:d}.{paused:d}.{bool(no_retry):d}"
     if request.GET.get("shown") == version:
         return HttpResponse(status=204)  # The page polls, and nothing has changed.
     left_out = range(EARLIEST_EVENTS_SHOWN + 1, length - LATEST_EVENTS_SHOWN + 1)
     shown = history.exclude(sequence__gte=left_out.start, sequence__lt=left_out.stop)
+    may_act = has_role(request.user, Role.OPERATOR)
+    attempts_seen = _attempts_seen(request.GET.get("form_for", ""))
+    came_first = _what_ended_the_form(operation, attempts_seen, can_settle=upcoming.can_settle)
+    if attempts_seen is None and upcoming.can_settle and may_act:
+        attempts_seen = operation.attempt_count  # The page's polls send it back.
+    form = form or SettleForm(initial={"attempts_seen": operation.attempt_count})
+    if no_retry:
+        form.leave_out_retry()
     context = {
+        "attempts_seen": attempts_seen,
+        "came_first": came_first,
+        "no_retry": no_retry,
         "operation": operation,
         "version": version,
         "now": now,
@@ -190,9 +227,30 @@ def _page(
         "lines": [line for line in map(narration.narrate, shown) if not line.routine],
         "left_out": len(left_out),
         "incidents": backlog.open_incidents().filter(operation_id=operation.id),
-        "may_act": has_role(request.user, Role.OPERATOR),
+        "may_act": may_act,
         "max_characters": values.MAX_REMARK_CHARACTERS,
-        "form": form or SettleForm(initial={"attempts_seen": operation.attempt_count}),
+        "form": form,
         "problem": problem,
     }
     return render(request, "effects/operation.html", context, status=status)
+
+
+def _attempts_seen(text: str) -> int | None:
+    return int(text) if re.fullmatch("[0-9]{1,9}", text) else None
+
+
+def _what_ended_the_form(
+    operation: Operation, attempts_seen: int | None, *, can_settle: bool
+) -> str:
+    """Explain why the form that an open page showed, for so many attempts, no longer applies."""
+    if attempts_seen is None or (can_settle and attempts_seen == operation.attempt_count):
+        return ""
+    sent_again = attempts_seen < operation.attempt_count
+    otherwise = "It was sent again." if sent_again else "Nothing is in doubt now."
+    return resolving.who_came_first(operation, attempts_seen) or otherwise
+
+
+def _why_no_retry(operation: Operation) -> str:
+    refusals = resolutions.foresee({operation.id: operation.attempt_count}, Verdict.RETRY)
+    refusal = refusals.get(operation.id)
+    return str(refusal) if refusal and refusal.code in ("flawed", "not_authorised") else ""

@@ -1,10 +1,13 @@
 """Records an operator's verdict on an operation in doubt, if the evidence allows it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
-from effects import canonical, registry
+from django.db import transaction
+
+from effects import canonical, registry, seam
 from effects.contracts import UNCERTAIN, EffectContract, ProbeStatus, check_name
 from effects.contracts import EffectStatus as Status
 from effects.errors import InvalidInput, Refused
@@ -15,6 +18,9 @@ from effects.ledger.transaction import LockedOperation, ledger_transaction
 from effects.ledger.values import Answer, CallKind, Claim, Report
 from effects.models import Operation
 from effects.recovery import Row
+
+# So many operations share a commit in `foresee`. On SQLite, writers wait for each such commit.
+FORESEEN_PER_COMMIT = 50
 
 
 class Verdict(StrEnum):
@@ -30,6 +36,8 @@ class Statement:
     reason: str
     evidence_reference: str
     sender_stopped: bool = False
+    #: Whether the decision stands even if the provider could not be asked first.
+    probe_optional: bool = False
 
     def __post_init__(self) -> None:
         check_name(self.actor, "actor")
@@ -37,11 +45,34 @@ class Statement:
             if not (text := values.checked_remark(getattr(self, name), name)):
                 raise InvalidInput("is required", name)
             object.__setattr__(self, name, text)
-        if not isinstance(self.sender_stopped, bool):
-            raise InvalidInput("must be True or False", "sender_stopped")
+        for name in ("sender_stopped", "probe_optional"):
+            if not isinstance(getattr(self, name), bool):
+                raise InvalidInput("must be True or False", name)
 
-    def as_evidence(self, verdict: Verdict) -> str:
-        return canonical.encode({**vars(self), "resolution": verdict.value})
+    def as_recorded(self) -> dict[str, Any]:
+        """Return the statement for the history. `probe_optional` is there only if it is true."""
+        recorded = dict(vars(self))
+        if not self.probe_optional:
+            del recorded["probe_optional"]
+        return recorded
+
+
+def foresee(attempts_seen: Mapping[str, int], verdict: Verdict) -> dict[str, Refused]:
+    """Return the refusals that the verdict would meet now. Nothing is changed or asked.
+
+    A statement that the senders have stopped, or the provider's receipt, would lift a refusal
+    with the code `sender_may_be_alive`.
+    """
+    ids, refusals = list(attempts_seen), {}
+    for start in range(0, len(ids), FORESEEN_PER_COMMIT):
+        some = ids[start : start + FORESEEN_PER_COMMIT]
+        with seam.commit("foresee"):
+            with ledger_transaction("foresee", dict.fromkeys(some)) as batch:
+                for each in some:
+                    if refusal := _foreseen_refusal(batch[each], attempts_seen[each], verdict):
+                        refusals[each] = refusal
+            transaction.set_rollback(True)  # A guard may write.
+    return refusals
 
 
 def inquire(operation_id: str, attempts_seen: int | None) -> tuple[Operation, Claim]:
@@ -66,10 +97,13 @@ def resolve(
 ) -> Operation:
     """Record the provider's answers, then the operator's verdict unless they rule it out.
 
-    A question with no answer found no turn at the destination, and was not asked.
+    A question with no answer was not asked, because the provider was busy or had stopped answering.
     """
     findings = [(claim, answer) for claim, answer in questions if answer]
-    busy = _busy() if len(findings) < len(questions) else None
+    unasked = len(findings) < len(questions)
+    if statement:  # The history says that the probe was waived only where one was left out.
+        statement = replace(statement, probe_optional=statement.probe_optional and unasked)
+    busy = _busy() if unasked and not (statement and statement.probe_optional) else None
     with ledger_transaction("resolve", {question.operation_id: question.guard}) as batch:
         locked = batch[question.operation_id]
         refusal = _refusal_by_state(locked, question.attempt)
@@ -98,6 +132,40 @@ def _busy() -> Refused:
         "The provider could not be asked: it is busy with as many calls as it may take at once. "
         "Try again.",
     )
+
+
+def _sender_may_be_alive() -> Refused:
+    return Refused(
+        "sender_may_be_alive",
+        "An earlier sender may still be running and could yet send. Stop it, then state "
+        "that it has stopped.",
+    )
+
+
+def _foreseen_refusal(
+    locked: LockedOperation, attempts_seen: int, verdict: Verdict
+) -> Refused | None:
+    refusal = _refusal_by_state(locked, attempts_seen)
+    if refusal or verdict in (Verdict.CHECK, Verdict.CONFIRM):
+        return refusal
+    if verdict is Verdict.RETRY and (refusal := _refusal_to_retry(locked)):
+        return refusal
+    stopped = all(each.stopped_at or seam.world.is_dead(each.sender) for each in locked.in_doubt)
+    return None if stopped else _sender_may_be_alive()
+
+
+def _refusal_to_retry(locked: LockedOperation) -> Refused | None:
+    operation = locked.operation
+    if operation.flawed:
+        return Refused(
+            "flawed", "A result or its stored bytes failed a check, so it is never sent again."
+        )
+    # A script's guard is not registered in this process. It still runs when the send is claimed.
+    registered = registry.find(operation.contract_name, operation.contract_version)
+    guarded_elsewhere = registered is None and operation.guard not in registry.guards
+    if not guarded_elsewhere and (why := claims.guard_refusal(locked)):
+        return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
+    return None
 
 
 def _refusal_by_state(locked: LockedOperation, attempts_seen: int | None) -> Refused | None:
@@ -175,7 +243,8 @@ def _settle(
     statement: Statement,
     report: Report,
 ) -> Refused | None:
-    report = replace(report, reason="operator", evidence=statement.as_evidence(verdict))
+    evidence = canonical.encode(statement.as_recorded() | {"resolution": verdict.value})
+    report = replace(report, reason="operator", evidence=evidence)
     if verdict is Verdict.CONFIRM:
         locked.end(Status.CONFIRMED, report, actor=statement.actor, by="operator")
         return None
@@ -186,11 +255,7 @@ def _settle(
         # A sender that stopped only after the probe began may have sent after its answer.
         stopped = locked.senders_have_stopped and question.senders_had_stopped
         if not (stopped or statement.sender_stopped):
-            return Refused(
-                "sender_may_be_alive",
-                "An earlier sender may still be running and could yet send. Stop it, then state "
-                "that it has stopped.",
-            )
+            return _sender_may_be_alive()
     if verdict is Verdict.RETRY:
         return _authorise_retry(locked, contract, statement)
     _rule_out_by_statement(locked, statement)
@@ -202,27 +267,15 @@ def _settle(
 def _authorise_retry(
     locked: LockedOperation, contract: EffectContract | None, statement: Statement
 ) -> Refused | None:
+    if refusal := _refusal_to_retry(locked):
+        return refusal
     operation = locked.operation
-    if operation.flawed:
-        return Refused(
-            "flawed", "A result or its stored bytes failed a check, so it is never sent again."
-        )
-    # A script's guard is not registered in this process. It still runs when the send is claimed.
-    guarded_elsewhere = contract is None and operation.guard not in registry.guards
-    if not guarded_elsewhere and (why := claims.guard_refusal(locked)):
-        return Refused("not_authorised", f"It may not be sent again. {why} Reject it instead.")
     _rule_out_by_statement(locked, statement)
     operation.attempts_forgiven, operation.waits = operation.attempt_count, 0
     operation.reason = operation.error = operation.given_up_at = None
     # If no worker has its contract, the deadline brings it back to the desk.
     locked.restart_settle_deadline(contract)
-    locked.note(
-        LedgerEvent.RETRY_AUTHORISED,
-        actor=statement.actor,
-        reason=statement.reason,
-        evidence_reference=statement.evidence_reference,
-        sender_stopped=statement.sender_stopped,
-    )
+    locked.note(LedgerEvent.RETRY_AUTHORISED, **statement.as_recorded())
     locked.move(Status.PREPARED, actor=statement.actor)
     locked.make_due()
     return None

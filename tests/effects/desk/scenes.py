@@ -1,17 +1,21 @@
 """Operations brought into doubt by the real executor, against a provider that counts."""
 
 import io
+import threading
 
 from django.core.management import call_command
 
 import effects
 from effects import events, registry
+from effects.desk import batches
 from effects.ledger.resolutions import Statement
 from effects.ledger.values import Request
 from effects.models import Operation
+from effects.registry import Guard, Registration, Summary
 from effects.running.dispatch import Dispatcher
 from effects.testing.provider import FakeProvider
 from effects.worker import Worker
+from tests.servers import DEADLINE_SECONDS
 
 FOUND = Statement("operator", "Looked at the statement.", "TICKET-7")
 STOPPED = Statement("operator", "Killed the process.", "TICKET-7", sender_stopped=True)
@@ -40,6 +44,11 @@ class Scene:
     def registration(self):
         return registry.find("pay", "1")
 
+    def fail(self, fault, *names):
+        for name in names:
+            self.provider.inject(fault)
+            self.execute(name)
+
     def claim(self, name="one"):
         """Claim a send that this living process never finishes."""
         request = Request.of(self.contract, {"id": name})
@@ -47,6 +56,34 @@ class Scene:
 
     def calls(self):
         return [call.kind for call in self.provider.requests]
+
+
+class Treasury(Guard):
+    """Allows every send. An operation is worth 1,250.00, in dollars if its ID starts with `us`."""
+
+    def refusal(self, operation, now):
+        return None
+
+    def summaries(self, operation_ids):
+        ids = Operation.objects.filter(id__in=operation_ids).values_list("id", flat=True)
+        currencies = {each: "USD" if each.startswith("us") else "EUR" for each in ids}
+        return {
+            each: Summary(f"Pay {each}", 125_000, currencies[each], "/plans/1/") for each in ids
+        }
+
+
+def guarded_scene(**options):
+    scene = Scene(register=False, **options)
+    registry.guards["treasury"] = Treasury()
+    registry.add(Registration(scene.contract, scene.provider.send, "treasury"))
+    return scene
+
+
+def wait_for_batches():
+    for thread in threading.enumerate():
+        if thread.name == batches.THREAD:
+            thread.join(DEADLINE_SECONDS)
+            assert not thread.is_alive()
 
 
 def work():

@@ -1,4 +1,5 @@
 import getpass
+import io
 import json
 import shlex
 import sqlite3
@@ -8,12 +9,12 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
 
 from effects import events
 from effects.ledger import incidents
-from effects.models import Pause
-from tests.effects.desk.scenes import Scene, history, ledger, status, work
+from effects.models import Event, Pause
+from tests.effects.desk.scenes import Scene, guarded_scene, history, ledger, status, work
 from tests.servers import PRODUCTION
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
@@ -72,6 +73,82 @@ def test_a_refusal_names_the_option_that_answers_it(fake_clock):
 def test_a_check_prints_the_answer_under_the_users_name():
     Scene(lookup="prompt").lose(committed=False)
     assert f"{getpass.getuser()} probed the provider: no proof" in ledger("check", "one")
+
+
+def outcome_of(*arguments):
+    """Return the lines that the command printed, and its error, if any."""
+    output = io.StringIO()
+    try:
+        call_command("ledger", *arguments, stdout=output)
+    except CommandError as error:
+        return output.getvalue().splitlines(), error
+    return output.getvalue().splitlines(), None
+
+
+def test_several_ids_each_get_a_result_and_any_refusal_fails_the_command():
+    Scene().fail("before-commit", "bot/a", "bot/b", "bot/c")
+    ledger("confirm", "c", *STATEMENT)
+    lines, error = outcome_of("reject", *STATEMENT, "a", "bot/a", "typo", "c", "b")
+    assert [line.partition(".")[0] for line in lines] == [
+        "typo is refused",
+        "bot/a is rejected",
+        "bot/c is refused",
+        "bot/b is rejected",
+        "2 rejected",
+    ]
+    assert (str(error), error.returncode) == ("2 refused.", 1)
+
+
+def test_filters_choose_a_group_and_a_dry_run_changes_nothing():
+    scene = guarded_scene()
+    scene.fail("unavailable", "eu", "us")
+    scene.fail("after-commit-before-ack", "applied")
+    filters = ["--action", "pay", "--cause", "status_503", "--status", "quarantined"]
+    listed = json.loads(ledger("list", *filters, "--json"))
+    assert {each["operation_id"]: each["cause"] for each in listed} == dict.fromkeys(
+        ["eu", "us"], "status_503"
+    )
+    before = Event.objects.count()
+    assert ledger("authorize-retry", *filters, *STATEMENT, "--dry-run").split("\n") == [
+        "eu would be retried.",
+        "us would be retried.",
+        "2 would be retried: EUR 1,250.00 and USD 1,250.00.",
+        "",
+    ]
+    assert Event.objects.count() == before
+
+    ledger("authorize-retry", *filters, *STATEMENT)
+    work()
+    assert (status("applied"), scene.provider.count()) == ("quarantined", 3)
+    for other in (["--action", "refund"], ["--status", "reconciling"], ["--cause", "status_503"]):
+        assert ledger("check", *other) == "No operation in doubt matches.\n"
+
+
+def test_a_dry_run_fails_where_the_run_would(fake_clock):
+    Scene().claim()
+    fake_clock.advance(31)
+    lines, error = outcome_of("reject", "one", *STATEMENT, "--dry-run")
+    assert ("Use --sender-stopped" in lines[0], str(error)) == (True, "1 would be refused.")
+    assert outcome_of("reject", "one", *STATEMENT, "--dry-run", "--sender-stopped")[1] is None
+    assert status() == "dispatched"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["one", "--action", "pay"],
+        ["--action", ""],
+        ["--cause", ""],
+        ["--action", "pay", "--output-json", "1"],
+        ["one", "two", "--provider-operation-id", "pay-1"],
+    ],
+)
+def test_an_unclear_selection_settles_nothing(arguments):
+    Scene().fail("before-commit", "one", "two")
+    with pytest.raises(CommandError, match="--"):
+        ledger("confirm", *arguments, *STATEMENT)
+    assert (status("one"), status("two")) == ("quarantined", "quarantined")
 
 
 def test_a_pause_holds_sends_and_not_probes(fake_clock):
@@ -150,6 +227,9 @@ def test_the_runbooks_commands_are_understood():
         if "bot/capture-1" in arguments:
             name = f"buyer/{lines.index(line)}"
             arguments[1] = scene.lose(name, committed=False).id
+        if "--cause" in arguments:
+            scene.fail("rate-limit", "limited")
+            assert "1 would be retried" in ledger(*arguments)
         if arguments[0] == "acknowledge":
             incidents.raise_incident("one", "bytes_changed", "The bytes differ.")
             arguments[1] = json.loads(ledger("incidents", "--json"))[0]["id"]

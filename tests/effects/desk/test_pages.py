@@ -1,19 +1,23 @@
+import html
 import os
+import re
+import threading
 from urllib.parse import urljoin
 
 import pytest
 from django.db import connection, connections
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from effects import events, registry, seam
-from effects.desk import resolving, views
+from effects import events, seam
+from effects.desk import resolving, selections, views
 from effects.ledger import incidents, pauses
+from effects.ledger.resolutions import Statement
 from effects.models import Incident, Operation, Pause
-from effects.registry import Guard, Registration, Summary
 from effects.testing.provider import FakeProvider
 from tests.effects import rig
-from tests.effects.desk.scenes import FOUND, Scene, history, status, work
+from tests.effects.desk.scenes import FOUND, Scene, Treasury, guarded_scene, history, status, work
 from tests.effects.web.people import person
 from tests.fixtures.gateway import POLICY
 from tests.work import work_of
@@ -24,30 +28,8 @@ DESK = "/desk/"
 TYPED = {"attempts_seen": 1, "reason": "On the statement.", "evidence_reference": "TICKET-7"}
 
 
-class Treasury(Guard):
-    def refusal(self, operation, now):
-        return None
-
-    def summaries(self, operation_ids):
-        ids = Operation.objects.filter(id__in=operation_ids).values_list("id", flat=True)
-        return {each: Summary(f"Pay {each}", 125_000, "EUR", "/plans/1/") for each in ids}
-
-
-def guarded_scene():
-    scene = Scene(register=False)
-    registry.guards["treasury"] = Treasury()
-    registry.add(Registration(scene.contract, scene.provider.send, "treasury"))
-    return scene
-
-
 def url(name="one"):
     return reverse("effects:operation", kwargs={"operation_id": name})
-
-
-@pytest.fixture
-def operator(client):
-    client.force_login(person("operator"), "django.contrib.auth.backends.ModelBackend")
-    return client
 
 
 def test_the_desk_lists_what_is_in_doubt_oldest_first_with_the_money(operator, fake_clock):
@@ -80,7 +62,11 @@ def test_the_desk_pages_and_its_queries_do_not_grow_with_its_rows(operator, monk
     assert queries_after("a") == queries_after("bcdefg")
     second = operator.get(DESK, {"page": 2})
     assert [each.id for each in second.context["page"]] == ["f", "g"]
+    assert second.context["total"].amounts == [("EUR", 7 * 125_000)]
+    monkeypatch.setattr(selections, "MAX_OPERATIONS", 6)
+    second = operator.get(DESK, {"page": 2})
     assert "At stake on this page" in second.text
+    assert second.context["total"].amounts == [("EUR", 2 * 125_000)]
 
 
 def test_a_plans_operation_shows_its_stake_and_is_retried_only_under_its_permit(operator, gateway):
@@ -93,7 +79,13 @@ def test_a_plans_operation_shows_its_stake_and_is_retried_only_under_its_permit(
     assert plan.get_absolute_url() in page
     assert "Approval given, by approver." in page
 
+    shown = {"shown": operator.get(url(plan.id)).context["version"]}
+    assert 'value="retry"' in page
+
     gateway.activate(POLICY + "quorum = 2")
+    beforehand = operator.get(url(plan.id), shown).text
+    assert "is no longer active" in beforehand
+    assert 'value="retry"' not in beforehand
     refused = operator.post(url(plan.id), {"move": "retry", **TYPED})
     assert "is no longer active" in refused.text
     operator.post(url(plan.id), {"move": "reject", **TYPED})
@@ -211,10 +203,47 @@ def test_a_form_from_before_another_attempt_is_refused(operator):
     assert "sent again after you looked" in response.text
 
 
-def test_the_second_operator_is_told_who_came_first(operator):
-    Scene().lose(committed=True)
-    resolving.confirm("one", FOUND)
-    assert "already confirmed by operator" in operator.post(url(), {"move": "reject", **TYPED}).text
+@pytest.mark.parametrize("sent", [False, True])
+@pytest.mark.parametrize(
+    ("first", "told"),
+    [
+        (resolving.confirm, "colleague confirmed it: applied."),
+        (resolving.reject, "colleague rejected it: not applied."),
+        (resolving.authorize_retry, "colleague authorised a retry."),
+    ],
+)
+def test_the_second_operator_is_told_who_came_first_and_how(operator, first, told, sent):
+    Scene().lose(committed=False)
+    poll = html.unescape(re.search(r'hx-get="([^"]*form_for[^"]*)"', operator.get(url()).text)[1])
+    first("one", Statement("colleague", "Rang the bank.", "CALL-1"))
+    if sent:
+        work()
+
+    told += " “Rang the bank.” Evidence: CALL-1."
+    assert operator.get(poll).context["came_first"].startswith(told)
+    assert told in operator.post(url(), {"move": "reject", **TYPED}).context["problem"]
+    assert not operator.get(url()).context["came_first"]
+
+
+def test_only_a_few_requests_wait_for_a_provider_and_the_rest_of_the_desk_works(
+    operator, monkeypatch
+):
+    scene = Scene(lookup="prompt")
+    for name in ("one", "two"):
+        scene.lose(name, committed=False)
+    probe = rig.Gate(scene.provider.probe)
+    Scene(outcome_probe=probe)
+    monkeypatch.setattr(views, "_waiting", threading.BoundedSemaphore(1))
+    colleague = Client()
+    colleague.cookies = operator.cookies
+
+    with probe.holding(lambda: colleague.post(url(), {"move": "check"})):
+        refused = operator.post(url("two"), {"move": "reject", **TYPED})
+        assert (refused.status_code, "was not asked" in refused.text) == (409, True)
+        operator.post(url("two"), {"move": "confirm", **TYPED})
+        assert (status("two"), len(probe.threads)) == ("confirmed", 1)
+    operator.post(url(), {"move": "reject", **TYPED})
+    assert status() == "rejected"
 
 
 @pytest.mark.parametrize("move", ["check", "reject", "retry"])
