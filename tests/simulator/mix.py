@@ -79,6 +79,9 @@ class Mix:
     changes: tuple[str, ...]
     storm_seconds: int
     workers: int
+    concurrency: int
+    linger_seconds: float  # How long an outcome waits for others to share its commit.
+    rush_seconds: int  # All proposals come within this time.
     proposals: int
     scripted: int  # Operations that scripts run through the library, with no plan.
     operator_moves: int
@@ -101,6 +104,9 @@ class Mix:
             changes=tuple(random.choices(changes, k=pick([0, 1, 2, 4]))),
             storm_seconds=pick([50, 90, 140]),
             workers=pick([1, 2, 3, 3]),
+            concurrency=pick([1, 2, 4, 4]),
+            linger_seconds=pick([0.1, 2]),
+            rush_seconds=pick([1, 20]),
             proposals=proposals,
             scripted=scripted,
             operator_moves=pick([0, 0, 2, 5]),

@@ -70,12 +70,12 @@ def ignore_key_lifetime(real, situation, for_seconds=0):
     caught_by=1,
     within_reach=_trusts_absence_and_stalls("before the commit 'answer'"),
 )
-def accept_stale_probe(real, registration, claim, answer, lease_seconds, **options):
+def accept_stale_probe(real, gate, claim, answer):
     class AnyToken(str):
         def __eq__(self, other):
             return True
 
-    return real(registration, replace(claim, token=AnyToken()), answer, lease_seconds, **options)
+    return real(gate, replace(claim, token=AnyToken()), answer)
 
 
 @breaks(

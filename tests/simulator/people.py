@@ -67,7 +67,8 @@ class People:
     def begin(self):
         world, random = self.world, self.random
         for number in range(1, world.mix.proposals + 1):
-            agent, after = random.choice(["bot", "bot", "aide"]), random.uniform(0, 20)
+            agent = random.choice(["bot", "bot", "aide"])
+            after = random.uniform(0, world.mix.rush_seconds)
             arguments = {
                 "reference": f"{agent}/{number}",
                 "supplier": random.choice(SUPPLIERS),

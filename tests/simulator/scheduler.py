@@ -6,7 +6,7 @@ import math
 import traceback
 from dataclasses import dataclass
 
-from greenlet import getcurrent, greenlet
+from greenlet import GreenletExit, getcurrent, greenlet
 
 from tests.simulator.history import Entry, Moment
 
@@ -33,6 +33,26 @@ class Task(greenlet):
         self.commits = []  # The moment of each.
 
 
+class Event:
+    """A `threading.Event` for tasks."""
+
+    def __init__(self, scheduler):
+        self._scheduler = scheduler
+        self._waiting = []
+        self._is_set = False
+
+    def set(self):
+        self._is_set = True
+        for task in self._waiting:
+            self._scheduler.wake(task)
+
+    def wait(self, seconds=None):
+        if not self._is_set:
+            self._waiting.append(task := self._scheduler.task)
+            self._scheduler.sleep(seconds)
+            self._waiting.remove(task)
+
+
 class Scheduler:
     def __init__(self):
         self.history = []
@@ -40,6 +60,7 @@ class Scheduler:
         self.time = 0.0
         self.skew = 0  # How far the gateway's clock is ahead.
         self.tasks = []
+        self.closed = False
         self._alarms = []
         self._order = itertools.count()
         self._main = getcurrent()
@@ -59,7 +80,8 @@ class Scheduler:
 
     def note(self, kind, operation=None, /, *, actor=None, **details):
         actor = actor or (self.task.process.name if isinstance(self.task, Task) else "")
-        self.history.append(Entry(self.moment, actor, kind, operation, details))
+        if not self.closed:
+            self.history.append(Entry(self.moment, actor, kind, operation, details))
 
     def spawn(self, work, process, *, after=0, background=False):
         task = Task(work, process, background=background)
@@ -75,7 +97,11 @@ class Scheduler:
         heapq.heappush(self._alarms, (time, task.alarm, task))
 
     def sleep(self, seconds):
-        self.wake(self.task, seconds)
+        """With None, until another task wakes this one."""
+        if self.closed:
+            raise GreenletExit
+        if seconds is not None:
+            self.wake(self.task, seconds)
         self._main.switch()
 
     def thaw(self, process):
@@ -103,5 +129,6 @@ class Scheduler:
                 self.note("raised", actor=task.process.name, error=traceback.format_exc())
 
     def close(self):
+        self.closed = True
         for task in self.tasks:
             task.throw()

@@ -1,19 +1,38 @@
 """The processes that call providers: workers, and scripts that use the ledger as a library."""
 
+import traceback
 from contextlib import suppress
 from functools import partial
+from itertools import compress
+from unittest.mock import patch
 
 from approvals.lifecycle import admit
 from effects import EffectExecutor
 from effects.running import due
+from effects.running.failures import Failures
+from effects.running.lanes import Lanes
 from tests.simulator.mix import LEASE_SECONDS
 from tests.simulator.network import encoded
 from tests.simulator.scheduler import Process
 from tests.simulator.world import DatabaseDown
 
-JOBS_PER_LANE = 4
 # Work that stays due, as under a pause, is looked for this seldom while nothing is committed.
 IDLE_SECONDS = 15
+
+
+class NotedFailures(Failures):
+    """A worker survives any error, so the history must be told of those that nothing explains."""
+
+    def __init__(self, world):
+        super().__init__()
+        self.world = world
+
+    def note(self, key, error, **options):
+        if self.world.closed:
+            raise error
+        if not isinstance(error, DatabaseDown):
+            self.world.note("raised", error="".join(traceback.format_exception(error)))
+        super().note(key, error, **options)
 
 
 class Senders:
@@ -46,27 +65,25 @@ class Senders:
                 self.world.sleep(self.world.random.uniform(2, 12))
 
     def work(self):
-        """The worker's loop, with a task for each thread."""
-        world, in_hand, idle = self.world, set(), (None, 0)
-
-        def run(job):
-            with suppress(DatabaseDown):
-                job.run()
-            in_hand.discard(job.key)
-
+        """The worker's loop, around the real lanes."""
+        world, observer, idle = self.world, self.observer, (None, 0)
+        lanes = Lanes(
+            world.mix.concurrency,
+            LEASE_SECONDS,
+            NotedFailures(world),
+            start=world.thread,
+            stopping=lambda: world.closed,
+            on_no_jobs=lambda: None,
+            on_idle=lambda: None,
+        )
         while True:
             world.sleep(world.random.uniform(0.2, 4 if world.stormy else 12))
-            if idle[0] == self.observer.commits and world.time < idle[1]:
+            if idle[0] == observer.commits and world.time < idle[1]:
                 continue
-            if not (finders := self._finders()):
-                continue
-            search = due.Search(world.now(), LEASE_SECONDS, JOBS_PER_LANE, frozenset(in_hand))
-            jobs = {job.key: job for job in due.jobs(search, finders)}
-            for key in sorted(jobs):
-                in_hand.add(key)
-                world.spawn(partial(run, jobs[key]), world.task.process)
-            if not jobs:
-                idle = (self.observer.commits, world.time + IDLE_SECONDS)
+            if world.stormy and observer.ids("plan", "approved") and world.random.random() < 0.3:
+                lanes.expect_new_work(world.random.choice(world.mix.providers).name)
+            elif self._search(lanes):
+                idle = (observer.commits, world.time + IDLE_SECONDS)
 
     def script(self, contract, link, batch):
         for body in batch:
@@ -77,12 +94,16 @@ class Senders:
             for result in results:
                 self.world.note("is told", result.operation_id, status=result.status.value)
 
-    def _finders(self):
-        """Searching is most of a history's cost, so leave out each search that must be empty."""
+    def _search(self, lanes):
+        """Searching is most of a history's cost, so leave out each query that must be empty."""
         now, observer = self.world.now(), self.observer
-        may_find = {
-            due.operations: any(time <= now for time in observer.due_at["operation"]),
-            due.orphans: any(map(self.world.is_dead, observer.holders)),
-            admit.due_plans: any(time <= now for time in observer.due_at["plan"]),
-        }
-        return [finder for finder, worth_it in may_find.items() if worth_it]
+        operations, plans = (
+            any(time <= now for time in observer.due_at[table]) for table in ("operation", "plan")
+        )
+        orphans = any(map(self.world.is_dead, observer.holders))
+        if not (operations or plans or orphans):
+            return False
+        finders = compress([due.orphans, admit.due_reviews], [orphans, plans])
+        with patch.object(due, "finders", list(finders)):
+            lanes.search()
+        return True

@@ -1,5 +1,6 @@
 """The product's clock, commits, processes and threads, under the scheduler's control."""
 
+import traceback
 from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import copy_context
 from datetime import UTC, datetime, timedelta
@@ -9,9 +10,9 @@ from unittest.mock import patch
 from django.db import OperationalError, connection, transaction
 
 from effects import seam
-from effects.running import calls, dispatch, leases, turns
+from effects.running import calls, dispatch, failures, group_commit, leases, turns
 from tests.simulator.mix import LEASE_SECONDS, STALL_SECONDS
-from tests.simulator.scheduler import Process, Scheduler
+from tests.simulator.scheduler import Event, Process, Scheduler
 
 EPOCH = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -43,11 +44,18 @@ class World(Scheduler, seam.World):
         # Every wake-up is lost, so whoever waits for a turn must find it by polling.
         woken = SimpleNamespace(wait=self.sleep, clear=lambda: None)
         wakeups = SimpleNamespace(listening=lambda _: nullcontext(woken), notify=lambda _: None)
+        shared = group_commit._Shared
+        sharing = {
+            "_Shared": lambda work: shared(work, ended=Event(self)),
+            "LINGER_SECONDS": self.mix.linger_seconds,
+        }
         with ExitStack() as stack:
             stack.enter_context(seam.replaced(self))
             stack.enter_context(patch.object(calls, "_within", self.within))
             stack.enter_context(patch.multiple(leases, start=self.renew, stop=Renewal.stop))
-            stack.enter_context(patch.object(dispatch, "time", time))
+            stack.enter_context(patch.multiple(dispatch, time=time, in_the_background=self.thread))
+            stack.enter_context(patch.object(failures, "time", time))
+            stack.enter_context(patch.multiple(group_commit, **sharing))
             stack.enter_context(patch.multiple(turns, time=time, wakeups=wakeups))
             stack.callback(self.close)
             yield
@@ -56,6 +64,12 @@ class World(Scheduler, seam.World):
         process = Process(f"{role}.{len(self.processes) + 1}", sends)
         self.processes[process.name] = process
         return process
+
+    def thread(self, work):
+        """Start a task in this process. It may send what this task has just claimed."""
+        task = self.spawn(work, self.task.process)
+        task.commits = self.task.commits[-1:]
+        return task
 
     def strikes(self, fault):
         return self.stormy and self.random.random() < self.mix.faults.get(fault, 0)
@@ -91,7 +105,7 @@ class World(Scheduler, seam.World):
                 yield
             return
         self.turn(f"before the commit '{name}'")
-        with transaction.atomic():
+        with self._noting_errors(), transaction.atomic():
             yield
             if self.strikes("commit_fails"):
                 self.note(f"fails to commit '{name}'")
@@ -107,6 +121,16 @@ class World(Scheduler, seam.World):
                 raise DatabaseDown
             self.turn(f"after the commit '{name}'")
 
+    @contextmanager
+    def _noting_errors(self):
+        """A worker hides the error of a shared commit, by doing each part again alone."""
+        try:
+            yield
+        except Exception as error:
+            if self.task.process.sends and not isinstance(error, DatabaseDown):
+                self.note("raised", error=traceback.format_exc())
+            raise
+
     def _thaw_at_a_bad_moment(self):
         """A stale process does most harm when it wakes in the middle of its successor's work."""
         for process in self.processes.values():
@@ -115,7 +139,7 @@ class World(Scheduler, seam.World):
                 self.note("thaws early", actor=process.name)
                 self.thaw(process)
 
-    def within(self, seconds, work, on_late=None):
+    def within(self, registration, seconds, work, on_late=None):
         if seconds is None:
             return work()
         caller, results, waiting = self.task, [], True
@@ -129,8 +153,7 @@ class World(Scheduler, seam.World):
             elif on_late:
                 on_late(results[0])
 
-        thread = self.spawn(run, caller.process)
-        thread.commits, thread.gr_context = caller.commits[-1:], copy_context()
+        self.thread(run).gr_context = copy_context()
         self.sleep(seconds)
         waiting = False
         if not results:
