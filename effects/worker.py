@@ -76,7 +76,6 @@ class Worker:
         """After `run`, give handlers that outlived their timeout the rest of the time to exit."""
         for thread in calls.running_handlers():
             thread.join(max(0, self._exit_by - time.monotonic()))
-        self._pool.close_idle()
 
     def _drain(self, lanes: Lanes) -> None:
         done = None
@@ -126,4 +125,4 @@ class Worker:
             self._idle.wait(left)
             self._idle.clear()
         self._threads.close()
-        self._pool.close_idle()
+        self._pool.close()

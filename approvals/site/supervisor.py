@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from django.core.management import CommandError
 
@@ -123,12 +124,16 @@ class Supervisor:
     def _stop(self) -> None:
         """Stop the children last to first, so that each outlives those that depend on it."""
         deadline = time.monotonic() + exit_with_parent.GRACE_SECONDS
-        for child in reversed(self.children):
-            if (process := child.process) is None:
-                continue
-            process.terminate()
-            # A second Ctrl-C ends the wait. A send that is cut short is recovered like any crash.
-            while process.poll() is None and time.monotonic() < deadline and self.stop_requests < 2:
-                time.sleep(POLL_SECONDS / 4)
-            process.kill()
-            process.communicate()
+        for _, alike in groupby(reversed(self.children), lambda child: child.name):
+            processes = [child.process for child in alike if child.process]
+            for process in processes:
+                process.terminate()
+            for process in processes:
+                self._end(process, deadline)
+
+    def _end(self, process: subprocess.Popen[bytes], deadline: float) -> None:
+        # A second Ctrl-C ends the wait. A send that is cut short is recovered like any crash.
+        while process.poll() is None and time.monotonic() < deadline and self.stop_requests < 2:
+            time.sleep(POLL_SECONDS / 4)
+        process.kill()
+        process.communicate()

@@ -50,7 +50,10 @@ class ResultError(UsageError):
 
 def refuse_open_transaction() -> None:
     connection = connections[DEFAULT_DB_ALIAS]
-    if connection.in_atomic_block or not connection.get_autocommit():
+    # `get_autocommit` would open a connection, in a thread that may have no other use for one.
+    if connection.in_atomic_block or not (
+        connection.autocommit if connection.connection else connection.settings_dict["AUTOCOMMIT"]
+    ):
         raise UsageError(
             "An effect cannot run inside an open transaction: its record must be committed "
             "before it is sent. Call this outside atomic(), or from transaction.on_commit()."

@@ -17,6 +17,7 @@ class Pool:
         self._free = threading.Semaphore(size)
         self._lock = threading.Lock()
         self._idle: list[BaseDatabaseWrapper] = []
+        self._closed = False
 
     def take(self) -> BaseDatabaseWrapper:
         self._free.acquire()
@@ -30,10 +31,15 @@ class Pool:
     def give_back(self, connection: BaseDatabaseWrapper) -> None:
         with self._lock:
             self._idle.append(connection)
-        if connection.errors_occurred:
-            # A restart ends every connection. Each would otherwise fail a job to find that out.
+        # A restart ends every connection. Each would otherwise fail a job to find that out.
+        if connection.errors_occurred or self._closed:
             self.close_idle()
         self._free.release()
+
+    def close(self) -> None:
+        """Keep no more connections. A handler that ends late can still borrow one."""
+        self._closed = True
+        self.close_idle()
 
     def close_idle(self) -> None:
         with self._lock:

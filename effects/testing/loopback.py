@@ -71,10 +71,10 @@ def parsed(body: bytes) -> Any:
 
 @contextmanager
 def serving(
-    answer: Callable[[Request], Reply | Silence], tick: Callable[[], None]
+    answer: Callable[[Request], Reply | Silence], tick: Callable[[], None], *, port: int = 0
 ) -> Iterator[str]:
-    """Yield the URL of a server on a free port. `tick` is called many times a second."""
-    with _Server(answer, tick) as server:
+    """Yield a server's URL. Port 0 is any free one. `tick` is called many times a second."""
+    with _Server(answer, tick, port) as server:
         thread = threading.Thread(target=server.serve_forever, args=[POLL_SECONDS], daemon=True)
         thread.start()
         try:
@@ -90,9 +90,9 @@ class _Server(ThreadingTCPServer):
     request_queue_size = socket.SOMAXCONN
 
     def __init__(
-        self, answer: Callable[[Request], Reply | Silence], tick: Callable[[], None]
+        self, answer: Callable[[Request], Reply | Silence], tick: Callable[[], None], port: int
     ) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", port), _Handler)
         self.answer = answer
         self.tick = tick
         self.stopping = False

@@ -21,6 +21,7 @@ from approvals.site.supervisor import Child, Supervisor
 from effects.management import base
 
 HOST = "127.0.0.1"
+MAX_WORKERS = 64
 
 FIRST_STEPS = """\
 Nobody can sign in yet. In another terminal, with the same settings:
@@ -39,7 +40,11 @@ class Command(base.Command):
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=port_number, default=8000, help="Default: 8000.")
-        parser.add_argument(
+        workers = parser.add_mutually_exclusive_group()
+        workers.add_argument(
+            "--workers", type=worker_count, default=1, help="How many share the work. Default: 1."
+        )
+        workers.add_argument(
             "--no-worker", action="store_true", help="Send nothing; run `worker` yourself."
         )
 
@@ -56,7 +61,7 @@ class Command(base.Command):
         # This process owns the socket, so that callers wait while gunicorn restarts.
         with self.listen(options["port"]) as listener:
             children = [*self.services(options["port"]), _web_server(listener)]
-            if not options["no_worker"]:
+            for _ in range(0 if options["no_worker"] else options["workers"]):
                 # The checks have just run, and their warnings should be printed once.
                 children.append(Child("worker", "django", ["worker", "--skip-checks"]))
             _publish_address(options["port"])
@@ -91,6 +96,12 @@ class Command(base.Command):
 def port_number(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 65534):
         raise ArgumentTypeError(f"{text!r} is not a port from 1 to 65534")
+    return int(text)
+
+
+def worker_count(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= MAX_WORKERS):
+        raise ArgumentTypeError(f"{text!r} is not a number from 1 to {MAX_WORKERS}")
     return int(text)
 
 

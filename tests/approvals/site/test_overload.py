@@ -41,14 +41,14 @@ class Destination:
 
 
 class Site:
-    def __init__(self, installation, actions, **variables):
+    def __init__(self, installation, actions, serve="--no-worker", **variables):
         installation.environment |= variables
         installation.home.mkdir(mode=0o700, exist_ok=True)
         (installation.home / "actions.toml").write_text(actions)
         installation.call("person", "add", "buyer")
         token = installation.call("agent", "add", "bot", "--for=buyer").stdout.strip()
         self.headers = {"Authorization": f"Bearer {token}"}
-        self.port = installation.start("--no-worker").port
+        self.port = installation.start(serve).port
 
     def connect(self):
         return closing(HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE_SECONDS))
