@@ -9,6 +9,7 @@ import pytest
 from django.db.utils import ConnectionHandler
 
 from effects import databases
+from effects.backends.sqlite3 import base
 from effects.backends.sqlite3.base import LOG_BYTES
 from effects.host import liveness
 
@@ -129,6 +130,38 @@ def test_nobody_can_commit_while_a_checkpoint_runs(connect, path):
 
     assert set(rivals) == {"database is locked"}
     assert value(database, "PRAGMA wal_autocheckpoint") == 0
+
+
+def test_the_steps_of_the_wal_reset_bug_lose_no_commit(connect, path, monkeypatch):
+    """Without the write lock around the checkpoint, SQLite 3.40 is corrupt within a few rounds."""
+    monkeypatch.setattr(base, "LOG_BYTES", 0)
+    with atomic(ours := connect()) as cursor:
+        cursor.execute("CREATE TEMP TABLE own (n)")
+        cursor.execute("CREATE TABLE pages (body)")
+        cursor.executemany("INSERT INTO pages VALUES (zeroblob(3900))", [()] * 10_000)
+    # A checkpoint unmaps the file just after it reads the log's header, which widens the race.
+    ours.cursor().execute("PRAGMA mmap_size=100000000")
+    other = connect().connection
+    other.execute("PRAGMA synchronous=OFF")
+
+    def commit(times):
+        for _ in range(times):
+            other.execute("INSERT INTO rows VALUES (randomblob(2000))")
+
+    with ThreadPoolExecutor(1) as thread:
+        for number in range(1, 41):
+            value(ours, "SELECT SUM(length(body || '')) FROM pages")
+            ours.cursor().execute("INSERT INTO own VALUES (1)")  # Its next cursor checkpoints.
+            commit(20)
+            other.execute("PRAGMA wal_checkpoint").fetchall()
+            checkpoint = thread.submit(ours.cursor)
+            commit(1)
+            checkpoint.result()
+            commit(30)
+            other.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+            assert value(ours, "SELECT COUNT(*) FROM rows") == 51 * number
+    assert value(ours, "PRAGMA quick_check") == "ok"
 
 
 def test_a_checkpoint_neither_runs_nor_waits_while_another_writer_has_the_lock(connect, path):
