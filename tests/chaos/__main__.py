@@ -11,18 +11,31 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from tests import servers
 from tests.chaos import cluster
 from tests.chaos.run import run
+
+# The agents give up after two minutes.
+LONGEST_OUTAGE_SECONDS = 90
 
 
 def main(arguments=None):
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     parser.add_argument("--operations", type=int, default=1000, help="default: 1000")
     parser.add_argument("--postgresql", action="store_true", help="on a private cluster")
+    parser.add_argument("--pgbouncer", action="store_true", help="PostgreSQL, through PgBouncer")
+    parser.add_argument(
+        "--outage", type=int, default=0, metavar="SECONDS", help="add one long database outage"
+    )
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     options = parser.parse_args(arguments)
     if not 1 <= options.operations <= 100_000:
         parser.error("--operations must be from 1 to 100000")
+    if not 0 <= options.outage <= LONGEST_OUTAGE_SECONDS:
+        parser.error(f"--outage must be from 0 to {LONGEST_OUTAGE_SECONDS}")
+    if options.pgbouncer and not servers.pgbouncer_program():
+        parser.error("--pgbouncer needs pgbouncer on PATH")
+    options.postgresql |= options.pgbouncer
     if options.postgresql and not cluster.programs():
         parser.error("--postgresql needs PostgreSQL's server programs, such as initdb")
 
@@ -32,6 +45,8 @@ def main(arguments=None):
         folder,
         options.operations,
         postgresql=options.postgresql,
+        pgbouncer=options.pgbouncer,
+        outage_seconds=options.outage,
         seed=options.seed,
         watch=partial(tqdm, unit="fault", disable=None),
     )

@@ -4,7 +4,7 @@ import re
 import resource
 import signal
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -45,6 +45,7 @@ class Saboteur:
         self.fleet, self.crowd, self.dice = fleet, crowd, dice
         self.strikes = []
         self.errors = []
+        self.recovery_seconds = None  # From the end of the long outage until all was healthy.
 
     def everything(self):
         faults = [self.kill_worker, self.freeze_worker, self.kill_web, self.freeze_web]
@@ -104,14 +105,39 @@ class Saboteur:
         self.fleet.cluster.set_read_only("off")
 
     def fill_disk(self):
+        self._busy_worker()
+        with self._disk_full():
+            self._note("Database refuses writes")
+            time.sleep(REFUSAL_SECONDS)
+
+    def long_outage(self, seconds):
+        """PostgreSQL is down, or SQLite's disk is full."""
+        webs, on_postgresql = self.fleet.webs, bool(self.fleet.cluster)
+        expected = "database_unreachable" if on_postgresql else "cannot_write"
+        self._busy_worker()
+        self._note(f"Database outage of {seconds} s")
+        with self._postgresql_down() if on_postgresql else self._disk_full():
+            end = time.monotonic() + seconds
+            if (status := webs[0].health()["status"]) != expected:
+                self.errors.append(f"/healthz said {status} during the outage")
+            time.sleep(max(0, end - time.monotonic()))
+        ended = time.monotonic()
+        wait_until(lambda: all(web.health()["status"] == "ok" for web in webs))
+        self.recovery_seconds = time.monotonic() - ended
+
+    @contextmanager
+    def _postgresql_down(self):
+        self.fleet.cluster.crash()
+        yield
+        self.fleet.cluster.start()
+
+    @contextmanager
+    def _disk_full(self):
         """Every write to a file fails, even in the middle of a commit."""
         gateway = (*self.fleet.webs, *self.fleet.workers)
-        pids = [pid for process in gateway for pid in process.family()]
         usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-        self._busy_worker()
-        _limit_files(pids, (0, usual[1]))
-        self._note("Database refuses writes")
-        time.sleep(REFUSAL_SECONDS)
+        _limit_files([pid for process in gateway for pid in process.family()], (0, usual[1]))
+        yield
         _limit_files([pid for process in gateway for pid in process.family()], usual)
 
     def revive(self):

@@ -48,6 +48,9 @@ class Process:
             return httpx.get(f"{self.url}/healthz", trust_env=False).status_code in (200, 401)
         return False
 
+    def health(self):
+        return httpx.get(f"{self.url}/healthz", timeout=DEADLINE_SECONDS, trust_env=False).json()
+
     def signal(self, number):
         if self.popen and self.popen.poll() is None:
             os.killpg(self.pid, number)
@@ -71,7 +74,7 @@ class Process:
 class Fleet:
     """On SQLite, one gateway with two workers. On PostgreSQL, two gateways with three."""
 
-    def __init__(self, folder, cluster=None):
+    def __init__(self, folder, cluster=None, pooler_url=None):
         self.cluster = cluster
         self.password = secrets.token_hex(12)
         names = ("SECRET_KEY", "INSTALLATION_ID", "AUDIT_KEY", "ERP_TOKEN")
@@ -83,7 +86,7 @@ class Fleet:
         shared["COUNTERFOIL_LEASE_SECONDS"] = str(LEASE_SECONDS)
         if cluster:
             option = f"-c idle_in_transaction_session_timeout={IDLE_IN_TRANSACTION_SECONDS}s"
-            shared["DATABASE_URL"] = f"{cluster.url}?options={quote(option)}"
+            shared["DATABASE_URL"] = f"{pooler_url or cluster.url}?options={quote(option)}"
         self.sites = [self._site(folder / name, shared) for name in ("ab" if cluster else "a")]
         self.webs = [self._web(site) for site in self.sites]
         self.workers = [

@@ -9,13 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 
+from tests import servers
 from tests.chaos import cluster, crowd, judge
 from tests.chaos.faults import Saboteur, pid_of
 from tests.chaos.fleet import AGENT, Fleet
 
 AGENTS = 8
 OPERATIONS_PER_FAULT = 35
+# In session mode a connection beyond the pool's size waits until another has closed.
+PGBOUNCER = {"default_pool_size": 150, "max_client_conn": 150}
 SETTLE_SECONDS = 330  # Recovery's longest wait, and a little more.
 
 
@@ -28,6 +32,7 @@ class Report:
     erp_faults: Counter  # The writes that each of the ERP's own faults hit.
     cut_off: int  # Sends whose sender never recorded an outcome in time.
     refused_calls: int
+    recovery_seconds: float | None
     problems: list[str]
 
     def __str__(self):
@@ -44,6 +49,8 @@ class Report:
             f"Operations: {listed(self.statuses)}",
             f"Effects at the ERP: {self.effects}",
         ]
+        if self.recovery_seconds is not None:
+            lines.append(f"Healthy again {self.recovery_seconds:.0f} s after the long outage")
         verdict = "No duplicate, nothing lost, no wrong status, nothing stuck. History verifies."
         return "\n".join([*lines, *(self.problems or [verdict])])
 
@@ -53,6 +60,8 @@ def run(
     operations,
     *,
     postgresql=False,
+    pgbouncer=False,
+    outage_seconds=0,
     seed=0,
     choose=Saboteur.everything,
     erp_faults_per_wave=3,
@@ -61,7 +70,9 @@ def run(
     dice = random.Random(seed)
     proposals = list(crowd.proposals(operations, dice))
     with ExitStack() as stack:
-        fleet = Fleet(folder, stack.enter_context(cluster.private()) if postgresql else None)
+        server = stack.enter_context(cluster.private()) if postgresql else None
+        pooler_url = pgbouncer and stack.enter_context(servers.pgbouncer(server.url, **PGBOUNCER))
+        fleet = Fleet(folder, server, pooler_url)
         agents = ThreadPoolExecutor(AGENTS)
         stack.callback(agents.shutdown, wait=False, cancel_futures=True)
         stack.callback(fleet.kill)
@@ -72,6 +83,9 @@ def run(
         saboteur = Saboteur(fleet, people, dice)
 
         faults = _schedule(choose(saboteur), operations, dice)
+        if outage_seconds:
+            outage = partial(saboteur.long_outage, outage_seconds)
+            faults.insert(dice.randrange(len(faults) + 1), outage)
         for number in watch(range(len(faults))):
             if erp_faults_per_wave:
                 saboteur.arm_erp(erp_faults_per_wave)
@@ -160,6 +174,7 @@ def _report(fleet, people, saboteur, proposals, statuses):
         erp_faults=Counter(name for (name,) in hit),
         cut_off=cut_off,
         refused_calls=sum(call.status in (None, 503) for call in people.calls),
+        recovery_seconds=saboteur.recovery_seconds,
         problems=problems,
     )
 

@@ -8,16 +8,29 @@ from tests.requirements import require
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
+NO_SERVER = "Needs PostgreSQL's server programs."
+
 
 @pytest.fixture(params=["sqlite", "two_hosts"])
 def postgresql(request):
     if request.param == "two_hosts":
-        require(cluster.programs(), "Needs PostgreSQL's server programs.")
+        require(cluster.programs(), NO_SERVER)
     return request.param == "two_hosts"
 
 
-def test_every_fault_once_leaves_nothing_doubled_lost_wrong_or_stuck(tmp_path, postgresql):
-    report = run(tmp_path, 60, postgresql=postgresql, erp_faults_per_wave=2)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"outage_seconds": 60},
+        {"postgresql": True},
+        {"postgresql": True, "pgbouncer": True, "outage_seconds": 60},
+    ],
+    ids=["sqlite_with_an_outage", "two_hosts", "pgbouncer_with_an_outage"],
+)
+def test_every_fault_once_leaves_nothing_doubled_lost_wrong_or_stuck(tmp_path, options):
+    require("postgresql" not in options or cluster.programs(), NO_SERVER)
+
+    report = run(tmp_path, 60, erp_faults_per_wave=2, **options)
 
     assert not report.problems, str(report)
     assert report.effects and report.struck and report.erp_faults
