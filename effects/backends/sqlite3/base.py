@@ -38,6 +38,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         forks.watch(self, self._file)
         return connection
 
+    def _commit(self) -> None:
+        super()._commit()  # type: ignore[misc]
+        self._checkpoint_if_due()  # It is still this writer's turn, so the lock is usually free.
+
+    # A statement in autocommit mode is followed by another, or by closing.
+
     def create_cursor(self, name: str | None = None) -> Any:
         self._checkpoint_if_due()
         return super().create_cursor(name)

@@ -165,14 +165,12 @@ def test_the_steps_of_the_wal_reset_bug_lose_no_commit(connect, path, monkeypatc
 
 
 def test_a_checkpoint_neither_runs_nor_waits_while_another_writer_has_the_lock(connect, path):
-    database, rival = connect(), connect()
-    with atomic(database) as cursor:
-        cursor.execute(f"INSERT INTO rows VALUES (randomblob({LOG_BYTES}))")
+    commit_row(rival := connect())
+    (database := connect()).cursor().execute(f"INSERT INTO rows VALUES (randomblob({LOG_BYTES}))")
 
     with atomic(rival):
-        assert value(database, "SELECT COUNT(*) FROM rows") == 1
-
-    assert path.stat().st_size < ROW_BYTES
+        assert value(database, "SELECT COUNT(*) FROM rows") == 2
+        assert path.stat().st_size < ROW_BYTES
 
 
 @pytest.mark.parametrize("way", ["transactions", "autocommit", "short connections", "a link"])
