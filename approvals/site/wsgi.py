@@ -10,6 +10,9 @@ from effects import databases
 
 # Long enough to sit out a burst, short enough that /healthz reports a database that is gone.
 POOL_TIMEOUT_SECONDS = 15
+# The pool doubles its pause after each failed attempt, so it could be down twice as long as the
+# database. After this long it stops, and the next request starts again with a short pause.
+RECONNECT_SECONDS = 5
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "approvals.site.settings")
 
@@ -21,6 +24,7 @@ if database["ENGINE"] == databases.POSTGRESQL:
         "min_size": 1,
         "max_size": settings.COUNTERFOIL_WEB_CONNECTIONS,
         "timeout": POOL_TIMEOUT_SECONDS,
+        "reconnect_timeout": RECONNECT_SECONDS,
     }
 
 preparation.make_home()
