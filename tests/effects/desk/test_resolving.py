@@ -101,7 +101,7 @@ def test_a_lost_lease_does_not_prove_that_the_sender_has_stopped(move, fake_cloc
     claim = Scene(outcome_probe=answering(ProbeStatus.NOT_COMMITTED)).claim()
     fake_clock.advance(31)
     assert refusal(move) == "sender_may_be_alive"
-    assert claims.may_still_send([claim]) == [False]
+    assert claims.may_still_send(registry.find("pay", "1"), [claim]) == [False]
     assert move("one", STOPPED).status in ("rejected", "prepared")
 
 
