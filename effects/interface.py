@@ -15,11 +15,12 @@ from effects.contracts import CallLimit
 from effects.desk.backlog import in_doubt, open_incidents
 from effects.desk.lookup import full_id
 from effects.ledger.gates import Gate
+from effects.ledger.holdups import Holdup
+from effects.ledger.holdups import of as holdup_of
 from effects.ledger.incidents import raise_incident
 from effects.ledger.pauses import is_paused, paused, pauses_in_force
 from effects.ledger.restores import Gap, may_be_a_repeat, record_restore
 from effects.ledger.rests import in_force as rests_in_force
-from effects.ledger.rests import of as rest_of
 from effects.ledger.values import Request, Step
 from effects.registry import Registration
 from effects.running.async_bridge import call
@@ -37,6 +38,7 @@ __all__ = [
     "Dispatcher",
     "Gap",
     "Gate",
+    "Holdup",
     "Job",
     "Registration",
     "Request",
@@ -47,6 +49,7 @@ __all__ = [
     "due_operations",
     "finders",
     "full_id",
+    "holdup_of",
     "in_doubt",
     "is_paused",
     "live_workers",
@@ -59,7 +62,6 @@ __all__ = [
     "raise_incident",
     "record_restore",
     "refuse_open_transaction",
-    "rest_of",
     "rests_in_force",
     "topic",
     "turn",

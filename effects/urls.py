@@ -27,6 +27,7 @@ urlpatterns = [
     path("", views.desk, name="desk"),
     path("pause/", sending_views.pause, name="pause"),
     path("resume/", sending_views.resume, name="resume"),
+    path("end-rest/", sending_views.end_rest, name="end_rest"),
     path("sending/", sending_views.state, name="sending"),
     path("banners/", sending_views.banners, name="banners"),
     path("incidents/<int:incident_id>/acknowledge/", views.acknowledge, name="acknowledge"),

@@ -184,6 +184,7 @@ TABLE = [
     *page("/desk/batches/{batch}/", OPERATORS | AUDITORS),
     *button("/desk/pause/", OPERATORS, reason="Maintenance."),
     *button("/desk/resume/", OPERATORS),
+    *button("/desk/end-rest/", OPERATORS, destination="erp.example.com"),
     *page("/desk/sending/", OPERATORS | AUDITORS),
     *page("/desk/banners/", EVERYONE),
     *button("/desk/incidents/{effects_incident}/acknowledge/", OPERATORS),

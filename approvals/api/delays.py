@@ -1,14 +1,18 @@
-"""Tell an agent what a plan in progress is waiting for.
+"""Tell an agent what a plan that is cleared for sending is waiting for.
 
-The sentences are fixed, because an error's own text may name internal hosts.
+The sentences are fixed, because an error's own text or a destination's name may be an internal
+host, and the reason for a pause is written for operators.
 """
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from approvals.models import Plan
 from approvals.statuses import Status
+from effects import interface
 from effects.contracts import AttemptOutcome, Cause
 from effects.models import Attempt
+from effects.text import in_utc
 
 _BY_CAUSE_OR_OUTCOME: Mapping[str, str] = {
     AttemptOutcome.NOT_SENT: (
@@ -19,8 +23,26 @@ _BY_CAUSE_OR_OUTCOME: Mapping[str, str] = {
 }
 
 
-def explain(plan: Plan) -> str:
-    if plan.status != Status.IN_PROGRESS:
-        return ""
-    last = Attempt.objects.filter(operation_id=plan.id).order_by("number").last()
-    return _BY_CAUSE_OR_OUTCOME.get(last.cause or last.outcome, "") if last else ""
+class Delay(NamedTuple):
+    reason: str | None = None  # `paused` or `resting`.
+    detail: str = ""
+
+
+def explain(plan: Plan) -> Delay:
+    if plan.status not in (Status.APPROVED, Status.IN_PROGRESS):
+        return Delay()
+    sentences = []
+    if plan.status == Status.IN_PROGRESS:
+        last = Attempt.objects.filter(operation_id=plan.id).order_by("number").last()
+        if last and last.outcome == AttemptOutcome.SENDING:
+            return Delay()  # It has left, and nothing recalls it.
+        if last and (hint := _BY_CAUSE_OR_OUTCOME.get(last.cause or last.outcome)):
+            sentences.append(hint)
+    holdup = interface.holdup_of(plan.action, plan.version)
+    if holdup.paused:
+        sentences.append("An operator has paused sending.")
+    if holdup.resting:
+        until = f"until {in_utc(holdup.until, 'seconds')}" if holdup.until else "while it is tried"
+        sentences.append(f"The destination is not taking sends, and is resting {until}.")
+    reason = "paused" if holdup.paused else "resting" if holdup.resting else None
+    return Delay(reason, " ".join(sentences))

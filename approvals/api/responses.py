@@ -64,6 +64,11 @@ _NEXT_IF_STRANDED = (
     "Nothing has been sent, and it cannot be as things stand: tell the user why, and if it is "
     "still wanted, withdraw it and then propose it under a new operation ID."
 )
+_NEXT_IF_HELD_UP = (
+    "It waits to be sent, for the reason in `detail`, and goes by itself unless it expires first: "
+    "tell the user, check this operation again later, and do not propose it again, do it another "
+    "way or report it as done."
+)
 
 
 def to_proposal(agent: Agent, operation_id: str, body: Proposal) -> Answer:
@@ -93,17 +98,17 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         result, reference = operation.output_value, operation.provider_operation_id
     url, refusal = plan.url, stranded.refusal(plan)
     reason, detail = (refusal.code, refusal.message) if refusal else _why(plan)
+    delay = delays.explain(plan)
+    advice = _NEXT_IF_HELD_UP if delay.reason else _NEXT[plan.status]
     return Answer(
         operation_id=plan.operation_id,
         action=plan.action,
         status=Status(plan.status),
         final=plan.final,
         replayed=replayed,
-        next=_NEXT_IF_STRANDED
-        if refusal
-        else _NEXT[plan.status].format(url=url, successor=successor),
-        reason=reason,
-        detail=f"{detail} {delay}" if (delay := delays.explain(plan)) else detail,
+        next=_NEXT_IF_STRANDED if refusal else advice.format(url=url, successor=successor),
+        reason=reason or delay.reason,
+        detail=f"{detail} {delay.detail}" if delay.detail else detail,
         result=result,
         reference=reference,
         url=url,

@@ -43,3 +43,9 @@ def count(actions: Collection[str] | None, since: datetime, now: datetime) -> Un
     ids = [plan_id for _, plan_id in expired.order_by("deadline", "id")[:IDS_NAMED]]
     total = expired.count() if len(ids) == IDS_NAMED else len(ids)
     return Unsent(waiting["count"], waiting["first"], total, ids)
+
+
+def deadline(plan: Plan) -> datetime:
+    """Find when the plan's authority to be sent runs out."""
+    moment: datetime = Plan.objects.values_list(_DEADLINE, flat=True).get(id=plan.id)
+    return moment

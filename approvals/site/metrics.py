@@ -44,6 +44,7 @@ class GatewayCollector(Collector):
         yield _gauge("worker_lag_seconds", meaning, _age(_oldest_due(now), now))
         yield _gauge("paused", "1 while all sending is paused.", Pause.EVERYTHING in paused)
         yield _gauge("actions_paused", "Actions paused by name.", len(list(filter(None, paused))))
+        yield from _rests(now)
         yield _send_latency(now)
         yield from _notifications(now)
 
@@ -76,6 +77,21 @@ def _oldest_due(now: datetime) -> datetime | None:
     operations = interface.due_operations(now).exclude(status=EffectStatus.QUARANTINED)
     times = [work.aggregate(since=Min("due_at"))["since"] for work in (admit.due(now), operations)]
     return min(filter(None, times), default=None)
+
+
+def _rests(now: datetime) -> Iterator[Metric]:
+    so_far = GaugeMetricFamily(
+        "counterfoil_resting_seconds", "How long a destination has rested.", labels=["destination"]
+    )
+    left = GaugeMetricFamily(
+        "counterfoil_rest_left_seconds",
+        "How long until a send may try a resting destination again.",
+        labels=["destination"],
+    )
+    for rest in interface.rests_in_force():
+        so_far.add_metric([rest.destination], _age(rest.since, now))
+        left.add_metric([rest.destination], _age(now, rest.until))
+    yield from (so_far, left)
 
 
 def _send_latency(now: datetime) -> Metric:

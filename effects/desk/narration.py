@@ -121,6 +121,11 @@ def resumed(contract_name: str, changed: bool, in_force: Sequence[Pause]) -> str
     return ("Sending has resumed." if changed else "There was no pause of everything.") + still
 
 
+def resting(destination: str, until: datetime | None) -> str:
+    end = f"until {in_utc(until, 'seconds')}" if until else "while one call tries it again"
+    return f"The destination {destination} is resting {end}."
+
+
 def waiting(held: Unsent) -> str:
     if not held.waiting:
         return ""

@@ -9,7 +9,7 @@ from effects import conf, recovery, registry, seam
 from effects.contracts import UNCERTAIN, Cause, EffectContract
 from effects.contracts import EffectStatus as Status
 from effects.desk import narration
-from effects.ledger import claims
+from effects.ledger import claims, rests
 from effects.models import Attempt, Operation
 from effects.recovery import Next, Row
 
@@ -106,7 +106,9 @@ def contract_of(operation: Operation) -> EffectContract | None:
 
 def next_send(operation: Operation, paused: bool) -> tuple[str, datetime | None]:
     if paused:
-        return "It will be sent when the pause is lifted.", None
+        return "It will be sent when the pause is lifted, if it still has authority.", None
+    if rests.of(operation.contract_name, operation.contract_version):
+        return "It will be sent when its destination's rest ends, if it still has authority.", None
     registration = registry.find(operation.contract_name, operation.contract_version)
     if operation.arguments is None or registration is None:
         return "It will be sent when the program that owns it next runs it.", None

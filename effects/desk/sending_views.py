@@ -1,4 +1,4 @@
-"""The buttons that pause and resume sending, and the polls that keep its state current."""
+"""The buttons that pause, resume and end a rest, and the polls that keep those current."""
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
@@ -6,6 +6,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
+from effects import canonical
 from effects.desk import narration, sending, sending_state
 from effects.errors import CounterfoilError
 from effects.ledger import pauses
@@ -36,6 +37,17 @@ def resume(request: HttpRequest) -> HttpResponse:
         say(request, messages.ERROR, str(error))
     else:
         say(request, messages.WARNING if is_warning else messages.SUCCESS, said)
+    return redirect("effects:desk")
+
+
+@role_required(Role.OPERATOR)
+@require_POST
+def end_rest(request: HttpRequest) -> HttpResponse:
+    destination = canonical.storable(request.POST.get("destination", ""))
+    if said := sending.end_rest(destination, actor=request.user.get_username()):
+        say(request, messages.SUCCESS, said)
+    else:
+        say(request, messages.INFO, "That destination was no longer resting.")
     return redirect("effects:desk")
 
 

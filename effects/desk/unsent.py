@@ -9,7 +9,8 @@ from django.db.models import Q
 
 from effects import redaction, registry, seam
 from effects.contracts import EffectStatus
-from effects.models import Operation, Pause
+from effects.ledger import holdups
+from effects.models import Operation, Pause, Rest
 from effects.registry import Unsent
 
 logger = logging.getLogger(__name__)
@@ -21,6 +22,10 @@ def behind_pauses(pauses: Sequence[Pause]) -> Unsent:
     if any(each.contract_name == Pause.EVERYTHING for each in pauses):
         return _count(None, next(each.since for each in pauses if not each.contract_name))
     return _total([_count([each.contract_name], each.since) for each in pauses])
+
+
+def behind_rest(rest: Rest) -> Unsent:
+    return _count(holdups.actions_at(rest.destination), rest.since or seam.now())
 
 
 def _count(contract_names: Collection[str] | None, since: datetime) -> Unsent:

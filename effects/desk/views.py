@@ -19,7 +19,7 @@ from effects.desk import backlog, bulk, groups, narration, next_step, resolving,
 from effects.desk.forms import SettleForm
 from effects.desk.resolving import Decision
 from effects.errors import CounterfoilError, InvalidInput, Refused
-from effects.ledger import incidents, pauses, resolutions, values
+from effects.ledger import holdups, incidents, pauses, resolutions, values
 from effects.ledger.resolutions import Verdict
 from effects.models import Event, Operation
 from effects.web.errors import wrong_role
@@ -193,13 +193,15 @@ def _page(
     problem: str = "",
     status: int = 200,
 ) -> HttpResponse:
-    now, paused = seam.now(), pauses.is_paused(operation.contract_name)
+    now, holdup = seam.now(), holdups.of(operation.contract_name, operation.contract_version)
+    paused = holdup.paused
     attempts = list(operation.attempts.order_by("number"))
     upcoming = next_step.of(operation, attempts, now, paused=paused)
     history = _history(operation)
     length = history.count()
     no_retry = _why_no_retry(operation) if upcoming.can_settle else ""
     version = f"{length}.{operation.status}.{upcoming.can_settle:d}.{paused:d}.{bool(no_retry):d}"
+    version += f".{holdup.resting:d}.{holdup.until.timestamp() if holdup.until else 0}"
     if request.GET.get("shown") == version:
         return HttpResponse(status=204)  # The page polls, and nothing has changed.
     left_out = range(EARLIEST_EVENTS_SHOWN + 1, length - LATEST_EVENTS_SHOWN + 1)
@@ -220,6 +222,7 @@ def _page(
         "version": version,
         "now": now,
         "next_step": upcoming,
+        "holdup": holdup,
         "summary": backlog.summaries({operation.id: operation.guard}).get(operation.id),
         "contract": next_step.contract_of(operation),
         "no_probe": resolving.why_no_probe(operation),

@@ -15,7 +15,7 @@ from django.utils.text import get_text_list
 from approvals import actions
 from approvals.authority import approvers, caps
 from approvals.errors import PlanAltered
-from approvals.lifecycle import review, stranded, transitions
+from approvals.lifecycle import review, stranded, transitions, unsent
 from approvals.models import Approval, Plan
 from approvals.policy.rules import Policy
 from approvals.statuses import OPEN, Status
@@ -66,13 +66,24 @@ class PlanState:
         return ready_at if ready_at and ready_at > self.now else None
 
     @cached_property
+    def holdup(self) -> interface.Holdup:
+        return holdup_of(self.plan) if self.open or self.plan.admitted else interface.Holdup()
+
+    @cached_property
+    def send_by(self) -> datetime | None:
+        """When the plan expires if it is still unsent."""
+        return None if self.status is Status.UNKNOWN else unsent.deadline(self.plan)
+
+    @cached_property
     def proviso(self) -> str:
         """Finish "It is sent only …", if an open plan needs more than its approvals."""
         if not self.open or self.altered:
             return ""
         if (action := self.plan.definition) is None:
             return "if its version of the action is registered again"
-        terms = ["once sending is resumed"] if interface.is_paused(action.name) else []
+        terms = ["once sending is resumed"] if self.holdup.paused else []
+        if self.holdup.resting:
+            terms.append("once the destination takes sends again")
         if names := [f'"{name}"' for name in actions.rechecked_facts(action)]:
             terms.append(f"if a last check finds {get_text_list([*names], 'and')} as in the plan")
         return ", and ".join(terms)
@@ -91,6 +102,13 @@ class PlanState:
         if self.waiting:
             return self.refusal
         return f"It is no longer waiting: it is {self.status.replace('_', ' ')}."
+
+
+def holdup_of(plan: Plan) -> interface.Holdup:
+    """Find what would hold back the plan's next send, if it may still have one."""
+    if plan.final or plan.status == Status.QUARANTINED:
+        return interface.Holdup()
+    return interface.holdup_of(plan.action, plan.version)
 
 
 def current_state(plan: Plan, person: User, now: datetime) -> PlanState:

@@ -24,7 +24,7 @@ from approvals.statuses import ADMITTED, Status
 from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import amendments, destination_check, fields, protection, timeline, warnings
 from approvals.web.plan.forms import DecisionForm
-from approvals.web.plan.state import PlanState, current_state, find_alteration
+from approvals.web.plan.state import PlanState, current_state, find_alteration, holdup_of
 from effects import canonical, events, interface, redaction, seam
 from effects.errors import InvalidInput, Refused
 from effects.models import Operation
@@ -198,7 +198,7 @@ def _version(plan: Plan) -> str:
         plan.due_at,
         passed,
         bool(plan.definition),
-        plan.open and interface.is_paused(plan.action),
+        holdup_of(plan),
     )
     return canonical.digest(repr(inputs))[:16]
 

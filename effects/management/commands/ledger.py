@@ -93,7 +93,7 @@ class Command(base.Command):
 
         pause = writer("pause", self.pause, "Stop sending. Probes go on.", needs_actions=False)
         pause.add_argument("--reason", default="", help="Shown on the desk.")
-        resume = writer("resume", self.resume, "Lift one pause.", needs_actions=False)
+        resume = writer("resume", self.resume, "Lift a pause, or end a rest.", needs_actions=False)
         for subparser in (pause, resume):
             subparser.add_argument("action", nargs="?", help="Default: every action.")
 
@@ -138,6 +138,8 @@ class Command(base.Command):
         self.write_listing(rows, json=json, empty=empty, columns=columns)
         for pause in pauses.pauses_in_force():
             self.stderr.write(visible(f"Sending is paused for {pause}, by {pause.actor}."))
+        for line in sending.rests_in_words():
+            self.stderr.write(visible(line))
 
     def list_events(self, *, name: str, json: bool, **options: Any) -> None:
         rows = []
@@ -157,8 +159,14 @@ class Command(base.Command):
             self._say(doubt)
 
     def resume(self, *, action: str | None, actor: str, **options: Any) -> None:
-        said, _ = sending.resume(_contract_name(action), actor=actor)
+        name = _contract_name(action)
+        said, _ = sending.resume(name, actor=actor)
         self._say(said)
+        for destination in sending.destinations_of(name):
+            if said := sending.end_rest(destination, actor=actor):
+                self._say(said)
+        for line in sending.rests_in_words():
+            self._say(line)
         if doubt := deciding.empty_ledger_warning():
             self._say(doubt)
 

@@ -10,10 +10,13 @@ from approvals.models import Plan
 from effects import seam
 from effects.errors import NotSent
 from effects.ledger import pauses
+from effects.models import Operation
 from effects.text import in_utc
 from effects.web.roles import Role
+from tests.approvals.lifecycle.test_stranded import answer
 from tests.approvals.web.reading import words
 from tests.effects.desk.scenes import Scene, ledger
+from tests.work import work_of
 
 pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.usefixtures("fake_clock")]
 
@@ -124,3 +127,47 @@ def test_the_banner_of_an_ended_session_goes_and_leaves_the_page_alone(operator)
     response = operator.get("/desk/banners/", shown, headers={"HX-Request": "true"})
     assert (response.status_code, response.text.strip()) == (200, "")
     assert "HX-Redirect" not in response
+
+
+def test_the_agent_and_an_open_plan_page_follow_a_pause(gateway, operator):
+    gateway.transfer.faults = [NotSent("Refused.")]
+    plans = [gateway.propose("admitted", 1)]
+    gateway.work()
+    plans.append(gateway.propose("approved", 2))
+    for plan in plans:
+        live, name = f"{plan.get_absolute_url()}live/", plan.operation_id
+        before = answer(operator, gateway, name)
+        shown = operator.get(live).context["version"]
+        pauses.pause("transfer", actor="test", reason="vault.internal leaks")
+
+        told = answer(operator, gateway, name)
+        assert (told["status"], told["reason"]) == (before["status"], "paused")
+        assert told["detail"].endswith("An operator has paused sending.")
+        assert ("shortly" in told["next"], "vault" in str(told)) == (False, False)
+        page = operator.get(live, {"shown": shown})
+        assert f"resumes it. If this plan is not sent by {in_utc(plan.expires_at)}" in words(page)
+
+        pauses.resume("transfer", actor="test")
+        assert answer(operator, gateway, name) == before
+        page = operator.get(live, {"shown": page.context["version"]})
+        assert (page.status_code, "paused" in page.text) == (200, False)
+
+
+def test_the_banner_does_no_more_work_as_history_grows(gateway, operator, fake_clock):
+    gateway.propose("applied", 1)
+    gateway.work()
+    gateway.propose("expired", 2)
+    fake_clock.advance(DAY)
+    gateway.work()
+    fake_clock.advance(1)
+    pauses.pause(actor="test")
+    models = [(Plan, row) for row in Plan.objects.values()]
+    models.append((Operation, Operation.objects.values()[0]))
+
+    def work_after_adding(numbers):
+        for model, row in models:
+            ids = (f"{row['id']}-{number}" for number in numbers)
+            model.objects.bulk_create(model(**row | {"id": each}) for each in ids)
+        return work_of(lambda: operator.get("/desk/banners/"))
+
+    assert work_after_adding(range(500)) * 1.1 > work_after_adding(range(500, 1500))
