@@ -36,7 +36,8 @@ def count(actions: Collection[str] | None, since: datetime, now: datetime) -> Un
     )
     # An expiry is recorded only when a worker next looks at the plan.
     unrecorded = plans.filter(_WAITING, deadline__range=(since, now))
-    recorded = plans.filter(_ENDED_UNSENT, ended_at__gte=since, deadline__gte=since)
+    recorded = plans.filter(_ENDED_UNSENT, ended_at__range=(since, now), deadline__gte=since)
+    recorded = recorded.filter(expires_at__gte=since)  # Implied, but lets an index skip history.
     expired = unrecorded.values_list("deadline", "id").union(
         recorded.values_list("deadline", "id"), all=True
     )
