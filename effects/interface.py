@@ -15,7 +15,7 @@ from effects.contracts import CallLimit
 from effects.desk.backlog import in_doubt, open_incidents
 from effects.desk.lookup import full_id
 from effects.ledger.gates import Gate
-from effects.ledger.holdups import Holdup
+from effects.ledger.holdups import Holdup, actions_at
 from effects.ledger.holdups import of as holdup_of
 from effects.ledger.incidents import raise_incident
 from effects.ledger.pauses import is_paused, paused, pauses_in_force
@@ -44,6 +44,7 @@ __all__ = [
     "Request",
     "Search",
     "Step",
+    "actions_at",
     "call",
     "connection_released",
     "due_operations",

@@ -6,7 +6,7 @@ query reads open work or the latest sends, never all history.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
 from django.db.models import Count, Min, Q
@@ -16,9 +16,10 @@ from prometheus_client.registry import Collector
 from approvals.authority import approvers
 from approvals.lifecycle import admit
 from approvals.models import Channel, Message
+from approvals.statuses import Status
 from effects import interface, seam
 from effects.contracts import AttemptOutcome, EffectStatus
-from effects.models import Attempt, Pause
+from effects.models import Attempt, Pause, Rest
 
 LATENCY_WINDOW = timedelta(minutes=10)
 # Enough for a steady 99th percentile, and few enough to sort at each scrape.
@@ -37,14 +38,15 @@ class GatewayCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         now = seam.now()
         paused = [pause.contract_name for pause in interface.pauses_in_force()]
+        rests = interface.rests_in_force()
         yield from _plans(now)
         yield from _in_doubt(now)
         yield _gauge("workers", "Workers that are running.", len(interface.live_workers(now)))
         meaning = "How long the oldest work that is due has waited for a worker."
-        yield _gauge("worker_lag_seconds", meaning, _age(_oldest_due(now), now))
+        yield _gauge("worker_lag_seconds", meaning, _age(_oldest_due(rests, now), now))
         yield _gauge("paused", "1 while all sending is paused.", Pause.EVERYTHING in paused)
         yield _gauge("actions_paused", "Actions paused by name.", len(list(filter(None, paused))))
-        yield from _rests(now)
+        yield from _rests(rests, now)
         yield _send_latency(now)
         yield from _notifications(now)
 
@@ -72,14 +74,18 @@ def _in_doubt(now: datetime) -> Iterator[Metric]:
     yield _gauge("incidents_open", "Incidents not acknowledged.", incidents)
 
 
-def _oldest_due(now: datetime) -> datetime | None:
-    """Find when the oldest due work fell due. What is quarantined waits for a person instead."""
-    operations = interface.due_operations(now).exclude(status=EffectStatus.QUARANTINED)
-    times = [work.aggregate(since=Min("due_at"))["since"] for work in (admit.due(now), operations)]
+def _oldest_due(rests: Sequence[Rest], now: datetime) -> datetime | None:
+    """Find when the oldest due work fell due. What is quarantined or resting needs no worker."""
+    resting = [name for each in rests for name in interface.actions_at(each.destination)]
+    plans = admit.due(now).exclude(status=Status.APPROVED, action__in=resting)
+    operations = interface.due_operations(now).exclude(
+        Q(status=EffectStatus.QUARANTINED) | Q(contract_name__in=resting)
+    )
+    times = [work.aggregate(since=Min("due_at"))["since"] for work in (plans, operations)]
     return min(filter(None, times), default=None)
 
 
-def _rests(now: datetime) -> Iterator[Metric]:
+def _rests(rests: Sequence[Rest], now: datetime) -> Iterator[Metric]:
     so_far = GaugeMetricFamily(
         "counterfoil_resting_seconds", "How long a destination has rested.", labels=["destination"]
     )
@@ -88,7 +94,7 @@ def _rests(now: datetime) -> Iterator[Metric]:
         "How long until a send may try a resting destination again.",
         labels=["destination"],
     )
-    for rest in interface.rests_in_force():
+    for rest in rests:
         so_far.add_metric([rest.destination], _age(rest.since, now))
         left.add_metric([rest.destination], _age(now, rest.until))
     yield from (so_far, left)

@@ -21,7 +21,7 @@ from effects.desk.resolving import Decision
 from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.ledger import holdups, incidents, pauses, resolutions, values
 from effects.ledger.resolutions import Verdict
-from effects.models import Event, Operation
+from effects.models import Event, Operation, Pause
 from effects.web.errors import wrong_role
 from effects.web.messages import say
 from effects.web.roles import Role, has_role, role_required
@@ -60,8 +60,6 @@ def desk(request: HttpRequest) -> HttpResponse:
     incident_pages = Paginator(backlog.open_incidents(), INCIDENTS_PER_PAGE)
     incident_page = incident_pages.get_page(request.GET.get("incidents"))
     pages = _pages({each.operation_id for each in incident_page})
-    in_force = pauses.pauses_in_force()
-    names = pauses.registered_names() | {each.action for each in everything}
     context = {
         "now": now,
         "page": page,
@@ -89,9 +87,7 @@ def desk(request: HttpRequest) -> HttpResponse:
         "all_totalled": totalled is listed,
         "incidents": incident_page,
         "incident_rows": [(each, pages.get(each.operation_id)) for each in incident_page],
-        "pauses": in_force,
-        "all_paused": bool(in_force) and not in_force[0].contract_name,
-        "actions": sorted(names - {each.contract_name for each in in_force}),
+        "all_paused": pauses.is_paused(Pause.EVERYTHING),
         "may_act": has_role(request.user, Role.OPERATOR),
         "max_characters": values.MAX_REMARK_CHARACTERS,
     }

@@ -36,14 +36,6 @@ def until(gateway, fake_clock):
     gateway.transfer.faults = [TryLater("<b>Busy</b>.", retry_after=600)]
     gateway.propose("first", 1)
     gateway.work()
-    Rest.objects.get_or_create(
-        destination=HOST,
-        defaults=dict(
-            since=seam.now(),
-            error="<b>Busy</b>.",
-            safe_at=seam.now(),
-            risky_at=seam.now() + timedelta(seconds=600),
-        ),
     gateway.propose("second", 2)
     return f"resting until {in_utc(seam.now() + timedelta(seconds=600), 'seconds')}"
 
@@ -96,11 +88,12 @@ def test_no_time_in_the_past_is_given_as_the_end(gateway, operator, until):
     assert (holdups.of("transfer", "1"), rests.in_force()) == (holdups.Holdup(), [])
 
 
-def test_the_metrics_say_for_how_long(until, fake_clock):
+def test_the_metrics_say_for_how_long_and_blame_no_worker(until, fake_clock):
     fake_clock.advance(100)
     samples = [sample for metric in GatewayCollector().collect() for sample in metric.samples]
     found = {each.name: each.value for each in samples if each.labels == {"destination": HOST}}
     assert found == {"counterfoil_resting_seconds": 100, "counterfoil_rest_left_seconds": 500}
+    assert [each.value for each in samples if each.name == "counterfoil_worker_lag_seconds"] == [0]
 
 
 @pytest.mark.parametrize("by", ["desk", "command"])
