@@ -72,7 +72,8 @@ class Dispatcher:
         except databases.OUTAGES:
             if sends := [(s.claim, WITHHELD) for s in steps if s.claim and s.sends]:
                 connection.close()
-                self._record(sends)
+                # Not in the group, which needs a result for each, and these may not exist.
+                replace(self, outcomes=None)._record(sends)
             raise
 
     def begin(self, requests: Sequence[Request]) -> list[Step]:

@@ -139,6 +139,18 @@ def test_a_caller_whose_claim_is_in_doubt_is_told_and_its_next_call_sends_once(g
     )
 
 
+@pytest.mark.parametrize("goes_through", [True, False])
+def test_a_resend_whose_claim_is_in_doubt_raises_no_incident(goes_through):
+    provider = queued("a", FakeProvider())
+    provider.inject("before-commit")
+    rig.work()
+    Operation.objects.update(due_at=seam.now())
+    worker = Worker()
+    with seam.replaced(Deaf("answer", goes_through=goes_through)):
+        worker.run(once=True)
+    assert (worker.failures, rig.incidents(), rig.calls(provider)) == (1, [], ["send", "probe"])
+
+
 class Unwritable(seam.World):
     """So many commits of outcomes fail, as when the database is away or its disk is full."""
 
