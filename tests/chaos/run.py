@@ -18,8 +18,8 @@ from tests.chaos.fleet import AGENT, Fleet
 
 AGENTS = 8
 OPERATIONS_PER_FAULT = 35
-# In session mode a connection beyond the pool's size waits until another has closed.
-PGBOUNCER = {"default_pool_size": 150, "max_client_conn": 150}
+# As docs/deployment.md asks.
+PGBOUNCER = {"default_pool_size": 150, "max_client_conn": 150, "server_login_retry": 1}
 SETTLE_SECONDS = 330  # Recovery's longest wait, and a little more.
 
 
