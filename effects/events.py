@@ -65,6 +65,15 @@ class Draft(NamedTuple):
     data: Mapping[str, object]
 
 
+class _Row(NamedTuple):
+    stream: str
+    sequence: int
+    type: str
+    at: datetime
+    body: str
+    digest: str
+
+
 _gathered: ContextVar[list[Draft] | None] = ContextVar("gathered_events", default=None)
 
 
@@ -111,7 +120,7 @@ def append_all(drafts: Sequence[Draft]) -> None:
         )
         digest = canonical.digest(body)
         heads[stream] = (sequence, digest)
-        events.append(Event(None, stream, sequence, str(event_type), at, body, digest))
+        events.append(_Row(stream, sequence, str(event_type), at, body, digest))
     sql.insert(Event, events)
 
 

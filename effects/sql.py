@@ -4,19 +4,23 @@ Compiling a queryset costs several times what these statements take to run. Ever
 path of a send uses the ORM.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, models
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.db.models.base import ModelState
 
 Conversion = Callable[[Any], Any]
 M = TypeVar("M", bound=models.Model)
 
 # Well under the 999 parameters that the oldest supported SQLite allows.
 KEYS_PER_QUERY = 500
+ROWS_PER_STATEMENT = 32
 
 # Both drivers take and return the values of these fields as they are.
 _PLAIN = {
@@ -33,6 +37,7 @@ _PLAIN = {
 class _Columns(NamedTuple):
     names: tuple[str, ...]  # As attributes of an instance.
     quoted: tuple[str, ...]
+    types: list[str]  # On PostgreSQL. None has a length, to which a cast would cut the value.
     # The places of the values that need converting on their way in or out.
     writers: list[tuple[int, Conversion]]
     readers: list[tuple[int, Conversion]]
@@ -85,16 +90,16 @@ def last(model: type[M]) -> M | None:
     return next((_instance(model, wanted, row) for row in _query(connection, sql, ())), None)
 
 
-def insert(model: type[M], instances: Sequence[M]) -> None:
-    """Insert the instances, without fetching the keys that the database generates."""
+def insert(model: type[models.Model], instances: Sequence[object]) -> None:
+    """Insert instances, or objects with their attributes. Generated keys are not fetched."""
     if not instances:
         return
     connection = connections[DEFAULT_DB_ALIAS]
     given = _columns(model, connection.vendor, _not_generated(model))
-    marks = ", ".join(["%s"] * len(given.names))
-    sql = f"INSERT INTO {model._meta.db_table} ({', '.join(given.quoted)}) VALUES ({marks})"
+    start = f"INSERT INTO {model._meta.db_table} ({', '.join(given.quoted)}) VALUES "
+    row = f"({', '.join(['%s'] * len(given.names))})"
     rows = [[getattr(each, name) for name in given.names] for each in instances]
-    _write(connection, sql, given, rows)
+    _write(connection, lambda size: start + ", ".join([row] * size), given, rows)
 
 
 def update(
@@ -108,11 +113,9 @@ def update(
         return
     connection = connections[DEFAULT_DB_ALIAS]
     given = _columns(model, connection.vendor, names + conditions)
-    assignments = " = %s, ".join(given.quoted[: len(names)])
-    where = " = %s AND ".join(given.quoted[len(names) :])
-    sql = f"UPDATE {model._meta.db_table} SET {assignments} = %s WHERE {where} = %s"
     rows = [[*[getattr(each, name) for name in names], *old] for each, old in changes]
-    if _write(connection, sql, given, rows) != len(rows):
+    statement = partial(_update, model, connection.vendor, names, conditions)
+    if _write(connection, statement, given, rows) != len(rows):
         raise RuntimeError(f"A row of {model._meta.db_table} changed while it was locked.")
 
 
@@ -137,8 +140,35 @@ def _not_generated(model: type[models.Model]) -> tuple[str, ...]:
     return tuple(field.attname for field in fields if not isinstance(field, models.AutoField))
 
 
+@cache
+def _update(
+    model: type[models.Model],
+    vendor: str,
+    names: tuple[str, ...],
+    conditions: tuple[str, ...],
+    rows: int,
+) -> str:
+    table, given = model._meta.db_table, _columns(model, vendor, names + conditions)
+    values = ["%s"] * len(given.names)
+    source = ""
+    if rows > 1:
+        row = f"({', '.join(f'%s::{kind}' for kind in given.types)})"
+        source = f" FROM (VALUES {', '.join([row] * rows)}) AS given"
+        values = [f"given.column{place + 1}" for place in range(len(values))]
+    pairs = [f"{column} = {value}" for column, value in zip(given.quoted, values, strict=True)]
+    assignments, where = ", ".join(pairs[: len(names)]), " AND ".join(pairs[len(names) :])
+    return f"UPDATE {table} SET {assignments}{source} WHERE {where}"
+
+
 def _instance(model: type[M], read: _Columns, row: Sequence[object]) -> M:
-    return model.from_db(DEFAULT_DB_ALIAS, read.names, _converted(list(row), read.readers))
+    values = _converted(list(row), read.readers)
+    if model.__init__ is not models.Model.__init__ or model._meta.parents:
+        return model.from_db(DEFAULT_DB_ALIAS, read.names, values)
+    # As unpickling does. `Model.__init__` takes longer than the query that fetched the row.
+    instance = model.__new__(model)
+    instance.__dict__.update(zip(read.names, values, strict=True), _state=ModelState())
+    instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
+    return instance
 
 
 def _query(
@@ -162,16 +192,24 @@ def _query_in(
 
 
 def _write(
-    connection: BaseDatabaseWrapper, sql: str, given: _Columns, rows: list[list[Any]]
+    connection: BaseDatabaseWrapper,
+    statement: Callable[[int], str],
+    given: _Columns,
+    rows: list[list[Any]],
 ) -> int:
-    rows = [_converted(row, given.writers) for row in rows]
+    """Write the rows. `statement` gives the SQL for so many rows at once."""
+    rows, written = [_converted(row, given.writers) for row in rows], 0
     with connection.wrap_database_errors:
-        cursor, sql = _cursor(connection, sql)
-        if len(rows) == 1:
-            cursor.execute(sql, rows[0])
-        else:
+        if connection.vendor == "sqlite":  # It has no round trips to save.
+            cursor, sql = _cursor(connection, statement(1))
             cursor.executemany(sql, rows)
-        return int(cursor.rowcount)
+            return int(cursor.rowcount)
+        for start in range(0, len(rows), ROWS_PER_STATEMENT):
+            some = rows[start : start + ROWS_PER_STATEMENT]
+            cursor, sql = _cursor(connection, statement(len(some)))
+            cursor.execute(sql, [value for row in some for value in row])
+            written += cursor.rowcount
+    return written
 
 
 def _cursor(connection: BaseDatabaseWrapper, sql: str) -> tuple[Any, str]:
@@ -185,12 +223,30 @@ def _cursor(connection: BaseDatabaseWrapper, sql: str) -> tuple[Any, str]:
         return connection.cursor(), sql
     if connection.vendor == "sqlite":
         return connection.connection.cursor(), _with_question_marks(sql)
-    return connection.Database.Cursor(connection.connection), sql  # type: ignore[attr-defined]
+    return _postgresql_cursor(connection), _with_numbers(sql)
+
+
+def _postgresql_cursor(connection: BaseDatabaseWrapper) -> Any:
+    """Keep one cursor for each connection. It reads times with the driver's compiled code."""
+    cursor = vars(connection).get("counterfoil_cursor")
+    if cursor is None or cursor.connection is not connection.connection:
+        psycopg = connection.Database  # type: ignore[attr-defined]
+        cursor = vars(connection)["counterfoil_cursor"] = psycopg.RawCursor(connection.connection)
+        time = psycopg.adapters.types["timestamptz"].oid
+        loader = psycopg.adapters.get_loader(time, psycopg.pq.Format.TEXT)
+        cursor.adapters.register_loader(time, loader)
+    return cursor
 
 
 @lru_cache(maxsize=256)
 def _with_question_marks(sql: str) -> str:
     return sql.replace("%s", "?")
+
+
+@lru_cache(maxsize=1024)
+def _with_numbers(sql: str) -> str:
+    numbers = count(1)
+    return re.sub("%s", lambda _: f"${next(numbers)}", sql)
 
 
 @cache
@@ -201,11 +257,14 @@ def _columns(
     own = (model._meta.concrete_model or model)._meta.local_concrete_fields
     by_name = {field.attname: field for field in own}
     names = names or tuple(by_name)
-    columns = _Columns(names, tuple(f'"{by_name[name].column}"' for name in names), [], [])
+    columns = _Columns(names, tuple(f'"{by_name[name].column}"' for name in names), [], [], [])
     for place, name in enumerate(names):
         field = by_name[name]
         while isinstance(field, models.ForeignKey):
             field = field.target_field
+        columns.types.append(
+            str(field.rel_db_type(connections[DEFAULT_DB_ALIAS])).partition("(")[0]
+        )
         if type(field) is models.DateTimeField:
             if vendor == "sqlite":
                 columns.writers.append((place, _as_text))

@@ -85,3 +85,19 @@ def test_a_kept_connection_that_has_died_is_replaced_at_the_next_request(monkeyp
     close_old_connections()  # As a request does when it starts.
     assert sql.query("SELECT pg_backend_pid()") != [(before,)]
     connection.close()
+
+
+def test_many_rows_are_written_as_one_is(tables):
+    members, grants = tables
+    member, count = members.objects.create(), 2 * sql.ROWS_PER_STATEMENT + 1
+    sql.insert(grants, [grants(actions=[number]) for number in range(count)])
+    rows = list(grants.objects.order_by("id"))
+    assert [grant.actions for grant in rows] == [[number] for number in range(count)]
+    for grant in rows[1:]:
+        grant.member, grant.actions, grant.until = member, ["%s"], NOON_IN_DELHI
+    names = ("member_id", "actions", "until")
+    sql.update(grants, names, ("id",), [(grant, [grant.id]) for grant in rows])
+    assert list(grants.objects.order_by("id").values_list(*names)) == [
+        (None, [0], None),
+        *[(member.key, ["%s"], NOON_IN_DELHI)] * (count - 1),
+    ]
