@@ -1,6 +1,7 @@
 """What a benchmark does inside an installation. All of it goes through the product's own code."""
 
 import itertools
+import multiprocessing
 import os
 import time
 
@@ -87,6 +88,34 @@ def drain():
     if worker.failures:
         raise RuntimeError(f"{worker.failures} jobs failed.")
     return time.monotonic()
+
+
+def statements_to_drain(workers):
+    """Start so many worker processes together. Returns how many statements they ran in all."""
+    import psycopg
+
+    def work():
+        def counted(real):
+            return lambda *arguments, **options: (next(count), real(*arguments, **options))[1]
+
+        count = itertools.count()
+        psycopg.Cursor.execute = counted(psycopg.Cursor.execute)
+        psycopg.Connection.commit = counted(psycopg.Connection.commit)
+        together.wait()
+        drain()
+        counts.put(next(count))
+
+    connection.close()
+    forking = multiprocessing.get_context("fork")
+    together, counts = forking.Barrier(workers), forking.SimpleQueue()
+    processes = [forking.Process(target=work) for _ in range(workers)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join()
+        if process.exitcode:
+            raise RuntimeError("A worker failed.")
+    return sum(counts.get() for _ in processes)
 
 
 def withdraw(agent_name, invoice):
