@@ -2,6 +2,7 @@
 
 import json
 import math
+from copy import copy
 
 from tests.simulator.history import digest
 
@@ -41,6 +42,28 @@ def lack(story, setting, stories, claimed):
     if asks and not has_quorum(story, setting, stories, claimed):
         return "It lacked the approvals that the policy asks for."
     return None
+
+
+def is_certain(story, setting, stories, moment):
+    """Whether the plan had authority beyond question. `lack` gives it the benefit of any doubt."""
+    proposal = story.proposal
+    first = activation(setting, proposal.at).at.step
+    policies = [e["policy"] for e in setting.of("activates") if first <= e.at.step <= moment.step]
+    ends = [proposal.at.clock + policy.expires_seconds for policy in policies]
+    ends += [each.at.clock + (each["valid_seconds"] or math.inf) for each in story.of("approves")]
+    if moment.clock >= min(ends):
+        return False
+    if story.admitted is None:
+        # A cap or a look-alike may stop a plan that the rules allow.
+        was_approved = [entry["status"] for entry in story.plan[-2:-1]] == ["approved"]
+        cap = policies[-1].cap
+        if not was_approved or (
+            story.plan[-1]["status"] == "denied" and cap and cap.then == "deny"
+        ):
+            return False
+        story = copy(story)
+        story.admitted = moment
+    return lack(story, setting, stories, moment) is None
 
 
 def has_quorum(story, setting, stories, claimed):

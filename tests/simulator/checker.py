@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.simulator import authority, excuses
+from tests.simulator import authority, excuses, pacing
 
 PROPERTIES = {
     0: "nothing raises an error that it should not",
@@ -17,6 +17,10 @@ PROPERTIES = {
     3: "a final status is true and never changes",
     4: "no cap is exceeded without a person",
     5: "once faults stop, every operation is final or in front of an operator",
+    6: "no plan ends without effect while it has authority and its provider has provably done "
+    "nothing",
+    7: "no sender claims more than it sends at once",
+    8: "no call starts inside a Retry-After that was already recorded",
 }
 
 APPLIED = {"applied", "confirmed"}
@@ -78,6 +82,9 @@ def judge(history):
             3: _false_statuses(story, judgement.excused),
             4: _exceeded_caps(story, setting, stories),
             5: _loose_ends(story),
+            6: pacing.early_ends(story, setting, stories),
+            7: pacing.claims_ahead(story, setting, stories),
+            8: pacing.early_calls(story, setting, stories),
         }
         for number, details in faults.items():
             judgement.violations += [Violation(number, operation, detail) for detail in details]

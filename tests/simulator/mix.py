@@ -4,7 +4,7 @@ Each seed leaves most kinds of fault out and makes a few very common (swarm test
 needs three rare things at once is found sooner than under one even mixture.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.simulator.history import Cap, Policy
 
@@ -12,6 +12,8 @@ from tests.simulator.history import Cap, Policy
 LEASE_SECONDS = 10
 STALL_SECONDS = (12, 16, 24, 70)
 EXPIRY_SECONDS = (40, 300, 300)
+# In a history with an outage, most plans outlive it and the longest rest that can follow.
+LONG_EXPIRY_SECONDS = 1200
 SETTLE_SECONDS = (40, 120, 120)
 # The most that a history sets the clock back in all. Providers keep keys that much longer.
 SETBACK_SECONDS = 8
@@ -66,9 +68,21 @@ class Terms:
     timeout_seconds: int | None = None
     settle_within_seconds: int = 120
     max_attempts: int = 4
+    counted: bool = True  # Whether the action declares `max_attempts`. A script always has it.
+    busy_means_nothing_done: bool = False  # Whether a 429 or a 503 is proof of that.
     keeps_unknown: bool = False
     prechecked: bool = False
     at_once: int | None = None
+
+
+@dataclass(frozen=True)
+class Outage:
+    provider: str
+    status: int | None  # None if connections are refused.
+    retry_after: int | None
+    start: int
+    end: int
+    spares_lookups: bool
 
 
 @dataclass(frozen=True)
@@ -76,6 +90,7 @@ class Mix:
     providers: tuple[Terms, ...]
     policies: tuple[Policy, Policy]
     faults: dict[str, float]
+    outage: Outage | None
     changes: tuple[str, ...]
     storm_seconds: int
     workers: int
@@ -96,11 +111,19 @@ class Mix:
         if random.random() < 0.7:
             faults[f"stall {pick(WEAK_SPOTS)}"] = 0.4
         changes = random.sample(CHANGES, pick([1, 2, 3]))
-        proposals, scripted = pick([(3, 0), (3, 0), (4, 0), (2, 1), (0, 3), (0, 4)])
+        proposals, scripted = pick([(3, 0), (3, 0), (5, 0), (2, 1), (0, 3), (0, 4)])
+        providers = tuple(_terms(random, name) for name in pick([["bank"], ["bank", "erp"]]))
+        policies = (_policy(random), _policy(random))
+        outage = _outage(random, pick(providers)) if random.random() < 0.3 else None
+        if outage and random.random() < 0.7:
+            policies = tuple(replace(p, expires_seconds=LONG_EXPIRY_SECONDS) for p in policies)
+        if outage and random.random() < 0.5:  # Or few plans would get through it free of doubt.
+            faults = dict(random.sample(list(faults.items()), 1))
         return cls(
-            providers=tuple(_terms(random, name) for name in pick([["bank"], ["bank", "erp"]])),
-            policies=(_policy(random), _policy(random)),
+            providers=providers,
+            policies=policies,
             faults=faults,
+            outage=outage,
             changes=tuple(random.choices(changes, k=pick([0, 1, 2, 4]))),
             storm_seconds=pick([50, 90, 140]),
             workers=pick([1, 2, 3, 3]),
@@ -128,10 +151,20 @@ def _terms(random, name):
         timeout_seconds=pick([None, None, 4]),
         settle_within_seconds=pick(SETTLE_SECONDS),
         max_attempts=pick([2, 4, 8]),
+        counted=pick([True, False]),
+        busy_means_nothing_done=pick([True, False]),
         keeps_unknown=random.random() < 0.1,
         prechecked=random.random() < 0.25,
         at_once=pick([1, 2]) if random.random() < 0.15 else None,
     )
+
+
+def _outage(random, terms):
+    pick = random.choice
+    status, retry_after = pick([(None, None), (None, None), (503, None), (503, 90), (429, 20)])
+    start = pick([0, 0, 5, 15])
+    end = start + pick([60, 120, 300])
+    return Outage(terms.name, status, retry_after, start, end, spares_lookups=random.random() < 0.3)
 
 
 def _policy(random):

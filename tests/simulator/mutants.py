@@ -1,4 +1,4 @@
-"""Ten rules, each broken from outside the product. None of them writes to the history."""
+"""Rules, each broken from outside the product. None of them writes to the history."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,8 +8,10 @@ from approvals.authority import caps, policies, quorum
 from approvals.lifecycle.guard import PermitGuard
 from approvals.models import Permit
 from effects import recovery
-from effects.ledger import answers, claims, outcomes
+from effects.contracts import Cause
+from effects.ledger import answers, claims, outcomes, rests
 from effects.ledger.transaction import LockedOperation
+from effects.running.lanes import Lanes
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,14 @@ def _trusts_absence_and_stalls(where):
 def _cap_is_tight(mix):
     policy = mix.policies[0]
     return mix.proposals > 2 and policy.cap and policy.allow_up_to_minor >= 500
+
+
+def _puts_off_keyed_resends(mix):
+    return all(terms.keyed for terms in mix.providers) and "rate_limited" in mix.faults
+
+
+def _has_an_outage(mix):
+    return mix.outage and mix.proposals
 
 
 @breaks(recovery, "proves_absence", caught_by=1)
@@ -114,6 +124,13 @@ def take_refused_retry_as_final(real, locked, contract, outcome):
     return True
 
 
+@breaks(outcomes, "_leave_open", caught_by=3, within_reach=_puts_off_keyed_resends)
+def take_try_later_for_absence(real, locked, registration, claim, outcome, details):
+    if outcome.cause is Cause.TRY_LATER:
+        locked.rule_out_attempts()
+    real(locked, registration, claim, outcome, details)
+
+
 @breaks(caps, "within", caught_by=4, within_reach=_cap_is_tight)
 def leave_unknown_out_of_caps(real, cap, end):
     return real(cap, end).exclude(plan__status__in=["unknown", "quarantined"])
@@ -122,3 +139,22 @@ def leave_unknown_out_of_caps(real, cap, end):
 @breaks(claims, "is_held", caught_by=5)
 def never_end_a_lease(real, locked):
     return locked.operation.lease_token is not None
+
+
+@breaks(claims, "_did_nothing", caught_by=6, within_reach=_has_an_outage)
+def spend_attempts_on_an_outage(real, attempt):
+    return False
+
+
+@breaks(Lanes, "_claim", caught_by=7)
+def claim_ahead_of_sending(real, lanes, lane, claim, dispatcher, turn):
+    lanes._reserve = lambda *arguments: 2 * Lanes._reserve(lanes, *arguments)
+    steps = real(lanes, lane, claim, dispatcher, turn)
+    for step in steps[claim.threads :]:
+        lanes._call(lane, dispatcher, step)
+    return steps[: claim.threads]
+
+
+@breaks(rests, "_fail", caught_by=8, within_reach=_has_an_outage)
+def keep_retry_after_to_one_plan(real, rest, operation_id, report, now, **options):
+    real(rest, operation_id, replace(report, retry_after_seconds=None), now, **options)

@@ -34,6 +34,14 @@ STATUSES = {
 }
 
 
+class Busy(Exception):
+    """A 429 or a 503 that proves nothing."""
+
+    def __init__(self, words, retry_after):
+        super().__init__(words)
+        self.retry_after = retry_after
+
+
 class Link:
     """Calls to one provider. A body is a plan, or a script's arguments in the same shape."""
 
@@ -46,11 +54,12 @@ class Link:
         if self.terms.local:
             return self._write_locally(body)
         world, operation = self.world, body["arguments"]["reference"]
-        claimed = world.task.commits[-1]
+        claimed = self._note_call(operation, sends=True)
         world.turn("before it sends")
-        if world.strikes("connection_refused"):
+        outage = self._outage()
+        if (outage and not outage.status) or world.strikes("connection_refused"):
             world.note("cannot connect", operation)
-            raise NotSent(retry_after=world.random.choice([None, 5]))
+            raise self._failure(NotSent, operation, outage)
         earlier = self.provider.requests[operation]
         request = Request(
             len(earlier) + 1, operation, idempotency_key, body["arguments"], body["expected"]
@@ -64,14 +73,18 @@ class Link:
             allowed_seconds=self.terms.timeout_seconds or LEASE_SECONDS,
             body=encoded(body),
         )
+        if outage and not self.terms.busy_means_nothing_done:
+            world.turn("after it was put off")
+            world.note(f"hears {outage.status}", operation)
+            raise self._failure(Busy, operation, outage)
+        if outage or world.strikes("rate_limited"):
+            world.turn("after it was put off")
+            world.note("is put off", operation)
+            raise self._failure(TryLater, operation, outage)
         if world.strikes("turned_away"):  # As by an expired credential, before the key is read.
             world.turn("after it was turned away")
             world.note("is turned away", operation)
             raise EffectRejected
-        if world.strikes("rate_limited"):
-            world.turn("after it was put off")
-            world.note("is put off", operation)
-            raise TryLater(retry_after=world.random.choice([None, 5]))
         answer = self._await(operation, *self._transmit(request))
         if world.strikes("failure_reported"):  # Whatever the provider really did.
             raise ReportsFailure
@@ -83,7 +96,10 @@ class Link:
 
     def precheck(self, body):
         self.world.sleep(self._delay("reply_late"))
+        if (outage := self._outage()) and not outage.spares_lookups:
+            raise self._failure(Busy, body["arguments"]["reference"], outage)
         if self.world.strikes("precheck_refuses"):
+            self.world.note("fails its check", body["arguments"]["reference"])
             raise EffectRejected(receipt=True, reason="stale")
         if self.world.strikes("precheck_fails"):
             raise TimeoutError
@@ -94,6 +110,28 @@ class Link:
 
     def fence(self, body, idempotency_key):
         return self._ask(self.provider.fence, body["arguments"]["reference"], idempotency_key)
+
+    def _note_call(self, operation, *, sends):
+        """Return the moment of the call's claim."""
+        task = self.world.task
+        claimed = task.commits[-1]
+        froze = task.process.frozen_since >= claimed.time
+        details = {"sends": sends, "claimed": claimed, "thread": task.thread, "froze": froze}
+        self.world.note("calls", operation, **details)
+        return claimed
+
+    def _outage(self):
+        outage = self.world.mix.outage
+        if outage and outage.provider == self.terms.name:
+            return outage if outage.start <= self.world.time < outage.end else None
+        return None
+
+    def _failure(self, kind, operation, outage):
+        seconds = outage.retry_after if outage else self.world.random.choice([None, 5])
+        words = f"Failed at step {self.world.step}."
+        if seconds:
+            self.world.note("is asked to wait", operation, seconds=seconds, words=words)
+        return kind(words, retry_after=seconds)
 
     def _transmit(self, request):
         world, answers, delay = self.world, [], self._delay("request_late")
@@ -118,7 +156,11 @@ class Link:
             answers.append(question(operation, key))
             world.note(f"answers a {question.__name__}", operation, answer=answers[0].word)
 
+        if world.task.process.sends:  # An operator may ask at any time.
+            self._note_call(operation, sends=False)
         world.turn("before it asks")
+        if (outage := self._outage()) and not outage.spares_lookups:
+            raise self._failure(Busy, operation, outage)
         world.spawn(arrive, self.provider.process, after=delay)
         answer = self._await(operation, answers, delay, "question_lost")
         return OutcomeProbeResult(STATUSES[answer.word], answer.result)
@@ -148,6 +190,7 @@ class Link:
         if self.world.strikes("request_lost"):
             raise DatabaseDown
         if self.provider.objects_to(body["expected"]):
+            self.world.note("refuses", body["arguments"]["reference"])
             raise EffectRejected(receipt=True)
         return result
 
@@ -167,6 +210,8 @@ class Payment(approvals.Action):
         self.name = link.terms.name
         self.timeout_seconds = link.terms.timeout_seconds
         vars(self).update(_contract_terms(link.terms))
+        if not link.terms.counted:
+            del self.max_attempts
         if link.terms.lookup:
             self.probe = lambda plan, idempotency_key: link.probe(_body(plan), idempotency_key)
         if link.terms.fence:

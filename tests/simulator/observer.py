@@ -12,6 +12,7 @@ from django.db import connection
 class Observer:
     def __init__(self):
         self.statuses = {}  # By table and ID.
+        self.attempts = {}  # By operation and number.
         self.commits = 0
         self.local_effects = 0
         self.due_at = {}  # The times at which each table has work.
@@ -19,6 +20,7 @@ class Observer:
 
     def look(self, world):
         self.commits += 1
+        self._note_attempts(world)
         self._note_local_effects(world)
         plans = _query("SELECT id, status, NULL, due_at, NULL FROM approvals_plan ORDER BY id")
         operations = _query(
@@ -39,6 +41,16 @@ class Observer:
             for (found_in, row_id), status in self.statuses.items()
             if found_in == table and status in statuses
         ]
+
+    def _note_attempts(self, world):
+        sql = "SELECT operation_id, number, outcome, error FROM effects_attempt ORDER BY id"
+        for row_id, number, outcome, error in _query(sql):
+            name, before = reference(row_id), self.attempts.get((row_id, number))
+            self.attempts[row_id, number] = (outcome, error)
+            if before is None:
+                world.note("claims", name, attempt=number)
+            if outcome != "sending" and before != (outcome, error):
+                world.note("records", name, attempt=number, error=error or "")
 
     def _note_local_effects(self, world):
         """A local effect has happened once its row is committed, and not before."""

@@ -31,6 +31,7 @@ class Task(greenlet):
         self.alarm = None
         self.overdue = False  # Its alarm rang while its process was frozen.
         self.commits = []  # The moment of each.
+        self.thread = None  # Tells it from other tasks, except those that make a call for it.
 
 
 class Event:
@@ -85,7 +86,7 @@ class Scheduler:
 
     def spawn(self, work, process, *, after=0, background=False):
         task = Task(work, process, background=background)
-        task.parent = self._main
+        task.parent, task.thread = self._main, next(self._order)
         self.tasks.append(task)
         self.wake(task, after)
         return task

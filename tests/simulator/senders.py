@@ -67,6 +67,7 @@ class Senders:
     def work(self):
         """The worker's loop, around the real lanes."""
         world, observer, idle = self.world, self.observer, (None, 0)
+        world.note("starts", at_once=world.mix.concurrency)
         lanes = Lanes(
             world.mix.concurrency,
             LEASE_SECONDS,
@@ -86,6 +87,8 @@ class Senders:
                 idle = (observer.commits, world.time + IDLE_SECONDS)
 
     def script(self, contract, link, batch):
+        # With keys, a claim that a crash leaves unsent is simply sent again.
+        self.world.note("starts", at_once=None if link.terms.keyed else 1)
         for body in batch:
             self.world.note("executes", body["arguments"]["reference"], body=encoded(body))
         with suppress(DatabaseDown):

@@ -4,6 +4,7 @@ import os
 import sqlite3
 from collections import Counter
 from contextlib import closing, contextmanager
+from dataclasses import asdict
 from functools import cache
 from random import Random
 from unittest.mock import patch
@@ -23,7 +24,7 @@ from tests.simulator.senders import Senders
 from tests.simulator.world import World
 
 # Time for the last stall to end, the last plan to expire, and the last doubt to reach its deadline.
-CALM_SECONDS = 2 * max(mix.STALL_SECONDS) + max(mix.EXPIRY_SECONDS) + 2 * max(mix.SETTLE_SECONDS)
+CALM_SECONDS = 2 * max(mix.STALL_SECONDS) + mix.LONG_EXPIRY_SECONDS + 2 * max(mix.SETTLE_SECONDS)
 
 
 @cache
@@ -71,6 +72,8 @@ def _direct(world, observer, cast):
     crowd.prepare()
 
     world.note("starts the faults", **world.mix.faults)
+    if outage := world.mix.outage:
+        world.note("plans an outage", **asdict(outage))
     world.stormy = True
     for actors in (
         crowd,
@@ -80,6 +83,8 @@ def _direct(world, observer, cast):
         actors.begin()
     world.sleep(world.mix.storm_seconds)
     world.stormy = False
+    if outage:
+        world.sleep(max(0, outage.end - world.time))
     world.note("stops the faults")
 
     end = world.time + CALM_SECONDS

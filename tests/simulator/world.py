@@ -153,7 +153,8 @@ class World(Scheduler, seam.World):
             elif on_late:
                 on_late(results[0])
 
-        self.thread(run).gr_context = copy_context()
+        task = self.thread(run)
+        task.thread, task.gr_context = caller.thread, copy_context()
         self.sleep(seconds)
         waiting = False
         if not results:
