@@ -237,8 +237,8 @@ def test_with_no_channel_nothing_costs_a_query(gateway):
         assert not outbox.queue_webhook("audit.checkpoint", {})
         assert not outbox.queue_mail(gateway.approver, "Subject", "Text")
 
-    statements = [each["sql"].split()[0] for each in queries if "pg_notify" not in each["sql"]]
-    assert statements == ["UPDATE", "UPDATE"]
+    statements = [each["sql"] for each in queries if "pg_notify" not in each["sql"]]
+    assert ["UPDATE approvals_plan" in each for each in statements] == [True, True]
 
 
 def test_a_scanner_that_opens_every_link_changes_nothing(gateway, mail_server, slack, client):
