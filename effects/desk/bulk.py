@@ -105,7 +105,8 @@ def _decide(
         return _refused(operation, refusal, attempts_seen)
     if decision.verdict is Verdict.CONFIRM:
         return Result(operation)
-    return Result(operation, asked=resolving.what_was_asked(operation, after=events_before))
+    asked = resolving.what_was_asked(operation, after=events_before)
+    return Result(operation, asked=asked or "The provider was not asked.")
 
 
 def _refused(operation: Operation, refusal: Refused, attempts_seen: int) -> Result:

@@ -127,6 +127,18 @@ def test_an_operator_may_decide_without_a_hanging_provider_and_the_history_says_
     assert set(told) == {(True, False), (False, True)}
 
 
+def test_a_result_says_when_the_provider_was_not_asked(monkeypatch):
+    monkeypatch.setattr(probe_limits, "OPEN_CALLS_PER_ACTION", 0)
+    scene = in_doubt(["one"], lookup="prompt")
+    decision = Decision(Verdict.REJECT, "operator", replace(FOUND, probe_optional=True))
+    [result] = bulk.run(decision, {"one": 1})
+    assert (result.asked, scene.calls(), status()) == (
+        "The provider was not asked.",
+        [],
+        "rejected",
+    )
+
+
 def test_a_provider_that_answers_is_asked_even_if_the_probe_is_optional(fake_clock):
     Scene(lookup="lagging").lose(committed=True)
     fake_clock.advance(120)
