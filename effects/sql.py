@@ -27,8 +27,10 @@ _PLAIN = {
     models.AutoField,
     models.BigAutoField,
     models.BigIntegerField,
+    models.BinaryField,
     models.BooleanField,
     models.CharField,
+    models.IntegerField,
     models.PositiveIntegerField,
     models.TextField,
 }
