@@ -15,7 +15,8 @@ Bitmaps = dict[int, int]  # By segment. Empty ones are left out.
 
 
 def pack(bits: int) -> bytes:
-    return zlib.compress(bits.to_bytes((bits.bit_length() + 7) // 8, "little"))
+    packer = zlib.compressobj(level=1, wbits=10, memLevel=2)  # The defaults are slow to set up.
+    return packer.compress(bits.to_bytes((bits.bit_length() + 7) // 8, "little")) + packer.flush()
 
 
 def unpack(stored: bytes) -> int:

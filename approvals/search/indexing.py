@@ -12,15 +12,16 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
-from django.db.models import F, Max
+from django.db.models import Max
 
 from approvals.event_types import GatewayEvent
-from approvals.models import Approval, Plan, SearchBitmap, SearchPosition, SearchSegment
+from approvals.models import Plan, SearchBitmap, SearchPosition, SearchSegment
 from approvals.search import bitmaps, terms
 from approvals.search.terms import Facet
+from approvals.statuses import FINAL
 from effects import seam, sql
 from effects.interface import Job, Search
-from effects.models import Event, Operation
+from effects.models import Event
 
 LANE = "(search index)"
 # Longer than any commit lasts, so no plan that was proposed before this is still to appear.
@@ -32,7 +33,7 @@ IDLE_SECONDS = 60
 # The most events that each look reads again, rather than record that they have been checked.
 MAX_UNRECORDED_EVENTS = 2000
 # Keeps each read short, and bounds the memory that large plans take.
-POSITIONS_PER_QUERY = 200
+POSITIONS_PER_QUERY = 256
 
 _idle_until = 0.0
 
@@ -141,60 +142,69 @@ def _drop_from(at: datetime) -> None:
 
 
 def _row(bucket: int, segment: int, bits: int) -> SearchBitmap:
-    return SearchBitmap(bucket=bucket, segment=segment, bits=bitmaps.pack(bits))
+    return SearchBitmap(None, bucket, segment, bitmaps.pack(bits))
 
 
 def _bitmaps(positions: Sequence[SearchPosition]) -> dict[int, int]:
     """Build the bitmap of each bucket, for these positions of one segment."""
-    found: dict[int, bytearray] = defaultdict(lambda: bytearray(bitmaps.SEGMENT_SIZE // 8))
+    found: dict[int, int] = defaultdict(int)
     for start in range(0, len(positions), POSITIONS_PER_QUERY):
         some = positions[start : start + POSITIONS_PER_QUERY]
-        places = {each.at: each.number % bitmaps.SEGMENT_SIZE for each in some}
-        for at, buckets in _buckets_of_plans(list(places)):
-            byte, bit = places[at] // 8, 1 << places[at] % 8
-            for bucket in buckets:
-                found[bucket][byte] |= bit
-    return {bucket: int.from_bytes(bits, "little") for bucket, bits in found.items()}
+        lowest = min(each.number for each in some)
+        batch = _bitmaps_of_batch({each.at: 1 << (each.number - lowest) for each in some})
+        for bucket, bits in batch.items():
+            found[bucket] |= bits << (lowest % bitmaps.SEGMENT_SIZE)
+    return found
 
 
-def _buckets_of_plans(times: Sequence[datetime]) -> Iterator[tuple[datetime, set[int]]]:
-    plans = sql.load(Plan, "created_at", times)
-    # Read after the plans, so that nothing is missing for one that has ended.
-    endings = _endings([plan for plan in plans if plan.final])
-    for plan in plans:
-        texts = (plan.id, plan.canonical, plan.note, plan.payee, plan.amount_minor)
-        buckets = terms.of_text(" ".join(str(each) for each in texts if each))
-        buckets |= terms.of_amount(plan.amount_minor) if plan.amount_minor else set()
-        values = [
-            (Facet.ACTION, plan.action),
-            (Facet.AGENT, plan.agent_id),
-            (Facet.CURRENCY, plan.currency),
-            (Facet.DIGEST, plan.digest[: terms.DIGEST_PREFIX]),
-            *endings.get(plan.id, ()),
-        ]
-        buckets.update(*(terms.of_value(*each) for each in values if each[1] is not None))
-        yield plan.created_at, buckets if plan.final else buckets | {terms.UNENDED}
-
-
-def _endings(plans: Sequence[Plan]) -> dict[str, list[tuple[Facet, object]]]:
-    """Find how each plan ended, and who took part in it."""
-    found: dict[str, list[tuple[Facet, object]]] = {}
-    for plan in plans:
-        people = (plan.subject_id, plan.declined_by_id, plan.amended_by_id)
-        found[plan.id] = [(Facet.STATUS, plan.status), (Facet.DECIDER, plan.declined_by_id)]
-        found[plan.id] += [(Facet.PERSON, each) for each in people]
-    ids = list(found)
-    approvals = Approval.objects.filter(plan__in=ids).values_list("plan", "person", "seat")
-    successors = Plan.objects.filter(predecessor__in=ids)
-    amendments = successors.values_list("predecessor", "amended_by", F("amended_by"))
-    for key, person, seat in (*approvals, *amendments):
-        found[key] += [(Facet.DECIDER, person), (Facet.PERSON, person), (Facet.PERSON, seat)]
-    operations = Operation.objects.filter(id__in=ids)
-    for key, reference, reason, evidence in operations.values_list(
-        "id", "provider_operation_id", "reason", "evidence"
+def _bitmaps_of_batch(bit_at: dict[datetime, int]) -> dict[int, int]:
+    batch, ended, unended = terms.Batch(), {}, 0
+    for at, key, status, amount, text, *values in sql.query_in(
+        "SELECT created_at, id, status, amount_minor, "
+        "canonical || ' ' || note || ' ' || COALESCE(payee, ''), action, agent_id, currency, "
+        "digest, subject_id, amended_by_id, declined_by_id "
+        "FROM approvals_plan WHERE created_at IN ({keys})",
+        [sql.moment(each) for each in bit_at],
     ):
-        found[key].append((Facet.REFERENCE, reference))
+        action, agent, currency, digest, subject, amender, decliner = values
+        bit = bit_at[sql.aware(at)]
+        batch.add_text(bit, f"{key} {text} {amount or ''}")
+        batch.add_amount(bit, amount or 0)
+        batch.add_value(bit, Facet.ACTION, action)
+        batch.add_value(bit, Facet.AGENT, agent)
+        batch.add_value(bit, Facet.CURRENCY, currency)
+        batch.add_value(bit, Facet.DIGEST, digest[: terms.DIGEST_PREFIX])
+        if status not in FINAL:
+            unended |= bit
+            continue
+        ended[key] = bit
+        batch.add_value(bit, Facet.STATUS, status)
+        batch.add_value(bit, Facet.DECIDER, decliner)
+        for person in (subject, amender, decliner):
+            batch.add_value(bit, Facet.PERSON, person)
+    # Read after the plans, so that nothing is missing for one that has ended.
+    for key, facet, value in _endings(list(ended)):
+        batch.add_value(ended[key], facet, value)
+    return batch.bitmaps() | ({terms.UNENDED: unended} if unended else {})
+
+
+def _endings(ids: Sequence[str]) -> Iterator[tuple[str, Facet, object]]:
+    """Yield what other rows say of these plans: who took part, and the provider's reference."""
+    for statement in (
+        "SELECT plan_id, person_id, seat_id FROM approvals_approval WHERE plan_id IN ({keys})",
+        "SELECT predecessor_id, amended_by_id, NULL FROM approvals_plan "
+        "WHERE predecessor_id IN ({keys})",
+    ):
+        for key, person, seat in sql.query_in(statement, ids):
+            yield key, Facet.DECIDER, person
+            yield key, Facet.PERSON, person
+            yield key, Facet.PERSON, seat
+    for key, reference, reason, evidence in sql.query_in(
+        "SELECT id, provider_operation_id, reason, evidence FROM effects_operation "
+        "WHERE id IN ({keys})",
+        ids,
+    ):
+        yield key, Facet.REFERENCE, reference
         if reason == "operator":
             with suppress(ValueError, LookupError, TypeError):  # `audit verify` reports damage.
-                found[key].append((Facet.OPERATOR, str(json.loads(evidence or "")["actor"])))
-    return found
+                yield key, Facet.OPERATOR, str(json.loads(evidence)["actor"])

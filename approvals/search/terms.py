@@ -1,4 +1,4 @@
-"""The terms that a plan is indexed under, and the lookups that find them. Pure functions.
+"""The terms that a plan is indexed under, and the lookups that find them.
 
 Terms are hashed into buckets, so a lookup may find too much, but never too little. The buckets are
 stored: a change to what this module computes needs a migration that empties the index.
@@ -7,10 +7,10 @@ stored: a change to what this module computes needs a migration that empties the
 import hashlib
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache
 
 BUCKETS = 16_384
 #: One more bucket, for the plans that had not ended when they were last indexed.
@@ -19,7 +19,6 @@ DIGEST_PREFIX = 8
 _AMOUNT_BITS = 63
 # Words are split at JSON's punctuation too, so that most of a plan's words recur in others.
 _WORD = re.compile(r'[^\s"{}\[\],:]+')
-_LONGEST_CACHED_WORD = 32
 
 
 class Facet(StrEnum):
@@ -51,35 +50,57 @@ class AnyOf:
 Lookup = int | AllOf | AnyOf
 
 
-def of_text(text: str) -> set[int]:
-    """Hash every run of one, two or three characters in the text's words."""
-    found: set[int] = set()
-    for word in set(_WORD.findall(_fold(text))):
-        found |= _of_short_word(word) if len(word) <= _LONGEST_CACHED_WORD else _of_word(word)
-    return found
+class Batch:
+    """Collects the terms of several plans, each given as one bit, and hashes each term once."""
 
+    def __init__(self) -> None:
+        self._words: dict[str, int] = defaultdict(int)
+        self._values: dict[tuple[Facet, object], int] = defaultdict(int)
+        self._lengths: dict[int, int] = defaultdict(int)
 
-@lru_cache(maxsize=4096)
-def of_value(facet: Facet, value: object) -> tuple[int, ...]:
-    """Hash a value into three buckets, which another value is unlikely to share all of."""
-    digest = hashlib.blake2b(_fold(f"{facet}={value}").encode(), digest_size=6).digest()
-    return tuple(int.from_bytes(digest[start : start + 2]) % BUCKETS for start in (0, 2, 4))
+    def add_text(self, bit: int, text: str) -> None:
+        for word in _WORD.findall(_fold(text)):
+            self._words[word] |= bit
 
+    def add_value(self, bit: int, facet: Facet, value: object) -> None:
+        if value is not None:
+            self._values[facet, value] |= bit
 
-def of_amount(amount: int) -> set[int]:
-    """Hash each prefix of the amount's bits, and the bounds on its length."""
-    length = amount.bit_length()
-    prefixes = (of_value(Facet.AMOUNT, f"{amount >> shift}<<{shift}") for shift in range(length))
-    return set(_of_length(length)).union(*prefixes)
+    def add_amount(self, bit: int, amount: int) -> None:
+        """Add each prefix of the amount's binary digits, and their number."""
+        if amount:
+            self._lengths[amount.bit_length()] |= bit
+        for shift in range(amount.bit_length()):
+            self._values[Facet.AMOUNT, f"{amount >> shift}<<{shift}"] |= bit
+
+    def bitmaps(self) -> dict[int, int]:
+        """Return the bits of the plans in each bucket."""
+        found: dict[int, int] = defaultdict(int)
+        runs = self._words
+        for length in (3, 2, 1):  # Every run of that many characters in a word.
+            longer, runs = runs, defaultdict(int)
+            for text, bits in longer.items():
+                for run in _runs(text, length):
+                    runs[run] |= bits
+            for run, bits in runs.items():
+                found[_bucket(run)] |= bits
+        for length, bits in self._lengths.items():
+            for bound in range(1, _AMOUNT_BITS + 1):
+                self._values[Facet.AMOUNT, f">={bound}"] |= bits if length >= bound else 0
+                self._values[Facet.AMOUNT, f"<={bound}"] |= bits if length <= bound else 0
+        for (facet, value), bits in self._values.items():
+            for bucket in _buckets(facet, value) if bits else ():
+                found[bucket] |= bits
+        return found
 
 
 def containing(text: str) -> AllOf:
-    runs = {run for word in _WORD.findall(_fold(text)) for run in _runs(word, min(len(word), 3))}
-    return AllOf(tuple(sorted(_buckets(runs))))
+    runs = {run for word in _WORD.findall(_fold(text)) for run in _runs(word, 3)}
+    return AllOf(tuple(sorted(map(_bucket, runs))))
 
 
 def having(facet: Facet, value: object) -> AllOf:
-    return AllOf(of_value(facet, value))
+    return AllOf(_buckets(facet, value))
 
 
 def ending_with(facet: Facet, values: Iterable[object]) -> AnyOf:
@@ -111,26 +132,20 @@ def _covering(least: int, most: int) -> Iterator[AllOf]:
         yield having(Facet.AMOUNT, f"{prefix}<<{shift}" if prefix else f"<={shift}")
 
 
-@lru_cache(maxsize=_AMOUNT_BITS)
-def _of_length(length: int) -> frozenset[int]:
-    bounds = [f">={each}" for each in range(1, length + 1)]
-    bounds += [f"<={each}" for each in range(length, _AMOUNT_BITS + 1)]
-    return frozenset(bucket for each in bounds for bucket in of_value(Facet.AMOUNT, each))
+def _runs(word: str, length: int) -> list[str]:
+    """List the word's parts of this length, or the word itself if it is shorter."""
+    return [word[start : start + length] for start in range(len(word) - length + 1)] or [word]
 
 
-def _of_word(word: str) -> frozenset[int]:
-    return _buckets({*word, *_runs(word, 2), *_runs(word, 3)})
+def _bucket(run: str) -> int:
+    return zlib.crc32(run.encode()) % BUCKETS
 
 
-_of_short_word = lru_cache(maxsize=1024)(_of_word)
-
-
-def _runs(word: str, length: int) -> set[str]:
-    return {word[start : start + length] for start in range(len(word) - length + 1)}
-
-
-def _buckets(runs: Iterable[str]) -> frozenset[int]:
-    return frozenset([zlib.crc32(run.encode()) % BUCKETS for run in runs])
+def _buckets(facet: Facet, value: object) -> tuple[int, int, int]:
+    """Hash a value into three buckets, which another value is unlikely to share all of."""
+    digest = hashlib.blake2b(_fold(f"{facet}={value}").encode(), digest_size=6).digest()
+    number = int.from_bytes(digest)
+    return (number >> 32) % BUCKETS, (number >> 16) % BUCKETS, number % BUCKETS
 
 
 def _fold(text: str) -> str:

@@ -6,6 +6,13 @@ from approvals.search import terms
 from approvals.search.terms import AllOf
 
 
+def of_plan(text="", amount=0):
+    batch = terms.Batch()
+    batch.add_text(1, text)
+    batch.add_amount(1, amount)
+    return set(batch.bitmaps())
+
+
 def finds(lookup, buckets):
     if isinstance(lookup, int):
         return lookup in buckets
@@ -15,7 +22,7 @@ def finds(lookup, buckets):
 
 def test_every_part_of_a_text_finds_it_in_either_case():
     text = '{"payee":"Ölwerk Straße 7, İzmir","note":"李明\\n50% ΟΔΟΣ","ids":[1,22]}'
-    buckets = terms.of_text(text)
+    buckets = of_plan(text)
     parts = {text[start:end] for end in range(len(text) + 1) for start in range(end)}
     for part in parts:
         for spelling in (part, part.upper(), part.lower()):
@@ -28,7 +35,7 @@ def test_every_range_finds_the_amounts_in_it():
     edges = [2**power + step for power in (1, 2, 3, 4, 20, 61, 62) for step in (-1, 0, 1)]
     amounts = [*edges, 2**63 - 1, *(chance.randint(1, 2 ** chance.randint(1, 40)) for _ in edges)]
     for amount in amounts:
-        buckets = terms.of_amount(amount)
+        buckets = of_plan(amount=amount)
         for least in (None, 0, *(each for each in amounts if each <= amount)):
             for most in (None, *(each for each in amounts if each >= amount)):
                 assert finds(terms.amount_between(least, most), buckets), (least, amount, most)
@@ -40,10 +47,10 @@ def test_every_range_finds_the_amounts_in_it():
 )
 def test_a_range_rules_out_an_amount_well_outside_it(least, most):
     lookup = terms.amount_between(least, most)
-    assert not finds(lookup, terms.of_amount(1_250_000))
+    assert not finds(lookup, of_plan(amount=1_250_000))
 
 
 def test_the_buckets_are_those_that_stored_indexes_have():
-    assert sorted(terms.of_text("Ab")) == [2157, 12281, 15939]
-    assert terms.of_value(terms.Facet.AGENT, "Bot") == (9789, 14615, 12089)
-    assert sum(terms.of_amount(1_250_000)) == 2073446
+    assert sorted(of_plan("Ab")) == [2157, 12281, 15939]
+    assert terms.having(terms.Facet.AGENT, "Bot").parts == (9789, 14615, 12089)
+    assert sum(of_plan(amount=1_250_000)) == 2073446
