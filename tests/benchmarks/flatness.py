@@ -15,15 +15,17 @@ from tqdm import tqdm
 from tests.benchmarks import rig
 
 
-def build(stack, databases, sizes):
+def build(stack, databases, sizes, segment_size=None):
     """A site for each (database, size). The process that loaded it is not the one measured."""
 
     def fill(key):
         site, (_, size) = sites[key].set_up(), key
+        site.ask("history.use_segments_of", segment_size)
         if site.ask("history.load", size) < size:
             raise RuntimeError("The history is too short.")
         site.take_calls(site.ask("history.original_operations"))
         site.replace_process()
+        site.ask("history.use_segments_of", segment_size)
         site.ask("chores.open_work")
         progress.update(size)
 

@@ -61,3 +61,15 @@ def test_every_chore_runs_on_a_copied_history():
         assert [site.ask("stage.confirmed") for site in (short, long)] == [19 + 19, 19 + 190]
         found = flatness.compare(short, long, rounds=1)
     assert {(len(few), len(many)) for few, many, *_ in found.values()} == {(1, 1)}
+
+
+@pytest.mark.slow
+def test_no_list_or_search_reads_more_of_a_longer_history():
+    with ExitStack() as stack:
+        sites = flatness.build(stack, DATABASES, (3000, 12_000), segment_size=1024).values()
+        names = next(iter(sites)).ask("lists.names")
+        reads = {name: [site.ask("chores.reads", name) for site in sites] for name in names}
+    # The overview reads the last 14 days, which hold a 26th of the 9,000 or so further plans.
+    few, many = reads.pop("overview")
+    assert many - few < 9000 * (0.5 if servers.ON_POSTGRESQL else 2)  # A scan takes 3 steps a row.
+    assert {name: (few, many) for name, (few, many) in reads.items() if many > 1.5 * few} == {}

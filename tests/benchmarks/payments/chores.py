@@ -8,12 +8,13 @@ from functools import cache, partial
 from pathlib import Path
 
 from django.contrib.auth.models import User
-from django.db import connection
+from django.db import connection, transaction
 from django.urls import reverse
 
 from approvals.authority import caps, policies
 from approvals.models import Plan
-from effects import seam
+from effects import seam, sql
+from effects.models import Rest
 from tests.benchmarks.payments import lists, stage
 from tests.effects import rig
 
@@ -27,6 +28,7 @@ def open_work():
         stage.propose(f"lost-{number}")
     while Plan.objects.filter(status__in=["approved", "unknown"]).exists():  # Until quarantined.
         stage.drain()
+        Rest.objects.all().delete()  # So many failures in a row rest the destination.
     for number in range(WAITING):
         stage.propose(f"waiting-{number}", large=True)
 
@@ -82,6 +84,25 @@ def cpu_seconds():
     connection.ensure_connection()
     counters = Path(f"/proc/{connection.connection.info.backend_pid}/schedstat").read_text()
     return time.process_time() + int(counters.split()[0]) / 1e9
+
+
+def reads(name):
+    """The steps that SQLite takes for it, or the rows and index entries that PostgreSQL reads."""
+    CHORES[name]()
+    if connection.vendor == "sqlite":
+        steps = []
+        connection.connection.set_progress_handler(lambda: steps.append(10), 10)
+        CHORES[name]()
+        connection.connection.set_progress_handler(None, 0)
+        return sum(steps)
+    statement = (
+        "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
+        "WHERE relnamespace = 'public'::regnamespace"
+    )
+    with transaction.atomic():
+        [(before,)] = sql.query(statement)
+        CHORES[name]()
+        return int(sql.query(statement)[0][0] - before)
 
 
 def peak_bytes(name):

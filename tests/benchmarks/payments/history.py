@@ -29,8 +29,13 @@ OWNERS = {
 # Of every 20 plans, policy allows 17, a person approves 2 and declines 1.
 MIX = ["allowed"] * 17 + ["approved"] * 2 + ["declined"]
 
-# As many as a history of 10,000 operations has beyond its one segment of the search index.
-UNINDEXED = 10_527 % bitmaps.SEGMENT_SIZE
+# The plans of 10,000 operations.
+USUAL_SHORT_HISTORY = 10_527
+
+
+def use_segments_of(size):
+    """Let a small history have many segments of the search index."""
+    bitmaps.SEGMENT_SIZE = size or bitmaps.SEGMENT_SIZE
 
 
 def original_operations():
@@ -43,7 +48,7 @@ def load(operations):
     stage.drain()
     plans = -(-operations * len(MIX) // original_operations())
     if plans > bitmaps.SEGMENT_SIZE:  # So that every history has as many plans still to index.
-        plans += (UNINDEXED - plans) % bitmaps.SEGMENT_SIZE
+        plans += (USUAL_SHORT_HISTORY - plans) % bitmaps.SEGMENT_SIZE
     with connection.cursor() as cursor, _unguarded(cursor):
         for model, owner in OWNERS.items():
             with _without_indexes(cursor, model._meta.db_table):

@@ -40,7 +40,7 @@ LISTS = {
     "audit, person": ("/audit/", {"person": "approver"}),
     "audit, no such person": ("/audit/", {"person": "nobody"}),
     "audit, agent": ("/audit/", {"agent": "AGENT-03"}),
-    "audit, payee": ("/audit/", {"payee": "sup-42"}),
+    "audit, payee": ("/audit/", {"payee": "sup-4"}),
     "audit, no such payee": ("/audit/", {"payee": "acme"}),
     "audit, status": ("/audit/", {"status": "quarantined"}),
     "audit, no such currency": ("/audit/", {"currency": "USD"}),
@@ -63,7 +63,7 @@ LISTS = {
 def address(name):
     number = 17  # A person approved it.
     plan = Plan.objects.get(id=f"agent-{number}/OLD-{10_000_000 + number}")
-    later = plan.created_at + timedelta(days=100)
+    later = plan.created_at + timedelta(days=200)
     values = {
         "id": plan.id,
         "operation": plan.operation_id,
@@ -77,3 +77,7 @@ def address(name):
     path, query = LISTS[name]
     filled = {key: value.format(**values) for key, value in query.items()}
     return f"{path.format(**values)}?{urlencode(filled)}"
+
+
+def names():
+    return list(LISTS)
