@@ -1,5 +1,6 @@
 """Gunicorn's configuration: `gunicorn --config python:approvals.site.webserver --bind ADDRESS`."""
 
+import gc
 import os
 import resource
 import time
@@ -7,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
+from django.urls import get_resolver
 from gunicorn import glogging
 
 from approvals.site import logs
@@ -43,6 +45,13 @@ class Logger(glogging.Logger):  # type: ignore[misc]
 
 
 logger_class = Logger
+
+
+def post_worker_init(worker: object) -> None:
+    """Spare the garbage collector what has been imported, and the objects of requests under way."""
+    get_resolver().reverse_dict  # noqa: B018 - Imports every view.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pre_request(worker: object, request: Any) -> None:
