@@ -7,6 +7,7 @@ from django.core.wsgi import get_wsgi_application
 
 from approvals.site import preparation
 from effects import databases
+from effects.host import wakeups
 
 # Long enough to sit out a burst, short enough that /healthz reports a database that is gone.
 POOL_TIMEOUT_SECONDS = 15
@@ -28,4 +29,5 @@ if database["ENGINE"] == databases.POSTGRESQL:
     }
 
 preparation.make_home()
+wakeups.linger()
 application = get_wsgi_application()

@@ -10,8 +10,10 @@ import os
 import secrets
 import select
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from django.db import DEFAULT_DB_ALIAS, connection, connections, transaction
@@ -22,8 +24,12 @@ from effects.host import liveness
 WORK = "work"
 CHANNEL = "counterfoil"
 RECONNECT_SECONDS = 1
+# Not for ever, because a process that listens is woken by every commit.
+LINGER_SECONDS = 5
 
 logger = logging.getLogger(__name__)
+
+_gathered: ContextVar[set[str] | None] = ContextVar("gathered_topics", default=None)
 
 
 def notify(*topics: str) -> None:
@@ -38,8 +44,22 @@ def notify(*topics: str) -> None:
             for path in folder.glob("*.bell"):
                 _write(path, "\n".join(topics))
 
-    if topics:
+    if (gathered := _gathered.get()) is not None:
+        gathered.update(topics)
+    elif topics:
         transaction.on_commit(announce, robust=True)
+
+
+@contextmanager
+def sent_together() -> Iterator[None]:
+    """Make the block's wake-ups one, in which each topic appears once."""
+    topics: set[str] = set()
+    token = _gathered.set(topics)
+    try:
+        yield
+    finally:
+        _gathered.reset(token)
+    notify(*topics)
 
 
 @contextmanager
@@ -58,6 +78,14 @@ def listening(topic: str) -> Iterator[threading.Event]:
     woken = threading.Event()
     with calling(topic, woken.set):
         yield woken
+
+
+def linger() -> None:
+    """In this process, go on listening for a while after the last listener has left.
+
+    A web server's listeners come and go with its requests, and each start opens a connection.
+    """
+    _listener.linger_seconds = LINGER_SECONDS
 
 
 def _write(path: Path, topic: str) -> None:
@@ -115,16 +143,18 @@ class _Listener:
     """One thread listens for the whole process, while anyone in it is listening."""
 
     def __init__(self) -> None:
+        self.linger_seconds: float = 0
         self.reset()
 
     def reset(self) -> None:
         self.lock = threading.Lock()
         self.listeners: dict[str, set[Callable[[], object]]] = {}
-        self.stop_writer = -1
+        self.stop_writer: int | None = None
+        self.last_removal = 0.0
 
     def add(self, topic: str, woken: Callable[[], object]) -> None:
         with self.lock:
-            if not self.listeners:
+            if self.stop_writer is None:
                 stop_reader, self.stop_writer = os.pipe()
                 threading.Thread(
                     target=self.run, args=[stop_reader], name="wakeups", daemon=True
@@ -136,8 +166,15 @@ class _Listener:
             self.listeners[topic].discard(woken)
             if not self.listeners[topic]:
                 del self.listeners[topic]
-            if not self.listeners:
+            self.last_removal = time.monotonic()
+        self.stop_if_idle()
+
+    def stop_if_idle(self) -> None:
+        with self.lock:
+            lingers = time.monotonic() < self.last_removal + self.linger_seconds
+            if self.stop_writer is not None and not (self.listeners or lingers):
                 os.close(self.stop_writer)
+                self.stop_writer = None
 
     def wake(self, topics: list[str] | None = None) -> None:
         with self.lock:
@@ -151,6 +188,7 @@ class _Listener:
                 self.listen(stop_reader)
             except Exception as error:
                 logger.warning("Not listening for wake-ups: %s", redaction.describe(error))
+            self.stop_if_idle()
             if _readable([stop_reader], RECONNECT_SECONDS):
                 os.close(stop_reader)
                 return
@@ -165,8 +203,11 @@ class _Listener:
             return
         with closing(source):
             self.wake()  # In case a wake-up was sent before the source was open.
-            while stop_reader not in _readable([source.fileno(), stop_reader], None):
-                self.wake(source.topics())
+            descriptors, timeout = [source.fileno(), stop_reader], self.linger_seconds or None
+            while stop_reader not in (ready := _readable(descriptors, timeout)):
+                if ready:
+                    self.wake(source.topics())
+                self.stop_if_idle()
 
 
 def _readable(descriptors: list[int], timeout_seconds: float | None) -> list[int]:

@@ -1,4 +1,5 @@
 import os
+import threading
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -58,3 +59,31 @@ def test_a_listener_that_loses_its_connection_comes_back_and_looks():
         second.clear()
         wakeups.notify("second")
         assert second.wait(DEADLINE_SECONDS)
+
+
+def test_wake_ups_that_are_sent_together_wait_for_the_end_of_the_block():
+    with listening() as (first, second):
+        with transaction.atomic(), wakeups.sent_together():
+            wakeups.notify("first")
+            wakeups.notify("second")
+            assert connection.run_on_commit == []
+        assert first.wait(DEADLINE_SECONDS) and second.wait(DEADLINE_SECONDS)
+
+
+def test_a_lingering_listener_serves_the_next_waiter_and_then_stops(monkeypatch):
+    listener = wakeups._Listener()
+    listener.linger_seconds = DEADLINE_SECONDS
+    monkeypatch.setattr(wakeups, "_listener", listener)
+    earlier = set(threading.enumerate())
+    with listening():
+        [thread] = set(threading.enumerate()) - earlier
+
+    with wakeups.listening("next") as woken:
+        wakeups.notify("next")
+        assert woken.wait(DEADLINE_SECONDS)
+        assert set(threading.enumerate()) - earlier == {thread}
+
+    listener.linger_seconds = 0
+    wakeups.notify("anything")
+    thread.join(DEADLINE_SECONDS)
+    assert not thread.is_alive()
