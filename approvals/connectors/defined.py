@@ -120,6 +120,9 @@ class DefinedAction(Action, Traits):
         return self.connector.amounts.iso_minor(arguments.get(name), currency, field), currency
 
     def read(self, arguments: Mapping[str, Any]) -> Reading:
+        if not self.has_facts:
+            self.connector.variables.require()
+            return Reading()
         facts = self.connector.read_facts(self._inputs(arguments, _SAMPLE, {}))
         try:
             if facts:

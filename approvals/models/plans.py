@@ -150,7 +150,7 @@ class Plan(models.Model):
         """The version of the action that would send the plan, if this process has it."""
         return actions.find(self.action, self.version)
 
-    @property
+    @cached_property
     def arguments_with_defaults(self) -> Mapping[str, Any]:
         """The arguments as the provider reads them. Raises `PlanAltered` as `document` does."""
         if action := self.definition:
