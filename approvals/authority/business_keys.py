@@ -27,6 +27,8 @@ PLANS_PER_COMMIT = 1000
 # Each set of arguments that may be new is looked up, so a long key must not try every set.
 MAX_NEW_ARGUMENTS = 3
 
+# Where `lock_names` leaves the action's keys on a plan. None is added under the policy's lock.
+_LOCKED_KEYS = "_locked_business_keys"
 _IS_LIVE = "plan.status IN ({})".format(", ".join(f"'{status}'" for status in sorted(LIVE)))
 # CROSS JOIN makes SQLite start from the values, and not from every live plan.
 _LIVE_VALUES = (
@@ -76,24 +78,52 @@ def digest_of(action: Action, arguments: Mapping[str, Any]) -> str | None:
     return key_digests.by_place(action.name, map(parts.get, action.business_key))
 
 
-def lock_names(plan: Plan) -> list[str]:
-    """Name the locks that `NewKeys` needs. The caller already holds the policy's."""
-    digests = [plan.business_key] if plan.business_key else []
-    for key in _keys_of(plan.action):
-        digests += _possible_values(key, plan)
-    return [f"business_key:{digest}" for digest in digests]
+def lock_names(plans: Sequence[Plan]) -> list[list[str]]:
+    """Name the locks that `take` needs for each plan. The caller already holds the policy's."""
+    keys = {name: _keys_of(name) for name in {plan.action for plan in plans}}
+    names = []
+    for plan in plans:
+        vars(plan)[_LOCKED_KEYS] = keys[plan.action]
+        digests = [plan.business_key] if plan.business_key else []
+        for key in keys[plan.action]:
+            digests += _possible_values(key, plan)
+        names.append([f"business_key:{digest}" for digest in digests])
+    return names
 
 
-class NewKeys:
-    """The values of a new plan under its action's keys. The caller holds their locks."""
+def take(plans: Sequence[Plan]) -> list[KeyValue]:
+    """Refuse a duplicate, escalate a repeat, and return the rows to insert after the plans'.
+
+    The caller holds the locks of these new plans, and no two of them share one.
+    """
+    every = [_NewKeys(plan) for plan in plans]
+    used = _ever_used([each for keys in every for each in (keys.plan.business_key, keys.value)])
+    for keys in every:
+        if used & {keys.plan.business_key, keys.value}:
+            keys.find_holders()
+        keys.refuse_duplicate()
+        keys.escalate_repeat()
+        keys.plan.business_key = keys.column()
+    return [row for keys in every for row in keys.rows()]
+
+
+class _NewKeys:
+    """The values of a new plan under its action's keys."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.action = plan, actions.named(plan.action)
-        self.keys = _keys_of(plan.action)
+        self.keys: list[BusinessKey] = vars(plan).pop(_LOCKED_KEYS)
         self.present = _present(self.keys, self.action)
         self.values = {key.id: _value(key, plan.arguments_with_defaults) for key in self.keys}
         self.value = self.values[self.present.id] if self.present else None
-        self.holder_of_column, self.holder_of_value = _holders(plan.business_key, self.value)
+        self.holder_of_column: Plan | None = None
+        self.holder_of_value: Plan | None = None
+
+    def find_holders(self) -> None:
+        """Find the live plan with the same `Plan.business_key`, and one with the same value."""
+        [plan_ids] = sql.query(_HOLDERS, [self.plan.business_key, self.value])
+        holders = [sql.get(Plan, plan_id) if plan_id else None for plan_id in plan_ids]
+        self.holder_of_column, self.holder_of_value = holders
 
     def refuse_duplicate(self) -> None:
         if holder := self._duplicated():
@@ -116,13 +146,11 @@ class NewKeys:
         """Choose `Plan.business_key`. A live plan may hold it, with those parts by other names."""
         return self.value if self.holder_of_column else self.plan.business_key
 
-    def store(self) -> None:
-        """Call this once the plan has its row."""
-        values = [
+    def rows(self) -> list[KeyValue]:
+        return [
             KeyValue(plan_id=self.plan.id, digest=self.values[key.id], own=key is self.present)
             for key in self.keys
         ]
-        sql.insert(KeyValue, values)
 
     def _duplicated(self) -> Plan | None:
         if self.present is None:
@@ -249,10 +277,17 @@ def _partial_values(key: BusinessKey, plan: Plan) -> Iterator[str]:
             yield _value(key, {name: arguments[name] for name in given if name not in new})
 
 
-def _holders(column: str | None, value: str | None) -> list[Plan | None]:
-    """Find the live plan with this `Plan.business_key`, and one with this `KeyValue`."""
-    [plan_ids] = sql.query(_HOLDERS, [column, value]) if column or value else [(None, None)]
-    return [sql.get(Plan, plan_id) if plan_id else None for plan_id in plan_ids]
+def _ever_used(digests: Iterable[str | None]) -> set[str]:
+    """Find which of these any plan has had, live or not. Nearly always there is none."""
+    if not (wanted := list(filter(None, digests))):
+        return set()
+    marks = ", ".join(["%s"] * len(wanted))
+    found = sql.query(
+        f"SELECT business_key FROM approvals_plan WHERE business_key IN ({marks}) "
+        f"UNION ALL SELECT digest FROM approvals_keyvalue WHERE digest IN ({marks})",
+        wanted * 2,
+    )
+    return {digest for (digest,) in found}
 
 
 def _other_holder(

@@ -2,8 +2,9 @@
 
 import logging
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 
 from approvals import actions, conf, plans, recheck, traits
@@ -12,11 +13,12 @@ from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import look_alikes, review, transitions
-from approvals.lifecycle.transitions import NewPlan
-from approvals.models import Agent, Delegation, Plan
+from approvals.lifecycle.proposal_batches import Batches
+from approvals.lifecycle.transitions import LockedPlan, NewPlan
+from approvals.models import Agent, Delegation, KeyValue, Plan
 from approvals.outbound import reads
 from approvals.statuses import Status
-from effects import canonical, interface, redaction, seam, sql
+from effects import canonical, events, interface, redaction, seam, sql
 from effects.errors import (
     CounterfoilError,
     InvalidInput,
@@ -24,6 +26,7 @@ from effects.errors import (
     Refused,
     UsageError,
 )
+from effects.host import wakeups
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
@@ -58,14 +61,29 @@ def propose(
 
     delegation = delegations.latest(agent.name)
     draft = make_draft(plan_id, delegation, actions.named(action), arguments, note)
-    plan = draft.plan
-    with transitions.lock("propose", plan) as locked:
-        if not isinstance(locked, NewPlan):  # The same call, sent twice at once.
-            return _replay(locked.plan, action, arguments), True
-        record(locked, draft, actor=f"agent:{agent.name}")
-        if plan.status == Status.AWAITING_APPROVAL:
-            _refuse_too_many(agent)
-    return plan, False
+    plan, replayed = _batches.run(draft)
+    # A replay here is the same call, sent twice at once.
+    return _replay(plan, action, arguments) if replayed else plan, replayed
+
+
+def _record_all(drafts: Sequence[Draft]) -> list[tuple[Plan, bool]]:
+    """Record proposals in one commit. Return each plan, and whether it was there already."""
+    # Recording changes a plan, and after a failure the drafts are needed as they were.
+    drafts = [replace(draft, plan=copy(draft.plan)) for draft in drafts]
+    with (
+        transitions.lock_new("propose", [draft.plan for draft in drafts]) as (plans, rounds),
+        events.written_together(),
+        wakeups.sent_together(),
+    ):
+        for places in rounds:
+            _record([(plans[n], drafts[n], f"agent:{plans[n].plan.agent_id}") for n in places])
+        new = [locked.plan for locked in plans if isinstance(locked, NewPlan)]
+        for agent_name in {p.agent_id for p in new if p.status == Status.AWAITING_APPROVAL}:
+            _refuse_too_many(agent_name)
+    return [(locked.plan, not isinstance(locked, NewPlan)) for locked in plans]
+
+
+_batches = Batches(_record_all)
 
 
 def make_draft(
@@ -83,7 +101,8 @@ def make_draft(
     payee = action.payee_of(complete)
     # The plan goes back to the agent, so one without authority learns nothing of the destination,
     # nor of other agents' business keys.
-    refusal = delegations.refusal_of_action(delegation, action.name, seam.now())
+    now = seam.now() if delegation.expires_at else delegation.created_at  # The clock is a query.
+    refusal = delegations.refusal_of_action(delegation, action.name, now)
     reading = Reading() if refusal else _first_reading(action, checked)
     version = reading.version or action.version
     expected, facts = dict(reading.expected), dict(reading.facts)
@@ -114,19 +133,32 @@ def make_draft(
 
 def record(locked: NewPlan, draft: Draft, actor: str) -> None:
     """Store a drafted plan with its first review."""
+    _record([(locked, draft, actor)])
+
+
+def _record(entries: Sequence[tuple[LockedPlan, Draft, str]]) -> None:
+    """Store plans that share no cap scope and no business key, so that none bears on another."""
+    authorised = []
+    for locked, draft, _ in entries:
+        if not isinstance(draft, UnauthorisedDraft):
+            authorised.append(locked.plan)
+        elif not delegations.refusal_of_action(locked.delegation, locked.plan.action, locked.now):
+            # It has no expected revisions, no facts and no business key, so it must never run.
+            raise DestinationUnavailable(
+                "The agent's authority came back before the destination was read. Nothing was "
+                "recorded, so repeat the same call."
+            )
+    values = business_keys.take(authorised)
+    for locked, _, actor in entries:
+        _note_proposed(locked, actor)
+    plans = [locked for locked, _, _ in entries]
+    for locked, verdict in zip(plans, review.judge_all(plans), strict=True):
+        review.record(locked, verdict)
+    sql.insert(KeyValue, values)
+
+
+def _note_proposed(locked: LockedPlan, actor: str) -> None:
     plan = locked.plan
-    refusal = delegations.refusal_of_action(locked.delegation, plan.action, locked.now)
-    if isinstance(draft, UnauthorisedDraft) and not refusal:
-        # It has no expected revisions, no facts and no business key, so it must never run.
-        raise DestinationUnavailable(
-            "The agent's authority came back before the destination was read. Nothing was "
-            "recorded, so repeat the same call."
-        )
-    keys = None if isinstance(draft, UnauthorisedDraft) else business_keys.NewKeys(plan)
-    if keys:
-        keys.refuse_duplicate()
-        keys.escalate_repeat()
-        plan.business_key = keys.column()
     plan.created_at = plan.expires_at = locked.now
     locked.note(
         GatewayEvent.PROPOSED,
@@ -144,9 +176,6 @@ def record(locked: NewPlan, draft: Draft, actor: str) -> None:
         predecessor=plan.predecessor_id,
         **_beyond_the_bytes(plan),
     )
-    review.run(locked)
-    if keys:
-        keys.store()
 
 
 def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
@@ -262,9 +291,9 @@ def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
     return plan
 
 
-def _refuse_too_many(agent: Agent) -> None:
+def _refuse_too_many(agent_name: str) -> None:
     most = conf.settings.MAX_WAITING
-    if agent.plans.filter(status=Status.AWAITING_APPROVAL).count() > most:
+    if Plan.objects.filter(agent_id=agent_name, status=Status.AWAITING_APPROVAL).count() > most:
         raise TooManyWaiting(
             f"This agent already has {most:,} plans waiting for approval. Nothing was recorded. "
             "Withdraw some, or wait until they are decided."

@@ -3,10 +3,12 @@
 `review` chooses the status until admission. From then on `guard` does, up to `applied`.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import NamedTuple
 
 from django.db import DEFAULT_DB_ALIAS
@@ -83,20 +85,58 @@ def find(plan_id: str) -> Plan:
 
 @contextmanager
 def lock(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[LockedPlan]:
-    """Open a transaction, lock the plan and read it again. One with no row is a `NewPlan`."""
+    """Open a transaction, lock the plan and read it again."""
     plans = [plan, successor] if successor else [plan]
     with seam.commit(name):
         locks.to_rely_on_authority(plan.agent_id)
         revision, policy, policy_error = _active_policy()
         # Only a new plan takes a business key: one that has ended never becomes live again.
-        new = [each for each in plans if each._state.adding]
-        keys = [name for each in new for name in business_keys.lock_names(each)]
+        keys = chain(*business_keys.lock_names([successor])) if successor else ()
         # The columns that name these locks never change, so they could be read beforehand.
         seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
         now = seam.now()
-        stored = sql.find(Plan, "id", plan.id)
-        kind, plan = (LockedPlan, stored) if stored else (NewPlan, plan)
-        yield kind(plan, now, delegations.get(plan.delegation_id), revision, policy, policy_error)
+        plan, delegation = sql.get(Plan, plan.id), delegations.get(plan.delegation_id)
+        yield LockedPlan(plan, now, delegation, revision, policy, policy_error)
+
+
+@contextmanager
+def lock_new(
+    name: str, plans: Sequence[Plan]
+) -> Iterator[tuple[list[LockedPlan], list[list[int]]]]:
+    """Do as `lock` does for several drafted plans, in one transaction.
+
+    Also yield the places of those that have no row, in rounds. No two of a round share a lock.
+    """
+    with seam.commit(name):
+        authority = [locks.of_authority(each.agent_id) for each in plans]
+        seam.lock(*zip(*authority, strict=True), shared=True)
+        revision, policy, policy_error = _active_policy()
+        keys = business_keys.lock_names(plans)
+        scopes = [[*caps.lock_names(policy, each), *keys[n]] for n, each in enumerate(plans)]
+        seam.lock(chain(*scopes), [each.stream for each in plans])
+        now = seam.now()
+        stored = {each.id: each for each in sql.load(Plan, "id", [each.id for each in plans])}
+        plans = [stored.get(each.id, each) for each in plans]
+        granted = delegations.by_id(each.delegation_id for each in plans)
+        locked = [
+            (LockedPlan if each.id in stored else NewPlan)(
+                each, now, granted[each.delegation_id], revision, policy, policy_error
+            )
+            for each in plans
+        ]
+        names = {n: [p.stream, *scopes[n]] for n, p in enumerate(plans) if p.id not in stored}
+        yield locked, _in_rounds(names)
+
+
+def _in_rounds(lock_names: dict[int, list[str]]) -> list[list[int]]:
+    """Put each place in the round after the last one that shares a lock with it."""
+    rounds: defaultdict[int, list[int]] = defaultdict(list)
+    first_free: dict[str, int] = {}
+    for place, names in lock_names.items():
+        number = max(first_free.get(name, 0) for name in names)
+        rounds[number].append(place)
+        first_free |= dict.fromkeys(names, number + 1)
+    return list(rounds.values())
 
 
 def read_locked(plan_ids: Sequence[str]) -> list[LockedPlan]:
