@@ -144,7 +144,7 @@ class Saboteur:
         """Do what a service manager does for a process that started during an outage."""
         for process in self.fleet.processes:
             if process.popen.poll() is not None:
-                last_words = process.log.read_text().splitlines()[-1:]
+                last_words = process.last_words()
                 if "The database cannot be used" not in str(last_words):
                     self.errors.append(f"{process.name} ended by itself: {last_words}")
                 process.start()

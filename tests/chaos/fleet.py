@@ -6,6 +6,7 @@ import shutil
 import signal
 import sqlite3
 import subprocess
+import threading
 from contextlib import closing, suppress
 from importlib.resources import files
 from urllib.parse import quote
@@ -31,16 +32,26 @@ class Process:
         return self.popen.pid
 
     def start(self):
-        with self.log.open("a") as log:
-            self.popen = subprocess.Popen(
-                self.command,
-                cwd=self.site.folder,
-                env=self.site.environment | {"DJANGO_SETTINGS_MODULE": "erp_mock.demo.settings"},
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                process_group=0,
-            )
+        self.popen = subprocess.Popen(
+            self.command,
+            cwd=self.site.folder,
+            env=self.site.environment | {"DJANGO_SETTINGS_MODULE": "erp_mock.demo.settings"},
+            stdin=subprocess.DEVNULL,
+            # Through a pipe, so that it can still log while its disk is full.
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            process_group=0,
+        )
+        self.logger = threading.Thread(target=self._log, args=[self.popen.stdout], daemon=True)
+        self.logger.start()
+
+    def _log(self, output):
+        with output, self.log.open("ab", buffering=0) as log:
+            log.writelines(output)
+
+    def last_words(self):
+        self.logger.join(DEADLINE_SECONDS)
+        return self.log.read_text().splitlines()[-1:]
 
     def answers(self):
         assert self.popen.poll() is None, self.log.read_text()
