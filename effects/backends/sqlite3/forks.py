@@ -43,10 +43,12 @@ def _note_open_files() -> None:
 
 
 def _lock_open_files() -> None:
-    for file, inode in _indexes.items():
+    # Another hook may have closed a connection since `_note_open_files`.
+    still_open = {file for wrapper, file in _files.items() if wrapper.connection}
+    for file in still_open & _indexes.keys():
         try:
             _lock(file, DATABASE_IN_USE)
-            if os.fstat(_lock(f"{file}-shm", INDEX_IN_USE)).st_ino != inode:
+            if os.fstat(_lock(f"{file}-shm", INDEX_IN_USE)).st_ino != _indexes[file]:
                 _unlocked.add(file)
         except OSError:
             _unlocked.add(file)
