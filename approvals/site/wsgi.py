@@ -21,6 +21,7 @@ database = settings.DATABASES["default"]
 if database["ENGINE"] == databases.POSTGRESQL:
     # There are more threads here than PostgreSQL takes connections, so they share a few.
     database["CONN_MAX_AGE"] = 0
+    database["CONN_HEALTH_CHECKS"] = False  # Our backend checks a pooled connection itself.
     database["OPTIONS"]["pool"] = {
         "min_size": 1,
         "max_size": settings.COUNTERFOIL_WEB_CONNECTIONS,

@@ -5,6 +5,7 @@ PgBouncer refuses those, or drops them if it is told to ignore `options`.
 """
 
 import re
+import select
 from itertools import chain
 from typing import Any
 
@@ -28,6 +29,21 @@ class DatabaseWrapper(base.DatabaseWrapper):
         _, others = _split(self.settings_dict["OPTIONS"].get("options", ""))
         return super().get_connection_params() | {"options": others}
 
+    def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
+        """Skip the pooled connections that the server has closed, as it does when it restarts.
+
+        The pool's own check costs each checkout a round trip, and pauses longer after each failure.
+        """
+        connection = super().get_new_connection(conn_params)
+        if pool := self.pool:
+            for _ in range(pool.max_size):
+                if not _has_input(connection):
+                    break
+                connection.close()
+                pool.putconn(connection)
+                connection = super().get_new_connection(conn_params)
+        return connection
+
     def _configure_connection(self, connection: Any) -> bool:
         """Django calls this once for each new connection, in a pool or not."""
         session, _ = _split(self.settings_dict["OPTIONS"].get("options", ""))
@@ -40,6 +56,13 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.close()  # Django would keep it, and use it without the settings.
             raise
         return True  # There is something to commit.
+
+
+def _has_input(connection: Any) -> bool:
+    """Whether the socket is readable. For an idle session, that means that it has been ended."""
+    poll = select.poll()
+    poll.register(connection.fileno(), select.POLLIN)
+    return bool(poll.poll(0))
 
 
 def _split(options: str) -> tuple[dict[str, str], str]:

@@ -48,7 +48,8 @@ def connect(django_db_blocker):
         query = f"{'&' if '?' in url else '?'}options={quote(options)}" if options else ""
         entry = databases.configuration(url + query)
         if pool:
-            entry["CONN_MAX_AGE"], entry["OPTIONS"]["pool"] = 0, pool
+            entry |= {"CONN_MAX_AGE": 0, "CONN_HEALTH_CHECKS": False}
+            entry["OPTIONS"]["pool"] = pool
         # Django keeps its pools by alias.
         database = ConnectionHandler({"default": {}, "own": entry})["own"]
         stack.callback(database.close_pool)
@@ -103,6 +104,22 @@ def test_a_pooled_connection_is_set_up_once(connect, url):
     database.close()
 
     assert shown(database) == OURS | {"lock_timeout": "7s"}
+
+
+def test_the_first_request_after_a_restart_gets_a_live_connection(connect, url, contrary_database):
+    database = connect(url, pool={"min_size": 8, "max_size": 8})
+    database.pool.open(wait=True)
+    idle = [database.pool.getconn() for _ in range(8)]
+    for each in idle:
+        database.pool.putconn(each)
+    connect(contrary_database).cursor().execute(
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+        "WHERE datname = current_database() AND pid != pg_backend_pid()"
+    )
+    for each in idle:
+        assert wakeups._readable([each.fileno()], DEADLINE_SECONDS)
+
+    assert shown(database) == OURS
 
 
 def test_the_listener_has_the_settings_and_hears_wakeups(connect, url, monkeypatch):
