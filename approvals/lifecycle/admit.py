@@ -42,14 +42,15 @@ class ApprovedPlans:
         return approved.values_list("action", "version").distinct()
 
     def claim(self, dispatcher: Dispatcher, batch: Batch) -> list[Step]:
-        contract, gate = dispatcher.registration.contract, dispatcher.gate()
-        if gate.paused or (gate.rest and gate.rests_at(seam.now())):
-            return []
+        contract = dispatcher.registration.contract
         rows = (
             f"SELECT id, '{actions.PERMIT_GUARD}' FROM approvals_plan "
             f"WHERE status = '{Status.APPROVED}' AND action = %s AND version = %s"
         )
         with dispatcher.commit("admit") as steps:
+            gate = dispatcher.gate()
+            if gate.paused or (gate.rest and gate.rests_at(seam.now())):
+                return []
             terms = [contract.name, contract.version]
             if plan_ids := batch.take(rows, terms, singly=gate.rest is not None):
                 steps += _admit(transitions.read_locked(plan_ids), dispatcher, gate)[1]

@@ -103,18 +103,22 @@ def renew(claims: Sequence[Claim], lease_seconds: float) -> None:
 
 
 def may_still_send(registration: Registration, claims: Sequence[Claim]) -> list[bool]:
-    """Check each claim just before its send: its lease is live, and no pause or rest has begun."""
+    """Check each claim just before its send: its lease is live, and no pause or rest forbids it."""
     found = sql.query_in(
-        "SELECT id, lease_token, lease_until FROM effects_operation o WHERE NOT EXISTS "
-        "(SELECT 1 FROM effects_rest WHERE destination = %s AND since IS NOT NULL "
-        "AND COALESCE(trial, '') <> o.id) AND NOT EXISTS "
+        "SELECT id, lease_token, lease_until, r.not_before FROM effects_operation o "
+        "LEFT JOIN effects_rest r ON r.destination = %s "
+        "WHERE (r.since IS NULL OR r.trial = o.id) AND NOT EXISTS "
         "(SELECT 1 FROM effects_pause WHERE contract_name IN ('', o.contract_name)) "
         "AND id IN ({keys})",
         [each.operation_id for each in claims],
         [registration.destination],
     )
     now = seam.now()
-    live = {(key, token) for key, token, until in found if token and now < sql.aware(until)}
+    live = {
+        (key, token)
+        for key, token, until, not_before in found
+        if token and sql.aware(not_before or now) <= now < sql.aware(until)
+    }
     return [(each.operation_id, each.token) in live for each in claims]
 
 

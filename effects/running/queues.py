@@ -65,15 +65,16 @@ class Operations:
         return due_operations(now).values_list("contract_name", "contract_version").distinct()
 
     def claim(self, dispatcher: Dispatcher, batch: Batch) -> list[Step]:
-        contract, gate = dispatcher.registration.contract, dispatcher.gate()
+        contract = dispatcher.registration.contract
         rows = (
             "SELECT id, COALESCE(guard, %s) FROM effects_operation "
             "WHERE contract_name = %s AND contract_version = %s AND arguments IS NOT NULL"
         )
-        if gate.paused or not gate.may_call:
-            # What needs no call is still done, such as noting a lost lease.
-            rows += " AND status <> 'prepared'"
         with dispatcher.commit("claim") as steps:
+            gate = dispatcher.gate()
+            if gate.paused or not gate.may_call:
+                # What needs no call is still done, such as noting a lost lease.
+                rows += " AND status <> 'prepared'"
             terms = [dispatcher.registration.guard, contract.name, contract.version]
             if operation_ids := batch.take(rows, terms):
                 steps += dispatcher.claim_due(operation_ids, gate)

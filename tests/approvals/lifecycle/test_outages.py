@@ -10,7 +10,9 @@ from approvals import actions
 from approvals.lifecycle import admit, propose
 from approvals.models import Permit, Plan
 from effects import NotSent, OutcomeProbeResult, ProbeStatus, TryLater, registry, seam
-from effects.ledger import rests
+from effects.contracts import AttemptOutcome
+from effects.ledger import pauses, rests
+from effects.ledger.values import Outcome
 from effects.models import Attempt, Event, Incident, Rest
 from effects.running import queues
 from tests.effects import rig
@@ -165,6 +167,65 @@ def test_nothing_is_sent_inside_a_retry_after(scene, trouble, in_doubt):
     assert scene.statuses()["quarantined"] == min(sent, in_doubt)  # At once: no call can settle it.
     scene.run(3)
     assert scene.statuses()["applied"] == 40 - min(sent, in_doubt)
+
+
+def ask_another_worker_to_wait():
+    with seam.commit("outcome"):
+        busy = Outcome(AttemptOutcome.UNKNOWN, retry_after_seconds=20)
+        rests.after_sends("pay", [("another", busy)], seam.now())
+
+
+@pytest.fixture
+def just_before(fake_clock, monkeypatch):
+    """Do something while a commit of this name waits for the database."""
+
+    def arrange(name, deed):
+        def commit(opened):
+            if opened == name:
+                deed()
+            return real(opened)
+
+        real = fake_clock.commit
+        monkeypatch.setattr(fake_clock, "commit", commit)
+
+    return arrange
+
+
+def test_a_trial_is_not_sent_inside_a_retry_after_that_came_since_its_claim(scene):
+    scene = scene()
+    scene.propose()
+    ask_another_worker_to_wait()
+    scene.clock.advance(20)
+    trial = admit.admit(Plan.objects.get().id)
+    ask_another_worker_to_wait()
+    trial.send()
+    scene.run(20)
+    assert (trial.code, scene.seconds_of_calls()) == ("admitted", [40])
+
+
+def test_no_probe_is_claimed_inside_a_retry_after_that_came_while_the_claim_waited(
+    scene, just_before
+):
+    scene = scene(probe=lambda self, plan, idempotency_key: OutcomeProbeResult(ProbeStatus.UNKNOWN))
+    scene.propose()
+    scene.provider.trouble = Unavailable()
+    scene.run(0)
+    just_before("claim", ask_another_worker_to_wait)
+    scene.run(2)
+    assert (len(rests.in_force()), Event.objects.filter(type="probed").count()) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    "deed", [ask_another_worker_to_wait, lambda: pauses.pause(actor="ops")], ids=["rest", "pause"]
+)
+def test_no_plan_is_admitted_after_a_stop_that_came_while_the_claim_waited(
+    scene, just_before, deed
+):
+    scene = scene()
+    scene.propose(3)
+    just_before("admit", deed)
+    scene.run(0)
+    assert scene.statuses() == {"approved": 3}
 
 
 def test_trials_that_can_cause_doubt_back_off_to_five_minutes(scene):

@@ -270,16 +270,20 @@ def test_no_resend_goes_beside_a_probe_that_has_outlived_its_timeout(fake_clock)
 
 
 def test_a_process_that_slept_through_its_turn_does_not_send(fake_clock, monkeypatch):
-    provider, claim = FakeProvider(), Dispatcher.gate
+    provider, claim, finish = FakeProvider(), Dispatcher.gate, Dispatcher.finish
     limited(provider.contract(), provider.send, ["one"])
 
     def sleep_and_claim(*args, **kwargs):
         gate = claim(*args, **kwargs)
         fake_clock.advance(3600)
-        assert is_free()
         return gate
 
+    def lose_the_turn_and_finish(*args):
+        assert is_free()
+        return finish(*args)
+
     monkeypatch.setattr(Dispatcher, "gate", sleep_and_claim)
+    monkeypatch.setattr(Dispatcher, "finish", lose_the_turn_and_finish)
     assert (recover().status, provider.requests) == ("prepared", [])
 
 
