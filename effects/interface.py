@@ -1,6 +1,6 @@
 """What an app built on the ledger may ask of it. `approvals` writes to it only from here.
 
-The ledger never imports that app. It calls back in seven places, which the app fills at start-up:
+The ledger never imports that app. It calls back in these places, which the app fills at start-up:
 
 - `Guard.lock_names` and `Guard.refusal`, from `registry.guards`, before every send;
 - `Guard.on_status_change`, in each commit that adds an event to an operation;

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import pytest
 
 from tests import servers
-from tests.benchmarks import crowd, drain, flatness, slow_provider, storage, wake_up
+from tests.benchmarks import crowd, drain, flatness, sharing, slow_provider, storage, wake_up
 from tests.benchmarks.payments import provider
 from tests.requirements import require
 
@@ -29,6 +29,12 @@ def test_every_subject_drains_its_backlog_in_every_round():
     require(find_spec("dbos"), "Needs `--group peers`.")
     rates = drain.measure(operations=10, plans=5, rounds=2)
     assert {name: len(each) for name, each in rates.items()} == dict.fromkeys(drain.SUBJECTS, 2)
+
+
+@pytest.mark.slow
+@pytest.mark.postgresql
+def test_several_workers_send_each_plan_of_a_backlog_once():
+    assert all(count > 0 for [count] in sharing.measure(plans=20, rounds=1).values())
 
 
 @pytest.mark.slow
