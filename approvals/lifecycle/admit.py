@@ -68,7 +68,8 @@ def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -
         plan = review_now(plan)
         return Admission(stranded.REASON) if plan.open else _too_late(plan)
     dispatcher = Dispatcher(registration, lease_seconds)
-    with dispatcher.commit("admit") as steps, transitions.lock("admit", plan) as locked:
+    with dispatcher.commit("admit") as steps:
+        locked = transitions.lock_and_read(plan)
         if not locked.plan.open:
             return _too_late(locked.plan)
         [code], claimed = _admit([locked], dispatcher, dispatcher.gate())

@@ -86,17 +86,22 @@ def find(plan_id: str) -> Plan:
 @contextmanager
 def lock(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[LockedPlan]:
     """Open a transaction, lock the plan and read it again."""
-    plans = [plan, successor] if successor else [plan]
     with seam.commit(name):
-        locks.to_rely_on_authority(plan.agent_id)
-        revision, policy, policy_error = _active_policy()
-        # Only a new plan takes a business key: one that has ended never becomes live again.
-        keys = chain(*business_keys.lock_names([successor])) if successor else ()
-        # The columns that name these locks never change, so they could be read beforehand.
-        seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
-        now = seam.now()
-        plan, delegation = sql.get(Plan, plan.id), delegations.get(plan.delegation_id)
-        yield LockedPlan(plan, now, delegation, revision, policy, policy_error)
+        yield lock_and_read(plan, successor)
+
+
+def lock_and_read(plan: Plan, successor: Plan | None = None) -> LockedPlan:
+    """Do as `lock` does, in a transaction that is already open."""
+    plans = [plan, successor] if successor else [plan]
+    locks.to_rely_on_authority(plan.agent_id)
+    revision, policy, policy_error = _active_policy()
+    # Only a new plan takes a business key: one that has ended never becomes live again.
+    keys = chain(*business_keys.lock_names([successor])) if successor else ()
+    # The columns that name these locks never change, so they could be read beforehand.
+    seam.lock([*caps.lock_names(policy, plan), *keys], [each.stream for each in plans])
+    now = seam.now()
+    plan, delegation = sql.get(Plan, plan.id), delegations.get(plan.delegation_id)
+    return LockedPlan(plan, now, delegation, revision, policy, policy_error)
 
 
 @contextmanager

@@ -6,9 +6,7 @@ This is for pages and answers. No decision of the ledger reads it.
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.utils import timezone
-
-from effects import registry, sql
+from effects import registry, seam, sql
 from effects.models import Rest
 
 # One statement, because every answer about an approved plan needs it.
@@ -33,7 +31,7 @@ def of(name: str, version: str) -> Holdup:
     if times[0] is None:
         return Holdup(bool(paused))
     rest = Rest(**{key: time and sql.aware(time) for key, time in zip(_TIMES, times, strict=True)})
-    now = timezone.now()  # On PostgreSQL the ledger's clock would be a second statement.
+    now = seam.now()
     return Holdup(bool(paused), rest.holds_at(now), until(rest, now))
 
 

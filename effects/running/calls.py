@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, connections, transaction
 
-from effects import canonical, redaction
+from effects import canonical, redaction, seam
 from effects.contracts import (
     AttemptOutcome,
     Cause,
@@ -90,7 +90,7 @@ def overdue(contract_name: str) -> int:
 def send_locally(registration: Registration, claim: Claim) -> Outcome:
     """Run the handler in the open commit. Any error but a refusal or `TryLater` undoes it all."""
     try:
-        with transaction.atomic():
+        with seam.commit("local effect"):
             if stopped := _precheck(registration, claim):
                 transaction.set_rollback(True)
                 return stopped

@@ -74,7 +74,7 @@ def safe_revocation(stage: Stage) -> None:
 
 @scenario("quota:after-consume", "The process dies after it has used the approval", effects=1)
 def after_consume(stage: Stage) -> None:
-    _die_and_retry(stage, Point("before", "local", _written), CONSUMED, NOTHING, "admitted")
+    _die_and_retry(stage, Point("before", "local effect", _written), CONSUMED, NOTHING, "admitted")
 
 
 @scenario("quota:before-commit", "The process dies just before the commit", effects=1)
