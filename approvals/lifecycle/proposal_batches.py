@@ -17,8 +17,8 @@ from effects import redaction, seam
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Few enough that their commit holds SQLite's write lock only for a moment.
-MAX_PROPOSALS = 32
+# On SQLite this process and a worker commit in turn. With larger batches, the worker falls behind.
+MAX_PROPOSALS = 8
 # The longest wait for the batch before, and for a lock, so that a stuck proposal stops no other.
 WAIT_SECONDS = 0.25
 
