@@ -164,7 +164,7 @@ def test_a_search_that_stops_short_says_so_and_can_go_on(propose, index, reader,
         while "bot/needle/" not in (response := reader.get(path + query)).text:
             assert "Older ones may match too" in words(response)
             assert "No plan matches" not in words(response)
-            query = html.unescape(re.search(r'href="([^"]+)">Search on', response.text)[1])
+            query = html.unescape(re.search(r'href="([^"]+)">Keep searching', response.text)[1])
             stops += 1
         assert (stops, "may match too" in words(response)) == (3, False)
     assert "bot/needle" in "".join(search.as_csv(search.Query(operation="needle")))
