@@ -75,7 +75,4 @@ def test_no_list_or_search_reads_more_of_a_longer_history():
         sites = flatness.build(stack, DATABASES, (3000, 12_000), segment_size=1024).values()
         names = next(iter(sites)).ask("lists.names")
         reads = {name: [site.ask("chores.reads", name) for site in sites] for name in names}
-    # The overview reads the last 14 days, which hold a 26th of the 9,000 or so further plans.
-    few, many = reads.pop("overview")
-    assert many - few < 9000 * (0.5 if servers.ON_POSTGRESQL else 2)  # A scan takes 3 steps a row.
     assert {name: (few, many) for name, (few, many) in reads.items() if many > 1.5 * few} == {}

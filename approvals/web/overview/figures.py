@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 
 from django.contrib.auth import get_user_model
 from django.db.models import Count, FloatField, Min, Q, QuerySet, Sum
@@ -16,8 +17,10 @@ from approvals.statuses import IN_DOUBT, Status
 
 DAYS = 14
 # Enough for a steady median, and few enough to sort on each request.
-MAX_DECISIONS = 1000
+MAX_DECISIONS = 250
 SCOPES_PER_CAP = 3
+# Longer than any commit lasts, so no plan can still end on a day that has been over this long.
+_SETTLING = timedelta(minutes=5)
 
 OUTCOMES = {
     "Applied": (Status.APPLIED,),
@@ -113,16 +116,24 @@ def top_cap_usage(cap: Cap, now: datetime) -> list[CapUsage]:
 
 def outcomes_by_day(now: datetime) -> list[Day]:
     """Count plans by the UTC day on which they ended, today last."""
+    found = []
+    for start in (_first_midnight(now) + timedelta(days=number) for number in range(DAYS)):
+        over = now >= start + timedelta(days=1) + _SETTLING
+        found.append(Day(start.date(), list((outcomes_of_past_day if over else _outcomes)(start))))
+    return found
+
+
+def _outcomes(midnight: datetime) -> tuple[int, ...]:
     counts = {
         f"outcome_{number}": Count("status", filter=Q(status__in=statuses))
         for number, statuses in enumerate(OUTCOMES.values())
     }
-    found = []
-    # A query for each day: SQLite would otherwise call Python to find the day of every row.
-    for start in (_first_midnight(now) + timedelta(days=number) for number in range(DAYS)):
-        ended = Plan.objects.filter(ended_at__gte=start, ended_at__lt=start + timedelta(days=1))
-        found.append(Day(start.date(), list(ended.aggregate(**counts).values())))
-    return found
+    ended = Plan.objects.filter(ended_at__gte=midnight, ended_at__lt=midnight + timedelta(days=1))
+    return tuple(ended.aggregate(**counts).values())
+
+
+# How a plan ended never changes, so each process counts a past day once.
+outcomes_of_past_day = lru_cache(maxsize=DAYS)(_outcomes)
 
 
 def _first_midnight(now: datetime) -> datetime:

@@ -133,6 +133,7 @@ def test_a_plan_may_release_its_share_of_a_cap_while_it_is_counted(gateway, page
 
 def test_the_queries_do_not_grow_with_the_plans(gateway, page):
     gateway.activate(POLICY + CAP.format(per="agent"))
+    page()  # It counts past days once.
     counts = []
     for numbers in (range(1), range(1, 15)):
         for number in numbers:
