@@ -45,17 +45,19 @@ def _between(segment: int, first: int, last: int) -> int:
 
 @dataclass
 class _Reader:
-    """Reads the rarest buckets first, since a segment that they rule out needs no more reads."""
+    """Reads first what ruled out most before, since a segment that is out needs no more reads."""
 
-    sizes: dict[Lookup, int] = field(default_factory=dict)  # Bits set, in the last bitmap read.
+    kept: dict[Lookup, float] = field(default_factory=dict)  # The share that each one let pass.
 
     def narrow(self, lookup: Lookup, left: Bitmaps) -> Bitmaps:
-        if not left:
-            return left
         match lookup:
             case AllOf(parts):
-                for part in sorted(parts, key=lambda each: self.sizes.get(each, 0)):
+                for part in sorted(parts, key=lambda each: self.kept.get(each, 0)):
+                    if not left:
+                        break
+                    sample, before = next(iter(left.items()))
                     left = self.narrow(part, left)
+                    self.kept[part] = left.get(sample, 0).bit_count() / before.bit_count()
                 return left
             case AnyOf(parts):
                 found: Bitmaps = {}
@@ -72,10 +74,5 @@ class _Reader:
             f"WHERE bucket = %s AND segment IN ({', '.join(map(str, left))})",
             [bucket],
         )
-        found, bits = {}, 0
-        for segment, stored in rows:
-            bits = unpack(stored)
-            if both := bits & left[segment]:
-                found[segment] = both
-        self.sizes[bucket] = bits.bit_count()
-        return found
+        both = {segment: unpack(stored) & left[segment] for segment, stored in rows}
+        return {segment: bits for segment, bits in both.items() if bits}

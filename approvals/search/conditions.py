@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 
 from approvals.models import Approval, Plan
 from approvals.search import terms
@@ -87,13 +88,13 @@ def shown_status(name: str, now: datetime) -> Condition:
 def operation(text: str) -> Condition:
     """Match part of a plan's ID, or the whole of its provider's reference."""
     referenced = Operation.objects.filter(id=OuterRef("id"), provider_operation_id__iexact=text)
-    by_reference = Condition(Q(Exists(referenced)), terms.ending_with(Facet.REFERENCE, [text]))
+    by_reference = Condition(_exists(referenced), terms.ending_with(Facet.REFERENCE, [text]))
     return Condition(Q(id__icontains=text), terms.containing(text)) | by_reference
 
 
 def decided_by(person: Any) -> Condition:
     """Match plans that the person with this primary key approved, declined or amended."""
-    approved = Exists(Approval.objects.filter(plan=OuterRef("id"), person=person))
+    approved = _exists(Approval.objects.filter(plan=OuterRef("id"), person=person))
     q = Q(declined_by=person) | approved | _amended_by([person])
     return Condition(q, terms.ending_with(Facet.DECIDER, [person]))
 
@@ -109,7 +110,7 @@ def involving(name: str) -> Condition:
         | Q(declined_by__in=people)
         | Q(amended_by__in=people)
         # Negated, or SQLite may read all that the person approved to find one plan's approvals.
-        | Exists(approved.exclude(~Q(person__in=people), ~Q(seat__in=people)))
+        | _exists(approved.exclude(~Q(person__in=people), ~Q(seat__in=people)))
         | _amended_by(people)
     )
     settled = Operation.objects.filter(
@@ -117,9 +118,14 @@ def involving(name: str) -> Condition:
         reason="operator",
         evidence__istartswith=f'{{"actor":{canonical.encode(name)},',
     )
-    as_operator = Condition(Q(Exists(settled)), terms.ending_with(Facet.OPERATOR, [name]))
+    as_operator = Condition(_exists(settled), terms.ending_with(Facet.OPERATOR, [name]))
     return Condition(took_part, terms.ending_with(Facet.PERSON, people)) | as_operator
 
 
-def _amended_by(people: Iterable[Any]) -> Exists:
-    return Exists(Plan.objects.filter(predecessor=OuterRef("id"), amended_by__in=people))
+def _amended_by(people: Iterable[Any]) -> Q:
+    return _exists(Plan.objects.filter(predecessor=OuterRef("id"), amended_by__in=people))
+
+
+def _exists(rows: QuerySet[Any]) -> Q:
+    """Test each plan by itself. For EXISTS, PostgreSQL may first hash the rows of all plans."""
+    return Q(IsNull(Subquery(rows.values("pk")[:1]), False))

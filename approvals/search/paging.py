@@ -136,7 +136,7 @@ def _indexed(condition: Condition, period: _Period, *, descending: bool) -> Iter
     if not ((first := numbers.first()) and (last := numbers.last())):
         return
     positions = bitmaps.positions(condition.lookup, first[0], last[0], descending=descending)
-    checked, count = 0, 64
+    checked, count = 0, 128
     while batch := list(islice(positions, min(count, MAX_CHECKED - checked))):
         yield Q(created_at__in=SearchPosition.objects.filter(number__in=batch).values("at"))
         checked, count = checked + len(batch), min(count * 4, sql.KEYS_PER_QUERY)

@@ -6,6 +6,7 @@ stored: a change to what this module computes needs a migration that empties the
 
 import hashlib
 import re
+import struct
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ DIGEST_PREFIX = 8
 _AMOUNT_BITS = 63
 # Words are split at JSON's punctuation too, so that most of a plan's words recur in others.
 _WORD = re.compile(r'[^\s"{}\[\],:]+')
+# Ten digits make too few runs of three to tell a million serial numbers apart.
+_SIX_DIGITS = re.compile(r"(?=([0-9]{6}))")
 
 
 class Facet(StrEnum):
@@ -76,6 +79,9 @@ class Batch:
     def bitmaps(self) -> dict[int, int]:
         """Return the bits of the plans in each bucket."""
         found: dict[int, int] = defaultdict(int)
+        for word, bits in self._words.items():
+            for run in _SIX_DIGITS.findall(word):
+                found[_bucket(run)] |= bits
         runs = self._words
         for length in (3, 2, 1):  # Every run of that many characters in a word.
             longer, runs = runs, defaultdict(int)
@@ -96,7 +102,7 @@ class Batch:
 
 def containing(text: str) -> AllOf:
     runs = {run for word in _WORD.findall(_fold(text)) for run in _runs(word, 3)}
-    return AllOf(tuple(sorted(map(_bucket, runs))))
+    return AllOf(tuple(map(_bucket, [*_SIX_DIGITS.findall(_fold(text)), *sorted(runs)])))
 
 
 def having(facet: Facet, value: object) -> AllOf:
@@ -117,7 +123,7 @@ def amount_between(least: int | None, most: int | None) -> AnyOf:
     # Lengths whose every amount is in the range need no prefixes.
     first = shortest + (least != 2 ** (shortest - 1))
     last = longest - (most != 2**longest - 1)
-    whole = AllOf((having(Facet.AMOUNT, f">={first}"), having(Facet.AMOUNT, f"<={last}")))
+    whole = AllOf((*_buckets(Facet.AMOUNT, f">={first}"), *_buckets(Facet.AMOUNT, f"<={last}")))
     return AnyOf((whole, *_covering(least, 2 ** (first - 1) - 1), *_covering(2**last, most)))
 
 
@@ -141,11 +147,10 @@ def _bucket(run: str) -> int:
     return zlib.crc32(run.encode()) % BUCKETS
 
 
-def _buckets(facet: Facet, value: object) -> tuple[int, int, int]:
-    """Hash a value into three buckets, which another value is unlikely to share all of."""
-    digest = hashlib.blake2b(_fold(f"{facet}={value}").encode(), digest_size=6).digest()
-    number = int.from_bytes(digest)
-    return (number >> 32) % BUCKETS, (number >> 16) % BUCKETS, number % BUCKETS
+def _buckets(facet: Facet, value: object) -> tuple[int, ...]:
+    """Hash a value into four buckets, which another value is unlikely to share all of."""
+    digest = hashlib.blake2b(_fold(f"{facet}={value}").encode(), digest_size=8).digest()
+    return tuple([number % BUCKETS for number in struct.unpack(">4H", digest)])
 
 
 def _fold(text: str) -> str:

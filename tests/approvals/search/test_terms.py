@@ -21,13 +21,15 @@ def finds(lookup, buckets):
 
 
 def test_every_part_of_a_text_finds_it_in_either_case():
-    text = '{"payee":"Ölwerk Straße 7, İzmir","note":"李明\\n50% ΟΔΟΣ","ids":[1,22]}'
+    text = '{"payee":"Ölwerk Straße 7, İzmir","note":"李明\\n50% ΟΔΟΣ","ids":[1,22,30000017]}'
     buckets = of_plan(text)
     parts = {text[start:end] for end in range(len(text) + 1) for start in range(end)}
     for part in parts:
         for spelling in (part, part.upper(), part.lower()):
             assert finds(terms.containing(spelling), buckets), spelling
-    assert not any(finds(terms.containing(each), buckets) for each in ("q", "明李", "werks"))
+    assert not any(
+        finds(terms.containing(each), buckets) for each in ("q", "明李", "werks", "3000017")
+    )
 
 
 def test_every_range_finds_the_amounts_in_it():
@@ -52,5 +54,5 @@ def test_a_range_rules_out_an_amount_well_outside_it(least, most):
 
 def test_the_buckets_are_those_that_stored_indexes_have():
     assert sorted(of_plan("Ab")) == [2157, 12281, 15939]
-    assert terms.having(terms.Facet.AGENT, "Bot").parts == (9789, 14615, 12089)
-    assert sum(of_plan(amount=1_250_000)) == 2073446
+    assert terms.having(terms.Facet.AGENT, "Bot").parts == (3981, 8144, 1361, 15124)
+    assert sum(of_plan(amount=1_250_000)) == 2692697
