@@ -212,8 +212,8 @@ class Rest(models.Model):
     """A destination whose latest calls have failed. It rests once `since` is set. Not history."""
 
     destination = models.TextField(primary_key=True)
-    failures = models.PositiveIntegerField(default=0)
-    last_failed = models.TextField(null=True)  # An operation's ID.
+    failed = models.JSONField(default=list)  # The first few operations that failed in a row.
+    harmless = models.BooleanField(default=False)  # The last send that failed did nothing.
     error = models.TextField(blank=True)
 
     since = models.DateTimeField(null=True)
@@ -234,7 +234,7 @@ class Rest(models.Model):
     @property
     def until(self) -> datetime:
         """When a waiting send may next try it. While one does, this is in the past."""
-        return max(self.safe_at, self.risky_at)
+        return self.safe_at if self.harmless else max(self.safe_at, self.risky_at)
 
     def is_being_tried(self, now: datetime) -> bool:
         return self.trial_until is not None and now < self.trial_until

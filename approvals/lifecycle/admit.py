@@ -16,7 +16,7 @@ from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, Move
 from approvals.models import Approval, Permit, Plan
 from approvals.statuses import OPEN, Status
-from effects import events, interface, registry, seam, sql
+from effects import events, interface, registry, sql
 from effects.interface import Batch, Dispatcher, Gate, Job, Search, Step
 
 # No action can have this name, so no slow provider can hold up an expiry.
@@ -49,7 +49,7 @@ class ApprovedPlans:
         )
         with dispatcher.commit("admit") as steps:
             gate = dispatcher.gate()
-            if gate.paused or (gate.rest and gate.rests_at(seam.now())):
+            if gate.is_shut_to_new():
                 return []
             terms = [contract.name, contract.version]
             if plan_ids := batch.take(rows, terms, singly=gate.rest is not None):

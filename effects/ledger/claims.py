@@ -198,7 +198,7 @@ def proceed(
     operation, registration, lease_seconds = locked.operation, gate.registration, gate.lease_seconds
     situation = situation_of(operation, locked.attempts, registration, locked.now, lease_seconds)
     # The deadline does not wait for a Retry-After, and the last fence may not ignore one.
-    no_last_fence = locked.overdue and gate.is_too_early(locked)
+    no_last_fence = locked.overdue and gate.is_too_early(locked) and not _waits_for_fence(gate)
     situation = replace(
         situation,
         evidence=evidence,
@@ -243,7 +243,9 @@ def _claim_next_call(locked: LockedOperation, gate: Gate) -> Step:
     next_claim, too_early = None, gate.is_too_early(locked)
     if not (locked.is_new or is_intact(operation)):
         _quarantine_altered(locked)
-    elif too_early and not (gate.registration.destination or locked.overdue):
+    elif too_early and (
+        _waits_for_fence(gate) or not (gate.registration.destination or locked.overdue)
+    ):
         locked.look_again_at(gate.opens_at(locked))
     elif not (locked.in_doubt and gate.registration.contract.outcome_probe):
         next_claim = proceed(locked, gate)
@@ -267,6 +269,12 @@ def _hold(locked: LockedOperation, gate: Gate) -> None:
         # Or a worker that lacks its version would take it for abandoned.
         locked.restart_settle_deadline(gate.registration.contract)
     locked.look_again_at(opens_at)
+
+
+def _waits_for_fence(gate: Gate) -> bool:
+    """A library contract is promised its last fence, even after a Retry-After that is too long."""
+    registration = gate.registration
+    return registration.destination is None and registration.contract.fence is not None
 
 
 def _did_nothing(attempt: Attempt) -> bool:

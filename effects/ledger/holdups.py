@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from effects import registry, seam, sql
+from effects.ledger import rests
 from effects.models import Rest
 
 # One statement, because every answer about an approved plan needs it.
 _STATEMENT = (
     "SELECT EXISTS (SELECT 1 FROM effects_pause WHERE contract_name IN ('', %s)), "
-    "since, safe_at, risky_at, trial_until "
-    "FROM (SELECT 1) AS one LEFT JOIN effects_rest ON destination = %s"
+    "EXISTS (SELECT 1 FROM effects_rest WHERE destination = %s AND since IS NOT NULL)"
 )
-_TIMES = ("since", "safe_at", "risky_at", "trial_until")
 
 
 @dataclass(frozen=True)
@@ -27,10 +26,10 @@ class Holdup:
 
 def of(name: str, version: str) -> Holdup:
     registration = registry.find(name, version)
-    [(paused, *times)] = sql.query(_STATEMENT, [name, registration and registration.destination])
-    if times[0] is None:
+    destination = registration.destination if registration else None
+    [(paused, has_rest)] = sql.query(_STATEMENT, [name, destination])
+    if not (has_rest and (rest := rests.find(destination))):
         return Holdup(bool(paused))
-    rest = Rest(**{key: time and sql.aware(time) for key, time in zip(_TIMES, times, strict=True)})
     now = seam.now()
     return Holdup(bool(paused), rest.holds_at(now), until(rest, now))
 

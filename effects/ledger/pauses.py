@@ -1,5 +1,7 @@
 """Pauses and resumes sending, for every contract or for one. Probes and fences go on."""
 
+from datetime import datetime
+
 from django.db.models import Q
 
 from effects import events, registry, seam, sql
@@ -55,6 +57,10 @@ def paused(field: str) -> Q:
 def is_paused(contract_name: str) -> bool:
     statement = "SELECT 1 FROM effects_pause WHERE contract_name IN ('', %s)"
     return bool(sql.query(statement, [contract_name]))
+
+
+def was_lifted_since(moment: datetime) -> bool:
+    return events.history(STREAM).filter(type=LedgerEvent.RESUMED, at__gt=moment).exists()
 
 
 def pauses_in_force() -> list[Pause]:

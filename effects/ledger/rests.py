@@ -1,7 +1,8 @@
 """Rests a destination that keeps failing, for all workers, and lets one call at a time try it.
 
-A call is safe if it can put nothing new in doubt: a probe, a fence, or the keyed resend of an
-operation that is in doubt already. Any other send is risky.
+A call is safe if it should put nothing new in doubt: any call for an operation that is in doubt
+already, or a resend while sends provably do nothing. Any other send is risky. Each kind has its own
+back-off, so operations that always fail cannot keep new work from its turn to try.
 """
 
 import logging
@@ -9,7 +10,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from effects import events, recovery, registry, seam, sql
-from effects.contracts import AttemptOutcome, Cause, check_name
+from effects.contracts import NEVER_LEFT, AttemptOutcome, Cause, check_name
 from effects.events import LedgerEvent
 from effects.host import wakeups
 from effects.ledger import pauses
@@ -19,7 +20,9 @@ from effects.text import visible
 
 # Of different operations. One operation that keeps failing says little about its destination.
 FAILURES_IN_A_ROW = 3
-LONGEST_SAFE_WAIT = timedelta(seconds=30)
+# These two, and a worker's poll, come to under 30 seconds.
+LONGEST_SAFE_WAIT = timedelta(seconds=25)
+GIVE_WAY = timedelta(seconds=2)  # Long enough for the workers to offer another call first.
 
 logger = logging.getLogger(__name__)
 
@@ -57,8 +60,10 @@ def end(destination: str, *, actor: str) -> bool:
 def next_trial(rest: Rest, operation_id: str | None, now: datetime, *, safe: bool) -> datetime:
     """Return the earliest time at which the operation might try the resting destination."""
     earliest = rest.safe_at if safe else rest.risky_at
+    if rest.harmless:  # Any send will do, if no safe call has come forward.
+        earliest = min(earliest, rest.safe_at + GIVE_WAY)
     if rest.is_being_tried(now) and rest.trial != operation_id:
-        return max(earliest, now + recovery.wait(0))
+        return max(earliest, now + GIVE_WAY)
     return earliest
 
 
@@ -91,9 +96,10 @@ def after_sends(destination: str, sends: Sequence[tuple[str, Outcome]], now: dat
         return
     rest = _locked(destination, now)
     for operation_id, outcome in sends:
-        answered = outcome.kind is not AttemptOutcome.WITHHELD
+        answered = outcome.kind not in NEVER_LEFT
         if is_failure(outcome):
-            _fail(rest, operation_id, outcome, now, in_doubt=outcome.kind is AttemptOutcome.UNKNOWN)
+            rest.harmless = outcome.kind is not AttemptOutcome.UNKNOWN
+            _fail(rest, operation_id, outcome, now)
         # A send that began before the rest shows nothing about the destination now.
         elif answered and (rest.since is None or _may_reopen(rest, operation_id, now)):
             if rest.since:
@@ -113,30 +119,32 @@ def after_answer(
         return
     rest = _locked(destination, now)
     if answer.retry_after_seconds is not None or (answer.failed and not calls_again):
-        _fail(rest, operation_id, answer, now, in_doubt=False)
+        _fail(rest, operation_id, answer, now)
     if not calls_again:
         _end_trial(rest, operation_id)
     _save(rest)
 
 
-def _fail(rest: Rest, operation_id: str, report: Report, now: datetime, *, in_doubt: bool) -> None:
-    asked = report.retry_after_seconds
-    rest.failures += operation_id != rest.last_failed
-    rest.last_failed, rest.error = operation_id, report.error or ""
-    begins = rest.since is None and (asked is not None or rest.failures >= FAILURES_IN_A_ROW)
+def _fail(rest: Rest, operation_id: str, report: Report, now: datetime) -> None:
+    asked, rest.error = report.retry_after_seconds, report.error or ""
+    if operation_id not in rest.failed and len(rest.failed) < FAILURES_IN_A_ROW:
+        rest.failed.append(operation_id)
+    begins = rest.since is None and (asked is not None or len(rest.failed) == FAILURES_IN_A_ROW)
+    was_safe_trial = rest.trial == operation_id and rest.trial_is_safe
     if begins or rest.trial == operation_id:
         backoff = recovery.wait(rest.waits)
         rest.waits += 1
         rest.safe_at = now + min(backoff, LONGEST_SAFE_WAIT)
-        # A safe call does not put off the risky ones, or one bad operation could hold up the rest.
-        if begins or not rest.trial_is_safe:
-            rest.risky_at = now + backoff if in_doubt else rest.safe_at
+        if not was_safe_trial:
+            rest.risky_at = now + backoff
     if begins:
         rest.since = now
         logger.warning("%s is resting: %s", visible(rest.destination), visible(rest.error))
     if asked is not None:
         rest.not_before = max(now + timedelta(seconds=asked), rest.not_before or now)
-        rest.safe_at = max(rest.safe_at, rest.not_before)
+        # Both kinds would fall due together, and the safe one would always come first.
+        gives_way = was_safe_trial and rest.risky_at <= rest.not_before
+        rest.safe_at = max(rest.safe_at, rest.not_before + gives_way * GIVE_WAY)
         rest.risky_at = max(rest.risky_at, rest.not_before)
 
 
@@ -155,7 +163,7 @@ def _locked(destination: str, now: datetime) -> Rest:
 
 
 def _save(rest: Rest) -> None:
-    if rest.failures:
+    if rest.failed:
         rest.save()
     else:
         Rest.objects.filter(destination=rest.destination).delete()

@@ -13,8 +13,8 @@ class Migration(migrations.Migration):
             name="Rest",
             fields=[
                 ("destination", models.TextField(primary_key=True, serialize=False)),
-                ("failures", models.PositiveIntegerField(default=0)),
-                ("last_failed", models.TextField(null=True)),
+                ("failed", models.JSONField(default=list)),
+                ("harmless", models.BooleanField(default=False)),
                 ("error", models.TextField(blank=True)),
                 ("since", models.DateTimeField(null=True)),
                 ("waits", models.PositiveIntegerField(default=0)),

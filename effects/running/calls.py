@@ -2,6 +2,7 @@
 
 import contextvars
 import json
+import logging
 import math
 import threading
 from collections.abc import Callable, Mapping
@@ -40,7 +41,10 @@ HANDLER_THREAD = "counterfoil handler"
 MAX_RESULT_CHARACTERS = 4 * 1024 * 1024
 # A Retry-After of more than a day is probably the provider's mistake.
 MAX_RETRY_AFTER_SECONDS = 86_400
+# Each keeps a thread, and a worker may run for months.
+MAX_OVERDUE_CALLS = 32
 
+logger = logging.getLogger(__name__)
 _overdue: dict[str, set[object]] = {}
 
 
@@ -329,5 +333,11 @@ def _within(
         overdue_calls.add(done)
         if done.is_set():
             overdue_calls.discard(done)
+        if len(overdue_calls) == MAX_OVERDUE_CALLS:
+            logger.error(
+                "%s calls of %s hang. A worker starts no more until one ends or it is restarted.",
+                MAX_OVERDUE_CALLS,
+                registration.contract.name,
+            )
         return None
     return results[0]

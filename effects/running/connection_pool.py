@@ -29,6 +29,8 @@ class Pool:
         return connection
 
     def give_back(self, connection: BaseDatabaseWrapper) -> None:
+        if connection.settings_dict["OPTIONS"].get("pool"):
+            connection.close()  # Back to the host project's own pool, which others need too.
         with self._lock:
             self._idle.append(connection)
         # A restart ends every connection. Each would otherwise fail a job to find that out.

@@ -8,11 +8,12 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from typing import TypeVar
 
 from django.db import connection, connections
 
 from effects import databases, seam
-from effects.contracts import AttemptOutcome
+from effects.contracts import AttemptOutcome, ProbeStatus
 from effects.host import liveness
 from effects.ledger import answers, claims, outcomes, transaction
 from effects.ledger.gates import Gate
@@ -25,7 +26,7 @@ from effects.running.group_commit import Group
 # An outcome exists only in this process until it is committed, so it is tried for as long as the
 # process lives. A caller of the library waits out these tries, and then a thread carries on.
 RECORD_WAITS_SECONDS = (0.1, 0.5, 1, 2, 4, 8)
-RECORD_AGAIN_SECONDS = 1
+ENDLESS_WAITS_SECONDS = itertools.repeat(1)
 # Then the claim is made without a turn, and the sends are found again.
 TURN_WAIT_SECONDS = 10
 
@@ -34,6 +35,7 @@ WITHHELD = Outcome(
 )
 INTERRUPTED = Outcome(AttemptOutcome.UNKNOWN, error="The sender was interrupted.")
 
+T = TypeVar("T")
 Sends = Sequence[tuple[Claim, Outcome]]
 
 
@@ -42,7 +44,7 @@ class Dispatcher:
     registration: Registration
     lease_seconds: float
     stopping: Callable[[], bool] = turns.never  # Once it is true, no send is started.
-    patient: bool = False  # Whether its thread can wait for the database for any length of time.
+    in_a_worker: bool = False  # Then no caller waits, so it can wait out the database's outages.
     # The threads with which a send may share its last check, and the commit of its outcome.
     checks: Group | None = None
     outcomes: Group | None = None
@@ -56,7 +58,11 @@ class Dispatcher:
         return turns.turn_if_any(self.registration.limit, TURN_WAIT_SECONDS, self.stopping)
 
     def gate(self) -> Gate:
-        return Gate.read(self.registration, self.lease_seconds, may_call=self._may_call())
+        overdue = calls.overdue(self.registration.contract.name)
+        stuck = self.in_a_worker and overdue >= calls.MAX_OVERDUE_CALLS
+        return Gate.read(
+            self.registration, self.lease_seconds, may_call=self._may_call(), stuck=stuck
+        )
 
     @contextmanager
     def commit(self, name: str) -> Iterator[list[Step]]:
@@ -99,8 +105,7 @@ class Dispatcher:
             with leases.renewing([step.claim], self.lease_seconds):
                 timeout_seconds = self.registration.handler_timeout_seconds
                 answer = calls.ask(self.registration, step.claim, timeout_seconds)
-            with connection_pool.borrowed():
-                step = self._record_answer(step.claim, answer)
+            step = self._record_answer(step.claim, answer)
         return self.send([step.claim])[0] if step.claim else step.operation
 
     def send(self, held: Sequence[Claim]) -> list[Operation]:
@@ -130,12 +135,20 @@ class Dispatcher:
         return turns.may_call(self.registration.limit) and not self.stopping()
 
     def _record_answer(self, claim: Claim, answer: Answer | None) -> Step:
-        if answer is None:
-            return Step(claims.give_back(claim))
-        with self.commit("answer") as steps:
-            transaction.lock({claim.operation_id: claim.guard})
-            steps.append(answers.record(self.gate(), claim, answer))
-        return steps[0]
+        @connection_pool.borrowed()
+        def record() -> Step:
+            if answer is None:
+                return Step(claims.give_back(claim))
+            with self.commit("answer") as steps:
+                transaction.lock({claim.operation_id: claim.guard})
+                steps.append(answers.record(self.gate(), claim, answer))
+            return steps[0]
+
+        # The provider may have forgotten the key by the time that it could be asked again.
+        is_receipt = answer and answer.status in (ProbeStatus.COMMITTED, ProbeStatus.REFUSED)
+        return _through_outages(
+            record, ENDLESS_WAITS_SECONDS if is_receipt and self.in_a_worker else ()
+        )
 
     def _send(self, claim: Claim) -> Outcome:
         if stopped := calls.precheck(self.registration, claim, self.lease_seconds):
@@ -149,34 +162,21 @@ class Dispatcher:
         if not allowed:
             return WITHHELD
         # A crash from here to the next commit leaves `dispatched`, which recovery reads as unknown.
-        late = replace(self, patient=True, outcomes=None)._record
+        late = replace(self, in_a_worker=True, outcomes=None)._record
         return calls.send(self.registration, claim, lambda outcome: late([(claim, outcome)]))
 
     def _record(self, sends: Sends) -> list[Operation]:
-        if self.patient:
-            return self._try_recording(sends, itertools.repeat(RECORD_AGAIN_SECONDS))
+        record, first = partial(outcomes.record, self.registration), sends[0][0].operation_id
         try:
-            return self._try_recording(sends, RECORD_WAITS_SECONDS)
+            operations = _through_outages(
+                partial(group_commit.run, self.outcomes, first, record, sends),
+                ENDLESS_WAITS_SECONDS if self.in_a_worker else RECORD_WAITS_SECONDS,
+            )
         except databases.OUTAGES:
-            in_the_background(partial(replace(self, patient=True)._record, sends))
+            _in_the_background(partial(replace(self, in_a_worker=True)._record, sends))
             raise
-
-    def _try_recording(self, sends: Sends, waits_seconds: Iterable[float]) -> list[Operation]:
-        record, waits = partial(outcomes.record, self.registration), iter(waits_seconds)
-        while True:
-            try:
-                operations = group_commit.run(
-                    self.outcomes, sends[0][0].operation_id, record, sends
-                )
-            except databases.OUTAGES:
-                if (seconds := next(waits, None)) is None:
-                    raise
-                connection.close()
-                with connection_pool.released():
-                    time.sleep(seconds)
-            else:
-                liveness.unfinished.difference_update(c.token for c, o in sends if o.stopped)
-                return operations
+        liveness.unfinished.difference_update(c.token for c, o in sends if o.stopped)
+        return operations
 
     def _run_locally(self, step: Step) -> Step:
         if not (self.registration.contract.local and step.claim and step.sends):
@@ -186,7 +186,19 @@ class Dispatcher:
         return replace(step, operation=operation, claim=None)
 
 
-def in_the_background(work: Callable[[], object]) -> None:
+def _through_outages(write: Callable[[], T], waits_seconds: Iterable[float]) -> T:
+    """Try the write again after each of the waits, for as long as the database fails."""
+    for seconds in waits_seconds:
+        try:
+            return write()
+        except databases.OUTAGES:
+            connection.close()
+            with connection_pool.released():
+                time.sleep(seconds)
+    return write()
+
+
+def _in_the_background(work: Callable[[], object]) -> None:
     def run() -> None:
         try:
             work()

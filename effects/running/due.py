@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from effects import registry, seam
 from effects.contracts import EffectStatus
-from effects.ledger import claims
+from effects.ledger import claims, pauses
 from effects.models import Operation
 from effects.running.queues import due_operations
 
 # No contract can be given this lane by mistake, so no slow provider holds these jobs up.
 LEDGER_LANE = "(ledger)"
+# What a pause held back past its deadline is first left to any worker that has its version.
+GRACE_AFTER_A_PAUSE = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ def unregistered(search: Search) -> Iterator[Job]:
     """Find the overdue operations of contracts that this process does not have."""
     overdue = due_operations(search.now).filter(settle_by__lte=search.now)
     overdue = overdue.exclude(status=EffectStatus.QUARANTINED).exclude(id__in=search.skip)
+    if pauses.was_lifted_since(search.now - GRACE_AFTER_A_PAUSE):
+        overdue = overdue.exclude(status=EffectStatus.PREPARED)
     for name, version in overdue.values_list("contract_name", "contract_version").distinct():
         if registry.find(name, version) is None:
             found = overdue.filter(contract_name=name, contract_version=version)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from effects import databases, registry, seam
 from effects.host import log_context
 from effects.ledger.values import Step
-from effects.running import calls, connection_pool, due, queues
+from effects.running import connection_pool, due, queues
 from effects.running.dispatch import Dispatcher
 from effects.running.due import Job
 from effects.running.failures import Failures
@@ -25,8 +25,9 @@ from effects.running.queues import Batch
 # Threads, in multiples of what one lane may use. A lane with none at work may always start one.
 THREADS_IN_ALL = 8
 THREADS_FOR_A_DESTINATION = 4
-# A lane starts no call while this many have outlived their timeout and still run.
-OVERDUE_CALLS = 4
+# Claims that run the user's code hold a database connection meanwhile, and must leave some.
+SLOW_CLAIMS_IN_ALL = 5
+SLOW_CLAIMS_FOR_A_LANE = 3
 JOBS_FOUND_PER_THREAD = 32
 
 
@@ -77,6 +78,7 @@ class Lanes:
         self._lanes: dict[str, _Lane] = {}
         self._job_keys: set[str] = set()
         self._threads: Counter[str] = Counter()  # By destination.
+        self._slow_claims: Counter[_Lane] = Counter()
         self.done = 0  # How many jobs and rows have been taken up.
 
     @property
@@ -140,13 +142,20 @@ class Lanes:
 
     def _room(self, lane: _Lane) -> int:
         """Count the threads that the lane may start now."""
-        if self._stopping() or calls.overdue(lane.name) >= OVERDUE_CALLS * self.concurrency:
+        if self._stopping():
             return 0
         shared = min(
             THREADS_IN_ALL * self.concurrency - self._threads.total(),
             THREADS_FOR_A_DESTINATION * self.concurrency - self._threads[lane.destination],
         )
         return max(min(lane.most - lane.threads, shared), 0 if lane.threads else 1)
+
+    def _may_claim(self, lane: _Lane) -> bool:
+        if lane.claim or not lane.sources:
+            return False
+        slow = self._slow_claims
+        has_room = slow[lane] < SLOW_CLAIMS_FOR_A_LANE and slow.total() < SLOW_CLAIMS_IN_ALL
+        return has_room or not _is_slow(lane, min(lane.sources))
 
     def _occupy(self, lane: _Lane, count: int) -> None:
         lane.threads += count
@@ -157,13 +166,14 @@ class Lanes:
         starts: list[tuple[_Lane, Callable[[], object]]] = []
         with self._lock:
             for lane in self._lanes.values():
-                while (lane.jobs or (lane.sources and not lane.claim)) and self._room(lane):
+                while (lane.jobs or self._may_claim(lane)) and self._room(lane):
                     self._occupy(lane, 1)
                     if lane.jobs:
                         starts.append((lane, partial(self._run_job, lane, lane.jobs.popleft())))
                     else:
                         lane.claim = _Claim(min(lane.sources))
                         lane.sources.remove(lane.claim.source)
+                        self._slow_claims[lane] += _is_slow(lane, lane.claim.source)
                         starts.append((lane, partial(self._serve, lane, lane.claim)))
         for lane, work in starts:
             self._in_a_thread(lane, work)
@@ -201,12 +211,13 @@ class Lanes:
     def _serve(self, lane: _Lane, claim: _Claim) -> None:
         """Claim a batch. Make its first call in this thread, and each other in one of its own."""
         registration = registry.registrations[lane.name, claim.source.version]
-        dispatcher = Dispatcher(registration, self.lease_seconds, self._stopping, patient=True)
+        dispatcher = Dispatcher(registration, self.lease_seconds, self._stopping, in_a_worker=True)
         with ExitStack() as turn:
             steps = self._claim(lane, claim, dispatcher, turn)
             operation_ids = [step.operation.id for step in steps]
             with self._lock:
                 self._occupy(lane, max(1, len(steps)) - claim.threads)
+                self._slow_claims[lane] -= _is_slow(lane, claim.source)
                 lane.in_hand -= set(claim.taken).difference(operation_ids)
                 if lane.claim is claim:
                     lane.claim = None
@@ -292,3 +303,7 @@ class Lanes:
         dispatcher.excuse(operation_id)
         with self._lock:
             lane.in_hand.discard(operation_id)
+
+
+def _is_slow(lane: _Lane, source: _Source) -> bool:
+    return registry.registrations[lane.name, source.version].runs_in_the_claim

@@ -72,7 +72,7 @@ class Operations:
         )
         with dispatcher.commit("claim") as steps:
             gate = dispatcher.gate()
-            if gate.paused or not gate.may_call:
+            if gate.paused or gate.stuck or not gate.may_call:
                 # What needs no call is still done, such as noting a lost lease.
                 rows += " AND status <> 'prepared'"
             terms = [dispatcher.registration.guard, contract.name, contract.version]

@@ -239,3 +239,21 @@ def test_the_bell_wakes_a_worker_that_would_sleep_all_day(monkeypatch):
         queue(provider.contract(), provider.send, ["one"])
         wakeups.notify(wakeups.WORK)
         wait_until(lambda: tally() == {"confirmed": 1})
+
+
+@pytest.mark.parametrize(
+    ("fenced", "at_the_deadline"), [(True, "outcome_unknown"), (False, "quarantined")]
+)
+def test_only_a_contracts_last_fence_waits_out_a_retry_after_beyond_the_deadline(
+    fake_clock, fenced, at_the_deadline
+):
+    provider, error = FakeProvider(lookup="none"), TimeoutError()
+    error.retry_after = 120
+    contract = provider.contract(settle_within_seconds=60, fence=provider.fence if fenced else None)
+    effects.register(contract, rig.raising(error))
+    queue(contract, provider.send, ["one"])
+    rig.work()
+    rig.work(fake_clock, 60)
+    assert (rig.operation().status, provider.requests) == (at_the_deadline, [])
+    rig.work(fake_clock, 60)
+    assert rig.calls(provider) == ["fence"] * fenced

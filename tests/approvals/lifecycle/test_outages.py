@@ -252,18 +252,59 @@ def test_an_operation_in_doubt_is_tried_before_any_new_plan(scene):
     assert (Permit.objects.count(), Attempt.objects.filter(number=2).count()) == (admitted, 1)
 
 
-def test_operations_that_always_fail_hold_up_no_later_plan(scene):
+@pytest.mark.parametrize(
+    "trouble",
+    [Unavailable(), NotSent(), TryLater("It is locked."), TryLater(retry_after=20)],
+    ids=["503", "not sent", "try later", "retry after"],
+)
+def test_operations_that_always_fail_hold_up_no_later_plan(scene, trouble):
     def send(self, plan, idempotency_key):
-        if plan.arguments["number"] < 5:
-            raise Unavailable
+        if plan.arguments["number"] < 4:
+            raise trouble
         return Pay.send(self, plan, idempotency_key)
 
     scene = scene(**KEYED, send=send)
-    scene.propose(5)
-    scene.run(900, step=30)
+    scene.propose(4)
+    scene.run(600, step=30)
     scene.propose(10)
+    scene.run(45)
+    assert scene.statuses()["applied"] == 10
+
+
+def test_two_operations_that_fail_by_turns_do_not_rest_their_destination(scene):
+    scene = scene()
+    scene.propose(2)
+    scene.provider.trouble = NotSent()
+    scene.run(60, step=10)
+    assert (len(scene.provider.calls) > 4, rests.in_force()) == (True, [])
+
+
+def test_a_trial_that_stale_facts_stop_does_not_end_the_rest(scene):
+    account = {"number": 1}
+    read = lambda self, arguments: approvals.Reading(facts=dict(account))  # noqa: E731
+    scene = scene(read=read, recheck=("number",))
+    scene.propose(20)
+    scene.provider.trouble = Unavailable()
     scene.run(0)
-    assert scene.statuses() == {"unknown": 5, "applied": 10}
+    [rest] = rests.in_force()
+    account["number"] = 2
+    scene.run(2)
+    assert (Rest.objects.get().since, scene.statuses()["not_applied"] > 0) == (rest.since, True)
+
+
+def test_after_a_long_pause_a_worker_without_the_version_leaves_the_plan_to_others(scene):
+    scene = scene()
+    scene.propose()
+    scene.provider.trouble = NotSent()
+    scene.run(0)
+    pauses.pause(actor="operator")
+    scene.clock.advance(2 * HOUR)
+    pauses.resume(actor="operator")
+    registration, scene.provider.trouble = registry.registrations.pop(("pay", "1")), None
+    scene.run(0)
+    registry.add(registration)
+    scene.run(0)
+    assert scene.statuses() == {"applied": 1}
 
 
 def test_lookups_that_work_do_not_end_the_rest_of_writes_that_fail(scene):

@@ -70,11 +70,12 @@ def test_the_agent_is_told_until_when_and_not_where(gateway, client, until, name
     assert (told["reason"], until in told["detail"]) == ("paused", True)
 
 
-def test_a_pause_and_a_rest_cost_an_answer_one_statement(gateway, until, django_assert_num_queries):
+def test_to_find_no_pause_and_no_rest_costs_an_answer_one_statement(
+    gateway, django_assert_num_queries
+):
     plan = gateway.propose("third", 3)
-    pauses.pause(actor="test")
     with django_assert_num_queries(1):
-        assert until in delays.explain(plan).detail
+        assert not delays.explain(plan)
 
 
 def test_no_time_in_the_past_is_given_as_the_end(gateway, operator, until):

@@ -1,5 +1,6 @@
 """A worker claims a batch for its free threads, and their outcomes share a commit."""
 
+import itertools
 import threading
 from contextlib import contextmanager
 
@@ -166,7 +167,7 @@ class Unwritable(seam.World):
 @pytest.fixture
 def no_waits(monkeypatch):
     monkeypatch.setattr(dispatch, "RECORD_WAITS_SECONDS", (0, 0))
-    monkeypatch.setattr(dispatch, "RECORD_AGAIN_SECONDS", 0)
+    monkeypatch.setattr(dispatch, "ENDLESS_WAITS_SECONDS", itertools.repeat(0))
 
 
 def test_a_worker_keeps_an_outcome_until_it_can_be_written(no_waits):

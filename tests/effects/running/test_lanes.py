@@ -5,7 +5,7 @@ import threading
 import pytest
 from django.db import connection
 
-from effects import registry, worker
+from effects import EffectContract, registry, worker
 from effects.registry import Registration
 from effects.running import calls, connection_pool, lanes
 from effects.testing.provider import FakeProvider
@@ -61,16 +61,41 @@ def test_no_connection_is_held_during_a_call(monkeypatch):
     assert (tally(), held) == ({"confirmed": 4}, [None] * 4)
 
 
-def test_calls_that_outlive_their_timeout_cannot_pile_up():
-    provider = FakeProvider(keys=False, lookup="none")
+@pytest.mark.parametrize("lookup", ["none", "prompt"])
+def test_calls_that_outlive_their_timeout_neither_pile_up_nor_put_off_the_deadline(
+    fake_clock, monkeypatch, lookup
+):
+    monkeypatch.setattr(calls, "MAX_OVERDUE_CALLS", 2)
+    provider = FakeProvider(lookup=lookup)
     gate = Gate(provider.send)
-    registry.add(Registration(provider.contract(), gate, handler_timeout_seconds=0.01))
-    queue(provider.contract(), gate, range(6))
+    registry.add(Registration(provider.contract(), gate, None, 0.01, destination="host"))
+    queue(provider.contract(), gate, "abc")
     try:
-        worker.Worker(concurrency=1).run(once=True)
-        assert (calls.overdue("fake"), tally()["prepared"]) == (lanes.OVERDUE_CALLS, 2)
+        for seconds in (0, 60, 3600):
+            fake_clock.advance(seconds)
+            worker.Worker(concurrency=1).run(once=True)
+        assert tally() == {"quarantined": 2, "prepared": 1}
     finally:
         gate.opened.set()
         for thread in calls.running_handlers():
             thread.join()
-    assert (calls.overdue("fake"), tally()) == (0, {"confirmed": 4, "prepared": 2})
+    rig.work(fake_clock, 60)
+    assert (tally(), len(provider.requests)) == ({"confirmed": 3}, 3)
+
+
+@pytest.mark.postgresql
+def test_slow_local_effects_leave_connections_for_the_rest():
+    quick, gate = FakeProvider(), Gate(lambda arguments, idempotency_key: {})
+    for name in ("local-1", "local-2", "local-3"):
+        contract = EffectContract(name, lambda each, name=name: name + each["id"], local=True)
+        registry.add(Registration(contract, gate))
+        queue(contract, gate, "abcdefgh")
+    registry.add(Registration(quick.contract(), quick.send))
+    with running():
+        try:
+            wait_until(lambda: len(gate.threads) >= lanes.SLOW_CLAIMS_IN_ALL)
+            queue(quick.contract(), quick.send, range(3))
+            wait_until(lambda: tally() == {"confirmed": 3})
+        finally:
+            gate.opened.set()
+        wait_until(lambda: all(tally(f"local-{n}") == {"confirmed": 8} for n in (1, 2, 3)))
