@@ -173,7 +173,7 @@ class Dispatcher:
                 ENDLESS_WAITS_SECONDS if self.in_a_worker else RECORD_WAITS_SECONDS,
             )
         except databases.OUTAGES:
-            _in_the_background(partial(replace(self, in_a_worker=True)._record, sends))
+            in_the_background(partial(replace(self, in_a_worker=True)._record, sends))
             raise
         liveness.unfinished.difference_update(c.token for c, o in sends if o.stopped)
         return operations
@@ -198,7 +198,7 @@ def _through_outages(write: Callable[[], T], waits_seconds: Iterable[float]) -> 
     return write()
 
 
-def _in_the_background(work: Callable[[], object]) -> None:
+def in_the_background(work: Callable[[], object]) -> None:
     def run() -> None:
         try:
             work()
