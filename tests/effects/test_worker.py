@@ -247,9 +247,9 @@ def test_the_bell_wakes_a_worker_that_would_sleep_all_day(monkeypatch):
 def test_only_a_contracts_last_fence_waits_out_a_retry_after_beyond_the_deadline(
     fake_clock, fenced, at_the_deadline
 ):
-    provider, error = FakeProvider(lookup="none"), TimeoutError()
+    provider, error = FakeProvider(lookup="none", fence=fenced), TimeoutError()
     error.retry_after = 120
-    contract = provider.contract(settle_within_seconds=60, fence=provider.fence if fenced else None)
+    contract = provider.contract(settle_within_seconds=60)
     effects.register(contract, rig.raising(error))
     queue(contract, provider.send, ["one"])
     rig.work()

@@ -50,7 +50,11 @@ def test_being_told_to_try_later_is_a_wait_and_no_refusal(api, gateway, fake_clo
     gateway.work()
 
     answer = api.get().json()
-    assert (answer["status"], answer["reason"], answer["final"]) == ("in_progress", None, False)
+    assert (answer["status"], answer["reason"], answer["final"]) == (
+        "in_progress",
+        "resting",
+        False,
+    )
     assert "refus" not in answer["detail"] + answer["next"]
 
     fake_clock.advance(seconds=60)

@@ -75,7 +75,7 @@ def test_to_find_no_pause_and_no_rest_costs_an_answer_one_statement(
 ):
     plan = gateway.propose("third", 3)
     with django_assert_num_queries(1):
-        assert not delays.explain(plan)
+        assert delays.explain(plan).reason is None
 
 
 def test_no_time_in_the_past_is_given_as_the_end(gateway, operator, until):
