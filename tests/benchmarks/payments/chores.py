@@ -8,12 +8,12 @@ from functools import cache, partial
 from pathlib import Path
 
 from django.contrib.auth.models import User
-from django.db import connection, transaction
+from django.db import connection
 from django.urls import reverse
 
 from approvals.authority import caps, policies
 from approvals.models import Plan
-from effects import seam, sql
+from effects import seam
 from effects.models import Rest
 from tests.benchmarks.payments import lists, stage
 from tests.effects import rig
@@ -87,22 +87,13 @@ def cpu_seconds():
 
 
 def reads(name):
-    """The steps that SQLite takes for it, or the rows and index entries that PostgreSQL reads."""
+    """The steps that SQLite takes for it."""
     CHORES[name]()
-    if connection.vendor == "sqlite":
-        steps = []
-        connection.connection.set_progress_handler(lambda: steps.append(10), 10)
-        CHORES[name]()
-        connection.connection.set_progress_handler(None, 0)
-        return sum(steps)
-    statement = (
-        "SELECT sum(pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
-        "WHERE relnamespace = 'public'::regnamespace"
-    )
-    with transaction.atomic():
-        [(before,)] = sql.query(statement)
-        CHORES[name]()
-        return int(sql.query(statement)[0][0] - before)
+    steps = []
+    connection.connection.set_progress_handler(lambda: steps.append(10), 10)
+    CHORES[name]()
+    connection.connection.set_progress_handler(None, 0)
+    return sum(steps)
 
 
 def peak_bytes(name):
