@@ -28,6 +28,7 @@ from effects.running.calls import refuse_open_transaction
 from effects.running.connection_pool import released as connection_released
 from effects.running.dispatch import Dispatcher
 from effects.running.due import Job, Search, finders
+from effects.running.group_commit import Group
 from effects.running.heartbeats import live_workers
 from effects.running.queues import Batch, due_operations, queues, topic
 from effects.running.turns import never, turn
@@ -38,6 +39,7 @@ __all__ = [
     "Dispatcher",
     "Gap",
     "Gate",
+    "Group",
     "Holdup",
     "Job",
     "Registration",

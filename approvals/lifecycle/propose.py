@@ -1,11 +1,14 @@
 """Turn an agent's proposal into a frozen plan and record it. Also withdraw a plan, and read."""
 
 import logging
+import os
 import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
+
+from django.db import connection
 
 from approvals import actions, conf, plans, recheck, traits
 from approvals.actions import Action, Reading
@@ -13,7 +16,6 @@ from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import look_alikes, review, transitions
-from approvals.lifecycle.proposal_batches import Batches
 from approvals.lifecycle.transitions import LockedPlan, NewPlan
 from approvals.models import Agent, Delegation, KeyValue, Plan
 from approvals.outbound import reads
@@ -32,6 +34,9 @@ OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
 
 logger = logging.getLogger(__name__)
+# On SQLite this process and a worker commit in turn. With larger commits, the worker falls behind.
+_proposers = interface.Group(most=8)
+os.register_at_fork(after_in_child=_proposers.reset)
 
 
 @dataclass(frozen=True)
@@ -61,9 +66,16 @@ def propose(
 
     delegation = delegations.latest(agent.name)
     draft = make_draft(plan_id, delegation, actions.named(action), arguments, note)
-    plan, replayed = _batches.run(draft)
+    plan, replayed = _record_in_a_group(draft)
     # A replay here is the same call, sent twice at once.
     return _replay(plan, action, arguments) if replayed else plan, replayed
+
+
+def _record_in_a_group(draft: Draft) -> tuple[Plan, bool]:
+    if connection.in_atomic_block:
+        return _record_all([draft])[0]
+    connection.ensure_connection()  # Or the waiting threads might hold all of the pool's.
+    return _proposers.run(_record_all, draft)
 
 
 def _record_all(drafts: Sequence[Draft]) -> list[tuple[Plan, bool]]:
@@ -81,9 +93,6 @@ def _record_all(drafts: Sequence[Draft]) -> list[tuple[Plan, bool]]:
         for agent_name in {p.agent_id for p in new if p.status == Status.AWAITING_APPROVAL}:
             _refuse_too_many(agent_name)
     return [(locked.plan, not isinstance(locked, NewPlan)) for locked in plans]
-
-
-_batches = Batches(_record_all)
 
 
 def make_draft(

@@ -155,7 +155,7 @@ class Dispatcher:
             return stopped
         check = partial(claims.may_still_send, self.registration)
         try:
-            [allowed] = group_commit.run(self.checks, claim.operation_id, check, [claim])
+            [allowed] = group_commit.run(self.checks, check, [claim], claim.operation_id)
             allowed = allowed and self._may_call()
         except databases.OUTAGES:
             allowed = False
@@ -169,7 +169,7 @@ class Dispatcher:
         record, first = partial(outcomes.record, self.registration), sends[0][0].operation_id
         try:
             operations = _through_outages(
-                partial(group_commit.run, self.outcomes, first, record, sends),
+                partial(group_commit.run, self.outcomes, record, sends, first),
                 ENDLESS_WAITS_SECONDS if self.in_a_worker else RECORD_WAITS_SECONDS,
             )
         except databases.OUTAGES:

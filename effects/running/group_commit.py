@@ -1,6 +1,7 @@
 """Group commit: threads that need the same commit or query at about the same time share one.
 
-If the shared work fails, each thread repeats its own part alone.
+Those that arrive during one commit share the next, and a lone thread waits for nothing. If the
+shared work fails, each thread repeats its own part alone.
 """
 
 import logging
@@ -18,10 +19,10 @@ R = TypeVar("R")
 #: One result for each item. It must be safe to repeat, as a failed commit may have gone through.
 Work = Callable[[Sequence[T]], list[R]]
 
-# How long a thread waits for the others: about what a commit of its own takes under load.
+# How long a thread waits for those that are expected: about what a commit of its own takes.
 LINGER_SECONDS = 0.004
-# A shared commit gives up on a lock after this long, so that one stuck operation delays no other.
-LOCK_WAIT_SECONDS = 0.1
+# The longest wait for the commit before, and for a lock, so that one stuck item stops no other.
+WAIT_SECONDS = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -29,30 +30,35 @@ logger = logging.getLogger(__name__)
 @dataclass
 class _Shared(Generic[T, R]):
     work: Work[T, R]
+    after: threading.Event | None  # The end of the commit before.
     items: list[T] = field(default_factory=list)
+    has_leader: bool = False
     results: list[R] | None = None
     ended: threading.Event = field(default_factory=threading.Event)
 
     def run(self) -> None:
         try:
-            if len(self.items) > 1:
-                with seam.lock_timeout(LOCK_WAIT_SECONDS), log_context.about(None):
-                    self.results = _alone(self.work, self.items)
+            with seam.lock_timeout(WAIT_SECONDS), log_context.about(None):
+                self.results = _alone(self.work, self.items)
         except Exception as error:
-            logger.info("Shared work failed, so each does its own: %s", redaction.describe(error))
-        finally:
-            self.ended.set()
+            logger.debug("Shared work failed, so each does its own: %s", redaction.describe(error))
 
 
 class Group:
-    """Threads that will each do the same work, on an item of their own."""
+    """Threads that each do the same work, on an item of their own. At most `most` share it."""
 
-    def __init__(self) -> None:
+    def __init__(self, most: int | None = None) -> None:
+        self.most = most
+        self.reset()
+
+    def reset(self) -> None:
         self._lock = threading.Lock()
         self._expected: set[Hashable] = set()
         self._forming: _Shared[Any, Any] | None = None
+        self._latest_end: threading.Event | None = None
 
     def expect(self, members: Iterable[Hashable]) -> None:
+        """Have the threads that come first linger for these."""
         with self._lock:
             self._expected.update(members)
 
@@ -60,29 +66,49 @@ class Group:
         with self._lock:
             self._expected.discard(member)
 
-    def run(self, member: Hashable, work: Work[T, R], item: T) -> R:
-        """The last of the expected threads does the work. After LINGER_SECONDS any other does."""
+    def run(self, work: Work[T, R], item: T, member: Hashable = None) -> R:
+        """Return the item's result. The first thread that is done waiting does the work."""
         with self._lock:
-            shared = self._forming = self._forming or _Shared(work)
+            shared = self._forming or _Shared(work, self._latest_end)
             place = len(shared.items)
             shared.items.append(item)
+            self._forming = None if len(shared.items) == self.most else shared
+            self._latest_end = shared.ended
             self._expected.discard(member)
             others_may_come = bool(self._expected)
         if others_may_come:
             shared.ended.wait(LINGER_SECONDS)
-        with self._lock:
-            if leads := self._forming is shared:
-                self._forming = None
-        if leads:
-            shared.run()
+        if self._leads(shared):
+            try:
+                self._close(shared)
+                if len(shared.items) == 1:
+                    return _alone(work, [item])[0]
+                shared.run()
+            finally:
+                shared.ended.set()
         shared.ended.wait()
         return _alone(work, [item])[0] if shared.results is None else shared.results[place]
 
+    def _leads(self, shared: _Shared[T, R]) -> bool:
+        with self._lock:
+            leads, shared.has_leader = not shared.has_leader, True
+        return leads
 
-def run(group: Group | None, member: Hashable, work: Work[T, R], items: Sequence[T]) -> list[R]:
+    def _close(self, shared: _Shared[T, R]) -> None:
+        """Let threads join until the commit before has ended."""
+        try:
+            if shared.after:
+                shared.after.wait(WAIT_SECONDS)
+        finally:
+            with self._lock:
+                if self._forming is shared:
+                    self._forming = None
+
+
+def run(group: Group | None, work: Work[T, R], items: Sequence[T], member: Hashable) -> list[R]:
     """Return `work(items)`, sharing the call with the group if there is one."""
     if group and len(items) == 1:
-        return [group.run(member, work, items[0])]
+        return [group.run(work, items[0], member)]
     return _alone(work, items)
 
 

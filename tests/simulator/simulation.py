@@ -13,7 +13,6 @@ from django.core.management import call_command
 from django.db import connection
 
 from approvals import actions
-from approvals.lifecycle import proposal_batches
 from effects import recovery, registry
 from effects.desk import backlog
 from tests.simulator import mix, network, people
@@ -55,7 +54,6 @@ def run(seed):
         world.installed(),
         patch.dict(actions.registered, clear=True),
         patch.dict(registry.registrations, clear=True),
-        patch.object(proposal_batches, "WAIT_SECONDS", 0),  # One thread runs every proposal.
         _counting_rows() as rows,
     ):
         director = world.spawn(lambda: _direct(world, observer, cast), Process("setup"))

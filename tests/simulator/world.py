@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 from django.db import OperationalError, connection, transaction
 
+from approvals.lifecycle import propose
 from effects import seam
 from effects.running import calls, dispatch, failures, group_commit, leases, turns
 from tests.simulator.mix import LEASE_SECONDS, STALL_SECONDS
@@ -45,8 +46,9 @@ class World(Scheduler, seam.World):
         woken = SimpleNamespace(wait=self.sleep, clear=lambda: None)
         wakeups = SimpleNamespace(listening=lambda _: nullcontext(woken), notify=lambda _: None)
         shared = group_commit._Shared
+        alone = SimpleNamespace(run=lambda work, item: work([item])[0])
         sharing = {
-            "_Shared": lambda work: shared(work, ended=Event(self)),
+            "_Shared": lambda work, after: shared(work, after, ended=Event(self)),
             "LINGER_SECONDS": self.mix.linger_seconds,
         }
         with ExitStack() as stack:
@@ -56,6 +58,8 @@ class World(Scheduler, seam.World):
             stack.enter_context(patch.multiple(dispatch, time=time, in_the_background=self.thread))
             stack.enter_context(patch.object(failures, "time", time))
             stack.enter_context(patch.multiple(group_commit, **sharing))
+            # Each agent stands for a web process of its own.
+            stack.enter_context(patch.object(propose, "_proposers", alone))
             stack.enter_context(patch.multiple(turns, time=time, wakeups=wakeups))
             stack.callback(self.close)
             yield

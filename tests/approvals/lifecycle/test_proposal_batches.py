@@ -9,9 +9,10 @@ from django.db import connection
 from approvals.administration import agents
 from approvals.authority import locks
 from approvals.errors import Duplicate, TooManyWaiting
-from approvals.lifecycle import proposal_batches, propose
+from approvals.lifecycle import propose
 from approvals.models import Agent, Plan
 from effects import events, seam
+from effects.running import group_commit
 from tests.fixtures.gateway import POLICY
 from tests.servers import DEADLINE_SECONDS, wait_until
 
@@ -47,8 +48,8 @@ def together(gateway, monkeypatch):
     """Makes calls that join one batch, in this order. Returns their results."""
 
     def together(*calls):
-        batches, futures = propose._batches, []
-        monkeypatch.setattr(batches, "_latest_ended", previous_ended := threading.Event())
+        batches, futures = propose._proposers, []
+        monkeypatch.setattr(batches, "_latest_end", previous_ended := threading.Event())
         with ThreadPoolExecutor(len(calls)) as pool:
             for arguments in calls:
                 futures.append(pool.submit(call, *arguments))
@@ -57,7 +58,7 @@ def together(gateway, monkeypatch):
         return [future.result() for future in futures]
 
     agents.add("other", gateway.subject, actor="test")
-    monkeypatch.setattr(proposal_batches, "WAIT_SECONDS", DEADLINE_SECONDS)
+    monkeypatch.setattr(group_commit, "WAIT_SECONDS", DEADLINE_SECONDS)
     return together
 
 
