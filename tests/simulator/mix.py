@@ -47,6 +47,7 @@ WEAK_SPOTS = (
     "before it asks",
     "before the commit 'outcome'",
     "before the commit 'admit'",
+    "before the commit 'claim'",
     "before the commit 'resolve'",
     "after the commit 'claim'",
 )

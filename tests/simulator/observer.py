@@ -13,13 +13,13 @@ class Observer:
     def __init__(self):
         self.statuses = {}  # By table and ID.
         self.attempts = {}  # By operation and number.
-        self.commits = 0
+        self.changes = None  # It moves with each commit that writes anything.
         self.local_effects = 0
         self.due_at = {}  # The times at which each table has work.
         self.holders = set()
 
     def look(self, world):
-        self.commits += 1
+        self.changes = connection.connection.total_changes
         self._note_attempts(world)
         self._note_local_effects(world)
         plans = _query("SELECT id, status, NULL, due_at, NULL FROM approvals_plan ORDER BY id")

@@ -16,7 +16,7 @@ from tests.simulator.network import encoded
 from tests.simulator.scheduler import Process
 from tests.simulator.world import DatabaseDown
 
-# Work that stays due, as under a pause, is looked for this seldom while nothing is committed.
+# Work that stays due, as under a pause, is looked for this seldom while nothing is written.
 IDLE_SECONDS = 15
 
 
@@ -79,12 +79,12 @@ class Senders:
         )
         while True:
             world.sleep(world.random.uniform(0.2, 4 if world.stormy else 12))
-            if idle[0] == observer.commits and world.time < idle[1]:
+            if idle[0] == observer.changes and world.time < idle[1]:
                 continue
             if world.stormy and observer.ids("plan", "approved") and world.random.random() < 0.3:
                 lanes.expect_new_work(world.random.choice(world.mix.providers).name)
             elif self._search(lanes):
-                idle = (observer.commits, world.time + IDLE_SECONDS)
+                idle = (observer.changes, world.time + IDLE_SECONDS)
 
     def script(self, contract, link, batch):
         # With keys, a claim that a crash leaves unsent is simply sent again.
