@@ -51,6 +51,11 @@ def _trusts_absence_and_stalls(where):
     return within_reach
 
 
+def _loses_both_ways_while_an_answer_waits(mix):
+    stalls = _trusts_absence_and_stalls("before the commit 'answer'")(mix)
+    return stalls and not mix.outage and mix.faults.keys() >= {"request_lost", "reply_lost"}
+
+
 def _cap_is_tight(mix):
     policy = mix.policies[0]
     return mix.proposals > 2 and policy.cap and policy.allow_up_to_minor >= 500
@@ -74,12 +79,7 @@ def ignore_key_lifetime(real, situation, for_seconds=0):
     return True
 
 
-@breaks(
-    answers,
-    "record",
-    caught_by=1,
-    within_reach=_trusts_absence_and_stalls("before the commit 'answer'"),
-)
+@breaks(answers, "record", caught_by=1, within_reach=_loses_both_ways_while_an_answer_waits)
 def accept_stale_probe(real, gate, claim, answer):
     class AnyToken(str):
         def __eq__(self, other):
@@ -156,5 +156,5 @@ def claim_ahead_of_sending(real, lanes, lane, claim, dispatcher, turn):
 
 
 @breaks(rests, "_fail", caught_by=8, within_reach=_has_an_outage)
-def keep_retry_after_to_one_plan(real, rest, operation_id, report, now, **options):
-    real(rest, operation_id, replace(report, retry_after_seconds=None), now, **options)
+def keep_retry_after_to_one_plan(real, rest, operation_id, report, now):
+    real(rest, operation_id, replace(report, retry_after_seconds=None), now)
