@@ -51,10 +51,10 @@ def run(seed):
     random, observer = Random(seed), Observer()
     world = World(random, mix.Mix.drawn(random), after_commit=lambda: observer.look(world))
     with (
-        world.installed(),
         patch.dict(actions.registered, clear=True),
         patch.dict(registry.registrations, clear=True),
         _counting_rows() as rows,
+        world.installed(),  # It ends first, as its tasks need the others while they unwind.
     ):
         director = world.spawn(lambda: _direct(world, observer, cast), Process("setup"))
         world.run(until=lambda: director.dead)
