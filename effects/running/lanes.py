@@ -52,6 +52,9 @@ class _Lane:
     jobs: deque[Job] = field(default_factory=deque)
     sources: set[_Source] = field(default_factory=set)  # Those that may have work for it.
     claim: _Claim | None = None  # One at a time, so that free threads gather for the next.
+    # After a full batch, threads that came free meanwhile wait for the next call to end or the next
+    # search. Otherwise a backlog goes on for ever in two half batches, at nearly twice the cost.
+    gathering: bool = False
     singly: int = 0  # After a batch has failed, so many claims take one row, to find the bad one.
     in_hand: set[str] = field(default_factory=set)
     passed: set[str] = field(default_factory=set)  # Left to others until the next search.
@@ -105,6 +108,7 @@ class Lanes:
                     lane.jobs.append(job)
             for lane in self._lanes.values():
                 lane.passed.clear()
+                lane.gathering = False
             for source in found:
                 self._add_source(*source)
         self._advance()
@@ -151,7 +155,7 @@ class Lanes:
         return max(min(lane.most - lane.threads, shared), 0 if lane.threads else 1)
 
     def _may_claim(self, lane: _Lane) -> bool:
-        if lane.claim or not lane.sources:
+        if lane.claim or lane.gathering or not lane.sources:
             return False
         slow = self._slow_claims
         has_room = slow[lane] < SLOW_CLAIMS_FOR_A_LANE and slow.total() < SLOW_CLAIMS_IN_ALL
@@ -219,6 +223,7 @@ class Lanes:
                 self._occupy(lane, max(1, len(steps)) - claim.threads)
                 self._slow_claims[lane] -= _is_slow(lane, claim.source)
                 lane.in_hand -= set(claim.taken).difference(operation_ids)
+                lane.gathering = len(steps) == claim.threads and not dispatcher.claims_singly
                 if lane.claim is claim:
                     lane.claim = None
             if not steps:
@@ -303,6 +308,7 @@ class Lanes:
         dispatcher.excuse(operation_id)
         with self._lock:
             lane.in_hand.discard(operation_id)
+            lane.gathering = False
 
 
 def _is_slow(lane: _Lane, source: _Source) -> bool:
