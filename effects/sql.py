@@ -5,7 +5,9 @@ path of a send uses the ORM.
 """
 
 import re
+import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache, lru_cache, partial
 from itertools import count
@@ -21,6 +23,8 @@ M = TypeVar("M", bound=models.Model)
 # Well under the 999 parameters that the oldest supported SQLite allows.
 KEYS_PER_QUERY = 500
 ROWS_PER_STATEMENT = 32
+# A prepared statement that was planned on a small table would keep scanning it as it grows.
+REPLAN_SECONDS = 10
 
 # Both drivers take and return the values of these fields as they are.
 _PLAIN = {
@@ -121,9 +125,9 @@ def update(
         raise RuntimeError(f"A row of {model._meta.db_table} changed while it was locked.")
 
 
-def moment(time: datetime) -> datetime | str:
+def moment(when: datetime) -> datetime | str:
     """Return a time as a parameter for `query`."""
-    return _as_text(time) if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" else time
+    return _as_text(when) if connections[DEFAULT_DB_ALIAS].vendor == "sqlite" else when
 
 
 def aware(moment: datetime) -> datetime:
@@ -228,16 +232,26 @@ def _cursor(connection: BaseDatabaseWrapper, sql: str) -> tuple[Any, str]:
     return _postgresql_cursor(connection), _with_numbers(sql)
 
 
+@dataclass
+class _Kept:
+    cursor: Any
+    replan_at: float
+
+
 def _postgresql_cursor(connection: BaseDatabaseWrapper) -> Any:
-    """Keep one cursor for each connection. It reads times with the driver's compiled code."""
-    cursor = vars(connection).get("counterfoil_cursor")
-    if cursor is None or cursor.connection is not connection.connection:
+    """Return the cursor that is kept for the driver's connection."""
+    driver, now = connection.connection, time.monotonic()
+    if (kept := vars(driver).get("counterfoil")) is None:
         psycopg = connection.Database  # type: ignore[attr-defined]
-        cursor = vars(connection)["counterfoil_cursor"] = psycopg.RawCursor(connection.connection)
-        time = psycopg.adapters.types["timestamptz"].oid
-        loader = psycopg.adapters.get_loader(time, psycopg.pq.Format.TEXT)
-        cursor.adapters.register_loader(time, loader)
-    return cursor
+        kept = driver.counterfoil = _Kept(psycopg.RawCursor(driver), now + REPLAN_SECONDS)
+        # Django's loader of times is Python code, and the driver's own is compiled.
+        oid = psycopg.adapters.types["timestamptz"].oid
+        loader = psycopg.adapters.get_loader(oid, psycopg.pq.Format.TEXT)
+        kept.cursor.adapters.register_loader(oid, loader)
+    elif now >= kept.replan_at and driver.prepare_threshold is not None:
+        kept.replan_at = now + REPLAN_SECONDS
+        kept.cursor.execute("DISCARD PLANS", prepare=False)
+    return kept.cursor
 
 
 @lru_cache(maxsize=256)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from effects import seam
-from effects.ledger import pauses, rests
+from effects.ledger import holdups, rests
 from effects.ledger.transaction import LockedOperation
 from effects.models import Rest
 from effects.registry import Registration
@@ -25,9 +25,7 @@ class Gate:
     def read(
         cls, registration: Registration, lease_seconds: float, *, may_call: bool, stuck: bool
     ) -> "Gate":
-        paused = pauses.is_paused(registration.contract.name)
-        rest = rests.find(registration.destination)
-        rest = rest if rest and rest.since else None
+        paused, rest = holdups.read(registration.contract.name, registration.destination)
         return cls(registration, lease_seconds, may_call, stuck, paused, rest)
 
     @property

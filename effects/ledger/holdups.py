@@ -1,7 +1,4 @@
-"""Reads what holds back a contract's sends now: a pause, or the rest of its destination.
-
-This is for pages and answers. No decision of the ledger reads it.
-"""
+"""Reads what holds back a contract's sends now: a pause, or the rest of its destination."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -10,7 +7,7 @@ from effects import registry, seam, sql
 from effects.ledger import rests
 from effects.models import Rest
 
-# One statement, because every answer about an approved plan needs it.
+# One statement, because every claim needs it, and every answer about an approved plan.
 _STATEMENT = (
     "SELECT EXISTS (SELECT 1 FROM effects_pause WHERE contract_name IN ('', %s)), "
     "EXISTS (SELECT 1 FROM effects_rest WHERE destination = %s AND since IS NOT NULL)"
@@ -24,14 +21,19 @@ class Holdup:
     until: datetime | None = None  # When the rest ends. None while a call tries the destination.
 
 
+def read(name: str, destination: str | None) -> tuple[bool, Rest | None]:
+    """Return whether the contract is paused, and the rest that no send has yet ended, if any."""
+    [(paused, has_rest)] = sql.query(_STATEMENT, [name, destination])
+    return bool(paused), rests.find(destination) if has_rest else None
+
+
 def of(name: str, version: str) -> Holdup:
     registration = registry.find(name, version)
-    destination = registration.destination if registration else None
-    [(paused, has_rest)] = sql.query(_STATEMENT, [name, destination])
-    if not (has_rest and (rest := rests.find(destination))):
-        return Holdup(bool(paused))
+    paused, rest = read(name, registration.destination if registration else None)
+    if rest is None:
+        return Holdup(paused)
     now = seam.now()
-    return Holdup(bool(paused), rest.holds_at(now), until(rest, now))
+    return Holdup(paused, rest.holds_at(now), until(rest, now))
 
 
 def until(rest: Rest, now: datetime) -> datetime | None:

@@ -41,11 +41,11 @@ def unregistered(search: Search) -> Iterator[Job]:
     """Find the overdue operations of contracts that this process does not have."""
     overdue = due_operations(search.now).filter(settle_by__lte=search.now)
     overdue = overdue.exclude(status=EffectStatus.QUARANTINED).exclude(id__in=search.skip)
-    if pauses.was_lifted_since(search.now - GRACE_AFTER_A_PAUSE):
-        overdue = overdue.exclude(status=EffectStatus.PREPARED)
     for name, version in overdue.values_list("contract_name", "contract_version").distinct():
         if registry.find(name, version) is None:
             found = overdue.filter(contract_name=name, contract_version=version)
+            if pauses.was_lifted_since(search.now - GRACE_AFTER_A_PAUSE):
+                found = found.exclude(status=EffectStatus.PREPARED)
             for operation_id in found.values_list("id", flat=True)[: search.limit]:
                 yield _job(claims.give_up_if_overdue, operation_id)
 

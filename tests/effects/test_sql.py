@@ -1,6 +1,7 @@
 import uuid
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pytest
 from django.db import close_old_connections, connection, models
@@ -101,3 +102,28 @@ def test_many_rows_are_written_as_one_is(tables):
         (None, [0], None),
         *[(member.key, ["%s"], NOON_IN_DELHI)] * (count - 1),
     ]
+
+
+@pytest.mark.postgresql
+def test_a_statement_that_was_prepared_on_a_small_table_is_planned_again(tables, monkeypatch):
+    def scans():
+        sql.load(grants, "id", [1])
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT name FROM pg_prepared_statements WHERE statement ~ '_grant'")
+            for (name,) in cursor.fetchall():
+                cursor.execute(f"EXPLAIN EXECUTE {name}(1)")
+                return "Seq Scan" in str(cursor.fetchall())
+        return None
+
+    _, grants = tables
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(sql, "time", clock)
+    connection.close()
+    grants.objects.create()
+    connection.cursor().execute("ANALYZE effects_grant")
+    assert [scans() for _ in range(10)][-1] is True
+    grants.objects.bulk_create(grants() for _ in range(5000))
+    assert scans() is True
+    clock.monotonic = lambda: sql.REPLAN_SECONDS
+    assert [scans() for _ in range(10)][-1] is False
+    connection.close()

@@ -20,6 +20,8 @@ DEFAULTS = {
     "synchronous_commit": "on",
 }
 FIXED = {"default_transaction_isolation": "read committed"}
+# `effects.sql` has a statement prepared after so many runs. The ORM's are never prepared.
+PREPARE_AFTER = 2
 # `-c NAME=VALUE`, `--NAME=VALUE` or any other word. A backslash escapes a space.
 OPTION = re.compile(r"(?:(?:-c\s*|--)(?P<name>[\w.-]+)=)?(?P<value>(?:\\.|\S)+)")
 
@@ -27,7 +29,10 @@ OPTION = re.compile(r"(?:(?:-c\s*|--)(?P<name>[\w.-]+)=)?(?P<value>(?:\\.|\S)+)"
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_connection_params(self) -> dict[str, Any]:
         _, others = _split(self.settings_dict["OPTIONS"].get("options", ""))
-        return super().get_connection_params() | {"options": others}
+        return super().get_connection_params() | {
+            "options": others,
+            "prepare_threshold": PREPARE_AFTER,
+        }
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Skip the pooled connections that the server has closed, as it does when it restarts.

@@ -1,3 +1,4 @@
+import gc
 import signal
 from argparse import ArgumentParser
 from typing import Any
@@ -23,6 +24,9 @@ class Command(base.Command):
         if not options["once"]:
             for signal_number in (signal.SIGTERM, signal.SIGINT):
                 signal.signal(signal_number, lambda *_: worker.stop())
+            # Spare the garbage collector what has been imported, and the batches under way.
+            gc.freeze()
+            gc.set_threshold(20_000)
         worker.run(once=options["once"])
         worker.wait_for_late_handlers()
         if options["once"] and worker.failures:
