@@ -16,7 +16,7 @@ from typing import Any
 
 from django.db.backends.sqlite3 import base
 
-from effects.backends.sqlite3 import forks
+from effects.backends.sqlite3 import forks, logs
 from effects.host import liveness
 
 # A longer log is checkpointed. This is under the 1,000 pages at which another program that wrote
@@ -25,6 +25,9 @@ LOG_BYTES = 3_500_000
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    #: False where the file's owner may open it with Django's own backend.
+    may_switch_to_wal = True
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
         connection: sqlite3.Connection = super().get_new_connection(conn_params)
         connection.execute("PRAGMA wal_autocheckpoint=0")
@@ -36,10 +39,18 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self._has_asked_for_wal = False
         self._changes_seen = 0
         forks.watch(self, self._file)
+        try:
+            self._log_in_use = logs.Log(self._log)
+        except BaseException:
+            connection.close()
+            raise
         return connection
 
     def _commit(self) -> None:
         super()._commit()  # type: ignore[misc]
+        if self.connection is None:
+            return
+        self._log_in_use.check()
         self._checkpoint_if_due()  # It is still this writer's turn, so the lock is usually free.
 
     # A statement in autocommit mode is followed by another, or by closing.
@@ -50,6 +61,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _close(self) -> None:
         self._checkpoint_if_due()
+        self._log_in_use.close()
         super()._close()  # type: ignore[misc]
 
     def _start_transaction_under_autocommit(self) -> None:
@@ -57,6 +69,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if not self._has_asked_for_wal:
             self._has_asked_for_wal = True
             self._switch_to_wal()
+        self._log_in_use.check()
         super()._start_transaction_under_autocommit()  # type: ignore[misc]
 
     def _switch_to_wal(self) -> None:
@@ -65,7 +78,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         with suppress(sqlite3.Error):
             [(mode,)] = self.connection.execute("PRAGMA journal_mode").fetchall()
             # The first release would follow too, with its automatic checkpoints.
-            if mode == "delete" and not liveness.first_release_runs_on(self.settings_dict["NAME"]):
+            may = self.may_switch_to_wal and mode == "delete"
+            if may and not liveness.first_release_runs_on(self.settings_dict["NAME"]):
                 self.connection.execute("PRAGMA journal_mode=WAL").fetchall()
 
     def _checkpoint_if_due(self) -> None:

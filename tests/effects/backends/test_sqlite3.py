@@ -212,3 +212,42 @@ def test_the_host_program_can_read_the_ledger_with_sqlite3(connect, path):
 
     count = "import sqlite3; print(len([*sqlite3.connect('ledger').execute('SELECT 1 FROM rows')]))"
     assert subprocess.check_output([sys.executable, "-c", count], cwd=path.parent) == b"2\n"
+
+
+COPIER = """
+import shutil, subprocess, sys, effects
+
+def send(arguments, idempotency_key):
+    print("paid", arguments["invoice"], flush=True)
+    return {}
+
+def pay(invoice):
+    contract = effects.EffectContract("pay", lambda arguments: arguments["invoice"])
+    effects.EffectExecutor().execute(contract=contract, arguments={"invoice": invoice}, handler=send)
+
+def pay_elsewhere(invoice):
+    subprocess.run([sys.executable, __file__, invoice], check=True)
+
+effects.setup("home/ledger.sqlite3")
+if sys.argv[1:]:
+    sys.exit(pay(sys.argv[1]))
+pay("1")
+shutil.copytree("home", "copy", ignore=shutil.ignore_patterns("*-processes"))
+pay_elsewhere("1")
+try:
+    pay("2")
+except Exception as error:
+    print(error, file=sys.stderr)
+pay_elsewhere("2")
+"""
+
+
+def test_a_script_that_copies_its_own_ledger_repeats_nothing(tmp_path, monkeypatch):
+    monkeypatch.delenv("DJANGO_SETTINGS_MODULE", raising=False)
+    (tmp_path / "home").mkdir()
+    (tmp_path / "script.py").write_text(COPIER)
+    ran = subprocess.run(
+        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (ran.returncode, ran.stdout) == (0, "paid 1\npaid 2\n")
+    assert "write-ahead log was deleted" in ran.stderr
