@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from datetime import datetime
 
+from django.db import connection
 from django.db.models import Count, Exists, F, Min, OuterRef, Q
 from django.db.models.functions import Coalesce, Least
 
@@ -28,6 +29,8 @@ _DEADLINE = Coalesce(
 
 
 def count(actions: Collection[str] | None, since: datetime, now: datetime) -> Unsent:
+    if Plan._meta.db_table not in connection.introspection.table_names():
+        return Unsent()  # It is a script's ledger.
     plans = Plan.objects.annotate(deadline=_DEADLINE)
     if actions is not None:
         plans = plans.filter(action__in=actions)

@@ -14,3 +14,9 @@ def is_in_use() -> bool:
     if {app for app, _ in executor.recorder.applied_migrations()} != {"effects"}:
         return False
     return not executor.migration_plan(executor.loader.graph.leaf_nodes("effects"))
+
+
+def leave_as_found() -> None:
+    """Keep the journal mode: its owner may use Django's own backend, on which WAL can be unsafe."""
+    if connection.vendor == "sqlite":
+        connection.may_switch_to_wal = False  # type: ignore[attr-defined]

@@ -42,7 +42,10 @@ class Command(base.Command):
     help = "Inspect operations, settle those in doubt, pause sending, import a ledger."
 
     def needs(self, options: Mapping[str, Any]) -> base.Need:
-        return "nothing" if script_ledger.is_in_use() else super().needs(options)
+        if not script_ledger.is_in_use():
+            return super().needs(options)
+        script_ledger.leave_as_found()
+        return "nothing"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         def reader(name: str, handler: Callable[..., None], help: str) -> ArgumentParser:

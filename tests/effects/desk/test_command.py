@@ -257,10 +257,15 @@ def test_a_scripts_ledger_is_reached_and_gains_no_tables(install, tmp_path, monk
     site = install(PRODUCTION, migrated=False, DATABASE_URL=f"sqlite:///{path}")
     assert "no ledger here" in site.call("ledger", "list", check=False).stderr
     assert script("lose") == "quarantined"
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA journal_mode=DELETE")
 
     assert "quarantined" in site.call("ledger", "list").stdout
     said = site.call("ledger", "authorize-retry", "one", *STATEMENT).stdout
     assert "No probe could be made: version 1 of pay is not registered in this process." in said
+    assert "is paused" in site.call("ledger", "pause").stdout
+    assert "has resumed" in site.call("ledger", "resume").stdout
+    assert not path.read_bytes()[18:20].count(2), "The commands changed it to WAL."
     assert script("succeed") == "confirmed"
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("SELECT DISTINCT app FROM django_migrations").fetchall() == [
