@@ -1,4 +1,7 @@
-"""Connections for httpcore: all their waits end at one deadline, and a proxy may carry them."""
+"""Connections for httpcore, direct or through a proxy.
+
+Every wait ends at one deadline, except the lookup of a host's name, which the system times.
+"""
 
 import functools
 import os

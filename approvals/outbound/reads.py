@@ -12,6 +12,7 @@ from contextvars import copy_context
 from typing import TypeVar
 
 from django.db import connection, connections
+from django.utils import timezone, translation
 
 from approvals import conf
 from approvals.actions import Action
@@ -44,11 +45,13 @@ def run(action: Action, read: Callable[[], T]) -> T:
 def start(action_name: str, read: Callable[[], T]) -> Future[T]:
     """Call `read` in a new thread, or raise `TooManyReads`."""
     future: Future[T] = Future()
+    zone, language = timezone.get_current_timezone(), translation.get_language()
 
     def main() -> None:
         try:
             try:
-                result = read()
+                with timezone.override(zone), translation.override(language):
+                    result = read()
             finally:
                 _leave(action_name)  # Before the result, whose caller may read again at once.
                 connections.close_all()

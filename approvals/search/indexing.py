@@ -12,6 +12,7 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
+from django.contrib.auth import get_user_model
 from django.db.models import Max
 
 from approvals.event_types import GatewayEvent
@@ -179,13 +180,18 @@ def _bitmaps_of_batch(bit_at: dict[datetime, int]) -> dict[int, int]:
             continue
         ended[key] = bit
         batch.add_value(bit, Facet.STATUS, status)
-        batch.add_value(bit, Facet.DECIDER, decliner)
+        batch.add_value(bit, Facet.DECIDER, _person(decliner))
         for person in (subject, amender, decliner):
-            batch.add_value(bit, Facet.PERSON, person)
+            batch.add_value(bit, Facet.PERSON, _person(person))
     # Read after the plans, so that nothing is missing for one that has ended.
     for key, facet, value in _endings(list(ended)):
         batch.add_value(ended[key], facet, value)
     return batch.bitmaps() | ({terms.UNENDED: unended} if unended else {})
+
+
+def _person(stored: object) -> object:
+    """Read a person's key as the ORM does. SQLite keeps a UUID without its dashes."""
+    return get_user_model()._meta.pk.to_python(stored)
 
 
 def _endings(ids: Sequence[str]) -> Iterator[tuple[str, Facet, object]]:
@@ -196,9 +202,9 @@ def _endings(ids: Sequence[str]) -> Iterator[tuple[str, Facet, object]]:
         "WHERE predecessor_id IN ({keys})",
     ):
         for key, person, seat in sql.query_in(statement, ids):
-            yield key, Facet.DECIDER, person
-            yield key, Facet.PERSON, person
-            yield key, Facet.PERSON, seat
+            yield key, Facet.DECIDER, _person(person)
+            yield key, Facet.PERSON, _person(person)
+            yield key, Facet.PERSON, _person(seat)
     for key, reference, reason, evidence in sql.query_in(
         "SELECT id, provider_operation_id, reason, evidence FROM effects_operation "
         "WHERE id IN ({keys})",

@@ -195,14 +195,15 @@ def _page(
     upcoming = next_step.of(operation, attempts, now, paused=paused)
     history = _history(operation)
     length = history.count()
-    no_retry = _why_no_retry(operation) if upcoming.can_settle else ""
+    # To ask takes the operation's locks, so only those who could retry it do.
+    may_act = has_role(request.user, Role.OPERATOR)
+    no_retry = _why_no_retry(operation) if upcoming.can_settle and may_act else ""
     version = f"{length}.{operation.status}.{upcoming.can_settle:d}.{paused:d}.{bool(no_retry):d}"
     version += f".{holdup.resting:d}.{holdup.until.timestamp() if holdup.until else 0}"
     if request.GET.get("shown") == version:
         return HttpResponse(status=204)  # The page polls, and nothing has changed.
     left_out = range(EARLIEST_EVENTS_SHOWN + 1, length - LATEST_EVENTS_SHOWN + 1)
     shown = history.exclude(sequence__gte=left_out.start, sequence__lt=left_out.stop)
-    may_act = has_role(request.user, Role.OPERATOR)
     attempts_seen = _attempts_seen(request.GET.get("form_for", ""))
     came_first = _what_ended_the_form(operation, attempts_seen, can_settle=upcoming.can_settle)
     if attempts_seen is None and upcoming.can_settle and may_act:

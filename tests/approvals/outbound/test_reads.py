@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import wait
 
 import pytest
+from django.utils import timezone, translation
 
 import approvals
 from approvals.errors import DestinationUnavailable
@@ -108,3 +109,11 @@ def test_actions_that_hang_leave_room_for_others_and_have_an_overall_bound(setti
     wait(started)
 
     assert counts == [2, 2, 1, 1, 1, 1, 0]
+
+
+def test_a_read_has_its_requests_time_zone_and_language():
+    def read():
+        return timezone.get_current_timezone_name(), translation.get_language()
+
+    with timezone.override("Asia/Tokyo"), translation.override("de"):
+        assert reads.start("any", read).result() == ("Asia/Tokyo", "de")
