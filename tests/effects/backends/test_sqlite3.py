@@ -223,7 +223,8 @@ def send(arguments, idempotency_key):
 
 def pay(invoice):
     contract = effects.EffectContract("pay", lambda arguments: arguments["invoice"])
-    effects.EffectExecutor().execute(contract=contract, arguments={"invoice": invoice}, handler=send)
+    executor = effects.EffectExecutor()
+    executor.execute(contract=contract, arguments={"invoice": invoice}, handler=send)
 
 def pay_elsewhere(invoice):
     subprocess.run([sys.executable, __file__, invoice], check=True)
