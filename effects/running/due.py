@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from effects import registry, seam
+from effects import registry, seam, sql
 from effects.contracts import EffectStatus
 from effects.ledger import claims, pauses
 from effects.models import Operation
 from effects.running.queues import due_operations
 
-# No contract can be given this lane by mistake, so no slow provider holds these jobs up.
+# A lane of their own, so that no slow provider holds these jobs up.
 LEDGER_LANE = "(ledger)"
 # What a pause held back past its deadline is first left to any worker that has its version.
 GRACE_AFTER_A_PAUSE = timedelta(hours=1)
@@ -39,11 +39,17 @@ Finder = Callable[[Search], Iterable[Job]]
 
 def unregistered(search: Search) -> Iterator[Job]:
     """Find the overdue operations of contracts that this process does not have."""
-    overdue = due_operations(search.now).filter(settle_by__lte=search.now)
-    overdue = overdue.exclude(status=EffectStatus.QUARANTINED).exclude(id__in=search.skip)
-    for name, version in overdue.values_list("contract_name", "contract_version").distinct():
+    contracts = sql.query(
+        "SELECT DISTINCT contract_name, contract_version FROM effects_operation "
+        "WHERE due_at <= %s AND settle_by <= %s",
+        [sql.moment(search.now)] * 2,
+    )
+    for name, version in contracts:
         if registry.find(name, version) is None:
-            found = overdue.filter(contract_name=name, contract_version=version)
+            found = due_operations(search.now).filter(
+                contract_name=name, contract_version=version, settle_by__lte=search.now
+            )
+            found = found.exclude(status=EffectStatus.QUARANTINED).exclude(id__in=search.skip)
             if pauses.was_lifted_since(search.now - GRACE_AFTER_A_PAUSE):
                 found = found.exclude(status=EffectStatus.PREPARED)
             for operation_id in found.values_list("id", flat=True)[: search.limit]:

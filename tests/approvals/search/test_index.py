@@ -2,9 +2,12 @@
 
 import html
 import re
+import uuid
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
+from django.db import models
 from django.http import QueryDict
 
 from approvals.audit import search
@@ -215,3 +218,9 @@ def test_a_worker_indexes_all_plans_but_the_newest(gateway, propose, fake_clock,
     monkeypatch.setattr(indexing, "_idle_until", 0)
     gateway.work()
     assert SearchPosition.objects.count() == 2 * SEGMENT_SIZE
+
+
+def test_a_persons_uuid_key_is_indexed_as_it_is_looked_up(monkeypatch):
+    key, person = uuid.uuid4(), SimpleNamespace(_meta=SimpleNamespace(pk=models.UUIDField()))
+    monkeypatch.setattr(indexing, "get_user_model", lambda: person)
+    assert (indexing._person(key.hex), indexing._person(None)) == (key, None)
