@@ -6,6 +6,7 @@ shared work fails, each thread repeats its own part alone.
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -19,8 +20,8 @@ R = TypeVar("R")
 #: One result for each item. It must be safe to repeat, as a failed commit may have gone through.
 Work = Callable[[Sequence[T]], list[R]]
 
-# How long a thread waits for those that are expected: about what a commit of its own takes.
-LINGER_SECONDS = 0.004
+# How long after the start of a batch its quick members wait for the others.
+LINGER_SECONDS = 0.025
 # The longest wait for the commit before, and for a lock, so that one stuck item stops no other.
 WAIT_SECONDS = 0.25
 
@@ -54,13 +55,15 @@ class Group:
     def reset(self) -> None:
         self._lock = threading.Lock()
         self._expected: set[Hashable] = set()
+        self._expected_by = 0.0
+        self.is_quick = True  # The latest member came while the others would have lingered for it.
         self._forming: _Shared[Any, Any] | None = None
         self._latest_end: threading.Event | None = None
 
     def expect(self, members: Iterable[Hashable]) -> None:
-        """Have the threads that come first linger for these."""
+        """Have the threads that come first linger for these, and no longer for earlier ones."""
         with self._lock:
-            self._expected.update(members)
+            self._expected, self._expected_by = set(members), time.monotonic() + LINGER_SECONDS
 
     def excuse(self, member: Hashable) -> None:
         with self._lock:
@@ -74,10 +77,12 @@ class Group:
             shared.items.append(item)
             self._forming = None if len(shared.items) == self.most else shared
             self._latest_end = shared.ended
+            left = self._expected_by - time.monotonic()
+            self.is_quick = member in self._expected and left > 0
             self._expected.discard(member)
-            others_may_come = bool(self._expected)
-        if others_may_come:
-            shared.ended.wait(LINGER_SECONDS)
+            linger_seconds = left if self.is_quick and self._expected else 0
+        if linger_seconds > 0:
+            shared.ended.wait(linger_seconds)
         if self._leads(shared):
             try:
                 self._close(shared)

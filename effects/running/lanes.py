@@ -52,8 +52,8 @@ class _Lane:
     jobs: deque[Job] = field(default_factory=deque)
     sources: set[_Source] = field(default_factory=set)  # Those that may have work for it.
     claim: _Claim | None = None  # One at a time, so that free threads gather for the next.
-    # After a full batch, threads that came free meanwhile wait for the next call to end or the next
-    # search. Otherwise a backlog goes on for ever in two half batches, at nearly twice the cost.
+    # After a full batch of quick calls, free threads wait for one to end, or for the next search.
+    # Otherwise a backlog goes on for ever in two half batches, at nearly twice the cost.
     gathering: bool = False
     singly: int = 0  # After a batch has failed, so many claims take one row, to find the bad one.
     in_hand: set[str] = field(default_factory=set)
@@ -223,12 +223,14 @@ class Lanes:
                 self._occupy(lane, max(1, len(steps)) - claim.threads)
                 self._slow_claims[lane] -= _is_slow(lane, claim.source)
                 lane.in_hand -= set(claim.taken).difference(operation_ids)
-                lane.gathering = len(steps) == claim.threads and not dispatcher.claims_singly
+                outcomes = lane.outcomes.setdefault(claim.source.version, Group())
+                is_full = len(steps) == claim.threads and not dispatcher.claims_singly
+                lane.gathering = is_full and outcomes.is_quick
                 if lane.claim is claim:
                     lane.claim = None
             if not steps:
                 return
-            checks, outcomes = Group(), lane.outcomes.setdefault(claim.source.version, Group())
+            checks = Group()
             checks.expect(operation_ids)
             outcomes.expect(operation_ids)
             dispatcher = replace(dispatcher, checks=checks, outcomes=outcomes)

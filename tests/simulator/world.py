@@ -50,6 +50,7 @@ class World(Scheduler, seam.World):
         sharing = {
             "_Shared": lambda work, after: shared(work, after, ended=Event(self)),
             "LINGER_SECONDS": self.mix.linger_seconds,
+            "time": time,
         }
         with ExitStack() as stack:
             stack.enter_context(seam.replaced(self))
