@@ -69,7 +69,8 @@ class Reply:
 
     @property
     def text(self) -> str:
-        return redaction.clean(self.decoded).strip()
+        """The body for an error message: without secrets, and on one line."""
+        return " ".join(redaction.clean(self.decoded).split())
 
     def __str__(self) -> str:
         return f"The provider answered {self.status}" + (f": {self.text}" if self.text else ".")

@@ -52,6 +52,12 @@ def test_the_one_condition_that_holds_decides(refund, settle, reply, status):
     assert settle(reply) == (status, 1)
 
 
+def test_a_proxys_error_page_is_quoted_on_one_line(refund, settle):
+    refund(REFUND + STATED)
+    settle(Reply(502, b"<html>\r\n\t<h1>Bad Gateway</h1>\r\n</html>\r\n", ()))
+    assert Operation.objects.get().error.endswith("502: <html> <h1>Bad Gateway</h1> </html>")
+
+
 @pytest.mark.parametrize("status", [429, 503])
 def test_a_retry_is_sent_again_without_a_key(refund, settle, status):
     refund(REFUND + STATED)
