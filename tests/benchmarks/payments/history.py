@@ -49,6 +49,8 @@ def load(operations):
     plans = -(-operations * len(MIX) // original_operations())
     if plans > bitmaps.SEGMENT_SIZE:  # So that every history has as many plans still to index.
         plans += (USUAL_SHORT_HISTORY - plans) % bitmaps.SEGMENT_SIZE
+    if connection.vendor == "sqlite":
+        _leave_wal()
     with connection.cursor() as cursor, _unguarded(cursor):
         for model, owner in OWNERS.items():
             with _without_indexes(cursor, model._meta.db_table):
@@ -121,6 +123,13 @@ def _copy(cursor, model, owner, originals, plans):
         f"SELECT {', '.join(values.values())} FROM {source}"
     )
     cursor.execute("DROP TABLE original")
+
+
+def _leave_wal():
+    """For this process only. The backend refuses a connection whose log goes, so it is reopened."""
+    connection.may_switch_to_wal = False
+    sql.query("PRAGMA journal_mode=DELETE")
+    connection.close()
 
 
 @contextmanager
