@@ -88,16 +88,16 @@ class Worker:
 
     def _serve(self, lanes: Lanes) -> None:
         heartbeat = heartbeats.Writer()
-        heard: set[str] = set()
+        heard: set[tuple[str, str]] = set()
         with ExitStack() as stack:
             stack.callback(heartbeat.stop)
             stack.enter_context(wakeups.calling(wakeups.WORK, self._wake.set))
             while not self._stopping:
                 self._wake.clear()
-                for name in {name for name, _ in list(registry.registrations)} - heard:
-                    heard.add(name)
-                    expect = partial(lanes.expect_new_work, name)
-                    stack.enter_context(wakeups.calling(queues.topic(name), expect))
+                for name, version in set(registry.registrations) - heard:
+                    heard.add((name, version))
+                    expect = partial(lanes.expect_new_work, name, version)
+                    stack.enter_context(wakeups.calling(queues.topic(name, version), expect))
                 try:
                     lanes.search()
                 except Error as error:

@@ -74,7 +74,7 @@ class NewPlan(LockedPlan):
         notices.queue_status_change(plan, None, self.now)
         if status is Status.APPROVED:
             caps.reserve(plan, self.now)
-            wakeups.notify(interface.topic(plan.action))
+            wakeups.notify(interface.topic(plan.action, plan.version))
 
 
 def find(plan_id: str) -> Plan:
@@ -182,7 +182,7 @@ def move(moves: Sequence[Move], now: datetime) -> None:
         elif before in SPENDING and plan.status not in SPENDING:
             caps.release(plan)
         if plan.status == Status.APPROVED:
-            topics.append(interface.topic(plan.action))
+            topics.append(interface.topic(plan.action, plan.version))
         elif plan.final or plan.status == Status.QUARANTINED:
             topics.append(plan.stream)  # For an agent that waits.
     wakeups.notify(*topics)

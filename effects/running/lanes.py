@@ -113,12 +113,10 @@ class Lanes:
                 self._add_source(*source)
         self._advance()
 
-    def expect_new_work(self, name: str) -> None:
+    def expect_new_work(self, name: str, version: str) -> None:
         """Claim for the contract from the last queue, which is the one that new work enters."""
         with self._lock:
-            for known, version in list(registry.registrations):
-                if known == name:
-                    self._add_source(len(queues.queues) - 1, name, version)
+            self._add_source(len(queues.queues) - 1, name, version)
         self._advance()
 
     def _find(self, finder: due.Finder, search: due.Search) -> list[Job]:

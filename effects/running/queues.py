@@ -88,9 +88,9 @@ def due_operations(now: datetime) -> QuerySet[Operation]:
     return Operation.objects.filter(due_at__lte=now, arguments__isnull=False).exclude(held_back)
 
 
-def topic(contract_name: str) -> str:
+def topic(contract_name: str, version: str) -> str:
     """Name the wake-up that sends workers straight to the contract's new work, with no search."""
-    return f"new:{contract_name}"
+    return f"new:{contract_name}@{version}"
 
 
 #: In the order in which they are served. Another app adds the queue from which new work comes.

@@ -12,7 +12,7 @@ from effects.running import due
 from effects.running.failures import Failures
 from effects.running.lanes import Lanes
 from tests.simulator.mix import LEASE_SECONDS
-from tests.simulator.network import encoded
+from tests.simulator.network import Payment, encoded
 from tests.simulator.scheduler import Process
 from tests.simulator.world import DatabaseDown
 
@@ -82,7 +82,8 @@ class Senders:
             if idle[0] == observer.changes and world.time < idle[1]:
                 continue
             if world.stormy and observer.ids("plan", "approved") and world.random.random() < 0.3:
-                lanes.expect_new_work(world.random.choice(world.mix.providers).name)
+                name = world.random.choice(world.mix.providers).name
+                lanes.expect_new_work(name, Payment.version)
             elif self._search(lanes):
                 idle = (observer.changes, world.time + IDLE_SECONDS)
 

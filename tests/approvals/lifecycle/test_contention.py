@@ -5,8 +5,12 @@ import pytest
 from django.db import connections
 from django.test import Client
 
+import approvals
+from approvals.lifecycle import admit
 from approvals.models import Plan
 from effects.worker import Worker
+from tests.effects.test_worker import running
+from tests.fixtures.gateway import Transfer
 from tests.racing import race
 from tests.servers import wait_until
 
@@ -58,3 +62,23 @@ def test_fifty_proposals_and_approvals_at_once_go_through_while_a_call_hangs(gat
             worker.stop()
         working.result()
     assert worker.failures == 0
+
+
+def test_a_new_plan_wakes_the_worker_to_claim_for_its_own_version_alone(gateway, monkeypatch):
+    newer, claimed, claim = Transfer(), [], admit.ApprovedPlans.claim
+    newer.version = "2"
+    approvals.register(newer)
+
+    def noting(self, dispatcher, batch):
+        claimed.append(dispatcher.registration.contract.version)
+        return claim(self, dispatcher, batch)
+
+    monkeypatch.setattr(admit.ApprovedPlans, "claim", noting)
+    monkeypatch.setattr("effects.worker.POLL_SECONDS", 86_400)
+    with running():
+        gateway.propose("first", 1)
+        wait_until(lambda: newer.sends == 1)
+        claimed.clear()  # When the worker began to listen, it tried every version.
+        gateway.propose("second", 2)
+        wait_until(lambda: newer.sends == 2)
+    assert set(claimed) == {"2"}
