@@ -9,7 +9,7 @@ from approvals.authority import delegations
 from approvals.lifecycle import admit, guard, propose, stranded, transitions
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
-from effects import seam
+from effects import seam, sql
 from effects.models import Operation
 
 _NEXT: Mapping[str, str] = {
@@ -94,7 +94,7 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
     successor = plan.successor.operation_id if plan.status == Status.SUPERSEDED else None
     result = reference = None
     if plan.status == Status.APPLIED:
-        operation = Operation.objects.only("output", "provider_operation_id").get(id=plan.id)
+        operation = sql.get(Operation, plan.id)
         result, reference = operation.output_value, operation.provider_operation_id
     url, refusal = plan.url, stranded.refusal(plan)
     reason, detail = (refusal.code, refusal.message) if refusal else _why(plan)
