@@ -18,5 +18,4 @@ def is_in_use() -> bool:
 
 def leave_as_found() -> None:
     """Keep the journal mode: its owner may use Django's own backend, on which WAL can be unsafe."""
-    if connection.vendor == "sqlite":
-        connection.may_switch_to_wal = False  # type: ignore[attr-defined]
+    connection.settings_dict["KEEP_JOURNAL_MODE"] = True  # Every thread's connection shares these.

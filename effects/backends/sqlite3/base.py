@@ -11,7 +11,6 @@ other's locks, so a program that read the ledger with `sqlite3` would delete the
 
 import sqlite3
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import Any
 
 from django.db.backends.sqlite3 import base
@@ -25,9 +24,6 @@ LOG_BYTES = 3_500_000
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    #: False where the file's owner may open it with Django's own backend.
-    may_switch_to_wal = True
-
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
         connection: sqlite3.Connection = super().get_new_connection(conn_params)
         connection.execute("PRAGMA wal_autocheckpoint=0")
@@ -35,12 +31,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         connection.execute(f"PRAGMA journal_size_limit={LOG_BYTES}")
         # As SQLite has resolved it: the log lies beside the target of a symbolic link.
         self._file = connection.execute("PRAGMA database_list").fetchall()[0][2]
-        self._log = Path(f"{self._file}-wal")
         self._has_asked_for_wal = False
         self._changes_seen = 0
         forks.watch(self, self._file)
         try:
-            self._log_in_use = logs.Log(self._log)
+            connection.execute("PRAGMA schema_version").fetchall()  # A read opens the log.
+            self._log = logs.Log(self._file)
         except BaseException:
             connection.close()
             raise
@@ -50,7 +46,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         super()._commit()  # type: ignore[misc]
         if self.connection is None:
             return
-        self._log_in_use.check()
+        self._log.check()
         self._checkpoint_if_due()  # It is still this writer's turn, so the lock is usually free.
 
     # A statement in autocommit mode is followed by another, or by closing.
@@ -61,7 +57,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _close(self) -> None:
         self._checkpoint_if_due()
-        self._log_in_use.close()
+        self._log.close()
         super()._close()  # type: ignore[misc]
 
     def _start_transaction_under_autocommit(self) -> None:
@@ -69,7 +65,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if not self._has_asked_for_wal:
             self._has_asked_for_wal = True
             self._switch_to_wal()
-        self._log_in_use.check()
+        self._log.check()
         super()._start_transaction_under_autocommit()  # type: ignore[misc]
 
     def _switch_to_wal(self) -> None:
@@ -78,7 +74,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         with suppress(sqlite3.Error):
             [(mode,)] = self.connection.execute("PRAGMA journal_mode").fetchall()
             # The first release would follow too, with its automatic checkpoints.
-            may = self.may_switch_to_wal and mode == "delete"
+            may = mode == "delete" and not self.settings_dict.get("KEEP_JOURNAL_MODE")
             if may and not liveness.first_release_runs_on(self.settings_dict["NAME"]):
                 self.connection.execute("PRAGMA journal_mode=WAL").fetchall()
 
@@ -90,7 +86,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             if changes == self._changes_seen or self.connection.in_transaction:
                 return
             self._changes_seen = changes
-            if self._log.stat().st_size > LOG_BYTES:
+            if self._log.path.stat().st_size > LOG_BYTES:
                 # A connection cannot checkpoint inside its own transaction, so another takes the
                 # lock. FULL mode is no substitute: if the lock is busy, it goes on without it.
                 with closing(sqlite3.connect(self._file, timeout=0)) as lock:

@@ -13,9 +13,7 @@ from weakref import WeakKeyDictionary
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-# What an open connection locks, as (length, start). See sqlite.org/walformat.html.
-DATABASE_IN_USE = (510, 0x4000_0002)
-INDEX_IN_USE = (1, 128)
+from effects.backends.sqlite3.locks import DATABASE_IN_USE, INDEX_IN_USE, renew_after_fork
 
 _files: WeakKeyDictionary[BaseDatabaseWrapper, str] = WeakKeyDictionary()
 _indexes: dict[str, int] = {}  # For each database open at the fork, the inode of its `-shm` file.
@@ -43,6 +41,7 @@ def _note_open_files() -> None:
 
 
 def _lock_open_files() -> None:
+    renew_after_fork()  # First, because it closes descriptors.
     # Another hook may have closed a connection since `_note_open_files`.
     still_open = {file for wrapper, file in _files.items() if wrapper.connection}
     for file in still_open & _indexes.keys():

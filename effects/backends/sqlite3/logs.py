@@ -1,43 +1,49 @@
-"""Refuses to write to a write-ahead log that another process has deleted.
+"""Keeps a connection's write-ahead log in place, and refuses to write to one that was deleted.
 
-A process loses its locks on a file when it closes any descriptor of it, as copying the ledger's
-folder does. The next process to exit then takes itself for the last, and deletes the log. A commit
-to the deleted log would be lost, and its effect could be repeated.
+A commit to a deleted log would be lost, and its effect could be repeated. Where `locks` can do
+nothing, a process that copies its ledger lets the next process to exit delete the log.
 """
 
 from pathlib import Path
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 from django.db import OperationalError
 
-_open: "WeakKeyDictionary[Log, None]" = WeakKeyDictionary()
+from effects.backends.sqlite3 import locks
+
+# With what releases its locks, which also runs if it is collected, or is open at exit.
+_open: "WeakKeyDictionary[Log, finalize[[str], Log] | None]" = WeakKeyDictionary()
 
 
 class Log:
     """The log that one connection has open, if it has one."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.inode = path, _inode(path)
+    def __init__(self, file: str) -> None:
+        self.file, self.path = file, Path(f"{file}-wal")
+        self.inode: int | None = None
         # The connections of a process share one index of the log, so one lost log spoils them all.
         for reference in _open.keyrefs():  # A copy, since other threads may connect meanwhile.
-            if (other := reference()) and other.path == path and other.inode:
+            if (other := reference()) and other.file == file and other.inode:
                 other.check()
         _open[self] = None
+        self.check()
 
     def check(self) -> None:
         found = _inode(self.path)
-        if self not in _open:
+        if self not in _open or found == self.inode:
             return
-        if self.inode is None:
-            self.inode = found
-        elif found != self.inode:
+        if self.inode is not None:
             raise OperationalError(
                 "The ledger's write-ahead log was deleted while this process had it open. That "
-                "happens if a process copies the files of the ledger that it uses. Start it again."
+                "can happen if a process copies the files of its own ledger. Start it again."
             )
+        self.inode = found
+        locks.hold(self.file)
+        _open[self] = finalize(self, locks.release, self.file)
 
     def close(self) -> None:
-        _open.pop(self, None)
+        if release := _open.pop(self, None):
+            release()
 
 
 def _inode(path: Path) -> int | None:

@@ -4,7 +4,8 @@ Each copy has its own IDs, invoice, supplier, amount, digest, reference, agent a
 events' bodies are the original's, so it has the right size but would fail an audit.
 """
 
-from contextlib import contextmanager
+import sqlite3
+from contextlib import closing, contextmanager
 
 from django.db import connection, models, transaction
 
@@ -126,10 +127,11 @@ def _copy(cursor, model, owner, originals, plans):
 
 
 def _leave_wal():
-    """For this process only. The backend refuses a connection whose log goes, so it is reopened."""
-    connection.may_switch_to_wal = False
-    sql.query("PRAGMA journal_mode=DELETE")
+    """For this process only. The backend keeps the log of a connection that is open."""
     connection.close()
+    connection.settings_dict["KEEP_JOURNAL_MODE"] = True
+    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
+        database.execute("PRAGMA journal_mode=DELETE")
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 import pytest
 from django.db.utils import ConnectionHandler
@@ -214,8 +215,11 @@ def test_the_host_program_can_read_the_ledger_with_sqlite3(connect, path):
     assert subprocess.check_output([sys.executable, "-c", count], cwd=path.parent) == b"2\n"
 
 
-COPIER = """
-import shutil, subprocess, sys, effects
+PAYER = """
+import atexit, os, shutil, subprocess, sys, threading, warnings, effects
+from django.db import connection
+
+warnings.simplefilter("ignore", DeprecationWarning)  # Python's own, about forking with threads.
 
 def send(arguments, idempotency_key):
     print("paid", arguments["invoice"], flush=True)
@@ -226,29 +230,72 @@ def pay(invoice):
     executor = effects.EffectExecutor()
     executor.execute(contract=contract, arguments={"invoice": invoice}, handler=send)
 
-def pay_elsewhere(invoice):
-    subprocess.run([sys.executable, __file__, invoice], check=True)
+def elsewhere(steps):
+    subprocess.run([sys.executable, __file__, steps], check=True)
+
+def copy():
+    shutil.copytree("home", "copy", ignore=shutil.ignore_patterns("*-processes"))
+
+def fork():
+    if not os.fork():
+        atexit._run_exitfuncs()
+        os._exit(0)
+    os.wait()
+
+def in_a_thread(work, *arguments):
+    thread = threading.Thread(target=work, args=arguments)
+    thread.start()
+    thread.join()
 
 effects.setup("home/ledger.sqlite3")
-if sys.argv[1:]:
-    sys.exit(pay(sys.argv[1]))
-pay("1")
-shutil.copytree("home", "copy", ignore=shutil.ignore_patterns("*-processes"))
-pay_elsewhere("1")
-try:
-    pay("2")
-except Exception as error:
-    print(error, file=sys.stderr)
-pay_elsewhere("2")
+exec(sys.argv[1])
+connection.close()
 """
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="Needs Linux's descriptor locks.")
 
 
-def test_a_script_that_copies_its_own_ledger_repeats_nothing(tmp_path, monkeypatch):
+@pytest.fixture
+def script(tmp_path, monkeypatch):
     monkeypatch.delenv("DJANGO_SETTINGS_MODULE", raising=False)
     (tmp_path / "home").mkdir()
-    (tmp_path / "script.py").write_text(COPIER)
-    ran = subprocess.run(
-        [sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True
+    (tmp_path / "script.py").write_text(PAYER)
+    return lambda steps: subprocess.run(
+        [sys.executable, "script.py", steps], cwd=tmp_path, capture_output=True, text=True
     )
-    assert (ran.returncode, ran.stdout) == (0, "paid 1\npaid 2\n")
+
+
+@on_linux
+@pytest.mark.parametrize("first", ["", "connection.close(); pay('1');", "in_a_thread(fork);"])
+@pytest.mark.parametrize("then", ["pay('2')", """elsewhere("pay('2'); os._exit(0)")"""])
+def test_a_script_that_copies_its_own_ledger_repeats_nothing(script, tmp_path, first, then):
+    ran = script(f"""pay('1'); {first} copy(); elsewhere("pay('1')"); {then}""")
+    assert (ran.returncode, ran.stdout, ran.stderr) == (0, "paid 1\npaid 2\n", "")
+    assert not (tmp_path / "home" / "ledger.sqlite3-wal").exists()
+    assert script("pay('1'); pay('2'); pay('3')").stdout == "paid 3\n"
+
+
+def test_no_thread_of_a_command_changes_the_journal_of_a_scripts_ledger(script, tmp_path):
+    script("pay('1')")
+    with closing(sqlite3.connect(tmp_path / "home" / "ledger.sqlite3")) as database:
+        database.execute("PRAGMA journal_mode=DELETE")
+    ran = script(
+        "from effects.management.script_ledger import leave_as_found;"
+        "leave_as_found(); in_a_thread(pay, '2')"
+    )
+    assert ran.stdout == "paid 2\n"
+    assert (tmp_path / "home" / "ledger.sqlite3").read_bytes()[18:20] == b"\1\1"
+
+
+def test_nothing_is_sent_by_a_process_whose_log_was_deleted(script):
+    ran = script("pay('1'); os.remove('home/ledger.sqlite3-wal'); pay('2')")
+    assert ran.stdout == "paid 1\n"
     assert "write-ahead log was deleted" in ran.stderr
+
+
+@on_linux
+def test_short_connections_leave_no_descriptors_behind(connect, path):
+    for _ in range(20):
+        with closing(connect()) as database:
+            commit_row(database)
+    opened = [str(each.resolve()) for each in Path("/proc/self/fd").iterdir()]
+    assert sum(name.startswith(str(path)) for name in opened) <= 2
