@@ -189,7 +189,7 @@ class _Listener:
             except Exception as error:
                 logger.warning("Not listening for wake-ups: %s", redaction.describe(error))
             self.stop_if_idle()
-            if _readable([stop_reader], RECONNECT_SECONDS):
+            if readable([stop_reader], RECONNECT_SECONDS):
                 os.close(stop_reader)
                 return
 
@@ -204,13 +204,14 @@ class _Listener:
         with closing(source):
             self.wake()  # In case a wake-up was sent before the source was open.
             descriptors, timeout = [source.fileno(), stop_reader], self.linger_seconds or None
-            while stop_reader not in (ready := _readable(descriptors, timeout)):
+            while stop_reader not in (ready := readable(descriptors, timeout)):
                 if ready:
                     self.wake(source.topics())
                 self.stop_if_idle()
 
 
-def _readable(descriptors: list[int], timeout_seconds: float | None) -> list[int]:
+def readable(descriptors: list[int], timeout_seconds: float | None) -> list[int]:
+    """Wait until any of the descriptors has input, and return those that have."""
     poll = select.poll()
     for descriptor in descriptors:
         poll.register(descriptor, select.POLLIN)

@@ -5,13 +5,13 @@ PgBouncer refuses those, or drops them if it is told to ignore `options`.
 """
 
 import re
-import select
 from itertools import chain
 from typing import Any
 
 from django.db.backends.postgresql import base
 
 from effects import databases
+from effects.host import wakeups
 
 #: The URL's `options` can change these.
 DEFAULTS = {
@@ -42,7 +42,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
         connection = super().get_new_connection(conn_params)
         if pool := self.pool:
             for _ in range(pool.max_size):
-                if not _has_input(connection):
+                # An idle connection has input only if the server has ended its session.
+                if not wakeups.readable([connection.fileno()], 0):
                     break
                 connection.close()
                 pool.putconn(connection)
@@ -61,13 +62,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
             connection.close()  # Django would keep it, and use it without the settings.
             raise
         return True  # There is something to commit.
-
-
-def _has_input(connection: Any) -> bool:
-    """Whether the socket is readable. For an idle session, that means that it has been ended."""
-    poll = select.poll()
-    poll.register(connection.fileno(), select.POLLIN)
-    return bool(poll.poll(0))
 
 
 def _split(options: str) -> tuple[dict[str, str], str]:

@@ -117,7 +117,7 @@ def test_the_first_request_after_a_restart_gets_a_live_connection(connect, url, 
         "WHERE datname = current_database() AND pid != pg_backend_pid()"
     )
     for each in idle:
-        assert wakeups._readable([each.fileno()], DEADLINE_SECONDS)
+        assert wakeups.readable([each.fileno()], DEADLINE_SECONDS)
 
     assert shown(database) == OURS
 
@@ -130,5 +130,5 @@ def test_the_listener_has_the_settings_and_hears_wakeups(connect, url, monkeypat
         assert shown(channel.connection) == OURS
         database.cursor().execute(f"NOTIFY {wakeups.CHANNEL}, 'work'")
 
-        assert wakeups._readable([channel.fileno()], DEADLINE_SECONDS)
+        assert wakeups.readable([channel.fileno()], DEADLINE_SECONDS)
         assert channel.topics() == ["work"]
