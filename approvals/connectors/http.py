@@ -158,7 +158,7 @@ class HttpCall(Call):
             self._form(status),
             data,
             result,
-            f"The provider answered {status}" + (f": {' '.join(shown.split())}" if shown else "."),
+            reply.describe(shown),
             listed=status in self.rejected_on,
             warning=_WARNINGS.get(status),
             answers=status == 200 and not reply.unread,

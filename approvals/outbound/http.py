@@ -72,8 +72,13 @@ class Reply:
         """The body for an error message: without secrets, and on one line."""
         return " ".join(redaction.clean(self.decoded).split())
 
+    def describe(self, body: str) -> str:
+        """Say on one line what the provider answered. `body` must have its secrets masked."""
+        quoted = " ".join(body.split())
+        return f"The provider answered {self.status}" + (f": {quoted}" if quoted else ".")
+
     def __str__(self) -> str:
-        return f"The provider answered {self.status}" + (f": {self.text}" if self.text else ".")
+        return self.describe(self.text)
 
 
 def parse_reply(text: bytes) -> Reply:
