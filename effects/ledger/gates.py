@@ -34,10 +34,12 @@ class Gate:
 
     def is_shut_to_new(self) -> bool:
         """Whether it is no use to look for operations that are not yet recorded."""
+        if self.paused or self.stuck:
+            return True
         if self.rest is None:
-            return self.paused or self.stuck
+            return False
         now = seam.now()
-        return self.paused or self.stuck or now < rests.next_trial(self.rest, None, now, safe=False)
+        return now < rests.next_trial(self.rest, None, now, safe=False)
 
     def opens_for_new(self, operation_id: str, now: datetime) -> bool:
         """Whether an operation that is not yet recorded may be sent. It may become the trial."""
