@@ -45,7 +45,7 @@ def _between(segment: int, first: int, last: int) -> int:
 
 @dataclass
 class _Reader:
-    """Reads first what ruled out most before, since a segment that is out needs no more reads."""
+    """Reads the most selective lookups first, because a segment they rule out is not read again."""
 
     kept: dict[Lookup, float] = field(default_factory=dict)  # The share that each one let pass.
 

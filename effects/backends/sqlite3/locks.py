@@ -1,4 +1,4 @@
-"""Tells other processes that the write-ahead log is in use, by locks that a copy does not drop.
+"""Holds locks that stop other processes from deleting a write-ahead log that is in use.
 
 A process loses SQLite's locks on a file when it closes any descriptor of it, as copying the
 ledger's folder does. Linux also has locks that belong to one descriptor, and those stay. They are
@@ -25,7 +25,11 @@ _descriptors: dict[int, str] = {}  # With the database that each belongs to.
 
 
 def hold(file: str) -> None:
-    """Count a connection that has the log open. Until then the log's index may be out of date."""
+    """Count one more connection to the file, and take the locks if it is the first.
+
+    Call this only after SQLite has opened the log. Otherwise the locks would stop SQLite from
+    rebuilding the log's index, which a crash may have left out of date.
+    """
     with _mutex:
         _users[file] += 1
         if _users[file] == 1:
@@ -62,7 +66,7 @@ def _lock(file: str) -> None:
 
 
 def _descriptor(file: str, path: str) -> int:
-    """Open the file once. To close it would drop SQLite's locks, so that waits until it is gone."""
+    """Return a descriptor that stays open while the file exists. Closing drops SQLite's locks."""
     wanted = Path(path).stat()
     for descriptor, owner in list(_descriptors.items()):
         found = os.fstat(descriptor)

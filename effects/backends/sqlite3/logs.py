@@ -1,7 +1,7 @@
 """Keeps a connection's write-ahead log in place, and refuses to write to one that was deleted.
 
-A commit to a deleted log would be lost, and its effect could be repeated. Where `locks` can do
-nothing, a process that copies its ledger lets the next process to exit delete the log.
+A commit to a deleted log would be lost, and its effect could be repeated. On Linux, `locks` stops
+other processes from deleting the log. Elsewhere they may, once this process has copied its ledger.
 """
 
 from pathlib import Path
@@ -11,7 +11,7 @@ from django.db import OperationalError
 
 from effects.backends.sqlite3 import locks
 
-# With what releases its locks, which also runs if it is collected, or is open at exit.
+# Each open log, with the call that releases its locks. That also runs on collection and at exit.
 _open: "WeakKeyDictionary[Log, finalize[[str], Log] | None]" = WeakKeyDictionary()
 
 
