@@ -2,6 +2,7 @@
 
 from approvals.actions import Action, Reading, register
 from approvals.arguments import Amount, Arguments
+from approvals.hints import warning
 from approvals.plans import PlanDocument
 
-__all__ = ["Action", "Amount", "Arguments", "PlanDocument", "Reading", "register"]
+__all__ = ["Action", "Amount", "Arguments", "PlanDocument", "Reading", "register", "warning"]

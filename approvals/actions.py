@@ -6,12 +6,13 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
-from approvals import recheck, traits
+from approvals import headlines, hints, pointers, recheck, traits
 from approvals.arguments import validated
 from approvals.plans import PlanDocument
 from effects import registry
@@ -52,6 +53,7 @@ class Action:
     Three more methods are optional, and each is a claim about the provider:
     `probe(plan, idempotency_key)`, `fence(plan, idempotency_key)`, `postcondition(plan, output)`.
     They mean what they mean in an `EffectContract`, as do the attributes that share its names.
+    It may also declare any of `hints.Hints`, and mark methods with `approvals.warning`.
     """
 
     name: str
@@ -97,12 +99,15 @@ class Action:
 
     def describe(self, plan: PlanDocument) -> str:
         """Say in one line what will happen. Read only the plan: this runs for every list row."""
+        if headline := hints.of(self).headline:
+            return filled(headline, self, plan)
         words, arguments = [self.label], traits.of(self).with_defaults(plan.arguments)
         if amount := self.amount_of(arguments):
             words.append(f"of {format_money(*amount)}")
         if payee := self.payee_of(arguments):
             words.append(f"for {payee}")
-        return " ".join(words)
+        particulars = headlines.telling_apart(_particulars(self, plan.arguments))
+        return ": ".join(filter(None, (" ".join(words), particulars.strip())))
 
     def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
         """Make the write, and return its result as JSON values."""
@@ -233,6 +238,58 @@ def summary(plan: PlanDocument) -> str:
         return plan.action
 
 
+def filled(text: str, action: Action, plan: PlanDocument) -> str:
+    """Fill in the placeholders of a headline or a warning. The amount is written as money."""
+    arguments = dict(traits.of(action).with_defaults(plan.arguments))
+    if action.money and (amount := action.amount_of(arguments)):
+        arguments[action.money[0]] = format_money(*amount)
+    return headlines.fill(text, arguments, plan.facts)
+
+
+def minor_per_unit(action: Action, arguments: Mapping[str, Any]) -> Fraction | None:
+    """Find how many ISO minor units one unit of the amount's argument is worth: 1, or 100."""
+    if action.money and (amount := action.amount_of(arguments)):
+        given = hints.number(arguments.get(action.money[0]))
+        return amount[0] / given if given else None
+    return None
+
+
+def lines_total_minor(action: Action, arguments: Mapping[str, Any]) -> int | None:
+    """Add up the declared lines, to the nearest minor unit. None if they cannot be added up."""
+    lines = hints.of(action).lines
+    if lines is None or (total := lines.sum_of(arguments)) is None:
+        return None
+    scale = minor_per_unit(action, arguments)
+    return None if scale is None else round(total * scale)
+
+
+def excess_of_lines(action: Action, arguments: Mapping[str, Any]) -> str | None:
+    """Say if the lines come to more than the amount, or might because they cannot be added up."""
+    lines = hints.of(action).lines
+    if lines is None or pointers.at(arguments, lines.at) in (pointers.ABSENT, None, []):
+        return None
+    if (amount := action.amount_of(arguments)) is None:
+        return None
+    if (total := lines_total_minor(action, arguments)) is None:
+        return "The lines cannot be added up, as one lacks a number for its quantity or price."
+    if total <= amount[0]:
+        return None
+    stated, excess = format_money(*amount), format_money(total - amount[0], amount[1])
+    return (
+        f"The lines add up to {format_money(total, amount[1])}, which is {excess} more than the "
+        f"stated {stated}."
+    )
+
+
+def check_hint(action: Action, key: str, where: str) -> None:
+    """Raise `InvalidInput` if the action's member of this name cannot work as that hint."""
+    declared = hints.Hints.read({key: hints.declared_by(action)[key]})
+    for target in declared.targets():
+        hints.require_target(target, action.schema(), traits.of(action).fact_names, where)
+    if key == "lines" and action.money is None:
+        raise InvalidInput("needs the action's money, to be compared with", where)
+
+
 def rechecked_facts(action: Action) -> tuple[str, ...]:
     """Name the facts to read again. A `recheck` of any other kind is the action's own member."""
     names: object = action.recheck
@@ -260,6 +317,20 @@ def currency_of(action: Action, arguments: Mapping[str, Any]) -> str:
     if not (isinstance(currency, str) and currency.isascii() and is_currency(currency.upper())):
         raise InvalidInput("must be an ISO 4217 currency code", f"arguments.{action.money[1]}")
     return currency.upper()
+
+
+def _particulars(action: Action, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Pick the arguments that tell a plan from others of its action, the most telling first."""
+    names = [*filter(None, [hints.of(action).reference]), *action.business_key]
+    if not action.payee:
+        names += traits.of(action).argument_names or _field_names(action)
+        names += arguments
+    said = (action.payee, *(action.money or ()))
+    return {name: arguments[name] for name in names if name in arguments and name not in said}
+
+
+def _field_names(action: Action) -> list[str]:
+    return list(getattr(getattr(action, "Arguments", None), "model_fields", ()))
 
 
 def _contract_of(action: Action) -> EffectContract:
@@ -314,6 +385,13 @@ def _check_definition(action: Action) -> None:
     for argument in (*money, *action.business_key, action.payee):
         if argument is not None and argument not in declared:
             raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
+    # A faulty hint gets only a system check, as it may be a member of the action's own. But
+    # `lines` decides who must approve.
+    if isinstance(lines := hints.declared_by(action).get("lines"), dict) and "at" in lines:
+        try:
+            check_hint(action, "lines", "lines")
+        except InvalidInput as error:
+            raise UsageError(f"Action {name}: {error}") from None
 
 
 def _check_spelling(action: Action) -> None:

@@ -35,4 +35,5 @@ class ApprovalsConfig(AppConfig):
         register(checks.project)
         register(checks.pages, Tags.urls)
         register(checks.connectors)
+        register(checks.hints_of_actions)
         register(configuration.check)

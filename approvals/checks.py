@@ -9,9 +9,10 @@ from django.core.checks import CheckMessage, Error, Warning
 from django.urls import NoReverseMatch, reverse
 from django.utils.module_loading import import_string
 
-from approvals import conf
+from approvals import actions, conf, hints
 from approvals.connectors import catalogue
 from effects.databases import is_routed_elsewhere
+from effects.errors import InvalidInput
 
 MIDDLEWARE = (
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -43,6 +44,18 @@ def connectors(**kwargs: Any) -> list[CheckMessage]:
         for code, problems in found.items()
         for problem in problems
     ]
+
+
+def hints_of_actions(**kwargs: Any) -> list[CheckMessage]:
+    found: list[CheckMessage] = []
+    for action in actions.current().values():
+        for key in hints.declared_by(action):
+            try:
+                actions.check_hint(action, key, key)
+            except InvalidInput as error:
+                advice = f"If {key} is not meant as a hint, rename it or silence this check."
+                found.append(Warning(str(error), advice, action.name, id="approvals.W003"))
+    return found
 
 
 def _url_and_installation_id() -> Iterator[CheckMessage]:

@@ -4,7 +4,7 @@ Users subclass `Action`, and their own members may have any name. So a new hook 
 is reached through `traits.of`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from approvals.plans import PlanDocument
@@ -24,6 +24,10 @@ class Traits:
     has_facts = True
     #: Whether the request carries a fact as a condition, such as `If-Match`.
     enforces_facts = False
+    #: The names of its facts, if they are known before it reads them.
+    fact_names: Collection[str] | None = None
+    #: Its arguments in the schema's order, if it has no `Arguments` model to give them.
+    argument_names: Sequence[str] = ()
 
     def with_defaults(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         """Return a plan's arguments as its provider reads them. Policy, money and keys use this."""

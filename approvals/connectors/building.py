@@ -115,7 +115,7 @@ def _tool_connector(upstream: Upstream, tool: str, tokens: Tokens) -> Connector:
         filled = Structure(table.arguments, f"{here}.arguments", variables)
         return ToolCall(upstream, table.tool, mask, filled)
 
-    conditions = {upstream.where: server, where: definition}
+    conditions = {upstream.where: server, where: definition.conditions}
     return _connector(tool, definition, call, conditions, lookup, variables, limit, where)
 
 

@@ -1,10 +1,11 @@
 """An action that actions.toml defines: a schema for its arguments, and a connector to send them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from approvals import actions, hints
 from approvals.actions import Action, Reading, currency_of
 from approvals.connectors import placeholders
 from approvals.connectors.calls import Call
@@ -13,6 +14,7 @@ from approvals.connectors.definitions import WriteKeys
 from approvals.connectors.facts import Unreadable
 from approvals.connectors.placeholders import FACT, Inputs, Placeholders
 from approvals.connectors.schemas import Schema
+from approvals.expressions import Condition, EvaluationError
 from approvals.plans import PlanDocument, in_order
 from approvals.traits import Traits
 from effects import redaction
@@ -23,7 +25,6 @@ from effects.money import is_currency
 # A connector that times out can say whether anything was sent, and the ledger cannot. So the
 # ledger's deadline comes this much later than the connector's.
 GRACE_SECONDS = 5
-MAX_SUMMARY_VALUE_CHARACTERS = 80
 # Stands in for the key and each fact while a proposal is checked.
 _SAMPLE = "sample"
 
@@ -65,6 +66,7 @@ class DefinedAction(Action, Traits):
         if connector.probe:
             self.probe = self._look
         self._check_names(where)
+        self._take_hints(keys, where)
         self._placeholders = Placeholders(
             connector.templates, schema, connector.amounts, partial(currency_of, self)
         )
@@ -81,6 +83,22 @@ class DefinedAction(Action, Traits):
         }.items():
             for name in names:
                 placeholders.require(self.arguments, name, f"{where}.{key}")
+
+    def _take_hints(self, keys: WriteKeys, where: str) -> None:
+        self.argument_names = list(self.arguments.properties)
+        self.fact_names = list(keys.facts.values) if keys.facts else []
+        declared = {name: getattr(keys, name) for name in hints.Hints.model_fields}
+        declared["reference"] = keys.reference_argument
+        vars(self).update({name: value for name, value in declared.items() if value})
+        for key in hints.declared_by(self):
+            actions.check_hint(self, key, f"{where}.{key}")
+        self._warnings = []
+        for place, warning in enumerate(keys.warnings):
+            here = f"{where}.warnings.{place}"
+            for target in map(hints.target_of, hints.PLACEHOLDER.findall(warning.text)):
+                hints.require_target(target, self.schema(), self.fact_names, f"{here}.text")
+            condition = Condition(warning.when, ("arguments", "facts"), f"{here}.when")
+            self._warnings.append((condition, warning.text))
 
     def schema(self) -> dict[str, Any]:
         return self.arguments.published()
@@ -135,15 +153,15 @@ class DefinedAction(Action, Traits):
             facts={k: v if FACT + k in sent else redaction.masked(v) for k, v in facts.items()}
         )
 
-    def describe(self, plan: PlanDocument) -> str:
-        """Summarise the plan. With no payee to name, add its first short text argument."""
-        summary = super().describe(plan)
-        for name in (*self.business_key, *self.arguments.document.get("required", ())):
-            value = plan.arguments.get(name)
-            usable = isinstance(value, str) and name not in (self.money or ())
-            if usable and not self.payee and len(str(value)) <= MAX_SUMMARY_VALUE_CHARACTERS:
-                return f"{summary}: {name} {value}"
-        return summary
+    @hints.warning
+    def warnings(self, plan: PlanDocument) -> Iterator[str]:
+        names = {"arguments": self.with_defaults(plan.arguments), "facts": plan.facts}
+        for condition, text in self._warnings:
+            try:
+                if condition.holds(names):
+                    yield actions.filled(text, self, plan)
+            except EvaluationError as error:
+                yield f"A check could not be made: {error}."
 
     def request_text(self, plan: PlanDocument, idempotency_key: str) -> str:
         return self._text(self.connector.call, self.inputs(plan, idempotency_key))

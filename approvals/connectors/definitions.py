@@ -1,11 +1,13 @@
 """The shape of actions.toml. Whatever is not understood is an error, never ignored. Pure."""
 
+import re
 import tomllib
 from typing import Annotated, Any, Literal
 
 import pydantic
 
 from approvals import tomlfiles
+from approvals.hints import Hints
 from approvals.tomlfiles import Table
 from effects import canonical
 from effects.contracts import MAX_SECONDS, EffectContract
@@ -16,6 +18,7 @@ MAX_BYTES = 256 * 1024
 DEFAULT_TIMEOUT_SECONDS = 30
 # A send holds one of the worker's few threads for as long as it waits.
 MAX_TIMEOUT_SECONDS = 3600
+TOOL_REPLY_NAMES = ("is_error", "code", "status", "body", "text")
 
 Seconds = Annotated[float, pydantic.Field(gt=0, le=MAX_SECONDS)]
 Timeout = Annotated[float, pydantic.Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
@@ -114,7 +117,12 @@ class CommonKeys(Table):
     hide: list[str] = []
 
 
-class WriteKeys(CommonKeys):
+class WarningDefinition(Table):
+    when: str
+    text: str
+
+
+class WriteKeys(CommonKeys, Hints):
     """The keys that HTTP actions and MCP tools share."""
 
     money: Money | None = None
@@ -126,6 +134,11 @@ class WriteKeys(CommonKeys):
     probe: ProbeDefinition | None = None
     sets_state: bool = False
     settle_within_seconds: Seconds = EffectContract.settle_within_seconds
+    warnings: list[WarningDefinition] = []
+
+    @property
+    def reference_argument(self) -> str | None:
+        return self.reference
 
 
 class HttpDefinition(WriteKeys):
@@ -147,6 +160,16 @@ class ToolDefinition(WriteKeys, Conditions):
     rejected_on: list[str] = []
     #: Arguments that the definition fills in, such as one that carries the key.
     arguments: dict[str, Any] = {}
+
+    @property
+    def reference_argument(self) -> str | None:
+        """A tool's `reference` names an argument, or else is an expression about the reply."""
+        is_a_name = re.fullmatch(r"[^\W\d][\w-]*", self.reference or "")
+        return self.reference if is_a_name and self.reference not in TOOL_REPLY_NAMES else None
+
+    @property
+    def conditions(self) -> Conditions:
+        return self.model_copy(update={"reference": None}) if self.reference_argument else self
 
 
 class UpstreamDefinition(Conditions):

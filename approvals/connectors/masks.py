@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from approvals import pointers
 from approvals.outbound import json_values
 from effects.errors import InvalidInput
 from effects.redaction import MASK, MIN_SECRET_CHARACTERS
@@ -18,10 +19,10 @@ _CREDENTIAL_NAME = re.compile(
 
 
 class Mask:
-    def __init__(self, pointers: Sequence[str], where: str, *, credentials: bool = True) -> None:
-        if not all(pointer and json_values.is_pointer(pointer) for pointer in pointers):
+    def __init__(self, hidden: Sequence[str], where: str, *, credentials: bool = True) -> None:
+        if not all(pointer and pointers.is_pointer(pointer) for pointer in hidden):
             raise InvalidInput('takes JSON pointers, such as "/card/number"', where)
-        self._paths = [json_values.steps(pointer) for pointer in pointers]
+        self._paths = [pointers.steps(pointer) for pointer in hidden]
         self._credentials = credentials
 
     def value(self, value: Any, body: Any = None) -> Any:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote_plus, urlencode
 
+from approvals import pointers
 from approvals.connectors.definitions import Auth
 from approvals.connectors.templates import (
     Headers,
@@ -107,7 +108,7 @@ class Token:
 
     def _keep(self, reply: "Reply", asked_at: float) -> None:
         document = json_values.parse_loosely(reply.decoded)
-        token = json_values.at(document, "/access_token")
+        token = pointers.at(document, "/access_token")
         if not (200 <= reply.status <= 299 and isinstance(token, str) and token):
             raise NotSent(f"{self.where} gave no token. {reply}", retry_after=reply.retry_after)
         if not fits_a_header(token):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from approvals import pointers
 from approvals.connectors.calls import Call, Reply
 from approvals.connectors.definitions import ProbeDefinition, WriteKeys
 from approvals.connectors.placeholders import Inputs, arguments_in, carry_the_key
@@ -31,8 +32,8 @@ class Probe:
         self._items, self._sets_state = definition.items, keys.sets_state
         if (definition.match is None) == (definition.found_when is None):
             raise InvalidInput("needs either match or found_when", where)
-        for key, pointers in {"match": definition.match, "items": [self._items or ""]}.items():
-            if not all(map(json_values.is_pointer, pointers or ())):
+        for key, given in {"match": definition.match, "items": [self._items or ""]}.items():
+            if not all(map(pointers.is_pointer, given or ())):
                 raise InvalidInput('takes JSON pointers, such as "/data"', f"{where}.{key}")
         if definition.match == {}:
             raise InvalidInput("is empty, so anything would match", f"{where}.match")
@@ -43,7 +44,7 @@ class Probe:
         self.templates = [*call.templates, *self._match.templates]
         self._check_grounds(keys)
         words = tokens(definition.found_when or "")
-        words += [step for pointer in definition.match or () for step in json_values.steps(pointer)]
+        words += [step for pointer in definition.match or () for step in pointers.steps(pointer)]
         self._tested = None if keys.sets_state else {word.strip('"') for word in words}
 
     def _condition(self, key: str, source: str | None) -> Condition | None:
@@ -118,7 +119,7 @@ class Probe:
         if not (reply.answers or reply.missing):
             raise NoAnswer(reply.summary, reply.retry_after)
         body = reply.data.get("body")
-        records = [body] if self._items is None else json_values.at(body, self._items)
+        records = [body] if self._items is None else pointers.at(body, self._items)
         if not isinstance(records, list):
             raise NoAnswer(f'The reply has no list at "{self._items}".')
         return records
@@ -147,7 +148,7 @@ def _uses_the_key(condition: Condition | None) -> bool:
 
 
 def _matches(record: Any, match: Mapping[str, Any]) -> bool:
-    return all(json_values.same(json_values.at(record, at), value) for at, value in match.items())
+    return all(json_values.same(pointers.at(record, at), value) for at, value in match.items())
 
 
 def _holds(condition: Condition | None, data: Mapping[str, Any], errors: list[str]) -> bool | None:

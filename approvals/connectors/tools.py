@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from approvals import pointers
 from approvals.connectors import failures
 from approvals.connectors.calls import Call, Form, ProtocolError, Reply, form_of_error
+from approvals.connectors.definitions import TOOL_REPLY_NAMES
 from approvals.connectors.masks import Mask
 from approvals.connectors.placeholders import Inputs
 from approvals.connectors.templates import Structure, Template
@@ -25,7 +27,7 @@ _MISSING = re.compile(
 
 @dataclass
 class ToolCall(Call):
-    NAMES = ("is_error", "code", "status", "body", "text")
+    NAMES = TOOL_REPLY_NAMES
     STATUS = "is_error"
 
     upstream: Upstream
@@ -84,10 +86,10 @@ class ToolCall(Call):
     def pasted(self, text: bytes) -> Reply:
         """Read a JSON-RPC reply, or its result alone, or just the tool's text."""
         message = json_values.parse_loosely(text.decode())
-        if isinstance(code := json_values.at(message, "/error/code"), int):
+        if isinstance(code := pointers.at(message, "/error/code"), int):
             return self._read_error(ProtocolError(code, str(message["error"].get("message"))))
-        for result in (json_values.at(message, "/result"), message):
-            if isinstance(json_values.at(result, "/content"), list):
+        for result in (pointers.at(message, "/result"), message):
+            if isinstance(pointers.at(result, "/content"), list):
                 return self._read(result, {})
         return self._read({"content": [{"type": "text", "text": text.decode().strip()}]}, {})
 
@@ -149,4 +151,4 @@ class ToolCall(Call):
 
 
 def _is_text(block: Any) -> bool:
-    return isinstance(json_values.at(block, "/text"), str) and block.get("type") == "text"
+    return isinstance(pointers.at(block, "/text"), str) and block.get("type") == "text"

@@ -19,6 +19,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.message import SessionMessage
 from mcp.types import INTERNAL_ERROR, jsonrpc_message_adapter
 
+from approvals import pointers
 from approvals.connectors.calls import ProtocolError
 from approvals.outbound import json_values
 from approvals.outbound.http import NoAnswer, Reply, TooLong
@@ -175,10 +176,10 @@ def meaning_of(error: MCPError) -> Exception:
     if isinstance(cause, _ErrorStatus):
         reply = cause.reply
         body = json_values.parse_loosely(reply.decoded)
-        code, message, data = (json_values.at(body, f"/error/{key}") for key in _ERROR_MEMBERS)
+        code, message, data = (pointers.at(body, f"/error/{key}") for key in _ERROR_MEMBERS)
         if not (type(code) is int and isinstance(message, str) and "jsonrpc" in body):
             code, message, data = reply.status, f"HTTP {reply.status} {reply.text}".strip(), body
-        data = None if data is json_values.ABSENT else data
+        data = None if data is pointers.ABSENT else data
         return ProtocolError(code, message, data, reply.status, reply.retry_after)
     if TOO_LONG in (error.message, str(cause)):
         return TooLong(TOO_LONG)

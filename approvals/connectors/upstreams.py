@@ -130,7 +130,7 @@ class Upstream:
                 listed = {name: _kept_fields(tool) for name, tool in tools.items()}
         finally:
             self.close()
-        home.write(self.snapshot, json.dumps(listed, indent=2, sort_keys=True))
+        home.write(self.snapshot, json.dumps(listed, indent=2))
 
     def _read_snapshot(self) -> "Tools | None":
         try:

@@ -16,14 +16,17 @@ from approvals.connectors.defined import DefinedAction
 from approvals.connectors.definitions import FactsDefinition
 from approvals.connectors.oauth import Token
 from approvals.connectors.verdicts import with_lower_case_headers
+from approvals.hints import Hints
 from approvals.tomlfiles import Table
 from effects import canonical
 
 FILE = "action-versions.json"
 CHARACTERS = 16
+_HINTS = (*Hints.model_fields, "warnings")
 _WITHOUT_MEANING = {
-    *("title", "description", "at_once", "hide", "reference", "client_secret"),
+    *("title", "description", "at_once", "hide", "client_secret"),
     *("timeout_seconds", "settle_within_seconds", "reads", "tools"),
+    *_HINTS,
 }
 
 
@@ -42,7 +45,7 @@ def assign(
 
 def as_first_released(table: Table, *without: str) -> dict[str, Any]:
     """Dump a table without the later keys that mean nothing for a version."""
-    content = table.content("at_once", "hide", "reference", *without)
+    content = table.content("at_once", "hide", *_HINTS, *without)
     content.get("send", {}).pop("reference", None)
     return content
 

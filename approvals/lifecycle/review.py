@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from approvals import actions
 from approvals.authority import approvers, caps, delegations, quorum
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
@@ -186,6 +187,9 @@ def _escalation(plan: Plan, exceeded: list[caps.Use], looks_alike: bool) -> tupl
         return "look_alike_unknown", "The outcome of an operation just like it is still unknown."
     if exceeded:
         return "cap_exceeded", exceeded[0].excess
+    action = plan.definition
+    if action and (excess := actions.excess_of_lines(action, plan.arguments_with_defaults)):
+        return "lines_exceed_amount", excess
     return None
 
 

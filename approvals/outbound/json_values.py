@@ -1,17 +1,11 @@
-"""JSON that comes from outside: reading it, and finding things in it. Pure."""
+"""JSON that comes from outside: reading it, and comparing it. Pure."""
 
 import json
 import math
-import re
-from typing import Any, Final
+from typing import Any
 
+from approvals.pointers import ABSENT
 from effects import canonical
-
-#: What a pointer finds where there is nothing. It differs from JSON's null.
-ABSENT: Final = object()
-
-_POINTER = re.compile(r"(/([^/~]|~[01])*)*")
-_INDEX = re.compile(r"0|[1-9][0-9]{0,8}")
 
 
 def parse(body: bytes) -> Any:
@@ -58,23 +52,3 @@ def same(first: object, second: object) -> bool:
     if first is ABSENT:
         return False
     return canonical.encode_trusted(first) == canonical.encode_trusted(second)
-
-
-def is_pointer(text: str) -> bool:
-    return _POINTER.fullmatch(text) is not None
-
-
-def steps(pointer: str) -> list[str]:
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
-
-
-def at(value: Any, pointer: str) -> Any:
-    """Return what a JSON pointer (RFC 6901) points to, or `ABSENT`."""
-    for step in steps(pointer):
-        if isinstance(value, dict):
-            value = value.get(step, ABSENT)
-        elif isinstance(value, list) and _INDEX.fullmatch(step) and int(step) < len(value):
-            value = value[int(step)]
-        else:
-            return ABSENT
-    return value

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import pydantic
 
+from approvals import pointers
 from approvals.connectors.openapi.objects import (
     Body,
     Encoding,
@@ -18,7 +19,6 @@ from approvals.connectors.openapi.objects import (
     SecurityScheme,
     Server,
 )
-from approvals.outbound import json_values
 from effects import validation
 from effects.errors import InvalidInput
 
@@ -43,8 +43,8 @@ class Document:
         self.ignores_rules_beside_references = not version.startswith("3.1")
 
     def at(self, pointer: str) -> Any:
-        found = json_values.at(self.root, pointer)
-        return None if found is json_values.ABSENT else found
+        found = pointers.at(self.root, pointer)
+        return None if found is pointers.ABSENT else found
 
     def target(self, reference: object) -> Any:
         if not isinstance(reference, str) or not reference.startswith("#/"):

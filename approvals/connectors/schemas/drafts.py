@@ -6,8 +6,8 @@ from urllib.parse import unquote, urldefrag, urljoin
 
 import jsonschema_rs
 
+from approvals import pointers
 from approvals.connectors.schemas import patterns
-from approvals.outbound import json_values
 from effects.errors import InvalidInput
 from effects.validation import field_path
 
@@ -142,10 +142,10 @@ class Translation:
         base = self._bases.get(id(schema), _BASE)
         address, fragment = urldefrag(self._joined(base, str(schema["$ref"])))
         target = self._named.get(f"{address}#{fragment}")
-        if target is None and json_values.is_pointer(pointer := unquote(fragment)):
-            target = json_values.at(self._named.get(address), pointer)
-            if target is json_values.ABSENT and address == base:  # Its author overlooked an `$id`.
-                target = json_values.at(self._named[_BASE], pointer)
+        if target is None and pointers.is_pointer(pointer := unquote(fragment)):
+            target = pointers.at(self._named.get(address), pointer)
+            if target is pointers.ABSENT and address == base:  # Its author overlooked an `$id`.
+                target = pointers.at(self._named[_BASE], pointer)
         if not isinstance(target, dict | bool):
             raise self._bad_reference("$ref")
         if id(target) not in self._references:

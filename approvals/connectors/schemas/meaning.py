@@ -9,7 +9,7 @@ from typing import Any
 from approvals.connectors.schemas.checking import Checker, by_value, types_of
 from approvals.connectors.schemas.drafts import NAMED, NOTHING, ONE, Part, children
 from approvals.connectors.schemas.fields import names_every_field
-from approvals.outbound.json_values import ABSENT
+from approvals.pointers import ABSENT
 from effects import canonical
 
 # A form is a part in one fixed spelling, with digests in place of the schemas inside it.

@@ -9,12 +9,12 @@ from typing import Any
 
 from approvals import recheck, traits
 from approvals.actions import Action
+from approvals.pointers import ABSENT as ABSENT
 from effects import canonical
 from effects.errors import InvalidInput
 from effects.money import format_money, is_currency
 from effects.text import counted
 
-ABSENT: Any = object()
 # Any more would leave a phone no room for the value. Deeper rows state their level in words.
 MAX_INDENT = 4
 _LIKE_ANOTHER_TYPE = re.compile(r"-?[0-9]+(\.[0-9]+)?|true|false|null|\[\]|\{\}")
