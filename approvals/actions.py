@@ -107,7 +107,7 @@ class Action:
         if payee := self.payee_of(arguments):
             words.append(f"for {payee}")
         particulars = headlines.telling_apart(_particulars(self, plan.arguments))
-        return ": ".join(filter(None, (" ".join(words), particulars.strip())))
+        return ": ".join(filter(None, (" ".join(words), particulars)))
 
     def send(self, plan: PlanDocument, idempotency_key: str) -> Any:
         """Make the write, and return its result as JSON values."""

@@ -12,6 +12,7 @@ from effects.text import counted
 
 MAX_VALUE_CHARACTERS = 60
 MAX_VALUES = 3
+MAX_VALUES_READ = 20
 
 
 def fill(text: str, arguments: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
@@ -28,24 +29,36 @@ def fill(text: str, arguments: Mapping[str, Any], facts: Mapping[str, Any]) -> s
 
 def telling_apart(arguments: Mapping[str, Any]) -> str:
     """Name the first few values. If that is not all of them in full, end with a short digest."""
-    values = list(islice(_values(arguments, ""), MAX_VALUES + 1))
-    shown = [each for each in values if not redaction.is_a_credential(each[0])][:MAX_VALUES]
-    words = ", ".join(f"{name[:MAX_VALUE_CHARACTERS]} {_short(value)}" for name, value in shown)
-    cut = any(isinstance(value, str) and _short(value) != value for _, value in shown)
-    if cut or len(shown) < len(values):
+    values = list(islice(_values(arguments, ""), MAX_VALUES_READ))
+    whole = [(name, value) for name, value in values if _is_short(value)]
+    # The start of a long text tells little, so only one is given, and only an argument itself.
+    texts = [(name, value) for name, value in arguments.items() if not _is_short(value)][:1]
+    shown = [
+        each
+        for each in (*whole[: MAX_VALUES - len(texts)], *texts)
+        if not redaction.is_a_credential(each[0])
+    ]
+    words = ", ".join(f"{_short(name)} {_short(value)}" for name, value in shown)
+    if texts or len(shown) < len(values):
         # The digest leaves out credentials, which could be guessed from it.
-        return f"{words} #{canonical.digest(canonical.encode(redaction.scrubbed(arguments)))[:6]}"
+        digest = canonical.digest(canonical.encode_trusted(redaction.scrubbed(dict(arguments))))
+        return f"{words} #{digest[:6]}".strip()
     return words
 
 
+def _is_short(value: Any) -> bool:
+    return not isinstance(value, str) or _short(value) == value
+
+
 def _values(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, Mapping) and (value or not name):
+    """Yield each value that is not empty, with the name of its field."""
+    if isinstance(value, Mapping):
         for key, member in value.items():
             yield from _values(member, key)
-    elif isinstance(value, list) and value:
+    elif isinstance(value, list):
         for item in value:
             yield from _values(item, name)
-    else:
+    elif value not in ("", None):
         yield name, value
 
 

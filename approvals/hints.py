@@ -12,6 +12,8 @@ from fractions import Fraction
 from typing import Annotated, Any, Self, TypeVar
 
 import pydantic
+from pygments.lexers import find_lexer_class_by_name
+from pygments.util import ClassNotFound
 
 from approvals import pointers
 from approvals.plans import PlanDocument
@@ -58,6 +60,11 @@ class Display(Table):
             _pointer(self.money)
         if self.diff is not None and not self.diff.startswith(FACT):
             _pointer(self.diff)
+        if self.code is not None and self.code != "sqlite":  # Pygments has no lexer of its own.
+            try:
+                find_lexer_class_by_name(self.code)
+            except ClassNotFound:
+                raise ValueError("names no language that Pygments knows, such as sql") from None
         if self.money and (self.code or self.diff):
             raise ValueError("cannot be money, and code or a diff too")
         return self
