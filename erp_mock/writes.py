@@ -35,10 +35,21 @@ class Write(BaseModel):
         raise NotImplementedError
 
 
+class OrderLine(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
+
+    sku: Identifier
+    description: str
+    quantity: Positive
+    unit_price_minor: Positive
+
+
 class OrderWrite(Write):
     side = Side.ORDERS
 
     supplier_id: Identifier
+    # They are kept in the receipt. An order without them must match its earlier receipts.
+    lines: list[OrderLine] = Field([], exclude_if=lambda lines: not lines)
     expected: dict[str, Positive] = {}
 
     @property

@@ -1,4 +1,4 @@
-"""The `purchase_order` action, whose provider has lasting keys, a lookup and a fence."""
+"""The two kinds of order, whose provider has lasting keys, a lookup and a fence."""
 
 from collections.abc import Mapping
 from typing import Any, Literal
@@ -9,6 +9,7 @@ import approvals
 from approvals import PlanDocument
 from effects import OutcomeProbeResult
 from effects.money import format_money
+from effects.text import counted
 from erp_mock.demo import erp
 from erp_mock.demo.actions.fields import Identifier
 
@@ -20,6 +21,8 @@ class PurchaseOrder(approvals.Action):
     description = "Place a purchase order with a supplier in the ERP."
     money = ("amount_minor", "currency")
     payee = "supplier_id"
+    payee_name = "supplier_name"
+    payee_account = "bank_account"
 
     timeout_seconds = erp.SEND_SECONDS
     provider_idempotency_guaranteed = True
@@ -52,6 +55,12 @@ class PurchaseOrder(approvals.Action):
             supplier = f"{name} ({supplier})"
         return f"Order {amount} from {supplier}"
 
+    @approvals.warning
+    def supplier_is_blocked(self, plan: PlanDocument) -> str | None:
+        if plan.facts.get("supplier_status") == "blocked":
+            return "The ERP has blocked this supplier, and will refuse the order."
+        return None
+
     def send(self, plan: PlanDocument, idempotency_key: str) -> dict[str, Any]:
         return erp.write("orders", {**plan.arguments, "expected": plan.expected}, idempotency_key)
 
@@ -63,3 +72,24 @@ class PurchaseOrder(approvals.Action):
 
     def postcondition(self, plan: PlanDocument, output: Mapping[str, Any]) -> bool:
         return plan.arguments.items() <= output.items()
+
+
+class Line(approvals.Arguments):
+    sku: Identifier = Field(title="SKU")
+    description: str = Field(title="Description", max_length=200)
+    quantity: int = Field(title="Quantity", ge=1, le=1_000_000)
+    unit_price_minor: approvals.Amount = Field(title="Unit price", description="In cents.")
+
+
+@approvals.register
+class ItemisedOrder(PurchaseOrder):
+    name = "itemised_order"
+    title = "Itemised order"
+    description = "Place a purchase order with lines in the ERP. Attach the supplier's quote."
+    lines = {"at": "/lines", "quantity": "quantity", "price": "unit_price_minor"}
+
+    class Arguments(PurchaseOrder.Arguments):
+        lines: list[Line] = Field(title="Lines", min_length=1)
+
+    def describe(self, plan: PlanDocument) -> str:
+        return f"{super().describe(plan)}, in {counted(len(plan.arguments['lines']), 'line')}"
