@@ -62,6 +62,8 @@ class Summary:
     amount_minor: int | None = None
     currency: str | None = None
     url: str | None = None
+    #: A template that draws the arguments of its context's `operation`, above their bytes.
+    template: str | None = None
 
 
 @dataclass(frozen=True)

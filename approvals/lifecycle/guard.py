@@ -82,7 +82,11 @@ class PermitGuard(Guard):
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {
             plan.id: Summary(
-                plan.summary, plan.amount_minor, plan.currency, plan.get_absolute_url()
+                plan.summary,
+                plan.amount_minor,
+                plan.currency,
+                plan.get_absolute_url(),
+                "approvals/display/_on_the_desk.html",
             )
             for plan in Plan.objects.filter(id__in=operation_ids)
         }

@@ -17,10 +17,9 @@ from django.views.decorators.http import require_safe
 from approvals import signing_key
 from approvals.audit import bundles, checkpoints, search, verification
 from approvals.audit.records import Scope
-from approvals.errors import PlanAltered
 from approvals.models import Checkpoint, Head, Permit, Plan
 from approvals.statuses import Status
-from approvals.web.plan import fields, timeline
+from approvals.web.plan import timeline
 from effects import canonical, events, seam
 from effects.desk import narration
 from effects.errors import InvalidInput
@@ -157,13 +156,12 @@ def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
     context = {
         "plan": plan,
         "report": verification.of_database(Scope(plan.id)),
-        "groups": _field_groups(plan),
         "approvals": plan.approvals.select_related("person", "seat").order_by("id"),
         "permit": Permit.objects.filter(plan=plan).first(),
         "successor": Plan.objects.filter(predecessor=plan).first(),
         "operation": operation,
         "attempts": [(each, narration.outcome_of(each)) for each in attempts],
-        "receipt": _receipt(plan, operation),
+        "receipt": _receipt(operation),
         "page": page,
         "lines": [(event.sequence, timeline.narrate(event)) for event in page],
         "last": history.last(),
@@ -188,25 +186,12 @@ def _find_plan(agent: str, operation_id: str) -> Plan:
     return get_object_or_404(plans, id=canonical.storable(f"{agent}/{operation_id}"))
 
 
-def _field_groups(plan: Plan) -> list[tuple[str, list[fields.Row]]]:
-    try:
-        document = plan.document
-    except PlanAltered:
-        return []
-    return [
-        ("Arguments", fields.argument_rows(document.arguments, plan.definition)),
-        ("Facts", fields.rows(document.facts, plan.definition)),
-        ("Expected", fields.rows(document.expected, plan.definition)),
-    ]
-
-
-def _receipt(plan: Plan, operation: Operation | None) -> list[fields.Row]:
+def _receipt(operation: Operation | None) -> dict[str, Any]:
     with suppress(TypeError, ValueError):  # Damaged JSON. The top of the page reports it.
         if operation:
             parts = {"result": operation.output_value, "evidence": operation.evidence_value}
-            given = {name: part for name, part in parts.items() if part is not None and part != {}}
-            return fields.rows(given, plan.definition)
-    return []
+            return {name: part for name, part in parts.items() if part is not None and part != {}}
+    return {}
 
 
 def _bundle(request: HttpRequest, scope: Scope, name: str) -> HttpResponseBase:

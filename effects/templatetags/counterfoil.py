@@ -47,12 +47,12 @@ _NOTHING = "\N{EM DASH}"
 @register.filter
 def untrusted(value: object) -> SafeString:
     """Render one line of untrusted text, so it cannot hide characters or reorder its neighbours."""
-    return format_html('<bdi class="untrusted">{}</bdi>', _marked(value, multiline=False))
+    return format_html('<bdi class="untrusted">{}</bdi>', marked(value, multiline=False))
 
 
 @register.filter
 def untrusted_lines(value: object) -> SafeString:
-    return format_html('<bdi class="untrusted lines">{}</bdi>', _marked(value, multiline=True))
+    return format_html('<bdi class="untrusted lines">{}</bdi>', marked(value, multiline=True))
 
 
 @register.filter
@@ -61,7 +61,7 @@ def visible(value: object) -> str:
     return text.visible(str(value))
 
 
-def _marked(value: object, *, multiline: bool) -> SafeString:
+def marked(value: object, *, multiline: bool) -> SafeString:
     # The <mark> distinguishes an escape from the same six characters typed out.
     return mark_safe(
         "".join(

@@ -1,1 +1,72 @@
-"""Draws a plan's values for people. Every page that shows a plan uses it."""
+"""Draws a plan's values for people. Every page that shows a plan uses it.
+
+Each function returns HTML in which every value is text. A hint changes how a value is drawn, and
+never whether.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils.safestring import SafeString, mark_safe
+
+from approvals.actions import Action
+from approvals.models import Plan
+from approvals.web.display import changes, sql, statements
+from approvals.web.display.budget import MAX_ELEMENTS, Budget
+from approvals.web.display.places import Place
+from approvals.web.display.values import Drawing
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Every member of a plan's bytes. A part with nothing in it is empty."""
+
+    arguments: SafeString
+    facts: SafeString
+    expected: SafeString
+    others: SafeString  # The action, its version, and any member that this release does not know.
+
+
+def contents(plan: Plan, elements: int = MAX_ELEMENTS) -> Contents:
+    """Draw a plan. Raises `PlanAltered` if its bytes do not match its digest."""
+    document, action, drawing = plan.document, plan.definition, Drawing(Budget(elements))
+    others = json.loads(plan.canonical)
+    for name in ("arguments", "facts", "expected"):
+        del others[name]
+    parts = [
+        Place.of_arguments(document, action),
+        Place.of_values(document.facts, action),
+        Place.of_values(document.expected, action),
+        Place.of_values(others, None),
+    ]
+    return Contents(*(_fields(each, drawing) for each in parts))
+
+
+def values(given: Mapping[str, Any], action: Action | None) -> SafeString:
+    """Draw values that are not a plan's arguments, such as a provider's result."""
+    return _fields(Place.of_values(given, action), Drawing(Budget()))
+
+
+def changed_arguments(old: Plan, new: Plan) -> SafeString:
+    # Another version may read the same arguments in other units, so they are shown bare.
+    action = new.definition if old.version == new.version else None
+    was, now = (Place.of_arguments(each.document, action) for each in (old, new))
+    return mark_safe(changes.draw(was, now, Drawing(Budget())))
+
+
+def changed_values(
+    old: Mapping[str, Any], new: Mapping[str, Any], action: Action | None
+) -> SafeString:
+    was, now = (Place.of_values(each, action) for each in (old, new))
+    return mark_safe(changes.draw(was, now, Drawing(Budget())))
+
+
+def sql_statements(plan: Plan) -> list[tuple[str, int, sql.Statement]]:
+    """List the SQL in a plan's arguments, each statement with its field and its number there."""
+    return list(statements.within(Place.of_arguments(plan.document, plan.definition)))
+
+
+def _fields(place: Place, drawing: Drawing) -> SafeString:
+    return mark_safe(drawing.fields(place) if place.value else "")

@@ -25,6 +25,11 @@ class Shape:
         """Return the shape of an action's arguments. With no action, nothing is known of them."""
         return cls(action, SchemaPart.root(action.schema() if action else {}), (), hints.of(action))
 
+    @classmethod
+    def bare(cls, action: Action | None) -> "Shape":
+        """Return the shape of values that are not the action's arguments, but count money alike."""
+        return cls(action, SchemaPart.root({}), (), Hints())
+
     @property
     def schema(self) -> Schema:
         return self._part.schema
@@ -88,7 +93,9 @@ class Shape:
         return self._children[step, is_item]
 
     def _is_at(self, pointer: str) -> bool:
-        steps = pointers.steps(pointer)
+        return self.is_at(pointers.steps(pointer))
+
+    def is_at(self, steps: list[str]) -> bool:
         return len(steps) == len(self.path) and all(
             step in (hints.ANY, own) for step, own in zip(steps, self.path, strict=True)
         )

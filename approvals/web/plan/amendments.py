@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from approvals.models import Plan
-from approvals.web.plan import fields
-from approvals.web.plan.fields import Row
-from approvals.web.plan.state import find_alteration
+from django.utils.safestring import SafeString
 
-Comparison = list[tuple[list[Row], list[Row]]]
+from approvals.event_types import GatewayEvent
+from approvals.models import Plan
+from approvals.web import display
+from approvals.web.plan.state import find_alteration
+from effects import events
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,17 @@ class Amendment:
         return self.old.version != self.new.version
 
     @property
-    def edits(self) -> Comparison:
-        # Another version may read the same arguments in other units, so they are shown bare.
-        action, plans = None if self.redefined else self.new.definition, (self.old, self.new)
-        return fields.comparison(
-            *(fields.argument_rows(plan.document.arguments, action) for plan in plans)
-        )
+    def edits(self) -> SafeString:
+        return display.changed_arguments(self.old, self.new)
 
     @property
-    def unedited(self) -> list[tuple[str, Comparison]]:
+    def reason(self) -> str:
+        """Return why the amender made it, in their words. A preview has none yet."""
+        ended = events.history(self.old.stream).filter(type=GatewayEvent.SUPERSEDED).first()
+        return str(ended.data.get("why") or "") if ended else ""
+
+    @property
+    def unedited(self) -> list[tuple[str, SafeString]]:
         """List the differences that the amender did not make, each kind under its heading."""
         old, new, action = self.old.document, self.new.document, self.new.definition
         kinds = {
@@ -52,7 +55,7 @@ class Amendment:
         return [
             (heading, found)
             for heading, (before, after) in kinds.items()
-            if (found := fields.comparison(fields.rows(before, action), fields.rows(after, action)))
+            if (found := display.changed_values(before, after, action))
         ]
 
     def _defaults(self, plan: Plan) -> dict[str, Any]:

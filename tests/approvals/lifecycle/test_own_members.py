@@ -4,6 +4,7 @@ import pytest
 
 import approvals
 from approvals.audit import verification
+from approvals.hints import Hints
 from approvals.traits import Traits
 from tests.approvals.agents.hosts import HttpHost
 from tests.fixtures.gateway import Transfer
@@ -19,6 +20,8 @@ _means_of_recovery
 NAMES = [
     *(name for name in vars(Traits) if not name.startswith("_")),
     *("currency_of", "fixed_currency", "reads_destination", "recheck"),
+    *Hints.model_fields,
+    "warnings",
 ]
 
 

@@ -1,0 +1,37 @@
+"""The tags with which a page draws a plan, or values that belong to one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django import template
+from django.utils.safestring import SafeString
+
+from approvals.errors import PlanAltered
+from approvals.models import Plan
+from approvals.web import display
+from approvals.web.display.budget import MAX_ELEMENTS
+
+# A batch shows up to 50 plans.
+BRIEF_ELEMENTS = 2_000
+
+register = template.Library()
+
+
+@register.inclusion_tag("approvals/display/_contents.html")
+def plan_contents(plan: Plan | None, *, brief: bool = False) -> dict[str, Any]:
+    """Draw every value of a plan. An altered plan has none that can be trusted."""
+    try:
+        contents = plan and display.contents(plan, BRIEF_ELEMENTS if brief else MAX_ELEMENTS)
+    except PlanAltered:
+        contents = None
+    return {"plan": plan, "contents": contents, "brief": brief}
+
+
+@register.filter
+def drawn(values: Mapping[str, Any], plan: Plan) -> SafeString:
+    return display.values(values, plan.definition)
+
+
+@register.filter
+def plan_with_id(plan_id: str) -> Plan | None:
+    return Plan.objects.filter(id=plan_id).first()

@@ -1,0 +1,190 @@
+"""A value at its place in a plan, and what that place says about it: money, or a language."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
+
+from approvals import actions, hints, pointers, traits
+from approvals.actions import Action
+from approvals.plans import PlanDocument
+from approvals.pointers import ABSENT
+from approvals.web.display import code, sql
+from approvals.web.display.shapes import Shape
+from effects.errors import InvalidInput
+from effects.money import format_money, is_currency
+
+_FILE_NAMES = ("path", "file", "file_path", "filePath", "filename", "file_name", "fileName")
+_OLD_AND_NEW = {"old": "new", "before": "after", "original": "modified", "search": "replace"}
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the values of one plan share."""
+
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    amount_minor: int | None = None
+    currency: str | None = None
+    minor_per_unit: Fraction | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    name: str  # An item has the name of its list.
+    value: Any  # With the provider's defaults.
+    given: Any  # As the plan has it, or ABSENT.
+    shape: Shape
+    context: Context
+    parent: "Place | None" = None
+    index: int | None = None
+
+    @classmethod
+    def of_arguments(cls, plan: PlanDocument, action: Action | None) -> "Place":
+        context = Context(plan.arguments, plan.facts)
+        with suppress(InvalidInput):  # An earlier plan may not suit this version of the action.
+            complete = dict(traits.of(action).with_defaults(plan.arguments))
+            context = Context(complete, plan.facts)
+            if action and (amount := action.amount_of(complete)):
+                scale = actions.minor_per_unit(action, complete)
+                context = Context(complete, plan.facts, *amount, scale)
+        return cls("", context.arguments, plan.arguments, Shape.of(action), context)
+
+    @classmethod
+    def of_values(cls, values: Mapping[str, Any], action: Action | None) -> "Place":
+        """Take values that no schema describes, such as facts or a provider's result."""
+        return cls("", dict(values), values, Shape.bare(action), Context())
+
+    def member(self, name: str) -> "Place":
+        given = self.given.get(name, ABSENT) if isinstance(self.given, Mapping) else ABSENT
+        value = self.value.get(name, ABSENT)
+        return Place(name, value, given, self.shape.member(name), self.context, self)
+
+    def members(self) -> list["Place"]:
+        return [self.member(name) for name in self.shape.ordered(self.value)]
+
+    def item(self, index: int) -> "Place":
+        given = self.given[index] if isinstance(self.given, list) else ABSENT
+        shape = self.shape.item(index)
+        return Place(self.name, self.value[index], given, shape, self.context, self, index)
+
+    def children(self) -> list["Place"]:
+        if isinstance(self.value, list):
+            return [self.item(index) for index in range(len(self.value))]
+        return self.members() if isinstance(self.value, dict) else []
+
+    @property
+    def number(self) -> int:
+        """An item's place in its list, counted from 1."""
+        return (self.index or 0) + 1
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the plan leaves it out, and the provider will assume it."""
+        left_out = self.given is ABSENT and self.value is not ABSENT
+        return left_out and self.parent is not None and self.parent.given is not ABSENT
+
+    def money(self) -> str | None:
+        """Write the value as an amount, if it is known to be one and comes to whole minor units."""
+        shape, context = self.shape, self.context
+        if shape.money:
+            currency = self._currency() if type(self.value) is int else None
+            if currency and context.minor_per_unit in (None, 1):
+                return format_money(self.value, currency)
+        if shape.in_the_amounts_units and context.currency and context.minor_per_unit:
+            number = hints.number(self.value)
+            if number is not None and (minor := number * context.minor_per_unit).denominator == 1:
+                return format_money(int(minor), context.currency)
+        return None
+
+    def language(self) -> str | None:
+        """Name a text's language: by a hint, by the file that it is for, or by its SQL."""
+        if declared := self.shape.display.code:
+            return declared
+        if self.shape.schema.get("contentMediaType") == "application/sql":
+            return "sql"
+        if self.name in _FILE_NAMES:
+            return None
+        if sql.looks_like(self.value, self.name):
+            return "sql"
+        if "\n" in self.value or self.replaces() is not None:
+            paths = (each for each in self._around(*_FILE_NAMES) if isinstance(each, str))
+            return code.language_of_file(next(paths, ""))
+        return None
+
+    def replaces(self) -> tuple[str, str] | None:
+        """Return the name and the text of what this text takes the place of, if anything."""
+        if not isinstance(self.value, str):
+            return None
+        if target := self.shape.display.diff:
+            if target.startswith(hints.FACT):
+                old = self.context.facts.get(target.removeprefix(hints.FACT))
+            else:
+                old = pointers.at(self.context.arguments, self._with_own_indexes(target))
+            return (target, old) if isinstance(old, str) else None
+        sibling = self.old_sibling()
+        return (sibling.name, sibling.value) if sibling else None
+
+    def old_sibling(self) -> "Place | None":
+        """Find the member of the same object that this text replaces: `oldText` for `newText`."""
+        parent, target = self.parent, self.shape.display.diff
+        if not (isinstance(self.value, str) and parent and isinstance(parent.value, dict)):
+            return None
+        if self.money():
+            return None
+        # On one line, `before` and `after` are more often the ends of a range.
+        names = _older_names(self.name, _OLD_AND_NEW if "\n" in self.value else {"old": "new"})
+        if target:
+            steps = [] if target.startswith(hints.FACT) else pointers.steps(target)
+            names = steps[-1:] if steps and parent.shape.is_at(steps[:-1]) else []
+        found = (name for name in names if isinstance(parent.value.get(name), str))
+        return next((parent.member(name) for name in found if name != self.name), None)
+
+    def _with_own_indexes(self, pointer: str) -> str:
+        """Replace each `*` by the step that leads to this value."""
+        own: list[str] = []
+        place = self
+        while place.parent:
+            own.insert(0, place.name if place.index is None else str(place.index))
+            place = place.parent
+        steps = pointers.steps(pointer)
+        pairs = zip(steps, [*own, *steps], strict=False)
+        return pointers.to(*(taken if step == hints.ANY else step for step, taken in pairs))
+
+    def _currency(self) -> str | None:
+        declared = self.shape.display.money
+        if isinstance(declared, str):
+            at = None if is_currency(declared) else self._with_own_indexes(declared)
+            found = [pointers.at(self.context.arguments, at) if at else declared]
+        elif self.shape.in_the_amounts_units and self.context.currency:
+            found = [self.context.currency]
+        else:
+            own = self.name.removesuffix("amount_minor") + "currency"
+            found = [*self._around(own, "currency"), self.context.currency]
+        first = found[0].upper() if isinstance(found[0], str) else ""
+        return first if is_currency(first) else None
+
+    def _around(self, *names: str) -> Iterator[Any]:
+        """Yield the members of these names in each object that holds this value, nearest first."""
+        place = self.parent
+        while place:
+            if isinstance(place.value, dict):
+                yield from (place.value[name] for name in names if name in place.value)
+            place = place.parent
+
+
+def _older_names(name: str, pairs: Mapping[str, str]) -> list[str]:
+    """Spell the names that an old value would have beside a new one of this name."""
+    return [
+        name[: word.start()] + _in_case_of(word[0], old) + name[word.end() :]
+        for word in _WORD.finditer(name[:80])
+        for old, new in pairs.items()
+        if word[0].lower() == new
+    ]
+
+
+def _in_case_of(model: str, word: str) -> str:
+    return word.upper() if model.isupper() else word.capitalize() if model.istitle() else word
