@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.core import checks
 
@@ -10,6 +12,7 @@ from approvals.web import display
 from effects.errors import UsageError
 from tests.approvals.connectors.conftest import ALLOW_ALL
 from tests.approvals.web.display.reading import parsed, unsaved
+from tests.examples import EXAMPLES
 from tests.fixtures.displays import GOODS, Order
 
 BILL = """
@@ -149,3 +152,9 @@ def test_a_tools_reference_is_an_argument_unless_it_reads_the_reply(reference, a
     definition = ToolDefinition(reference=reference)
     assert definition.reference_argument == argument
     assert definition.conditions.reference == (None if argument else reference)
+
+
+def test_the_guides_file_loads(define):
+    guide = (EXAMPLES.parent / "hints.md").read_text()
+    (text,) = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
+    assert hints.of(define(text)["bill"]).payee_account == "iban"
