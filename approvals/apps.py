@@ -11,6 +11,7 @@ class ApprovalsConfig(AppConfig):
         from approvals import actions, checks
         from approvals.audit import checkpoints
         from approvals.connectors import catalogue
+        from approvals.files import uploads
         from approvals.lifecycle import admit
         from approvals.lifecycle.guard import PermitGuard
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
@@ -24,7 +25,7 @@ class ApprovalsConfig(AppConfig):
         interface.finders.extend(
             [admit.due_reviews, notices.due_reminders, delivery.due_messages, checkpoints.due]
         )
-        interface.finders.append(indexing.due)
+        interface.finders.extend([indexing.due, uploads.due])
         triggers.protect(Plan, state=Plan.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):
             triggers.protect(model)

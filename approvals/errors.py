@@ -1,4 +1,4 @@
-"""The errors that refuse a proposal. Each has a stable code."""
+"""The errors that refuse a proposal or an upload. Each has a stable code."""
 
 from effects.errors import CounterfoilError
 
@@ -17,6 +17,10 @@ class TooManyWaiting(CounterfoilError):
     code = "too_many_waiting"
 
 
+class QuotaExceeded(CounterfoilError):
+    code = "quota_exceeded"
+
+
 class DestinationUnavailable(CounterfoilError):
     """The facts of the plan could not be read. Nothing was recorded, so a repeat is safe."""
 
@@ -24,7 +28,7 @@ class DestinationUnavailable(CounterfoilError):
 
 
 class PlanAltered(CounterfoilError):
-    """A stored plan no longer matches its digest."""
+    """A stored plan no longer matches its digest, or a file that it attaches does not."""
 
     code = "plan_altered"
 

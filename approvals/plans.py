@@ -9,8 +9,13 @@ from approvals.errors import PlanAltered, TooLarge, UnknownSchema
 from effects import canonical
 
 MAX_PLAN_BYTES = 256 * 1024
+MAX_ATTACHMENTS = 20
 SCHEMAS = (1, 2)
+#: What a plan with attachments adds to its action's version. Releases that know no attachments
+#: have no action of that version, so their workers leave the plan alone.
+WITH_ATTACHMENTS = "+attachments"
 _MEMBERS = ("action", "version", "arguments", "expected", "facts")
+_OF_SCHEMA_2 = ("order", "attachments")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,8 @@ class PlanDocument:
     facts: dict[str, Any]  # What a person needs in order to judge.
     # By JSON pointer into the arguments, the keys of each map that is not sent in sorted order.
     order: dict[str, list[str]] = field(default_factory=dict)
+    # The agent's files for the approver, each a `name` and a `sha256`.
+    attachments: list[dict[str, str]] = field(default_factory=list)
 
     @classmethod
     def from_value(cls, value: Any) -> "PlanDocument":
@@ -32,7 +39,17 @@ class PlanDocument:
         members = {name: value[name] for name in _MEMBERS}
         if order := value.get("order", {}):
             members["arguments"] = in_order(members["arguments"], order)
-        return cls(**members, order=order)
+        attachments = value.get("attachments", [])
+        if attachments:
+            members["version"] = members["version"].removesuffix(WITH_ATTACHMENTS)
+        if not all(type(each["name"]) is type(each["sha256"]) is str for each in attachments):
+            raise TypeError("An attachment's name and digest are text.")
+        return cls(**members, order=order, attachments=attachments)
+
+
+def stored_version(document: PlanDocument) -> str:
+    """Return the version as the plan's bytes, its row and its operation have it."""
+    return document.version + (WITH_ATTACHMENTS if document.attachments else "")
 
 
 def in_order(value: Any, order: Mapping[str, Sequence[str]], pointer: str = "") -> Any:
@@ -50,8 +67,10 @@ def in_order(value: Any, order: Mapping[str, Sequence[str]], pointer: str = "") 
 
 def freeze(document: PlanDocument) -> str:
     """Write the canonical bytes. A plan that needs nothing of schema 2 is schema 1."""
-    later = {"order": document.order, "schema": 2} if document.order else {"schema": 1}
-    text = canonical.encode({name: getattr(document, name) for name in _MEMBERS} | later)
+    members = {name: getattr(document, name) for name in _MEMBERS}
+    later = {name: value for name in _OF_SCHEMA_2 if (value := getattr(document, name))}
+    marks = {"version": stored_version(document), "schema": 2 if later else 1}
+    text = canonical.encode(members | later | marks)
     if (size := len(text.encode())) > MAX_PLAN_BYTES:
         raise TooLarge(f"The plan would be {size:,} bytes. The limit is {MAX_PLAN_BYTES:,}.")
     return text

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
-from approvals.agents.protocol import Call, Calls, Outcome, Request
+from approvals.agents.protocol import Attachments, Call, Calls, Outcome, Request
 from approvals.agents.schemas import ActionInfo, Answer
 from effects.errors import UsageError
 
@@ -37,10 +37,23 @@ class Client:
         self._calls = Calls(retry_seconds)
 
     def propose(
-        self, operation_id: str, action: str, arguments: Mapping[str, Any], *, note: str = ""
+        self,
+        operation_id: str,
+        action: str,
+        arguments: Mapping[str, Any],
+        *,
+        note: str = "",
+        attachments: Attachments = (),
     ) -> Answer:
-        """Ask for a write. Take the ID from your own records, so that a rerun is a replay."""
-        return self._run(self._calls.propose(operation_id, action, arguments, note))
+        """Ask for a write. Take the ID from your own records, so that a rerun is a replay.
+
+        Each of `attachments` has a `name`, and the `sha256` that `upload` returned.
+        """
+        return self._run(self._calls.propose(operation_id, action, arguments, note, attachments))
+
+    def upload(self, content: bytes) -> str:
+        """Store a file for a proposal to attach, and return its SHA-256 digest."""
+        return self._run(self._calls.upload(content))
 
     def get(self, operation_id: str) -> Answer:
         return self._run(self._calls.get(operation_id))
@@ -98,9 +111,19 @@ class AsyncClient:
         self._calls = Calls(retry_seconds)
 
     async def propose(
-        self, operation_id: str, action: str, arguments: Mapping[str, Any], *, note: str = ""
+        self,
+        operation_id: str,
+        action: str,
+        arguments: Mapping[str, Any],
+        *,
+        note: str = "",
+        attachments: Attachments = (),
     ) -> Answer:
-        return await self._run(self._calls.propose(operation_id, action, arguments, note))
+        call = self._calls.propose(operation_id, action, arguments, note, attachments)
+        return await self._run(call)
+
+    async def upload(self, content: bytes) -> str:
+        return await self._run(self._calls.upload(content))
 
     async def get(self, operation_id: str) -> Answer:
         return await self._run(self._calls.get(operation_id))
@@ -144,7 +167,11 @@ class AsyncClient:
 
 def _build(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
     return http.build_request(
-        request.method, request.path, content=request.body, timeout=request.timeout_seconds
+        request.method,
+        request.path,
+        content=request.body,
+        headers={"Content-Type": request.media_type},
+        timeout=request.timeout_seconds,
     )
 
 
@@ -166,4 +193,4 @@ def _headers(given: str | None) -> dict[str, str]:
     token = (os.environ.get("COUNTERFOIL_TOKEN", "") if given is None else given).strip()
     if not re.fullmatch(r"[!-~]+", token):
         raise UsageError("Set COUNTERFOIL_TOKEN to the token that `agent add` printed.")
-    return {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    return {"Authorization": f"Bearer {token}"}

@@ -9,7 +9,7 @@ import math
 import random
 import re
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,12 +17,14 @@ import httpx
 from pydantic import BaseModel
 
 from approvals.agents.schemas import (
+    MAX_FILE_BYTES,
     MAX_WAIT_SECONDS,
     ActionInfo,
     ActionList,
     Answer,
     Problem,
     QueryResult,
+    StoredFile,
 )
 from effects import canonical, redaction
 from effects.errors import CounterfoilError, InvalidInput
@@ -64,10 +66,12 @@ class Request:
     path: str
     body: bytes | None = None
     timeout_seconds: float = TIMEOUT_SECONDS
+    media_type: str = "application/json"
 
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
+Attachments = Sequence[Mapping[str, str]]
 Outcome = httpx.Response | httpx.RequestError | None
 Call = Generator[Request | float, Outcome, T]
 
@@ -77,10 +81,25 @@ class Calls:
     retry_seconds: float
 
     def propose(
-        self, operation_id: str, action: str, arguments: Mapping[str, Any], note: str
+        self,
+        operation_id: str,
+        action: str,
+        arguments: Mapping[str, Any],
+        note: str,
+        attachments: Attachments = (),
     ) -> Call[Answer]:
-        body = _body({"action": action, "arguments": arguments, "note": note})
+        files = {"attachments": attachments} if attachments else {}  # An older gateway has none.
+        body = _body({"action": action, "arguments": arguments, "note": note, **files})
         return self._send(Request("PUT", _path(operation_id), body), Answer)
+
+    def upload(self, content: bytes) -> Call[str]:
+        if not isinstance(content, bytes | bytearray | memoryview):
+            raise InvalidInput("must be the file's bytes, as `Path.read_bytes` gives", "content")
+        if len(content := bytes(content)) > MAX_FILE_BYTES:  # A proxy's refusal would not say why.
+            detail = f"The file is larger than {MAX_FILE_BYTES:,} bytes. Nothing was recorded."
+            raise GatewayError("too_large", detail, 413)
+        request = Request("POST", "files", content, media_type="application/octet-stream")
+        return (yield from self._send(request, StoredFile)).sha256
 
     def get(self, operation_id: str) -> Call[Answer]:
         return self._send(Request("GET", _path(operation_id)), Answer)

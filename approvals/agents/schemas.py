@@ -5,10 +5,12 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from approvals.plans import MAX_ATTACHMENTS
 from approvals.statuses import Status
 
 # Proxies and clients commonly give up on a silent request after 30 seconds.
 MAX_WAIT_SECONDS = 25
+MAX_FILE_BYTES = 10 * 1024 * 1024
 
 
 class Query(BaseModel):
@@ -19,6 +21,15 @@ class Query(BaseModel):
     arguments: dict[str, Any]
 
 
+class Attachment(BaseModel):
+    """A file of the agent's, for the approver to see."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    name: str
+    sha256: str = Field(description="As `POST /files` answered.")
+
+
 class Proposal(BaseModel):
     """A write that an agent asks for."""
 
@@ -27,6 +38,16 @@ class Proposal(BaseModel):
     action: str
     arguments: dict[str, Any]
     note: str | None = Field(None, description="Why, for the approver. Not part of the plan.")
+    attachments: list[Attachment] | None = Field(
+        None, max_length=MAX_ATTACHMENTS, description="Part of the plan, but not sent."
+    )
+
+
+class StoredFile(BaseModel):
+    """A file that a proposal can now attach."""
+
+    sha256: str = Field(description="SHA-256 of its bytes, in hexadecimal.")
+    size: int = Field(description="In bytes.")
 
 
 class Answer(BaseModel):

@@ -33,7 +33,7 @@ _MIXABLE = frozenset(
 @dataclass(frozen=True)
 class ActionTool:
     action: ActionInfo
-    #: Counterfoil's own fields, which a read-only action omits. All but `note` are required.
+    #: Counterfoil's own fields, which a read-only action omits. Only an ID is required.
     extras: Mapping[str, Schema]
 
     @property
@@ -54,10 +54,16 @@ class ActionTool:
             and "#" not in _references(schema)
         )
 
+    def may_take(self, name: str) -> bool:
+        """Whether a field of this name, at the top of a call, could be one of the action's."""
+        schema = self.action.arguments_schema
+        is_open = schema.get("additionalProperties") is not False
+        return self.flat and (is_open or name in schema.get("properties", ()))
+
     @property
     def schema(self) -> Schema:
         schema = self.action.arguments_schema if self.flat else self._nested()
-        required = [name for name in self._own if name != "note"]
+        required = [name for name in self._own if name == "operation_id"]
         return {
             **schema,
             "properties": {**schema.get("properties", {}), **self._own},

@@ -1,17 +1,28 @@
 """Request bodies, read strictly. Ninja's own reader would let a repeated key through."""
 
+from contextlib import suppress
 from typing import TypeVar
 
 import pydantic
 from django.http import HttpRequest
 
+from approvals.agents.schemas import MAX_FILE_BYTES, Attachment
 from approvals.errors import TooLarge
+from approvals.plans import MAX_ATTACHMENTS
 from effects import canonical, validation
 from effects.errors import InvalidInput
 
 MAX_BODY_BYTES = 1024 * 1024
 
 Body = TypeVar("Body", bound=pydantic.BaseModel)
+
+
+class Incomplete(InvalidInput):
+    code = "incomplete"
+
+
+class Wrapped(InvalidInput):
+    code = "unsupported_media_type"
 
 
 def parse(request: HttpRequest, shape: type[Body]) -> Body:
@@ -25,29 +36,50 @@ def validate(value: object, shape: type[Body]) -> Body:
     try:
         return shape.model_validate(value)
     except pydantic.ValidationError as error:
+        extras = (each["loc"] for each in error.errors() if each["type"] == "extra_forbidden")
+        fields = (Attachment if len(next(extras, ())) > 1 else shape).model_fields
         raise validation.first_fault(
             error,
-            extra_forbidden=f"is not a field. There are: {', '.join(shape.model_fields)}",
+            extra_forbidden=f"is not a field. There are: {', '.join(fields)}",
+            model_type="must be a JSON object",
+            list_type="must be a list",
+            too_long=f"has more than {MAX_ATTACHMENTS} files",
             dict_type="must be a JSON object",
             string_type="must be a string",
         ) from None
 
 
 def read(request: HttpRequest) -> bytes:
+    try:
+        return _read(request, MAX_BODY_BYTES, "body")
+    except Incomplete as error:
+        raise canonical.NotJSON(error.message) from None
+
+
+def read_file(request: HttpRequest) -> bytes:
+    """Read a body that is a file's bytes and nothing else, whatever type it claims to have."""
+    encoding = request.headers.get("Content-Encoding", "").strip().lower()
+    if (request.content_type or "").startswith("multipart/") or encoding not in ("", "identity"):
+        raise Wrapped(
+            "Send the file's bytes as the whole body, as `curl --data-binary @FILE` does: not as "
+            "a multipart form, and with no Content-Encoding. Nothing was recorded."
+        )
+    return _read(request, MAX_FILE_BYTES, "file")
+
+
+def _read(request: HttpRequest, limit: int, noun: str) -> bytes:
+    too_large = TooLarge(f"The {noun} is larger than {limit:,} bytes. Nothing was recorded.")
     declared = str(request.META.get("CONTENT_LENGTH") or "")
-    if declared.isdecimal() and float(declared) > MAX_BODY_BYTES:
-        raise _too_large()
+    expected = float(declared) if declared.isdecimal() else 0
+    if expected > limit:
+        raise too_large
     # Under WSGI, Django takes a chunked body for an empty one.
     chunked = not declared and request.META.get("wsgi.input_terminated")
     stream = request.META["wsgi.input"] if chunked else request
-    try:
-        body: bytes = stream.read(MAX_BODY_BYTES + 1)
-    except OSError:
-        raise canonical.NotJSON("The body broke off before its end.") from None
-    if len(body) > MAX_BODY_BYTES:
-        raise _too_large()
-    return body
-
-
-def _too_large() -> TooLarge:
-    return TooLarge(f"The body is larger than {MAX_BODY_BYTES:,} bytes. Nothing was recorded.")
+    with suppress(OSError):
+        body: bytes = stream.read(limit + 1)
+        if len(body) > limit:
+            raise too_large
+        if len(body) >= expected:
+            return body
+    raise Incomplete(f"The {noun} broke off before its end. Nothing was recorded.")

@@ -19,6 +19,7 @@ from approvals.agents.mcp_server.server import Server
 from approvals.agents.schemas import ActionInfo, Answer, Proposal, Query
 from approvals.api import bodies, problems, responses, waiting
 from approvals.api.access import agent_token
+from approvals.files import uploads
 from approvals.lifecycle import propose as proposals
 from approvals.models import Agent
 
@@ -85,9 +86,15 @@ class _LocalGateway:
         return json.loads(json.dumps(result, cls=NinjaJSONEncoder))
 
     @_failing_as_the_api_does()
-    def propose(self, operation_id: str, action: str, arguments: Any, *, note: Any) -> Answer:
-        body = bodies.validate({"action": action, "arguments": arguments, "note": note}, Proposal)
-        return responses.to_proposal(self.agent, operation_id, body)
+    def propose(
+        self, operation_id: str, action: str, arguments: Any, *, note: Any, attachments: Any
+    ) -> Answer:
+        body = {"action": action, "arguments": arguments, "note": note, "attachments": attachments}
+        return responses.to_proposal(self.agent, operation_id, bodies.validate(body, Proposal))
+
+    @_failing_as_the_api_does()
+    def upload(self, content: bytes) -> str:
+        return uploads.store(self.agent, content)[0]
 
     @_failing_as_the_api_does()
     def wait(self, operation_id: str, *, timeout_seconds: float) -> Answer:

@@ -6,12 +6,18 @@ from typing import Any
 from ninja import NinjaAPI
 from pydantic import BaseModel
 
-from approvals.agents.schemas import Problem, Proposal, Query
+from approvals.agents.schemas import Attachment, Problem, Proposal, Query
 from approvals.api import problems
+from approvals.files import attachments
 from approvals.lifecycle.propose import MAX_NOTE_CHARACTERS, OPERATION_ID
 
+_REFERENCE = "#/components/schemas/{model}"
 _ANY_ROUTE = (401, 429, 500, 503)
 _ANY_BODY = (400, 413, 422)
+_BYTES = {"type": "string", "format": "binary"}
+FILE_BODY = {
+    "requestBody": {"required": True, "content": {"application/octet-stream": {"schema": _BYTES}}}
+}
 
 
 def extra(*statuses: int, body: type[BaseModel] | None = None) -> dict[str, Any]:
@@ -30,11 +36,16 @@ def document(api: NinjaAPI) -> dict[str, Any]:
         each["operationId"]: each for path in spec["paths"].values() for each in path.values()
     }
     schemas = spec["components"]["schemas"]
-    schemas.update({each.__name__: each.model_json_schema() for each in (Problem, Proposal, Query)})
-    # `propose` enforces these two limits, not the schema, so that they hold for every caller.
+    for model in (Attachment, Problem, Proposal, Query):
+        schemas[model.__name__] = model.model_json_schema(ref_template=_REFERENCE)
+        schemas[model.__name__].pop("$defs", None)
+    # `propose` enforces these limits, not the schema, so that they hold for every caller.
     (new_id,) = operations["propose"]["parameters"]
     new_id["schema"]["pattern"] = f"^{OPERATION_ID.pattern}$"
     schemas["Proposal"]["properties"]["note"]["maxLength"] = MAX_NOTE_CHARACTERS
+    attachment = schemas["Attachment"]["properties"]
+    attachment["name"] |= {"minLength": 1, "maxLength": attachments.MAX_NAME_CHARACTERS}
+    attachment["sha256"]["pattern"] = f"^{attachments.SHA256.pattern}$"
     return spec
 
 
@@ -47,4 +58,4 @@ def _problem(status: int) -> dict[str, Any]:
 
 
 def _reference(model: type[BaseModel]) -> dict[str, str]:
-    return {"$ref": f"#/components/schemas/{model.__name__}"}
+    return {"$ref": _REFERENCE.format(model=model.__name__)}

@@ -16,6 +16,7 @@ from effects.text import visible
 MEDIA_TYPE = "application/problem+json"
 STATUSES: Mapping[str, int] = {
     "not_json": 400,
+    "incomplete": 400,
     "unauthenticated": 401,
     "not_delegated": 403,
     "delegation_revoked": 403,
@@ -26,16 +27,20 @@ STATUSES: Mapping[str, int] = {
     "conflict": 409,
     "duplicate": 409,
     "too_large": 413,
+    "unsupported_media_type": 415,
     "invalid": 422,
     "rate_limited": 429,
     "too_many_waiting": 429,
+    "quota_exceeded": 429,
     "internal_error": 500,
     "destination_unavailable": 503,
     "database_unavailable": 503,
 }
-# `too_many_waiting` lasts until a person decides a plan. The others may clear at any moment.
+# The first two last until a person decides a plan, or an upload is a day old. The others may
+# clear at any moment.
 _RETRY_AFTER_SECONDS = {
     "too_many_waiting": 60,
+    "quota_exceeded": 3600,
     "destination_unavailable": 1,
     "database_unavailable": 1,
 }

@@ -72,8 +72,9 @@ _NEXT_IF_HELD_UP = (
 
 
 def to_proposal(agent: Agent, operation_id: str, body: Proposal) -> Answer:
+    attachments = [each.model_dump() for each in body.attachments or ()]
     plan, replayed = propose.propose(
-        agent, operation_id, body.action, body.arguments, body.note or ""
+        agent, operation_id, body.action, body.arguments, body.note or "", attachments
     )
     return describe(up_to_date(plan) if replayed else plan, replayed=replayed)
 

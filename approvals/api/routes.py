@@ -14,9 +14,11 @@ from approvals.agents.schemas import (
     Proposal,
     Query,
     QueryResult,
+    StoredFile,
 )
 from approvals.api import bodies, openapi, problems, responses, waiting
 from approvals.api.access import AgentRequest, agent_token
+from approvals.files import uploads
 from approvals.lifecycle import propose as proposals
 
 api = ninja.NinjaAPI(
@@ -95,6 +97,22 @@ def read(request: AgentRequest, action: str) -> QueryResult:
     """Call a read-only action. It needs no approval and leaves no record."""
     arguments = bodies.parse(request, Query).arguments
     return QueryResult(action=action, result=proposals.query(request.auth, action, arguments))
+
+
+@api.post(
+    "/files",
+    operation_id="upload",
+    response={200: StoredFile, 201: StoredFile},
+    openapi_extra=openapi.extra(400, 403, 413, 415, 422) | openapi.FILE_BODY,
+)
+def upload(request: AgentRequest) -> ninja.Status[StoredFile]:
+    """Store the body, of up to 10 MiB, as a file to attach: 201 if it is new, and else 200.
+
+    A file that no proposal attaches is deleted 24 hours after it was last uploaded.
+    """
+    content = bodies.read_file(request)
+    sha256, repeated = uploads.store(request.auth, content)
+    return ninja.Status(200 if repeated else 201, StoredFile(sha256=sha256, size=len(content)))
 
 
 @api.get("/openapi.json", auth=None, include_in_schema=False)

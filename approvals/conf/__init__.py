@@ -11,6 +11,7 @@ class Settings(conf.Settings):
     AUDIT_KEY: str = ""
     RATE_PER_MINUTE: int = 6000
     MAX_WAITING: int = 1000
+    FILE_QUOTA_MB: int = 256
     MAX_WAITERS: int = 200
     MAX_READS: int = 128
     # A shorter time leaves less history unsigned, but makes more checkpoints to keep and check.

@@ -6,6 +6,7 @@ from datetime import datetime
 from approvals import plans
 from approvals.authority import delegations, locks, policies, quorum
 from approvals.errors import PlanAltered
+from approvals.files import attachments
 from approvals.lifecycle import review, transitions, unsent
 from approvals.models import Permit, Plan
 from approvals.passkeys import trust
@@ -51,8 +52,13 @@ class PermitGuard(Guard):
             interface.raise_incident(operation.id, PlanAltered.code, detail)
             return detail
         try:
-            plans.thaw(plan.canonical, permit.digest)
+            plan.document = plans.thaw(plan.canonical, permit.digest)
         except PlanAltered as error:  # A later release may have admitted it.
+            return str(error)
+        try:
+            attachments.Verifier().require_intact(plan)
+        except PlanAltered as error:
+            interface.raise_incident(operation.id, PlanAltered.code, str(error))
             return str(error)
         # Compared by number: activating the same text again must not revive old permits.
         active = policies.active()

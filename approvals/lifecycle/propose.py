@@ -15,12 +15,14 @@ from approvals.actions import Action, Reading
 from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
 from approvals.event_types import GatewayEvent
+from approvals.files import attachments as attached
+from approvals.files import uploads
 from approvals.lifecycle import look_alikes, review, transitions
 from approvals.lifecycle.transitions import LockedPlan, NewPlan
 from approvals.models import Agent, Delegation, KeyValue, Plan
 from approvals.outbound import reads
 from approvals.statuses import Status
-from effects import canonical, events, interface, redaction, seam, sql
+from effects import canonical, events, interface, redaction, registry, seam, sql
 from effects.errors import (
     CounterfoilError,
     InvalidInput,
@@ -32,6 +34,8 @@ from effects.host import wakeups
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
+
+Attachments = Sequence[Mapping[str, str]]
 
 logger = logging.getLogger(__name__)
 # On SQLite this process and a worker commit in turn. With larger commits, the worker falls behind.
@@ -51,7 +55,12 @@ class UnauthorisedDraft(Draft):
 
 
 def propose(
-    agent: Agent, operation_id: str, action: str, arguments: Mapping[str, Any], note: str = ""
+    agent: Agent,
+    operation_id: str,
+    action: str,
+    arguments: Mapping[str, Any],
+    note: str = "",
+    attachments: Attachments = (),
 ) -> tuple[Plan, bool]:
     """Record a proposal, or replay it. Return the plan, and whether it was recorded before."""
     if not OPERATION_ID.fullmatch(operation_id):
@@ -62,13 +71,13 @@ def propose(
     check_text(note, "note")
     plan_id = f"{agent.name}/{operation_id}"
     if recorded := sql.find(Plan, "id", plan_id):
-        return _replay(recorded, action, arguments), True
+        return _replay(recorded, action, arguments, attachments), True
 
     delegation = delegations.latest(agent.name)
-    draft = make_draft(plan_id, delegation, actions.named(action), arguments, note)
+    draft = make_draft(plan_id, delegation, actions.named(action), arguments, note, attachments)
     plan, replayed = _record_in_a_group(draft)
     # A replay here is the same call, sent twice at once.
-    return _replay(plan, action, arguments) if replayed else plan, replayed
+    return _replay(plan, action, arguments, attachments) if replayed else plan, replayed
 
 
 def _record_in_a_group(draft: Draft) -> tuple[Plan, bool]:
@@ -90,18 +99,25 @@ def _record_all(drafts: Sequence[Draft]) -> list[tuple[Plan, bool]]:
         for places in rounds:
             _record([(plans[n], drafts[n], f"agent:{plans[n].plan.agent_id}") for n in places])
         new = [locked.plan for locked in plans if isinstance(locked, NewPlan)]
+        uploads.keep(new)
         for agent_name in {p.agent_id for p in new if p.status == Status.AWAITING_APPROVAL}:
             _refuse_too_many(agent_name)
     return [(locked.plan, not isinstance(locked, NewPlan)) for locked in plans]
 
 
 def make_draft(
-    plan_id: str, delegation: Delegation, action: Action, arguments: Mapping[str, Any], note: str
+    plan_id: str,
+    delegation: Delegation,
+    action: Action,
+    arguments: Mapping[str, Any],
+    note: str,
+    attachments: Attachments = (),
 ) -> Draft:
     """Validate, read the destination and freeze. No transaction is open, and no plan is saved."""
     if action.read_only:
         raise InvalidInput(f"{action.name} only reads, so it is called and not proposed", "action")
-    proposal_digest = _fingerprint(action.name, arguments)
+    files = attached.checked(delegation.agent_id, attachments)
+    proposal_digest = _fingerprint(action.name, arguments, files)
     # Only here, and not where the request is read: the repeat of a recorded one is a replay.
     canonical.refuse_rounded(arguments, "arguments")
     checked = action.validate(arguments)
@@ -116,7 +132,12 @@ def make_draft(
     version = reading.version or action.version
     expected, facts = dict(reading.expected), dict(reading.facts)
     order = traits.of(action).order_of(arguments)
-    text = plans.freeze(plans.PlanDocument(action.name, version, checked, expected, facts, order))
+    document = plans.PlanDocument(action.name, version, checked, expected, facts, order, files)
+    text, version = plans.freeze(document), plans.stored_version(document)
+    if files and not registry.find(action.name, version):
+        raise InvalidInput(
+            f"cannot be taken: the version of {action.name} is too long", "attachments"
+        )
     plan = Plan(
         id=plan_id,
         agent_id=delegation.agent_id,
@@ -189,7 +210,7 @@ def _note_proposed(locked: LockedPlan, actor: str) -> None:
 
 def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
     """Say what the action's definition added to the plan, since an auditor has no definitions."""
-    action, given = actions.registered[plan.action][plan.version], plan.document.arguments
+    action, given = actions.registered[plan.action][plan.document.version], plan.document.arguments
     complete = plan.arguments_with_defaults
     defaults = {name: value for name, value in complete.items() if name not in given}
     return {
@@ -269,8 +290,10 @@ def _first_reading(action: Action, arguments: Mapping[str, Any]) -> Reading:
     return reading
 
 
-def _fingerprint(action_name: str, value: object) -> str:
-    return canonical.digest(canonical.encode({"action": action_name, "arguments": value}))
+def _fingerprint(action_name: str, arguments: object, attachments: Attachments) -> str:
+    files = {"attachments": attachments} if attachments else {}
+    proposal = {"action": action_name, "arguments": arguments, **files}
+    return canonical.digest(canonical.encode(proposal))
 
 
 def _unavailable(action: Action, error: Exception) -> DestinationUnavailable:
@@ -281,9 +304,11 @@ def _unavailable(action: Action, error: Exception) -> DestinationUnavailable:
     )
 
 
-def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
-    """Return the plan if the action and arguments are the same. The destination is not read."""
-    if _fingerprint(action, arguments) == plan.proposal_digest:
+def _replay(
+    plan: Plan, action: str, arguments: Mapping[str, Any], attachments: Attachments
+) -> Plan:
+    """Return the plan if the proposal is the same. Neither the destination nor a file is read."""
+    if _fingerprint(action, arguments, attachments) == plan.proposal_digest:
         return plan
     definition = actions.find(action, plan.version) or actions.named(action)
     if action != plan.action:
@@ -293,6 +318,8 @@ def _replay(plan: Plan, action: str, arguments: Mapping[str, Any]) -> Plan:
     try:
         recorded = dict(traits.of(definition).with_defaults(plan.arguments_with_defaults))
         differences = list(canonical.differences(recorded, asked, "arguments"))
+        if plan.document.attachments != list(attachments):
+            differences.append("attachments")
     except PlanAltered:
         differences = ["arguments"]
     if differences:

@@ -2,6 +2,7 @@ from approvals.models.business_keys import BusinessKey, KeyValue
 from approvals.models.checkpoints import Checkpoint, Head
 from approvals.models.credentials import CompanyIdentity, Nonce, Passkey
 from approvals.models.directory import Agent, Delegation, StandIn
+from approvals.models.files import File
 from approvals.models.notifications import Channel, Message, Outage, Reminder
 from approvals.models.plans import Approval, Permit, Plan, Reservation
 from approvals.models.policy import PolicyRevision
@@ -15,6 +16,7 @@ __all__ = [
     "Checkpoint",
     "CompanyIdentity",
     "Delegation",
+    "File",
     "Head",
     "KeyValue",
     "Message",

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import pytest
 
+from approvals.agents import Client
 from tests.release import installing, providers
 from tests.release.gateways import AGENT, Gateway
 from tests.release.providers import LOSE_REPLY, LOSE_REQUEST
@@ -132,6 +133,46 @@ def test_the_present_code_finishes_every_plan_that_the_first_release_left(versio
 
     each_applied_plan_had_one_effect_with_its_own_arguments_and_key(provider, keys)
     the_history_verifies_with_the_releases_key_and_has_no_incident(present)
+
+
+def test_a_worker_of_the_first_release_leaves_a_plan_with_attachments_alone(versions):
+    release, present = versions
+    (release.folder / "notes").mkdir()
+    (release.folder / "notes/actions.py").write_text(PYTHON_ACTION)
+    (release.folder / "notes/__init__.py").touch()
+    (release.folder / "policy.toml").write_text(
+        '[[rule]]\nname = "All"\naction = "note"\nthen = "allow"'
+    )
+    for each in versions:
+        each.environment["COUNTERFOIL_APPS"] = "notes"
+    present.run("person", "add", "buyer")
+    present.run("policy", "activate", "policy.toml")
+    token = present.run("agent", "add", AGENT, "--for=buyer").strip()
+
+    with present.serving(worker=False), Client(present.url, token) as client:
+        files = [{"name": "invoice.txt", "sha256": client.upload(b"An invoice")}]
+        client.propose("plain", "note", {})
+        client.propose("attached", "note", {}, attachments=files)
+        release.run("worker", "--once")
+        assert (client.get("plain").status, client.get("attached").status) == (
+            "applied",
+            "approved",
+        )
+        present.run("worker", "--once")
+        assert client.get("attached").result == {"version": "1"}
+
+
+PYTHON_ACTION = """
+import approvals
+
+@approvals.register
+class Note(approvals.Action):
+    name = "note"
+    Arguments = approvals.Arguments
+
+    def send(self, plan, idempotency_key):
+        return {"version": plan.version}
+"""
 
 
 def set_up(release):

@@ -4,11 +4,13 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
+from pathlib import Path
 
 from approvals.agents import tools
 from approvals.agents.mcp_server import messages, results
+from approvals.agents.mcp_server.attachments import Attachments
 from approvals.agents.mcp_server.messages import RESERVED, Code, Json, Reply, Request, RpcError
 from approvals.agents.mcp_server.tasks import EXTENSION, CoreTasks, ExtensionTasks
 from approvals.agents.mcp_server.toolbox import DEFAULT_WAIT_SECONDS, Gateway, Toolbox
@@ -33,6 +35,7 @@ class Server:
     gateway: Gateway
     wait_seconds: float = DEFAULT_WAIT_SECONDS
     deadline: float = math.inf  # On the monotonic clock. No call waits beyond it.
+    attach_from: Path | None = None
 
     def reply(
         self, message: Request | list[Request], headers: Mapping[str, str] | None = None
@@ -40,7 +43,7 @@ class Server:
         """Answer a request or a batch. A notification needs nothing done, and gets no reply."""
         if isinstance(message, list):
             deadline = time.monotonic() + MAX_WAIT_SECONDS
-            hurried = Server(self.gateway, wait_seconds=0, deadline=deadline)
+            hurried = replace(self, wait_seconds=0, deadline=deadline)
             texts = [reply.text for each in message if (reply := hurried.reply(each, headers))]
             return Reply(f"[{','.join(texts)}]") if texts else None
         if message.id is None:
@@ -61,7 +64,8 @@ class Server:
     def _result(self, request: Request, headers: Mapping[str, str] | None) -> Json:
         request = messages.checked(request, headers)
         seconds_left = max(0, self.deadline - time.monotonic())
-        toolbox = Toolbox(self.gateway, request.revision, self.wait_seconds, seconds_left)
+        files = Attachments(self.attach_from)
+        toolbox = Toolbox(self.gateway, request.revision, self.wait_seconds, seconds_left, files)
         if not (method := _methods(toolbox, request).get(request.method)):
             status = 200 if request.has_handshake else 404
             raise RpcError(Code.METHOD_NOT_FOUND, "This method is not offered.", status=status)

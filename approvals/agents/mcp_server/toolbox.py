@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from approvals.agents import protocol, tools
 from approvals.agents.mcp_server import results
+from approvals.agents.mcp_server.attachments import Attachments
 from approvals.agents.mcp_server.messages import Json
 from approvals.agents.schemas import MAX_WAIT_SECONDS, ActionInfo, Answer
 from approvals.agents.tools import STATUS_TOOL, ActionTool
@@ -34,6 +35,8 @@ _WAIT = {
     "maximum": MAX_WAIT_SECONDS,
     "description": "How long to wait for the outcome.",
 }
+#: The second name is for an action that may have an argument of the first, as one that sends mail.
+_ATTACHMENTS = ("attachments", "counterfoil_attachments")
 _NUMBERS = (int, float, canonical.Rounded)
 _ANSWER = Answer.model_json_schema()
 _OWN_TOOLS: Mapping[str, Json] = {
@@ -61,7 +64,10 @@ class Gateway(Protocol):
 
     def actions(self) -> list[ActionInfo]: ...
     def read(self, action: str, arguments: Any) -> Any: ...
-    def propose(self, operation_id: str, action: str, arguments: Any, *, note: Any) -> Answer: ...
+    def propose(
+        self, operation_id: str, action: str, arguments: Any, *, note: Any, attachments: Any
+    ) -> Answer: ...
+    def upload(self, content: bytes) -> str: ...
     def wait(self, operation_id: str, *, timeout_seconds: float) -> Answer: ...
     def withdraw(self, operation_id: str) -> Answer: ...
 
@@ -72,6 +78,7 @@ class Toolbox:
     revision: str
     wait_seconds: float
     seconds_left: float  # The longest that a call may ask to wait.
+    attachments: Attachments
 
     def listing(self, of_writes: Json) -> list[Json]:
         """Describe every tool, and add `of_writes` to each that proposes."""
@@ -104,8 +111,12 @@ class Toolbox:
 
     def propose(self, tool: ActionTool, given: Json) -> Answer:
         arguments, own = tool.split(given)
-        note = own.get("note", "")
-        return self.gateway.propose(_operation_id(own), tool.action.name, arguments, note=note)
+        operation_id, note = _operation_id(own), own.get("note", "")
+        field = next(name for name in _ATTACHMENTS if name in tool.extras)
+        files = self.attachments.uploaded(own.get(field), field, self.gateway.upload)
+        return self.gateway.propose(
+            operation_id, tool.action.name, arguments, note=note, attachments=files
+        )
 
     def after_waiting(self, first: Answer) -> Answer:
         if first.at_rest or not self.wait_seconds:
@@ -133,10 +144,16 @@ class Toolbox:
     def _action_tools(self) -> dict[str, ActionTool]:
         """Fetch the tools each time, since a delegation can change while a host is connected."""
         return {
-            action.name: ActionTool(action, {"operation_id": NEW_ID, "note": tools.NOTE})
+            action.name: self._tool_of(action)
             for action in self.gateway.actions()
             if action.name not in _OWN_TOOLS
         }
+
+    def _tool_of(self, action: ActionInfo) -> ActionTool:
+        tool = ActionTool(action, {"operation_id": NEW_ID, "note": tools.NOTE})
+        usual, other = _ATTACHMENTS
+        field = other if tool.may_take(usual) else usual
+        return replace(tool, extras={**tool.extras, field: self.attachments.schema})
 
 
 def _described(tool: ActionTool, of_writes: Json) -> Json:

@@ -1,5 +1,6 @@
 import sys
 from argparse import ArgumentParser
+from pathlib import Path
 from typing import Any
 
 from approvals.agents import Client
@@ -26,10 +27,18 @@ class Command(base.Command):
             metavar="SECONDS",
             help="How long a call waits for its outcome (default: %(default)s).",
         )
+        parser.add_argument(
+            "--attach-from",
+            type=Path,
+            metavar="FOLDER",
+            help="Let the model attach any file in this folder, by its path.",
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         if not 0 <= options["wait"] <= MAX_WAIT_SECONDS:
             raise InvalidInput(f"must be from 0 to {MAX_WAIT_SECONDS} seconds", "--wait")
+        if (folder := options["attach_from"]) and not folder.is_dir():
+            raise InvalidInput("must be a folder", "--attach-from")
         with Client(retry_seconds=stdio.RETRY_SECONDS) as client:
-            server = Server(client, options["wait"])
+            server = Server(client, options["wait"], attach_from=folder)
             stdio.Connection(server, sys.stdout.buffer).serve(sys.stdin.buffer)

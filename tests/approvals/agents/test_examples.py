@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ import httpx
 import mcp
 import pytest
 
+from approvals.agents.schemas import MAX_FILE_BYTES
 from approvals.api.bodies import MAX_BODY_BYTES
 from tests.requirements import require
 from tests.servers import DEADLINE_SECONDS, DEMO, SCRIPTS
@@ -171,6 +173,33 @@ def test_the_real_server_reads_a_body_up_to_the_limit_and_no_further(site, chunk
     assert put(MAX_BODY_BYTES * 20).json()["code"] == "too_large"
 
 
+@pytest.mark.parametrize("chunked", [False, True])
+def test_the_real_server_stores_a_file_up_to_the_limit_and_no_further(site, chunked):
+    def post(size):
+        body = b"%d" % chunked * size
+        return httpx.post(
+            f"{site.url}/api/v1/files",
+            content=iter([body[:9], body[9:]]) if chunked else body,
+            headers={"Authorization": f"Bearer {site.token}"},
+            timeout=DEADLINE_SECONDS,
+        ).json()
+
+    assert post(MAX_FILE_BYTES)["size"] == MAX_FILE_BYTES
+    assert post(MAX_FILE_BYTES + 1)["code"] == post(MAX_FILE_BYTES * 3)["code"] == "too_large"
+
+
+@pytest.mark.parametrize(
+    "rest", [b"Content-Length: 8\r\n\r\nhalf", b"Transfer-Encoding: chunked\r\n\r\n4\r\nhalf\r\n"]
+)
+def test_the_real_server_stores_no_file_that_was_cut_short(site, rest):
+    start = f"POST /api/v1/files HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {site.token}"
+    with socket.create_connection(("127.0.0.1", site.port), DEADLINE_SECONDS) as line:
+        line.sendall(start.encode() + b"\r\n" + rest)
+        line.shutdown(socket.SHUT_WR)
+        with line.makefile("rb") as answer:
+            assert b'"code": "incomplete"' in answer.read()
+
+
 @pytest.mark.real
 def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(site, tmp_path):
     require(shutil.which("uv"), "uv is not installed.")
@@ -194,7 +223,7 @@ def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(site, tm
     )
 
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 5" in result.stdout
+    assert "Tested: 6" in result.stdout
     assert "Traceback" not in site.output
     plans = site.run("shell", "-v0", "-c", "print(Plan.objects.filter(agent='fuzzer').count())")
     assert int(plans.stdout) > 0, "No generated call got as far as a plan."

@@ -213,4 +213,5 @@ def test_the_openapi_document_is_public_and_names_every_route(client):
         "/api/v1/operations/{operation_id}": ["get", "put"],
         "/api/v1/operations/{operation_id}/withdraw": ["post"],
         "/api/v1/reads/{action}": ["post"],
+        "/api/v1/files": ["post"],
     }

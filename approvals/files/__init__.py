@@ -1,0 +1,1 @@
+"""The files that agents upload and attach to plans."""
