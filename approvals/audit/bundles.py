@@ -20,8 +20,9 @@ VERSION = 1
 PURPOSE = "bundle"
 # Far more than a first line needs, and little to read from a file that is something else.
 MAX_HEADER_CHARACTERS = 64 * 1024
-# A line is parsed whole, which takes several times its size in memory. It holds one stream,
-# which is seldom above a megabyte but has no bound, so an auditor can raise this.
+# A line is parsed whole, which takes several times its size in memory. It holds a file, in
+# 14 MB at most, or one stream, which is seldom above a megabyte but has no bound. So an auditor
+# can raise this.
 MAX_LINE_MEGABYTES = 64
 
 

@@ -234,7 +234,7 @@ def _check_plan(name: str, row: Record, rebuilt: Rebuilt) -> None:
     if canonical.digest(row["canonical"]) != row["digest"]:
         raise Discrepancy(name, "Its bytes do not match its digest.")
     document = plans.thaw(row["canonical"], row["digest"])
-    expected = {"action": document.action, "version": document.version}
+    expected = {"action": document.action, "version": plans.stored_version(document)}
     hash_chain.compare(name, row, expected, "its bytes say")
     # Only the action knows which arguments these came from, and a bundle has no actions.
     sources = [*rebuilt.with_defaults(document.arguments).values()]

@@ -6,10 +6,11 @@ first, so each covers only events that are read after it. Each later snapshot be
 new in the shared streams, so an operation never precedes the policy or delegation that it needs.
 """
 
+import base64
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from itertools import islice
@@ -19,7 +20,10 @@ from django.contrib.auth import get_user_model
 from django.db import connection
 from django.db.models import Max, Model, QuerySet
 
+from approvals import plans
 from approvals.audit import checkpoints
+from approvals.errors import PlanAltered
+from approvals.files import attachments
 from approvals.history import AGENTS, PEOPLE, POLICY
 from approvals.models import (
     Approval,
@@ -134,10 +138,32 @@ def read(scope: Scope) -> Iterator[Record]:
     with _snapshot():
         found = _shared_records(reached)
     yield from found
+    written: set[tuple[str, str]] = set()
     for batch in _batches(streams, STREAMS_PER_SNAPSHOT):
         with _snapshot():
             found = [*_shared_records(reached), *_stream_records(batch)]
-        yield from found
+        for record in found:
+            yield record
+            yield from _file_records(record, written)
+
+
+def attachments_in(stream: Record) -> Iterator[tuple[str, Mapping[str, str]]]:
+    """Yield each attachment of a stream's plan, with its agent. An altered plan has none."""
+    for row in stream.get("plans", ()):
+        if '"attachments"' in (text := str(row["canonical"])):  # Spares most plans the parsing.
+            with suppress(PlanAltered):
+                listed = plans.thaw(text, row["digest"]).attachments
+                yield from ((row["agent"], each) for each in listed)
+
+
+def _file_records(stream: Record, written: set[tuple[str, str]]) -> Iterator[Record]:
+    """Read files one at a time, to bound memory. They never change, so they need no snapshot."""
+    for agent, each in attachments_in(stream):
+        if (agent, sha256 := each["sha256"]) not in written:
+            written.add((agent, sha256))
+            if stored := attachments.load(agent, [sha256]).get(sha256):
+                content = base64.b64encode(stored.content).decode()
+                yield {"record": "file", "agent": agent, "sha256": sha256, "content": content}
 
 
 def _every_stream() -> Iterator[str]:
@@ -169,8 +195,8 @@ def _with_earlier_amendments(streams: list[str]) -> list[str]:
     found = dict.fromkeys(streams)
     new = list(filter(is_amendment, streams))
     while new:
-        plans = Plan.objects.filter(id=new.pop().removeprefix(OPERATION_PREFIX))
-        for predecessor in plans.values_list("predecessor", flat=True):
+        rows = Plan.objects.filter(id=new.pop().removeprefix(OPERATION_PREFIX))
+        for predecessor in rows.values_list("predecessor", flat=True):
             if is_amendment(name := events.stream_of(str(predecessor))) and name not in found:
                 found[name] = None
                 new.append(name)

@@ -73,6 +73,8 @@ class Report:
             f"{count('operation')}, {count('attempt')}, {count('policy revision')} and "
             f"{count('delegation')} agree with their events."
         )
+        if self.counts["attached file"]:
+            yield f"The bytes of {count('attached file')} match the digests that the plans name."
         if self.counts["permit"]:
             yield (
                 "Each plan that was sent had the delegation, the permit and the approvals that the "
@@ -133,6 +135,8 @@ class Report:
         if count := self.counts["operation without a plan"]:
             operations = counted(count, "operation")
             yield f"Any authority for {operations} without a plan, run as a library call."
+        if self.counts["attached file"]:
+            yield "That an attached file is genuine, or that an approver read it."
         if self.counts["operation"]:
             yield "What the provider did. A receipt is the server's record of its answer."
 

@@ -10,6 +10,7 @@ from approvals.audit import authority, bundles, hash_chain, rebuild, records
 from approvals.audit.amendments import Amendments
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.checkpoint_checks import CheckpointChecks, SavedCheckpoint
+from approvals.audit.files import Files
 from approvals.audit.records import SHARED, Record, Scope
 from approvals.audit.report import Discrepancy, Report, reading
 from effects import triggers
@@ -73,6 +74,7 @@ class _Verifier:
         self.checkpoints = CheckpointChecks(report, trusted, saved)
         self.history = AuthorityHistory(self.checkpoints.check_signer)
         self.amendments = Amendments()
+        self.files = Files()
 
     def close(self) -> None:
         self.checkpoints.close()
@@ -100,6 +102,7 @@ class _Verifier:
             problems.append(Discrepancy(stream_of(operation_id), "The whole stream is missing."))
         problems += islice(self.checkpoints.missing(), MAX_PROBLEMS)
         problems += islice(self.amendments.problems(), MAX_PROBLEMS)
+        problems += islice(self.files.missing(), MAX_PROBLEMS)
         del problems[MAX_PROBLEMS:]
         self.report.counts["policy revision"] = len(self.history.revisions)
         self.report.counts["delegation"] = len(self.history.delegations)
@@ -107,11 +110,15 @@ class _Verifier:
     def _check(self, record: Record) -> None:
         if record["record"] == "checkpoint":
             return self.checkpoints.add(record)
+        if record["record"] == "file":
+            self.report.counts["attached file"] += 1
+            return self.files.add(record)
         if record["record"] != "stream":
             raise Discrepancy("a record", f"Its kind, {record['record']}, is unknown.")
         name = str(record["name"])
         if name in SHARED:
             return self.history.extend(record)
+        self.files.expect(record)
         heads = self.checkpoints.pop_heads(name)
         if not self.checkpoints.mark_seen(name):
             raise Discrepancy(name, "The stream appears twice.")

@@ -9,6 +9,8 @@ from contextlib import closing
 import httpx
 import pytest
 
+from approvals.agents import Client
+from tests.approvals.files import samples
 from tests.servers import DEADLINE_SECONDS, DEMO, PRODUCTION, Installation, wait_until
 
 
@@ -57,6 +59,27 @@ def test_a_backup_holds_what_belongs_for_its_owner_alone_and_never_overwrites(or
         *("secret-key", "installation-id", "audit-key", "actions.toml"),
     }
     assert is_private(folder)
+
+
+def test_attachments_survive_a_restore_and_verify_offline(migrated_home, site, tmp_path_factory):
+    first = Installation(DEMO, tmp_path_factory.mktemp("first"))
+    first.copy_databases(migrated_home(DEMO))
+    try:
+        first.start("--no-worker")
+        token = first.call("agent", "add", "clerk", "--for=buyer").stdout.strip()
+        with Client(first.url, token) as client:
+            files = [{"name": "quote.pdf", "sha256": client.upload(samples.pdf())}]
+            order = {"supplier_id": "SUP-42", "amount_minor": 1_250_000, "currency": "EUR"}
+            client.propose("order", "purchase_order", order, attachments=files)
+    finally:
+        first.kill()
+    first.call("backup", first.folder / "backup")
+
+    site.call("restore", first.folder / "backup")
+    site.call("audit", "export", "--operation=clerk/order", "--output=order.jsonl")
+    shutil.rmtree(site.home)
+
+    assert "1 attached file match" in site.call("audit", "verify", "order.jsonl").stdout
 
 
 def test_a_restored_home_has_what_was_committed_and_is_paused(original, backup, site):
