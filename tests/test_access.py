@@ -32,6 +32,7 @@ from effects.web.roles import Role
 from erp_mock import seed
 from erp_mock.demo import urls
 from erp_mock.models import Capture, Invoice, PurchaseOrder, Receipt, Supplier
+from tests.approvals.files.samples import attach
 from tests.fixtures.passkeys import enrol
 
 pytestmark = [pytest.mark.django_db(databases="__all__"), pytest.mark.urls(__name__)]
@@ -133,6 +134,8 @@ TABLE = [
     Row("POST", "/api/v1/actions", {405: EVERYONE}),
     Row("GET", "/api/v1/reads/balance", {405: EVERYONE}),
     Row("POST", "/api/v1/reads/balance", {200: AGENTS}, {"arguments": {}}),
+    Row("GET", "/api/v1/files", {405: EVERYONE}),
+    Row("POST", "/api/v1/files", {201: AGENTS}, {"any": "bytes"}),
     Row("GET", "/mcp", {405: EVERYONE}),
     Row("POST", "/mcp", {200: AGENTS}, {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}),
     *page("/api/v1/openapi.json", EVERYONE),
@@ -168,6 +171,8 @@ TABLE = [
     *page(f"{PLAN}live/", READERS),
     *page(f"{PLAN}facts/", READERS),
     *page(f"{PLAN}plan.json", READERS),
+    *page(f"{PLAN}files/1/", READERS),
+    *page(f"{PLAN}files/1/pages/2.png", READERS, get=404),
     Row("GET", f"{PLAN}amend/", {200: DECIDERS, 409: READERS}),
     Row("POST", f"{PLAN}amend/", {302: DECIDERS, 409: READERS}, AMENDMENT),
     Row("GET", f"{PLAN}challenge/", {405: SIGNED_IN}),
@@ -280,7 +285,7 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
         for model in models.split()
     }
     return found | {
-        "digest": gateway.propose("waiting").digest,
+        "digest": attach(gateway, {"note.txt": b"A note"}, "waiting").digest,
         "batch": "1",
         "person": absent.pk,
         "stand_in": stand_in.pk,
