@@ -62,7 +62,7 @@ def shown(plan: Plan) -> list[Shown]:
     if not (entries := listed(plan)):
         return []
     stored = attachments.load(plan.agent_id, (each["sha256"] for each in entries))
-    return [_shown(each, stored.get(each["sha256"])) for each in entries]
+    return [_shown(plan, each, stored.get(each["sha256"])) for each in entries]
 
 
 @plan_view
@@ -76,9 +76,8 @@ def serve(
         raise Http404
     entry = entries[number - 1]
     stored = attachments.load(plan.agent_id, [entry["sha256"]]).get(entry["sha256"])
-    file = _shown(entry, stored)
+    file = _shown(plan, entry, stored)
     if file.fault or stored is None:
-        interface.raise_incident(plan.id, PlanAltered.code, file.fault)
         advice = f"{file.fault} An incident has been raised for the operators."
         return error_page(request, 409, "This file cannot be trusted", advice)
     if page is None:
@@ -94,9 +93,10 @@ def serve(
         return error_page(request, status, "This page cannot be shown", advice)
 
 
-def _shown(entry: Mapping[str, str], stored: attachments.Stored | None) -> Shown:
+def _shown(plan: Plan, entry: Mapping[str, str], stored: attachments.Stored | None) -> Shown:
     name, sha256 = entry["name"], entry["sha256"]
     if (fault := attachments.fault(entry, stored)) or stored is None:
+        interface.raise_incident(plan.id, PlanAltered.code, fault)
         return Shown(name, sha256, fault)
     kind = previews.media_type(stored.content)
     return Shown(name, sha256, "", len(stored.content), kind, stored.pages if kind else 0)

@@ -83,9 +83,9 @@ def test_a_damaged_file_is_neither_shown_nor_served(reader, gateway, cause):
     DAMAGE[cause]()
 
     assert cause in fragment(plan) and FILE not in fragment(plan)
+    assert cause in Incident.objects.get().detail
     for response in map(reader.get, [FILE, f"{FILE}pages/1.png"]):
         assert response.status_code == 409 and cause in response.text
-    assert cause in Incident.objects.get().detail
 
 
 @pytest.mark.parametrize("brief", [False, True])
