@@ -153,7 +153,8 @@ def test_a_worker_of_the_first_release_leaves_a_plan_with_attachments_alone(vers
         files = [{"name": "invoice.txt", "sha256": client.upload(b"An invoice")}]
         client.propose("plain", "note", {})
         client.propose("attached", "note", {}, attachments=files)
-        release.run("worker", "--once")
+    release.run("worker", "--once")
+    with present.serving(worker=False), Client(present.url, token) as client:
         assert (client.get("plain").status, client.get("attached").status) == (
             "applied",
             "approved",
