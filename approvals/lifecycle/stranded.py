@@ -9,6 +9,7 @@ from django.db.models import Count, Q
 
 from approvals import actions
 from approvals.models import Plan
+from approvals.plans import WITH_ATTACHMENTS
 from approvals.statuses import OPEN, UNSETTLED
 from effects import seam
 from effects.errors import Refused
@@ -21,10 +22,11 @@ def refusal(plan: Plan) -> Refused | None:
     """Say why an open plan can be neither approved nor sent, if it is stranded."""
     if not plan.open or plan.definition:
         return None
+    version = plan.version.removesuffix(WITH_ATTACHMENTS)
     return Refused(
         REASON,
         f"The action {plan.action} {_what_happened(plan.action)} since this was proposed. The plan "
-        f"cannot be approved or sent unless version {plan.version} is registered again.",
+        f"cannot be approved or sent unless version {version} is registered again.",
     )
 
 
@@ -50,7 +52,7 @@ def _warning(action: str, version: str, unsent: int, unsettled: int) -> str:
         losses.append(f"{counted(unsettled, 'unsettled operation')} cannot be sent or looked up")
     return visible(
         f"The action {action} {_what_happened(action)}, so {', and '.join(losses)}. "
-        f"Bring back version {version} to continue that work."
+        f"Bring back version {version.removesuffix(WITH_ATTACHMENTS)} to continue that work."
     )
 
 
