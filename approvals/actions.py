@@ -14,9 +14,9 @@ import pydantic
 
 from approvals import headlines, hints, pointers, recheck, traits
 from approvals.arguments import validated
-from approvals.plans import PlanDocument
+from approvals.plans import WITH_ATTACHMENTS, PlanDocument
 from effects import registry
-from effects.contracts import EffectContract, UnknownOutcomePolicy
+from effects.contracts import MAX_NAME_CHARACTERS, EffectContract, UnknownOutcomePolicy
 from effects.errors import EffectRejected, InvalidInput, UsageError
 from effects.money import MAX_AMOUNT_MINOR, format_money, is_currency
 from effects.text import visible
@@ -210,6 +210,9 @@ def register(action: A) -> A:
             destination=traits.of(instance).destination or instance.name,
         )
         registry.add(registration)
+        if len(version := instance.version + WITH_ATTACHMENTS) <= MAX_NAME_CHARACTERS:
+            contract = replace(registration.contract, version=version)
+            registry.add(replace(registration, contract=contract))
     registered.setdefault(instance.name, {})[instance.version] = instance
     return action
 
@@ -226,7 +229,9 @@ def named(name: str) -> Action:
 
 
 def find(name: str, version: str) -> Action | None:
-    return registered.get(name, {}).get(version)
+    """Find an action by its own version, or by the one that a plan stores."""
+    versions = registered.get(name, {})
+    return versions.get(version) or versions.get(version.removesuffix(WITH_ATTACHMENTS))
 
 
 def summary(plan: PlanDocument) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from approvals import actions, conf
+from approvals.plans import WITH_ATTACHMENTS
 from effects import redaction, registry
 from effects.errors import InvalidInput, NotSent, UsageError
 from effects.management import base
@@ -59,7 +60,8 @@ def unload() -> None:
     global loaded
     for action in loaded.defined:
         actions.registered.pop(action.name, None)
-        registry.registrations.pop((action.name, action.version), None)
+        for version in (action.version, action.version + WITH_ATTACHMENTS):
+            registry.registrations.pop((action.name, version), None)
     for upstream in loaded.upstreams:
         upstream.close()
     loaded = Catalogue()

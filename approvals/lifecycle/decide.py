@@ -144,7 +144,8 @@ def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> pr
     if number > MAX_AMENDMENTS:
         raise Refused("too_many_amendments", "It has been amended too often. Decline it instead.")
     action = actions.named(old.action)
-    draft = propose.make_draft(old.id, old.delegation, action, arguments, old.note)
+    files = old.document.attachments
+    draft = propose.make_draft(old.id, old.delegation, action, arguments, old.note, files)
     plan = draft.plan
     if plan.digest == old.digest:
         raise InvalidInput("Nothing would change. Edit a value, or go back to the plan.")

@@ -8,10 +8,12 @@ from approvals import actions
 from approvals.authority import approvers, caps, delegations, quorum
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
+from approvals.files import attachments
 from approvals.lifecycle import look_alikes
 from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
 from approvals.models import Approval, Plan
 from approvals.passkeys import trust
+from approvals.plans import stored_version
 from approvals.policy.rules import PolicyInput, Rule, Then
 from approvals.statuses import OPEN, Status
 from effects import interface
@@ -45,9 +47,11 @@ def judge(context: PlanContext) -> Verdict:
 
 def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
     """Judge plans that share a time and a policy, with the same few queries for all of them."""
-    proposals, verdicts = {}, {}
+    proposals, verdicts, files = {}, {}, attachments.Verifier()
     for context in contexts:
         try:
+            if not isinstance(context, NewPlan):  # Those were checked as they were drafted.
+                files.require_intact(context.plan)
             proposals[context.plan] = policy_input(context.plan)
         except PlanAltered as error:
             verdicts[context.plan] = Verdict(Status.DENIED, error.code, str(error))
@@ -134,7 +138,7 @@ def note(locked: LockedPlan, verdict: Verdict) -> None:
 def policy_input(plan: Plan) -> PolicyInput:
     """Build what rules match on. Raises `PlanAltered` if the columns disagree with the bytes."""
     document, arguments = plan.document, plan.arguments_with_defaults
-    agrees = (document.action, document.version) == (plan.action, plan.version)
+    agrees = (document.action, stored_version(document)) == (plan.action, plan.version)
     if agrees and (action := plan.definition):
         try:
             amount = action.amount_of(arguments) or (None, None)

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Callable
 from functools import wraps
-from typing import Any
+from typing import Any, Concatenate
 
 from django.contrib import messages
 from django.contrib.auth.models import User
@@ -34,7 +34,7 @@ from effects.web.roles import Role, has_role, role_required
 
 logger = logging.getLogger(__name__)
 
-PlanView = Callable[[HttpRequest, Plan, User], HttpResponse]
+PlanView = Callable[Concatenate[HttpRequest, Plan, User, ...], HttpResponse]
 
 
 def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
@@ -44,7 +44,9 @@ def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
     @transaction.non_atomic_requests
     @role_required()
     @wraps(view)
-    def wrapper(request: SignedInRequest, agent: str, operation_id: str) -> HttpResponse:
+    def wrapper(
+        request: SignedInRequest, agent: str, operation_id: str, **rest: int
+    ) -> HttpResponse:
         person = request.user
         plans = Plan.objects.select_related("subject", "delegation__subject")
         plan = plans.filter(id=canonical.storable(f"{agent}/{operation_id}")).first()
@@ -53,7 +55,7 @@ def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
             return _no_access(request)
         if plan is None:
             raise Http404
-        return view(request, plan, person)
+        return view(request, plan, person, **rest)
 
     return wrapper
 
