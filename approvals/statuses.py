@@ -33,7 +33,7 @@ FINAL = tuple(status for status in Status if status not in (*OPEN, *UNSETTLED))
 _NEVER_SENT = (Status.DENIED, Status.EXPIRED, Status.WITHDRAWN)
 MOVES: Mapping[str, tuple[Status, ...]] = {
     Status.AWAITING_APPROVAL: (*OPEN, *_NEVER_SENT, Status.DECLINED, Status.SUPERSEDED),
-    Status.APPROVED: (*OPEN, *_NEVER_SENT, Status.IN_PROGRESS),
+    Status.APPROVED: (*OPEN, *_NEVER_SENT, Status.DECLINED, Status.IN_PROGRESS),
     **dict.fromkeys(UNSETTLED, ADMITTED),
     **dict.fromkeys(FINAL, ()),
 }

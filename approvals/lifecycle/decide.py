@@ -45,8 +45,13 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.
     statements, refusals = [], []
     for plan_id, digest in digests.items():
         try:
-            with _deciding("ask_to_sign", transitions.find(plan_id), digest) as (locked, _, rule):
-                plan, approving = locked.plan, verb == "approve"
+            plan, approving = transitions.find(plan_id), verb == "approve"
+            with _deciding("ask_to_sign", plan, digest, declining=not approving) as (
+                locked,
+                _,
+                rule,
+            ):
+                plan = locked.plan
                 approvers.seats_for(person, plan, rule.group, locked.now, approving=approving)
                 if approving and (refusal := stranded.refusal(plan)):
                     raise refusal
@@ -107,9 +112,13 @@ def approve(
 
 
 def decline(plan_id: str, person: User, digest: str, *, reason: str, assertion: str = "") -> Plan:
-    """Decline a plan. No rule demands a signature, because stopping must always be possible."""
+    """Decline a plan that waits, or that people have approved and no worker has admitted.
+
+    No rule demands a signature, because stopping must always be possible.
+    """
     propose.check_text(reason, "reason")
-    with _deciding("decline", transitions.find(plan_id), digest) as (locked, _, rule):
+    plan = transitions.find(plan_id)
+    with _deciding("decline", plan, digest, declining=True) as (locked, _, rule):
         seat = approvers.seats_for(person, locked.plan, rule.group, locked.now, approving=False)[0]
         if not reason.strip():
             raise InvalidInput("is required, so that the agent can be told why", "reason")
@@ -201,15 +210,23 @@ def revoke(plan_id: str, person: User) -> Plan:
     return plan
 
 
+def can_be_stopped(verdict: Verdict) -> bool:
+    """Tell whether an approved plan can be declined. One that policy allowed has no approvers."""
+    return verdict.status is Status.APPROVED and bool(verdict.approvals)
+
+
 @contextmanager
 def _deciding(
-    name: str, plan: Plan, digest: str, successor: Plan | None = None
+    name: str, plan: Plan, digest: str, successor: Plan | None = None, *, declining: bool = False
 ) -> Iterator[tuple[LockedPlan, Verdict, Rule]]:
-    """Lock a waiting plan. If the decision is refused, what the review found is still kept."""
+    """Lock a plan to decide it. If the decision is refused, what the review found is still kept."""
     refusal: CounterfoilError | None = None
     with transitions.lock(name, plan, successor) as locked:
         verdict = review.run(locked) if locked.plan.open else None
-        if not (verdict and verdict.rule and verdict.status is Status.AWAITING_APPROVAL):
+        in_time = verdict and (
+            verdict.status is Status.AWAITING_APPROVAL or (declining and can_be_stopped(verdict))
+        )
+        if not (in_time and verdict and verdict.rule):
             refusal = _no_longer_waiting(locked.plan)
         elif digest != locked.plan.digest:
             refusal = Refused(

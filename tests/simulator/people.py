@@ -108,6 +108,12 @@ class People:
             if self.approvals and random.random() < 0.15:
                 plan_id, name = self.approvals.pop()
                 request(self.world, name, self.revoke, plan_id, name)
+            elif self.approvals and random.random() < 0.1:  # Perhaps as a worker admits it.
+                name, plan = (
+                    random.choice(list(APPROVERS)),
+                    Plan.objects.get(id=self.approvals[-1][0]),
+                )
+                request(self.world, name, self.decline, plan, name)
             elif waiting := self.observer.ids("plan", "awaiting_approval"):
                 decisions_left -= 1
                 name, plan = (

@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -103,20 +104,41 @@ def test_a_declined_plan_gives_its_reason_each_time(gateway):
     assert Plan.objects.count() == 1
 
 
-@pytest.mark.parametrize("rival", ["approves", "declines", "is the same click"])
+@pytest.mark.parametrize("rival", ["approves", "is the same click"])
 def test_of_two_decisions_at_once_the_loser_sees_who_decided_what(gateway, rival):
     plan, other = gateway.propose(), gateway.person("second", Role.APPROVER)
     rivals = {
         "approves": lambda: gateway.approve(plan, other),
-        "declines": lambda: decide.decline(plan.id, other, plan.digest, reason="No"),
         "is the same click": lambda: gateway.approve(plan),
     }
     [loser] = refusals(race(lambda: gateway.approve(plan), rivals[rival]))
     plan.refresh_from_db()
-    assert plan.detail.startswith(("Approved by", "Declined by second"))
+    assert plan.detail.startswith("Approved by")
     assert plan.detail in loser.message
     gateway.work()
-    assert gateway.transfer.sends == Approval.objects.count() == (plan.status == "approved")
+    assert gateway.transfer.sends == Approval.objects.count() == 1
+
+
+def test_a_decline_that_races_an_approval_wins_in_either_order(gateway):
+    plan, other = gateway.propose(), gateway.person("second", Role.APPROVER)
+    race(
+        lambda: gateway.approve(plan),
+        lambda: decide.decline(plan.id, other, plan.digest, reason="No"),
+    )
+    gateway.work()
+    assert (gateway.status(plan), gateway.transfer.sends) == ("declined", 0)
+
+
+def test_a_decline_that_races_admission_reports_the_truth(gateway):
+    other = gateway.person("second", Role.APPROVER)
+    for number in range(10):
+        plan, sends_before = gateway.propose(str(number)), gateway.transfer.sends
+        gateway.approve(plan)
+        decline = partial(decide.decline, plan.id, other, plan.digest, reason="No")
+        too_late = bool(refusals(race(decline, gateway.work)))
+        gateway.work()
+        assert gateway.status(plan) == ("applied" if too_late else "declined")
+        assert gateway.transfer.sends - sends_before == too_late
 
 
 def test_a_revocation_that_races_admission_reports_the_truth(gateway):
