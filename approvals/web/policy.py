@@ -91,7 +91,7 @@ def revision(request: HttpRequest, number: int) -> HttpResponse:
     return render(request, "approvals/policy/revision.html", context)
 
 
-@role_required(Role.ADMIN)
+@role_required(Role.ADMIN, previews=True)
 def edit(request: HttpRequest, number: int | None = None) -> HttpResponse:
     """Edit, preview and activate a policy, starting from the active revision or from `number`."""
     active = policies.active()

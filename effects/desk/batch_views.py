@@ -25,8 +25,8 @@ from effects.web.roles import Role, has_role, role_required
 RESULTS_PER_PAGE = 50
 DONE = {
     Verdict.CHECK: "Checked",
-    Verdict.CONFIRM: "Confirmed",
-    Verdict.REJECT: "Rejected",
+    Verdict.CONFIRM: "Applied",
+    Verdict.REJECT: "Not applied",
     Verdict.RETRY: "Retry authorised",
 }
 

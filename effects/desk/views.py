@@ -32,8 +32,8 @@ INCIDENTS_PER_PAGE = 10
 EARLIEST_EVENTS_SHOWN = 40
 LATEST_EVENTS_SHOWN = 60
 DONE = {
-    Verdict.CONFIRM: "Confirmed as applied.",
-    Verdict.REJECT: "Rejected as not applied.",
+    Verdict.CONFIRM: "Recorded as applied.",
+    Verdict.REJECT: "Recorded as not applied.",
     Verdict.RETRY: "The retry is authorised.",
 }
 # Each request that waits for a provider holds a web thread, and other pages need the rest.

@@ -14,6 +14,7 @@ from effects.ledger import pauses
 from effects.ledger.transaction import LockedOperation, ledger_transaction
 from effects.ledger.values import Request
 from effects.models import Operation, Pause
+from effects.text import in_utc
 
 # No process lock has this name, so only an operator can say that this sender has stopped.
 SENDER = "a process from before the restore"
@@ -33,7 +34,9 @@ def record_restore(gap: Gap, *, doubt_seconds: int, actor: str) -> int:
     """Pause sending and put every open operation in doubt. Returns how many there are."""
     taken_at = events.timestamp(gap.since)
     with seam.commit("restore"):
-        pauses.pause(actor=actor, reason=f"Restored from a backup taken at {taken_at}.")
+        pauses.pause(
+            actor=actor, reason=f"Restored from a backup taken at {in_utc(gap.since, 'seconds')}."
+        )
         unfinished = Operation.objects.exclude(status__in=FINAL).values_list("id", flat=True)
         with ledger_transaction("doubt", dict.fromkeys(unfinished)) as batch:
             if gap.since > batch.now:

@@ -1,5 +1,6 @@
 """The filters and tags that every page is written with. See docs/contributing.md."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,14 +9,15 @@ from django.contrib.messages import get_messages
 from django.core.paginator import Page
 from django.forms import BaseForm, BoundField
 from django.template import Context
+from django.template.defaulttags import CsrfTokenNode
 from django.urls import get_script_prefix
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import conditional_escape, escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from effects import text
 from effects.money import format_money
-from effects.web import navigation
+from effects.web import navigation, unrecorded
 
 register = template.Library()
 
@@ -40,6 +42,16 @@ STATUS_TONES = {
     "withdrawn": "neutral",
     "superseded": "neutral",
 }
+# The ledger's names for states that plans have too. Pages use the plan's word for both.
+_STATUS_WORDS = {
+    "confirmed": "Applied",
+    "rejected": "Not applied",
+    "outcome_unknown": "Unknown",
+    "reconciling": "Unknown",
+    "dispatched": "In progress",
+}
+# A time as `text.in_utc` writes it.
+_TIME_IN_TEXT = re.compile(r"\b\d\d? [A-Z][a-z]{2} \d{4}, \d\d:\d\d(:\d\d)? UTC\b")
 _MESSAGE_TONES = {"success": "good", "warning": "warn", "error": "bad"}
 _NOTHING = "\N{EM DASH}"
 
@@ -87,6 +99,21 @@ def when(moment: datetime | None, precision: str = "minutes") -> str:
     if not moment:
         return _NOTHING
     return _time(moment, format_html('data-local="{}"', precision), text.in_utc(moment, precision))
+
+
+@register.filter
+def with_times(sentence: str) -> SafeString:
+    """Render the times in one of Counterfoil's own sentences as `when` does."""
+
+    def marked(found: re.Match[str]) -> str:
+        clock, precision = ("%H:%M:%S", "seconds") if found[1] else ("%H:%M", "minutes")
+        try:
+            moment = datetime.strptime(found[0], f"%d %b %Y, {clock} UTC").replace(tzinfo=UTC)
+        except ValueError:
+            return found[0]
+        return when(moment, precision)
+
+    return mark_safe(_TIME_IN_TEXT.sub(marked, conditional_escape(sentence)))
 
 
 @register.filter
@@ -143,7 +170,8 @@ def tone(status: str) -> str:
 @register.simple_tag
 def status_badge(status: str) -> SafeString:
     markup = '<span class="badge {}" data-status="{}">{}</span>'
-    return format_html(markup, tone(status), status, status.replace("_", " ").capitalize())
+    words = _STATUS_WORDS.get(status) or status.replace("_", " ").capitalize()
+    return format_html(markup, tone(status), status, words)
 
 
 @register.inclusion_tag("effects/_field.html")
@@ -180,6 +208,22 @@ def paging(context: Context, page: "Page[Any]", parameter: str = "page") -> dict
 def home_url(context: Context) -> str:
     request = getattr(context, "request", None)
     return navigation.home_url(request.user) if request else get_script_prefix()
+
+
+@register.simple_tag(takes_context=True)
+def csrf_token(context: Context) -> str:
+    """Replace Django's tag, so that every form also names its author. See `web.unrecorded`."""
+    token, request = CsrfTokenNode().render(context), getattr(context, "request", None)
+    if request is None or not request.user.is_authenticated:
+        return token
+    markup = '{}<input type="hidden" name="{}" value="{}">'
+    return format_html(markup, token, unrecorded.AUTHOR_FIELD, unrecorded.sign_author(request))
+
+
+@register.inclusion_tag("effects/_unrecorded.html", takes_context=True)
+def unrecorded_form(context: Context) -> dict[str, Any]:
+    form = getattr(getattr(context, "request", None), "unrecorded", None)
+    return {"form": form, "fields": form and list(form.fields.items())}
 
 
 @register.inclusion_tag("effects/_masthead.html", takes_context=True)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
 from django.middleware.csrf import REASON_NO_CSRF_COOKIE
 from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
 from django.utils.text import get_text_list
 from django_htmx.middleware import HtmxDetails
+
+from effects.web import unrecorded
+from effects.web.middleware import is_script, open_page, say_signed_out
 
 
 def error_page(request: HttpRequest, status: int, title: str, advice: str) -> HttpResponse:
@@ -27,10 +30,16 @@ def error_page(request: HttpRequest, status: int, title: str, advice: str) -> Ht
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    from_elsewhere = reason.startswith(("Origin", "Referer"))
+    page = None if from_elsewhere or is_script(request) else open_page(request)
+    if page and unrecorded.keep(request, page):
+        if not request.user.is_authenticated:
+            say_signed_out(request, kept=True)
+        return HttpResponseRedirect(page)
     advice = "Nothing was changed. Reload the page that you were on, then try again."
     if reason == REASON_NO_CSRF_COOKIE:
         advice += " Your browser must accept cookies from this site."
-    elif reason.startswith(("Origin", "Referer")):
+    elif from_elsewhere:
         advice += " If it happens again, this may not be the address that the server is set up for."
     return error_page(request, 403, "That form is out of date", advice)
 

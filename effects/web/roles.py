@@ -8,12 +8,13 @@ from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django.contrib.auth.decorators import login_required
-from django.http import HttpRequest, HttpResponseBase
+from django.http import HttpRequest, HttpResponseBase, HttpResponseRedirect
 from django.utils.decorators import decorator_from_middleware
 from django.views.decorators.cache import never_cache
 
+from effects.web import post_redirect, unrecorded
 from effects.web.errors import wrong_role
-from effects.web.middleware import SignInRedirectMiddleware
+from effects.web.middleware import SignInRedirectMiddleware, is_script, open_page, say_signed_out
 
 if TYPE_CHECKING:
     from django.contrib.auth.models import AbstractBaseUser, AnonymousUser
@@ -54,10 +55,11 @@ def has_role(user: AbstractBaseUser | AnonymousUser, *roles: Role) -> bool:
     return not roles_of(user).isdisjoint(roles)
 
 
-def role_required(*roles: Role) -> Callable[[View], View]:
+def role_required(*roles: Role, previews: bool = False) -> Callable[[View], View]:
     """Let in people who hold one of the roles or, with none named, anyone who is signed in.
 
-    The view's `required_roles` records them, so that a test can walk every route.
+    The view's `required_roles` records them, so that a test can walk every route. `previews`
+    states that no page with which it answers a POST shows a secret, so the session may hold one.
     """
     required = tuple(Role(role) for role in roles)
 
@@ -65,17 +67,42 @@ def role_required(*roles: Role) -> Callable[[View], View]:
         @never_cache
         # Applied here as well, so that a host project need not install the middleware.
         @decorator_from_middleware(SignInRedirectMiddleware)
+        @_keeping_forms
         @login_required
         @wraps(view)
         def guarded(request: HttpRequest, /, *args: Any, **kwargs: Any) -> HttpResponseBase:
             if required and not has_role(request.user, *required):
                 return wrong_role(request, required)
-            return view(request, *args, **kwargs)
+            request.__dict__["unrecorded"] = form = unrecorded.take(request)
+            if not form and (page := post_redirect.waiting_page(request)):
+                return page
+            response = view(request, *args, **kwargs)
+            if request.method == "POST":
+                return post_redirect.redirect_to(request, response, previews=previews)
+            return response
 
         guarded.__dict__["required_roles"] = required
         return cast(View, guarded)
 
     return decorate
+
+
+def _keeping_forms(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    """Keep a form from someone who is signed out. A draft is kept too, and never acted on."""
+
+    @wraps(view)
+    def keeping(request: HttpRequest, /, *args: Any, **kwargs: Any) -> HttpResponseBase:
+        if request.method == "POST":
+            page = open_page(request) or request.get_full_path()
+            if not request.user.is_authenticated:
+                if not is_script(request):
+                    say_signed_out(request, kept=unrecorded.keep(request, page))
+            elif unrecorded.is_draft(request):
+                unrecorded.keep(request, page)
+                return HttpResponseRedirect(page)
+        return view(request, *args, **kwargs)
+
+    return keeping
 
 
 def public(view: View) -> View:

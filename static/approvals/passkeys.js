@@ -14,6 +14,9 @@
       throw new Error("Counterfoil did not answer. Nothing was changed.");
     });
     if (response.status === 409) throw new Error(await response.text());
+    if (response.type === "opaqueredirect" || response.status === 403) {
+      form.dispatchEvent(new Event("counterfoil:signed-out", { bubbles: true }));
+    }
     if (!response.ok) throw new Error("You may have been signed out. Reload the page and try again.");
     const publicKey = PublicKeyCredential.parseRequestOptionsFromJSON(await response.json());
     return navigator.credentials.get({ publicKey });

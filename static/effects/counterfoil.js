@@ -2,14 +2,16 @@
 "use strict";
 
 (() => {
-  // Moments, in the reader's zone.
+  // Moments, in the reader's zone and in the same format as the `when` filter.
 
   function showLocalTime(element) {
-    element.textContent = new Date(element.dateTime).toLocaleString(navigator.languages, {
+    const parts = new Intl.DateTimeFormat("en-US", {
       year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit",
-      second: element.dataset.local === "seconds" ? "2-digit" : undefined,
-      timeZoneName: "short",
-    });
+      second: "2-digit", hourCycle: "h23", timeZoneName: "short",
+    }).formatToParts(new Date(element.dateTime));
+    const at = Object.fromEntries(parts.map(({ type, value }) => [type, value]));
+    const seconds = element.dataset.local === "seconds" ? `:${at.second}` : "";
+    element.textContent = `${at.day} ${at.month} ${at.year}, ${at.hour}:${at.minute}${seconds} ${at.timeZoneName}`;
   }
 
   // Countdowns and ages, in the same words as the `duration` filter.
@@ -90,6 +92,48 @@
     notice.hidden = true;
     writeFailed = false;
   });
+
+  // What is being typed outlives the session: see effects/web/unrecorded.py.
+
+  let typedIn = null;
+  let leaving = false;
+
+  function keepAndSignIn(form) {
+    leaving = true;
+    const mark = Object.assign(document.createElement("input"), { type: "hidden", name: "form_draft" });
+    form.append(mark);
+    HTMLFormElement.prototype.submit.call(form);
+    mark.remove();
+  }
+
+  document.addEventListener("input", ({ target }) => {
+    if (target.form?.elements.form_author && !["password", "checkbox"].includes(target.type)) typedIn = target.form;
+  });
+  window.addEventListener("submit", ({ target, defaultPrevented }) => {
+    leaving = !defaultPrevented && "form_author" in target.elements;
+  });
+  window.addEventListener("pageshow", () => { leaving = false; });
+  document.addEventListener("htmx:beforeOnLoad", (event) => {
+    if (!event.detail.xhr.getResponseHeader("HX-Redirect")) return;
+    if (leaving) return event.preventDefault(); // The answer to the form decides where to go.
+    if (!typedIn?.isConnected) return;
+    event.preventDefault();
+    keepAndSignIn(typedIn);
+  });
+  document.addEventListener("counterfoil:signed-out", ({ target }) => keepAndSignIn(target));
+
+  // A kept form's text goes back into the page's own form. Ticks are statements, so they do not.
+  const kept = document.querySelector("#unrecorded form");
+  if (kept) {
+    const address = (form) => new URL(form.getAttribute("action") ?? "", location).pathname;
+    const values = new FormData(kept);
+    for (const control of document.querySelectorAll("main :is(input, textarea, select)")) {
+      const { form, type, name } = control;
+      if (!form?.elements.form_author || address(form) !== address(kept) || !values.has(name)) continue;
+      if (type === "radio") control.checked = control.value === values.get(name);
+      else if (!["hidden", "checkbox", "file", "select-multiple"].includes(type)) control.value = values.get(name);
+    }
+  }
 
   // The second click of a double click would send the form again, losing the answer to the first
   // with its token or password, or else land on whichever button the next page has in that place.

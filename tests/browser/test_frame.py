@@ -44,7 +44,7 @@ def test_check_page_notices_a_bad_page(page, check_page, body, complaint):
 
 @pytest.mark.parametrize(("scripts", "shown"), [(True, "12:04 GMT+9"), (False, "03:04 UTC")])
 def test_times_show_in_the_readers_zone(new_page, sign_in, live_server, scripts, shown):
-    page = new_page(timezone_id="Asia/Tokyo", java_script_enabled=scripts)
+    page = new_page(timezone_id="Asia/Tokyo", locale="de-DE", java_script_enabled=scripts)
     sign_in(person(), page)
     page.goto(f"{live_server.url}/sample/")
     expect(page.locator("#moment")).to_have_text(f"2 Jan 2030, {shown}")

@@ -158,7 +158,7 @@ def test_the_signed_in_person_is_the_actor(operator):
     scene = Scene()
     scene.lose(committed=True)
     typed = {"move": "confirm", "actor": "someone else", "output": '{"id": 7}', **TYPED}
-    assert "Confirmed as applied." in operator.post(url(), typed, follow=True).text
+    assert "Recorded as applied." in operator.post(url(), typed, follow=True).text
     assert (history()[-1].actor, scene.execute().output) == ("operator", {"id": 7})
 
 

@@ -57,7 +57,7 @@ def test_a_value_is_shown_in_words(expression, value, shown, monkeypatch):
 def test_every_status_of_the_ledger_has_a_tone_and_words():
     assert set(EffectStatus) <= set(STATUS_TONES)
     badge = render("{% status_badge status %}", status=EffectStatus.OUTCOME_UNKNOWN)
-    assert badge == '<span class="badge warn" data-status="outcome_unknown">Outcome unknown</span>'
+    assert badge == '<span class="badge warn" data-status="outcome_unknown">Unknown</span>'
 
 
 def test_paging_keeps_the_search(rf):
@@ -85,3 +85,18 @@ def test_the_documented_skeleton_renders(rf, count, shown):
     request.user = person("auditor")
     context = RequestContext(request, {"page": Paginator([order] * count, 50).page(1)})
     assert shown in Template(skeleton).render(context)
+
+
+@pytest.mark.parametrize(
+    ("ledger", "plan"), [("confirmed", "applied"), ("rejected", "not_applied")]
+)
+def test_the_desk_and_a_plan_have_one_word_for_a_state(ledger, plan):
+    first, second = (render("{% status_badge it %}", it=each) for each in (ledger, plan))
+    assert first.partition(">")[2] == second.partition(">")[2]
+
+
+def test_a_time_in_a_sentence_is_written_as_any_other():
+    sentence = "<b> until 2 Jan 2030, 03:04 UTC, not 31 Feb 2030, 03:04 UTC."
+    alone = render("{{ it|when }}", it=datetime(2030, 1, 2, 3, 4, tzinfo=UTC))
+    expected = f"&lt;b&gt; until {alone}, not 31 Feb 2030, 03:04 UTC."
+    assert render("{{ it|with_times }}", it=sentence) == expected
