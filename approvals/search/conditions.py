@@ -1,7 +1,7 @@
 """What plans can be searched for. `indexing` must index whatever these look up."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,14 +11,12 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 from django.db.models.lookups import IsNull
 
 from approvals.models import Approval, Plan
-from approvals.search import terms
+from approvals.search import terms, texts
 from approvals.search.terms import AllOf, AnyOf, Facet, Lookup
+from approvals.search.texts import Text
 from approvals.statuses import OPEN, Status
 from effects import canonical
 from effects.models import Operation
-
-MAX_WORDS = 8
-_AMOUNT = re.compile(r"[0-9][0-9.,']*")
 
 
 @dataclass(frozen=True)
@@ -27,28 +25,27 @@ class Condition:
 
     q: Q = field(default_factory=Q)
     lookup: Lookup = field(default_factory=AllOf)
+    # What the database cannot check. A plan must pass these too.
+    tests: tuple[Callable[[Text], bool], ...] = ()
 
     def __and__(self, other: "Condition") -> "Condition":
-        return Condition(self.q & other.q, AllOf((self.lookup, other.lookup)))
+        lookup = AllOf((self.lookup, other.lookup))
+        return Condition(self.q & other.q, lookup, self.tests + other.tests)
 
     def __or__(self, other: "Condition") -> "Condition":
+        if self.tests or other.tests:
+            raise ValueError("A condition with tests cannot be one of two alternatives.")
         return Condition(self.q | other.q, AnyOf((self.lookup, other.lookup)))
 
+    def passes(self, text: Text) -> bool:
+        return all(test(text) for test in self.tests)
 
-def words(text: str) -> Condition:
-    """Find every word in a plan's ID, bytes, note or digest. "12,500.00" finds that amount."""
-    every = Condition()
-    for word in text.split()[:MAX_WORDS]:
-        q = Q(id__icontains=word) | Q(canonical__icontains=word) | Q(note__icontains=word)
-        found = Condition(q, terms.containing(word))
-        if _AMOUNT.fullmatch(word):
-            digits = re.sub(r"\D", "", word)
-            found |= Condition(Q(amount_minor__contains=digits), terms.containing(digits))
-        elif len(word) >= terms.DIGEST_PREFIX:  # A shorter word would match digests by chance.
-            prefix = terms.having(Facet.DIGEST, word.lower()[: terms.DIGEST_PREFIX])
-            found |= Condition(Q(digest__startswith=word.lower()), prefix)
-        every &= found
-    return every
+    def filter(self, plans: QuerySet[Plan]) -> QuerySet[Plan]:
+        """Check each of these plans, without the index."""
+        plans = plans.filter(self.q)
+        if not self.tests:
+            return plans
+        return plans.filter(id__in=[text.id for text in texts.of(plans) if self.passes(text)])
 
 
 def action(name: str) -> Condition:
@@ -61,7 +58,7 @@ def agent(name: str, *, any_case: bool = False) -> Condition:
 
 
 def payee(part: str) -> Condition:
-    return Condition(Q(payee__icontains=part), terms.containing(part))
+    return Condition(_containing("payee", part), terms.containing(part))
 
 
 def currency(code: str) -> Condition:
@@ -120,6 +117,15 @@ def involving(name: str) -> Condition:
     )
     as_operator = Condition(_exists(settled), terms.ending_with(Facet.OPERATOR, [name]))
     return Condition(took_part, terms.ending_with(Facet.PERSON, people)) | as_operator
+
+
+def _containing(column: str, part: str) -> Q:
+    """Ignore case in any script. SQLite, and PostgreSQL in the C locale, do so only in ASCII."""
+    if part.isascii():
+        return Q(**{f"{column}__icontains": part})
+    spellings = (sorted({each, each.lower(), each.upper()}) for each in part)
+    pattern = "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in spellings)
+    return Q(**{f"{column}__regex": pattern})
 
 
 def _amended_by(people: Iterable[Any]) -> Q:

@@ -17,7 +17,7 @@ from django.db.models import Max
 
 from approvals.event_types import GatewayEvent
 from approvals.models import Plan, SearchBitmap, SearchPosition, SearchSegment
-from approvals.search import bitmaps, terms
+from approvals.search import bitmaps, terms, texts
 from approvals.search.terms import Facet
 from approvals.statuses import FINAL
 from effects import seam, sql
@@ -160,16 +160,15 @@ def _bitmaps(positions: Sequence[SearchPosition]) -> dict[int, int]:
 
 def _bitmaps_of_batch(bit_at: dict[datetime, int]) -> dict[int, int]:
     batch, ended, unended = terms.Batch(), {}, 0
-    for at, key, status, amount, text, *values in sql.query_in(
-        "SELECT created_at, id, status, amount_minor, "
-        "canonical || ' ' || note || ' ' || COALESCE(payee, ''), action, agent_id, currency, "
+    for at, key, status, amount, *values in sql.query_in(
+        "SELECT created_at, id, status, amount_minor, payee, action, agent_id, currency, "
         "digest, subject_id, amended_by_id, declined_by_id "
         "FROM approvals_plan WHERE created_at IN ({keys})",
         [sql.moment(each) for each in bit_at],
     ):
-        action, agent, currency, digest, subject, amender, decliner = values
+        payee, action, agent, currency, digest, subject, amender, decliner = values
         bit = bit_at[sql.aware(at)]
-        batch.add_text(bit, f"{key} {text} {amount or ''}")
+        batch.add_text(bit, payee or "")
         batch.add_amount(bit, amount or 0)
         batch.add_value(bit, Facet.ACTION, action)
         batch.add_value(bit, Facet.AGENT, agent)
@@ -183,6 +182,8 @@ def _bitmaps_of_batch(bit_at: dict[datetime, int]) -> dict[int, int]:
         batch.add_value(bit, Facet.DECIDER, _person(decliner))
         for person in (subject, amender, decliner):
             batch.add_value(bit, Facet.PERSON, _person(person))
+    for text in texts.of(Plan.objects.filter(created_at__in=bit_at)):
+        batch.add_text(bit_at[text.created_at], f"{text.names} {text.canonical} {text.title}")
     # Read after the plans, so that nothing is missing for one that has ended.
     for key, facet, value in _endings(list(ended)):
         batch.add_value(ended[key], facet, value)

@@ -4,7 +4,7 @@ A page begins at a cursor and nothing is counted, so the last page costs what th
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -13,13 +13,15 @@ from django.db.models import Case, Q, QuerySet, When
 from django.http import QueryDict
 
 from approvals.models import Plan, SearchPosition
-from approvals.search import bitmaps
+from approvals.search import bitmaps, texts
 from approvals.search.conditions import Condition
 from effects import sql
 
 # A page stops short, and says so, once it has checked this many of the positions that the index
 # could not rule out. Otherwise a search that the index is no help with would read every plan.
 MAX_CHECKED = 10_000
+# Likewise for plans whose text is tested, which are more only while the index is being made.
+MAX_TESTED = 30_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TICK = timedelta(microseconds=1)
 _CURSOR = re.compile(r"([0-9]{1,17})-([!-~]*)")
@@ -72,8 +74,8 @@ class _Period:
 
 
 class _StoppedShort(Exception):
-    def __init__(self, position: int) -> None:
-        self.at = SearchPosition.objects.get(number=position).at
+    def __init__(self, at: datetime) -> None:
+        self.at = at  # Every plan up to this time has been checked.
 
 
 def page(
@@ -102,8 +104,9 @@ def page(
     found: list[Plan] = []
     end = stopped_at = None
     try:
-        for part in _parts(condition, period, descending=not ascending):
-            found += plans.filter(part)[: size + 1 - len(found)]
+        parts = map(plans.filter, _parts(condition, period, descending=not ascending))
+        for part in _tested(plans, parts, condition, size + 1) if condition.tests else parts:
+            found += part[: size + 1 - len(found)]
             if len(found) > size:
                 edge = found[size if ascending else size - 1]
                 end = Cursor(edge.created_at, edge.id)
@@ -117,10 +120,31 @@ def page(
     return Page(found[:size], newer, older, stopped_at)
 
 
+def _tested(
+    plans: QuerySet[Plan], parts: Iterable[QuerySet[Plan]], condition: Condition, wanted: int
+) -> Iterator[QuerySet[Plan]]:
+    """Narrow each part to its first plans that pass the condition's tests."""
+    tested, last_at = 0, None
+    for part in parts:
+        passed, stopped_at = [], None
+        for text in texts.of(part[: 2 * MAX_TESTED]):  # PostgreSQL would gather every row first.
+            if tested >= MAX_TESTED and text.created_at != last_at:
+                stopped_at = last_at
+                break
+            tested, last_at = tested + 1, text.created_at
+            if condition.passes(text):
+                passed.append(text.id)
+                if len(passed) == wanted:
+                    break
+        yield plans.filter(id__in=passed)
+        if stopped_at:
+            raise _StoppedShort(stopped_at)
+
+
 def _parts(condition: Condition, period: _Period, *, descending: bool) -> Iterator[Q]:
     """Yield filters that together cover the plans that may match, in the order of the search."""
     times = SearchPosition.objects.order_by("at").values_list("at", flat=True)
-    if not (condition.q and (indexed_to := times.last())):
+    if not ((condition.q or condition.tests) and (indexed_to := times.last())):
         yield period.q("created_at")
         return
     unindexed = period.within(since=indexed_to + _TICK).q("created_at")
@@ -141,7 +165,7 @@ def _indexed(condition: Condition, period: _Period, *, descending: bool) -> Iter
         yield Q(created_at__in=SearchPosition.objects.filter(number__in=batch).values("at"))
         checked, count = checked + len(batch), min(count * 4, sql.KEYS_PER_QUERY)
         if checked == MAX_CHECKED and next(positions, None) is not None:
-            raise _StoppedShort(batch[-1])
+            raise _StoppedShort(SearchPosition.objects.get(number=batch[-1]).at)
 
 
 def _link(parameters: QueryDict, name: str, cursor: Cursor | None) -> str | None:

@@ -7,6 +7,7 @@ stored: a change to what this module computes needs a migration that empties the
 import hashlib
 import re
 import struct
+import unicodedata
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -22,6 +23,7 @@ _AMOUNT_BITS = 63
 _WORD = re.compile(r'[^\s"{}\[\],:]+')
 # Ten digits make too few runs of three to tell a million serial numbers apart.
 _SIX_DIGITS = re.compile(r"(?=([0-9]{6}))")
+_ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 class Facet(StrEnum):
@@ -62,7 +64,7 @@ class Batch:
         self._lengths: dict[int, int] = defaultdict(int)
 
     def add_text(self, bit: int, text: str) -> None:
-        for word in _WORD.findall(_fold(text)):
+        for word in _WORD.findall(fold(text)):
             self._words[word] |= bit
 
     def add_value(self, bit: int, facet: Facet, value: object) -> None:
@@ -101,8 +103,8 @@ class Batch:
 
 
 def containing(text: str) -> AllOf:
-    runs = {run for word in _WORD.findall(_fold(text)) for run in _runs(word, 3)}
-    return AllOf(tuple(map(_bucket, [*_SIX_DIGITS.findall(_fold(text)), *sorted(runs)])))
+    runs = {run for word in _WORD.findall(fold(text)) for run in _runs(word, 3)}
+    return AllOf(tuple(map(_bucket, [*_SIX_DIGITS.findall(fold(text)), *sorted(runs)])))
 
 
 def having(facet: Facet, value: object) -> AllOf:
@@ -149,10 +151,12 @@ def _bucket(run: str) -> int:
 
 def _buckets(facet: Facet, value: object) -> tuple[int, ...]:
     """Hash a value into four buckets, which another value is unlikely to share all of."""
-    digest = hashlib.blake2b(_fold(f"{facet}={value}").encode(), digest_size=8).digest()
+    digest = hashlib.blake2b(fold(f"{facet}={value}").encode(), digest_size=8).digest()
     return tuple([number % BUCKETS for number in struct.unpack(">4H", digest)])
 
 
-def _fold(text: str) -> str:
-    """Make equal whatever a database may take for equal when it ignores case, in any locale."""
-    return text.upper().casefold().replace("\N{COMBINING DOT ABOVE}", "")
+def fold(text: str) -> str:
+    """Make equal what differs only in case, in any locale, in accents, or in Unicode's form."""
+    if text.isascii():
+        return text.lower()
+    return _ACCENTS.sub("", unicodedata.normalize("NFKD", text).upper().casefold())

@@ -1,11 +1,9 @@
-"""The inbox: its view, filters and rows. The number of queries does not grow with the rows."""
+"""The inbox: its view and rows. The number of queries does not grow with the rows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.core.paginator import Page, Paginator
@@ -16,14 +14,14 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from approvals import actions
 from approvals.authority import approvers
 from approvals.errors import PlanAltered
-from approvals.models import Agent, Approval, Plan
+from approvals.models import Approval, Plan
 from approvals.search import conditions, paging
-from approvals.search.conditions import Condition
 from approvals.statuses import Status
+from approvals.web import inbox_filters
 from approvals.web.accounts import SignedInRequest
+from approvals.web.inbox_filters import FilterForm
 from approvals.web.plan import warnings
 from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, seam
@@ -56,45 +54,6 @@ class Row:
         return any(each.code == PlanAltered.code for each in self.warnings)
 
 
-class FilterForm(forms.Form):
-    q = forms.CharField(
-        label="Search",
-        required=False,
-        max_length=300,
-        widget=forms.TextInput({"type": "search", "placeholder": "Payee, amount, ID or note"}),
-    )
-    action = forms.ChoiceField(required=False)
-    agent = forms.ChoiceField(required=False)
-    status = forms.ChoiceField(
-        required=False,
-        choices=[("", "Any"), *((s.value, s.replace("_", " ").capitalize()) for s in Status)],
-    )
-    order = forms.ChoiceField(
-        label="Sort", required=False, choices=[("", "Expiring first"), ("newest", "Newest first")]
-    )
-
-    def __init__(self, data: Any, *, waiting: bool) -> None:
-        super().__init__(data)
-        del self.fields["status" if waiting else "order"]
-        choices = {
-            "action": [(name, action.label) for name, action in actions.current().items()],
-            "agent": list(Agent.objects.order_by("name").values_list("name", "name")),
-        }
-        for name, options in choices.items():
-            self.fields[name] = forms.ChoiceField(required=False, choices=[("", "Any"), *options])
-
-    def condition(self, now: datetime) -> Condition:
-        wanted = self.cleaned_data
-        found = conditions.words(wanted["q"])
-        if wanted["action"]:
-            found &= conditions.action(wanted["action"])
-        if wanted["agent"]:
-            found &= conditions.agent(wanted["agent"])
-        if wanted.get("status"):
-            found &= conditions.shown_status(wanted["status"], now)
-        return found
-
-
 @role_required()
 @require_safe
 def inbox(request: SignedInRequest) -> HttpResponse:
@@ -125,6 +84,8 @@ def inbox(request: SignedInRequest) -> HttpResponse:
             Plan.objects.select_related("subject"), condition, request.GET, PAGE_SIZE
         )
         plans = page.plans
+    if not (polled or form.errors):
+        inbox_filters.remember(request)
     rows = _rows(plans, person, waiting["mine"], now)
 
     shown = [(row.key, row.status, row.mine, row.plan.detail, row.warnings) for row in rows]
@@ -141,6 +102,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         "any_selectable": any(row.selectable for row in rows),
         "version": version,
         "polled": polled,
+        "person": person,
     }
     template = "approvals/_inbox_list.html" if polled else "approvals/inbox.html"
     return render(request, template, context, status=422 if form.errors else 200)
@@ -149,9 +111,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
 def _waiting_page(
     request: SignedInRequest, plans: QuerySet[Plan], form: FilterForm, now: datetime
 ) -> "Page[Plan]":
-    plans = plans.filter(form.condition(now).q).select_related("subject")
-    if form.cleaned_data["order"]:
-        plans = plans.order_by("-created_at", "id")
+    plans = inbox_filters.matching(plans, form, now).select_related("subject")
     return Paginator(plans, PAGE_SIZE).get_page(request.GET.get("page"))
 
 

@@ -13,7 +13,8 @@ from django.http import QueryDict
 from approvals.audit import search
 from approvals.lifecycle import decide
 from approvals.models import Plan, SearchPosition, SearchSegment
-from approvals.search import bitmaps, conditions, indexing, paging, terms
+from approvals.search import bitmaps, conditions, indexing, paging, terms, texts
+from approvals.search.words import condition as containing
 from approvals.statuses import Status
 from effects import seam
 from effects.desk import resolving
@@ -75,7 +76,7 @@ def walk(condition, size=2, **period):
 
 
 def unaided(condition):
-    plans = Plan.objects.filter(condition.q).order_by("-created_at", "-id")
+    plans = condition.filter(Plan.objects.all()).order_by("-created_at", "-id")
     return list(plans.values_list("id", flat=True))
 
 
@@ -115,9 +116,21 @@ def test_every_kind_of_search_finds_what_it_would_without_the_index(
     if not ended_first:
         index()
     end_in_every_way(gateway, plans)
-    texts = ["STEEL", "Ölw", "李明", "12,500.00", '"currency":"JPY"', "bot/la 10", "2nd", "-", '"']
+    typed = [
+        "STEEL",
+        "ölw",
+        "Transfer 12.500,00",
+        "BUYER",
+        "李明",
+        "12,500.00",
+        '"currency":"JPY"',
+        "bot/la 7",
+        "2nd",
+        "-",
+        '"',
+    ]
     searches = [
-        *map(conditions.words, [*texts, plans[1].digest[:10].upper()]),
+        *map(containing, [*typed, plans[1].digest[:10].upper()]),
         *map(conditions.status, ["applied", "declined", "superseded", "awaiting_approval"]),
         *map(conditions.involving, ["APPROVER", "buyer", FOUND.actor]),
         *map(conditions.operation, ["ref-77", "T/SAME"]),
@@ -152,7 +165,7 @@ def test_a_period_cuts_through_segments(propose, index):
     for newest, oldest in [(0, 19), (2, 5), (6, 17), (9, 9)]:
         period = {"since": plans[oldest].created_at, "until": plans[newest].created_at}
         expected = [plan.id for plan in plans[newest : oldest + 1]]
-        assert walk(conditions.words("filler"), **period) == expected
+        assert walk(containing("filler"), **period) == expected
 
 
 def test_a_search_that_stops_short_says_so_and_can_go_on(propose, index, reader, monkeypatch):
@@ -161,7 +174,7 @@ def test_a_search_that_stops_short_says_so_and_can_go_on(propose, index, reader,
     propose("needle")
     fill(propose, 15)
     index()
-    assert walk(conditions.words("filler"), 7) == unaided(conditions.words("filler"))
+    assert walk(containing("filler"), 7) == unaided(containing("filler"))
     for path, query in [("/", "?tab=all&q=needle"), ("/audit/", "?operation=needle")]:
         stops = 0
         while "bot/needle/" not in (response := reader.get(path + query)).text:
@@ -196,8 +209,8 @@ def test_a_plan_proposed_while_the_clock_was_behind_is_indexed(propose, index, f
     plan = propose("behind")
     index()
     assert SearchSegment.objects.count() == 2
-    assert walk(conditions.words("behind")) == [plan.id]
-    assert len(walk(conditions.words("filler"))) == 17
+    assert walk(containing("behind")) == [plan.id]
+    assert len(walk(containing("filler"))) == 17
 
 
 def test_two_workers_that_take_the_same_step_write_it_once(gateway, propose, fake_clock):
@@ -224,3 +237,66 @@ def test_a_persons_uuid_key_is_indexed_as_it_is_looked_up(monkeypatch):
     key, person = uuid.uuid4(), SimpleNamespace(_meta=SimpleNamespace(pk=models.UUIDField()))
     monkeypatch.setattr(indexing, "get_user_model", lambda: person)
     assert (indexing._person(key.hex), indexing._person(None)) == (key, None)
+
+
+def test_a_search_stops_short_while_the_index_is_being_made(propose, monkeypatch):
+    monkeypatch.setattr(paging, "MAX_TESTED", 4)
+    propose("needle")
+    fill(propose, 9)
+    first = paging.page(Plan.objects.all(), containing("needle"), QueryDict(), 5)
+    assert (first.plans, bool(first.stopped_at)) == ([], True)
+    assert walk(containing("filler"), 7) == unaided(containing("filler"))
+    assert walk(containing("needle")) == ["bot/needle"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "found"),
+    [
+        *((each, "oil") for each in ("ölfilter", "ÖLFILTER", "O\u0308lfilter", "olfilter", "οδος")),
+        *((each, "steel") for each in ("12,500.00", "12500", "12.500", "12 500,00 €", "€12'500")),
+        ("EUR 12,500.00", "steel"),
+        ("1250000", "steel"),
+        ("112,500.00", "more"),
+        ("500.00", ""),
+        ("104", "more"),
+        ("12,500.001", ""),
+        ("1,500", "yen"),
+        ("C:\\Temp", "yen"),
+        ("Wire 112,500.00 to Hanse", "more"),
+        ("wire", "yen oil more steel"),
+        ("buyer", "yen oil more steel"),
+        ("9" * 300, ""),
+    ],
+)
+def test_words_find_what_a_person_means(gateway, propose, index, reader, typed, found):
+    gateway.transfer.describe = lambda plan: (
+        f"Wire {plan.arguments['amount_minor'] / 100:,.2f} to Hanse"
+    )
+    propose("steel", 1_250_000)
+    propose("more", 11_250_000, note="Invoice INV-1042")
+    propose("oil", 700_000, payee="Ölfilter ΟΔΟΣ")
+    propose("yen", 1500, currency="JPY", payee="C:\\Temp")
+
+    def listed(**query):
+        page = reader.get("/", {"q": typed, "order": "newest", **query}).text
+        return " ".join(re.findall(r'data-plan="bot/([a-z]+)"', page))
+
+    assert [listed(tab=tab) for tab in ("mine", "waiting", "all")] == [found] * 3
+    for number in range(4):
+        propose(f"x{number}", 3)
+    index()
+    assert SearchSegment.objects.exists()
+    assert listed(tab="all") == found
+
+
+def test_a_label_that_was_corrected_finds_plans_indexed_before(gateway, propose, index):
+    fill(propose, SEGMENT_SIZE)
+    index()
+    texts._titles.clear()  # As the restart does.
+    gateway.transfer.title = "Remittance"
+    assert len(walk(containing("remittance"))) == SEGMENT_SIZE
+
+
+def test_the_auditors_payee_is_found_in_either_case(propose):
+    propose("oil", payee="Ölfilter (Süd)")
+    assert walk(conditions.payee("öLFILTER (SÜ")) == ["bot/oil"]

@@ -1,0 +1,57 @@
+"""The text of a plan that a search reads: its ID, note and bytes, its subject and its title."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from django.contrib.auth import get_user_model
+from django.db.models import OuterRef, QuerySet, Subquery
+
+from approvals import actions
+from approvals.models import Plan
+
+# Bounds the memory that large plans take.
+ROWS_AT_ONCE = 256
+# Enough for the plans that are newer than the index, which every search reads.
+MAX_TITLES = 30_000
+MAX_TITLE_CHARACTERS = 500
+
+# By the identity of the action that wrote the title, and the plan's digest.
+_titles: dict[tuple[int, str], str] = {}
+
+
+class Text(NamedTuple):
+    id: str
+    created_at: datetime
+    note: str
+    canonical: str
+    digest: str
+    action: str
+    version: str
+    amount_minor: int | None
+    currency: str | None
+    subject_name: str
+
+    @property
+    def names(self) -> str:
+        return f"{self.id} {self.subject_name} {self.note}"
+
+    @property
+    def title(self) -> str:
+        """The plan's summary. Its action writes that, so no column has it."""
+        key = (id(actions.find(self.action, self.version)), self.digest)
+        if (title := _titles.get(key)) is None:
+            if len(_titles) >= MAX_TITLES:
+                _titles.clear()
+            summary = Plan(canonical=self.canonical, digest=self.digest).summary
+            title = _titles[key] = summary[:MAX_TITLE_CHARACTERS]
+        return title
+
+
+def of(plans: QuerySet[Plan]) -> Iterator[Text]:
+    """Yield the text of each of these plans, in their order."""
+    # A subquery, because a join could draw the planner away from the index of times.
+    model = get_user_model()
+    name = model._base_manager.filter(pk=OuterRef("subject_id")).values(model.USERNAME_FIELD)
+    rows = plans.annotate(subject_name=Subquery(name)).values_list(*Text._fields)
+    return map(Text._make, rows.iterator(ROWS_AT_ONCE))
