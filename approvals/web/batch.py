@@ -1,4 +1,7 @@
-"""The page that approves several plans at once. Each is decided alone, on the digest shown."""
+"""The pages that approve several plans at once. Each is decided alone, on the digest shown.
+
+The session holds the selection, so its address shows the confirmation and, later, the results.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,12 +15,16 @@ from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
+from django_htmx.middleware import HtmxDetails
 
 from approvals.authority import approvers
 from approvals.lifecycle import decide, propose
-from approvals.models import Plan
+from approvals.models import Approval, Plan
 from approvals.passkeys import signing, trust
+from approvals.web import batch_session, inbox_filters, shared_revisions
 from approvals.web.accounts import SignedInRequest
+from approvals.web.batch_session import Batch
 from approvals.web.plan import destination_check, fields, warnings
 from approvals.web.plan.forms import ReasonField
 from approvals.web.plan.state import current_state
@@ -29,6 +36,7 @@ from effects.web.roles import role_required
 
 # About as many as a person can check on one page.
 MAX_PLANS = 50
+WARNED = "It has a warning, so open it to decide."
 
 
 @dataclass(frozen=True)
@@ -79,31 +87,136 @@ def approve_several(request: SignedInRequest) -> HttpResponse:
     if not approvers.seats(person, seam.now()):
         advice = "You are not an approver, nor standing in for one today. Nothing was changed."
         return error_page(request, 403, "You cannot approve plans", advice)
-    if request.method != "POST":
-        return redirect("approvals:inbox")
+    batch = batch_session.load(request)
+    if request.method == "POST":
+        return _submit(request, batch)
+    if batch is None and (kept := getattr(request, "unrecorded", None)):
+        # The session that held the selection has ended, but the form that was posted has it too.
+        form = BatchForm(kept.data)
+        if not form.has_error("plan"):
+            batch = batch_session.save(
+                request, Batch(batch_session.key_for(request), form.cleaned_data["plan"])
+            )
+    if batch is None:
+        if "batch" in request.GET:
+            messages.info(
+                request, "That batch is no longer kept. See My decisions for what you approved."
+            )
+        url = inbox_filters.last_url(request)
+        return HttpResponseClientRedirect(url) if HtmxDetails(request) else redirect(url)
+    return _page(request, batch)
+
+
+def _page(request: SignedInRequest, batch: Batch) -> HttpResponse:
+    if batch.obstacles is None:
+        return _confirmation(request, batch, _preview(batch.digests, request.user), BatchForm())
+    return _results(request, batch)
+
+
+def _submit(request: SignedInRequest, shown: Batch | None) -> HttpResponse:
     form = BatchForm(request.POST)
     if form.has_error("plan"):
         messages.warning(request, str(form.errors["plan"][0]))
-        return redirect("approvals:inbox")
-
+        return redirect(inbox_filters.last_url(request))
     digests = form.cleaned_data["plan"]
-    decided = form.is_valid() and request.POST.get("decision") == "approve"
-    if decided:
-        reason, assertion = form.cleaned_data["reason"], form.cleaned_data["assertion"]
-        items = _approve_all(digests, person, reason, assertion)
-    else:
-        items = _preview(digests, person)
-    included = [item for item in items if not item.obstacle]
-    context = {
+    batch = Batch(batch_session.key_for(request), digests)
+    if request.POST.get("decision") != "approve":
+        return _go_to(request, batch)
+    items = _preview(digests, request.user)
+    if not form.is_valid():
+        return _confirmation(request, batch_session.save(request, shown or batch), items, form)
+    # A program that posts only the documented fields was shown no page that could have gone stale.
+    if shown and shown.obstacles is None and any(item.warnings for item in items):
+        return _confirmation(request, shown, items, form, stopped=True)
+    reason, assertion = form.cleaned_data["reason"], form.cleaned_data["assertion"]
+    obstacles = {
+        item.plan_id: (item.obstacle, [_stored(each) for each in item.warnings])
+        for item in _approve_all(items, request.user, reason, assertion)
+        if item.obstacle
+    }
+    # The results also list the plans that the confirmation had left out.
+    selected = (shown.digests if shown else {}) | digests
+    unsent = {key: digest for key, digest in selected.items() if key not in digests}
+    obstacles |= dict.fromkeys(unsent, ("It was left out of the confirmation.", []))
+    return _go_to(request, Batch(batch.key, selected, obstacles))
+
+
+def _go_to(request: SignedInRequest, batch: Batch) -> HttpResponse:
+    """Redirect a browser, so that it can reload. A program reads the answer to its own POST."""
+    batch_session.save(request, batch)
+    is_browser = "text/html" in request.headers.get("Accept", "")
+    return redirect(batch.url) if is_browser else _page(request, batch)
+
+
+def _stored(warning: PlanWarning) -> dict[str, str]:
+    return {name: getattr(warning, name) for name in ("code", "title", "detail", "tone")}
+
+
+def _confirmation(
+    request: SignedInRequest,
+    batch: Batch,
+    items: Sequence[Item],
+    form: BatchForm,
+    *,
+    stopped: bool = False,
+) -> HttpResponse:
+    context = _context(request, batch, items)
+    included = context["included"]
+    needs_passkey = any(item.needs_passkey for item in included)
+    context |= {
         "form": form,
-        "decided": decided,
+        "stopped": stopped,
+        "signing": signing.offer(request, request.user, required=needs_passkey),
+        "shared_revisions": shared_revisions.among([item.plan for item in included]),
+    }
+    status = 422 if form.errors else 200 if included and not stopped else 409
+    return render(request, "approvals/batch.html", context, status=status)
+
+
+def _results(request: SignedInRequest, batch: Batch) -> HttpResponse:
+    """Show what has become of each plan by now. A poll gets 204 if that is what it shows."""
+    own = Approval.objects.filter(plan__in=batch.digests, person=request.user, revoked_at=None)
+    approved = set(own.values_list("plan_id", "digest"))
+    plans = Plan.objects.in_bulk(batch.digests)
+    items = []
+    for key, digest in batch.digests.items():
+        item = Item(key, digest, plans.get(key))
+        if (key, digest) not in approved:
+            obstacle, found = (batch.obstacles or {}).get(
+                key, ("Your approval was taken back.", [])
+            )
+            item = replace(item, obstacle=obstacle, warnings=[_restored(each) for each in found])
+        items.append(item)
+    shown = [(item.obstacle, item.plan and (item.plan.status, item.plan.detail)) for item in items]
+    version = canonical.digest(repr(shown))[:16]
+    if request.headers.get("X-Shown") == version:
+        return HttpResponse(status=204)
+    context = _context(request, batch, items)
+    outcomes = Counter(item.plan.status for item in context["included"])
+    context |= {
+        "decided": True,
+        "version": version,
+        "live": not all(plan.final for plan in plans.values()),
+        "outcomes": outcomes.most_common(),
+    }
+    status = 200 if context["included"] else 409
+    return render(request, "approvals/batch.html", context, status=status)
+
+
+def _restored(stored: Mapping[str, str]) -> PlanWarning:
+    return PlanWarning(stored["code"], stored["title"], stored["detail"], stored["tone"])
+
+
+def _context(request: SignedInRequest, batch: Batch, items: Sequence[Item]) -> dict[str, Any]:
+    included = [item for item in items if not item.obstacle]
+    return {
+        "here": batch.url,
+        "inbox_url": inbox_filters.last_url(request),
+        "decided": False,
         "included": included,
         "left_out": [item for item in items if item.obstacle],
         "totals": _totals(included),
-        "signing": signing.offer(request, person, required=any(i.needs_passkey for i in included)),
     }
-    status = 422 if form.errors else 200 if included else 409
-    return render(request, "approvals/batch.html", context, status=status)
 
 
 def _preview(digests: Mapping[str, str], person: User) -> list[Item]:
@@ -116,27 +229,25 @@ def _preview(digests: Mapping[str, str], person: User) -> list[Item]:
     return [_leave_out_if_warned(item, found.get(item.plan_id, [])) for item in items]
 
 
-def _approve_all(
-    digests: Mapping[str, str], person: User, reason: str, assertion: str
-) -> list[Item]:
+def _approve_all(items: Sequence[Item], person: User, reason: str, assertion: str) -> list[Item]:
     """Approve each plan that can be. In the result, an item with no obstacle was approved."""
     propose.check_text(reason, "reason")
     return [
-        item if item.obstacle else _approve_one(item, person, reason, assertion)
-        for item in _preview(digests, person)
+        item if item.obstacle else _approve_one(item, person, reason, assertion) for item in items
     ]
 
 
 def _approve_one(item: Item, person: User, reason: str, assertion: str) -> Item:
-    # Check again, because earlier approvals in this batch may have used up a cap.
-    item = _examine(replace(item, plan=Plan.objects.get(id=item.plan_id)), person)
-    if item.obstacle:
-        return item
+    # Earlier approvals in this batch may have used up a cap. Any other warning that they would
+    # raise, such as by changing what is usual, is about plans that the person saw together.
+    state = current_state(Plan.objects.get(id=item.plan_id), person, seam.now())
+    if state.may_approve and any(use.exceeded for use in state.cap_uses):
+        return replace(item, obstacle=WARNED, warnings=warnings.for_plan(state))
     try:
         decide.approve(item.plan_id, person, item.digest, reason=reason, assertion=assertion)
     except CounterfoilError as error:
-        item = replace(item, obstacle=str(error))
-    return replace(item, plan=Plan.objects.get(id=item.plan_id))
+        return replace(item, obstacle=str(error))
+    return item
 
 
 def _examine(item: Item, person: User) -> Item:
@@ -155,8 +266,7 @@ def _examine(item: Item, person: User) -> Item:
 
 
 def _leave_out_if_warned(item: Item, found: Sequence[PlanWarning]) -> Item:
-    obstacle = "It has a warning, so open it to decide."
-    return replace(item, obstacle=obstacle, warnings=found) if found else item
+    return replace(item, obstacle=WARNED, warnings=found) if found else item
 
 
 def _totals(items: Sequence[Item]) -> list[tuple[str, int]]:

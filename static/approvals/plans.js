@@ -1,24 +1,58 @@
 // Enhancements for the inbox and the plan page. Both work without JavaScript.
 "use strict";
 
-// The inbox: the selection survives each refresh of the list, and the arrow keys move between rows.
+// The ticked plans, each as "ID DIGEST". They last as long as the tab, and belong to one person.
+const ticks = {
+  read() {
+    try {
+      return JSON.parse(sessionStorage.getItem("ticks")) ?? this.last;
+    } catch {
+      return this.last; // The browser allows no storage, so they last as long as the page.
+    }
+  },
+  write(person, values) {
+    this.last = { person, values: [...values] };
+    try {
+      sessionStorage.setItem("ticks", JSON.stringify(this.last));
+    } catch {}
+  },
+  last: { values: [] },
+};
+
+// A page marks each plan that this person has decided, or can no longer approve in a batch.
+function untickDecided() {
+  const decided = [...document.querySelectorAll("[data-untick]")].map((each) => each.dataset.untick);
+  const { person, values } = ticks.read();
+  ticks.write(person, values.filter((value) => !decided.includes(value.split(" ")[0])));
+}
+untickDecided();
+document.addEventListener("htmx:afterSwap", untickDecided);
+
+// The inbox: the selection survives other pages and each refresh, and the arrow keys move between rows.
 (() => {
   const form = document.getElementById("selection");
   if (!form) return;
   const [all, none, summary] = ["select-all", "select-none", "selected"].map((id) => document.getElementById(id));
   const prompt = summary.textContent;
   const boxes = () => [...form.querySelectorAll("#list [name=plan]")];
-  const selected = new Set();
+  let selected;
+
+  function restore() {
+    const { person, values } = ticks.read();
+    selected = new Set(person === form.dataset.person ? values : []);
+    show();
+  }
 
   function show() {
+    ticks.write(form.dataset.person, selected);
     const elsewhere = new Set(selected);
     for (const box of boxes()) box.checked = elsewhere.delete(box.value);
-    // A selected plan that has left the list is still submitted. The next page says what became of it.
+    // A selected plan that is not in this list is still submitted. The next page says if it no longer waits.
     for (const input of form.querySelectorAll("[type=hidden][name=plan]")) input.remove();
     for (const value of elsewhere) {
       form.append(Object.assign(document.createElement("input"), { type: "hidden", name: "plan", value }));
     }
-    const gone = elsewhere.size ? `, ${elsewhere.size} no longer in this list` : "";
+    const gone = elsewhere.size ? `, ${elsewhere.size} not on this page` : "";
     const words = selected.size ? `${selected.size} selected${gone}` : prompt;
     if (summary.textContent !== words) summary.textContent = words;
     all.hidden = none.hidden = false;
@@ -36,12 +70,10 @@
     selected.clear();
     show();
   });
-  document.addEventListener("htmx:afterSwap", show);
-  // By now the browser has restored the checkboxes, if the reader came back to this page.
-  window.addEventListener("pageshow", () => {
-    for (const box of boxes()) if (box.checked) selected.add(box.value);
-    show();
-  });
+  restore();
+  document.addEventListener("htmx:afterSwap", restore);
+  // On the way back, the browser restores the page or its checkboxes as they were then.
+  window.addEventListener("pageshow", restore);
 
   form.addEventListener("keydown", (event) => {
     const step = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
@@ -50,23 +82,4 @@
     event.preventDefault();
     (row.querySelector(event.target.localName) ?? row.querySelector("a")).focus();
   });
-})();
-
-// The plan page: a half-typed reason survives a trip to the sign-in page, or to another plan.
-(() => {
-  const reason = document.querySelector("#decision textarea");
-  if (!reason) return;
-  const key = `reason ${location.pathname}`;
-  const person = reason.form?.dataset.draft;
-  try {
-    const draft = JSON.parse(sessionStorage.getItem(key));
-    if (draft && draft.person === person) reason.value ||= draft.text;
-    else sessionStorage.removeItem(key);
-    if (!person) return;
-    reason.addEventListener("input", () => {
-      sessionStorage.setItem(key, JSON.stringify({ person, text: reason.value }));
-    });
-  } catch {
-    // The browser allows no storage, so there are no drafts.
-  }
 })();

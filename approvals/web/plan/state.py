@@ -15,7 +15,7 @@ from django.utils.text import get_text_list
 from approvals import actions
 from approvals.authority import approvers, caps
 from approvals.errors import PlanAltered
-from approvals.lifecycle import review, stranded, transitions, unsent
+from approvals.lifecycle import decide, review, stranded, transitions, unsent
 from approvals.models import Approval, Plan
 from approvals.policy.rules import Policy
 from approvals.statuses import OPEN, Status
@@ -31,8 +31,9 @@ class PlanState:
     verdict: review.Verdict
     policy: Policy
     altered: str = ""  # How the stored plan was found to have been changed.
-    refusal: str = ""  # Why this person cannot approve a plan that waits.
-    may_decline: bool = False  # Whoever may decline may also amend.
+    refusal: str = ""  # Why this person cannot approve a plan that waits, or stop an approved one.
+    may_decline: bool = False  # Whoever may decline a plan that waits may also amend it.
+    may_stop: bool = False  # Whether they may decline a plan that is approved.
 
     @property
     def status(self) -> Status:
@@ -112,15 +113,24 @@ def holdup_of(plan: Plan) -> interface.Holdup:
 
 
 def current_state(plan: Plan, person: User, now: datetime) -> PlanState:
+    """Judge the plan, and bring its state up to date in place."""
     altered = find_alteration(plan)
-    if not plan.open:
-        verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
-        return PlanState(plan, person, now, verdict, Policy(), altered)
+    if plan.open:
+        state = _open_state(plan, person, now, altered)
+        # If a worker admitted it meanwhile, its approvals were read as used, and so as missing.
+        plan.refresh_from_db(fields=Plan.STATE)
+        if plan.open:
+            return state
+    verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
+    return PlanState(plan, person, now, verdict, Policy(), altered)
+
+
+def _open_state(plan: Plan, person: User, now: datetime, altered: str) -> PlanState:
     context = transitions.unlocked(plan, now)
     verdict = review.judge(context)
     if verdict.status in OPEN and stranded.refusal(plan):  # No number of approvals would do.
         verdict = replace(verdict, detail="As things stand, it cannot be approved or sent.")
-    refusal, may_decline = "", False
+    refusal, may_decline, may_stop = "", False, False
     if verdict.rule and verdict.status is Status.AWAITING_APPROVAL:
         try:
             approvers.seats_for(person, plan, verdict.rule.group, now, approving=False)
@@ -131,7 +141,17 @@ def current_state(plan: Plan, person: User, now: datetime) -> PlanState:
                 refusal = unsendable.message
         except Refused as error:
             refusal = error.message
-    return PlanState(plan, person, now, verdict, context.policy, altered, refusal, may_decline)
+    elif verdict.rule and decide.can_be_stopped(verdict):
+        try:
+            approvers.seats_for(person, plan, verdict.rule.group, now, approving=False)
+            may_stop = True
+        except Refused as error:
+            refusal = error.message
+    elif verdict.status is Status.APPROVED:
+        refusal = "Policy allowed it, so no approver decides it. An operator can pause sending."
+    return PlanState(
+        plan, person, now, verdict, context.policy, altered, refusal, may_decline, may_stop
+    )
 
 
 def find_alteration(plan: Plan) -> str:

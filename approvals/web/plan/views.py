@@ -10,7 +10,7 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
@@ -21,10 +21,12 @@ from approvals.lifecycle import admit, decide, guard
 from approvals.models import Plan
 from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
+from approvals.web import inbox_filters
 from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import amendments, destination_check, fields, protection, timeline, warnings
 from approvals.web.plan.forms import DecisionForm
 from approvals.web.plan.state import PlanState, current_state, find_alteration, holdup_of
+from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, events, interface, redaction, seam
 from effects.errors import InvalidInput, Refused
 from effects.models import Operation
@@ -34,6 +36,11 @@ from effects.web.roles import Role, has_role, role_required
 
 logger = logging.getLogger(__name__)
 
+# A plan that changes while its page is being read is read again, up to this many times in all.
+MAX_READINGS = 3
+
+# What `destination_check.check` found, by plan ID.
+Checked = dict[str, PlanWarning | None]
 PlanView = Callable[Concatenate[HttpRequest, Plan, User, ...], HttpResponse]
 
 
@@ -42,7 +49,7 @@ def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
 
     # No transaction may be open while the destination is read, whatever ATOMIC_REQUESTS says.
     @transaction.non_atomic_requests
-    @role_required()
+    @role_required(previews=True)
     @wraps(view)
     def wrapper(
         request: SignedInRequest, agent: str, operation_id: str, **rest: int
@@ -65,37 +72,37 @@ def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
 def plan(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if request.method != "POST":
         return render_plan(request, plan, person)
-    form = DecisionForm(request.POST)
+    form, checked = DecisionForm(request.POST), None
     if form.is_valid():
         decision = form.cleaned_data["decision"]
         try:
             # The page always sends `warned`. A script that posts only the documented fields was
             # shown no page that could have gone stale.
             if decision == "approve" and "warned" in request.POST:
-                _refuse_unseen_warnings(plan, person, request.POST["warned"].split())
+                checked = _check_before_approving(plan, person)
+                _refuse_unseen_warnings(plan, person, checked, request.POST)
             messages.success(request, _decide(plan, person, **form.cleaned_data))
             return redirect(plan)
         except Refused as refusal:
             if _is_repeat(plan, person, decision, refusal):
                 messages.info(request, f"You had {decision}d this plan already.")
                 return redirect(plan)
-            return render_plan(request, plan, person, form, str(refusal), status=409)
+            return render_plan(request, plan, person, form, str(refusal), 409, checked)
         except InvalidInput as error:
             form.add_error("reason", f"A reason {error.message}.")
     if form.has_error("reason"):  # On a phone the form is several screens down.
         form.fields["reason"].widget.attrs["autofocus"] = True
     problem = " ".join(str(error) for errors in form.errors.values() for error in errors)
-    return render_plan(request, plan, person, form, problem, status=422)
+    return render_plan(request, plan, person, form, problem, 422, checked)
 
 
 @plan_view
 @require_safe
 def live(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     """Answer the page's poll with the parts that can change, or with 204 if none has."""
-    version = _version(plan)
-    if request.GET.get("shown") == version:
+    if request.GET.get("shown") == _version(plan):
         return HttpResponse(status=204)
-    context = _live_context(request, plan, person, version)
+    context = _consistent_context(request, plan, person)
     # The form is left alone, with its text and its focus, unless the choices in it have changed.
     context["choices_changed"] = request.GET.get("choices") != context["choices"]
     return render(request, "approvals/plan/_live.html", context | {"form": DecisionForm()})
@@ -108,7 +115,8 @@ def facts(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if not plan.open or find_alteration(plan) or not destination_check.applies_to(plan):
         return HttpResponse()
     stale = destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)[plan.id]
-    return render(request, "approvals/plan/_facts.html", {"plan": plan, "stale": stale})
+    context = {"plan": plan, "stale": stale, "facts_seen": _facts_key(stale)}
+    return render(request, "approvals/plan/_late_facts.html", context)
 
 
 @plan_view
@@ -125,23 +133,25 @@ def render_plan(
     form: DecisionForm | None = None,
     problem: str = "",
     status: int = 200,
+    checked: Checked | None = None,
 ) -> HttpResponse:
-    if problem:  # Show what the refusal found, not what was read before it.
-        plan = Plan.objects.get(id=plan.id)
-    context = _live_context(request, plan, person, _version(plan))
+    context = _consistent_context(request, plan, person)
     state: PlanState = context["state"]
     seats = approvers.seats(person, state.now)
     context |= {
         "form": form or DecisionForm(),
         "problem": problem,
         "has_inbox": bool(seats),
-        "next": approvers.waiting_for(person, seats, state.now).exclude(id=plan.id).first(),
+        "inbox_url": inbox_filters.last_url(request),
+        "next": inbox_filters.next_after(
+            request, plan, approvers.waiting_for(person, seats, state.now)
+        ),
         "bytes_escaped": visible(plan.canonical) != plan.canonical,
     }
     if state.altered:
         interface.raise_incident(plan.id, PlanAltered.code, state.altered)
     else:
-        context |= _fields_context(state) | (_checks_context(state) if state.open else {})
+        context |= _fields_context(state) | (_checks_context(state, checked) if state.open else {})
     return render(request, "approvals/plan.html", context, status=status)
 
 
@@ -160,11 +170,34 @@ def _decide(
     return "Your approval is taken back."
 
 
-def _refuse_unseen_warnings(plan: Plan, person: User, shown: list[str]) -> None:
-    """Refuse if a warning has appeared since the page was opened, which may be hours ago."""
+def _check_before_approving(plan: Plan, person: User) -> Checked | None:
+    if not current_state(plan, person, seam.now()).may_approve:
+        return None  # The decision itself is refused, and says why.
+    return destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)
+
+
+def _facts_key(stale: PlanWarning | None) -> str:
+    """Identify in a form what a check of the facts found. A further change has another key."""
+    if stale in (destination_check.SLOW, destination_check.FAILED):
+        return "unchecked"
+    return canonical.digest(f"{stale.title} {stale.detail}")[:16] if stale else ""
+
+
+def _refuse_unseen_warnings(
+    plan: Plan, person: User, checked: Checked | None, posted: QueryDict
+) -> None:
+    """Refuse if a warning has appeared since the page was opened, which may be hours ago.
+
+    A destination that cannot be read is such a warning too: it stops one click, and not the next.
+    """
     state = current_state(plan, person, seam.now())
-    current = warnings.for_plan(state) if state.may_approve else []
-    if titles := [f"{each.title}." for each in current if each.form_key not in shown]:
+    if not (checked and state.may_approve):
+        return
+    shown = posted.get("warned", "").split()
+    unseen = [each for each in warnings.for_plan(state) if each.form_key not in shown]
+    if (stale := checked[plan.id]) and _facts_key(stale) != posted.get("facts_seen"):
+        unseen.insert(0, stale)
+    if titles := [f"{each.title}." for each in unseen]:
         news = " ".join(titles)
         raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
 
@@ -205,6 +238,17 @@ def _version(plan: Plan) -> str:
     return canonical.digest(repr(inputs))[:16]
 
 
+def _consistent_context(request: HttpRequest, plan: Plan, person: User) -> dict[str, Any]:
+    """Read the plan, its operation and its history as they were at one moment."""
+    version = _version(plan)
+    for _ in range(MAX_READINGS):
+        plan.refresh_from_db(fields=Plan.STATE)
+        context = _live_context(request, plan, person, version)
+        if (version := _version(plan)) == context["version"]:
+            break
+    return context
+
+
 def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) -> dict[str, Any]:
     state = current_state(plan, person, seam.now())
     operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
@@ -213,7 +257,8 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
     rule = state.verdict.rule
     # The text above the form states these.
     terms = rule and (rule.quorum, rule.hold_seconds, state.proviso)
-    choices = (state.status, state.may_approve, state.may_decline, own and own.id, offer, terms)
+    may = (state.may_approve, state.may_decline, state.may_stop, bool(state.held_until))
+    choices = (state.status, may, own and own.id, offer, terms)
     known = {} if state.altered else plan.document.arguments
     superseded = plan.status == Status.SUPERSEDED
     return {
@@ -270,13 +315,17 @@ def _request_text(plan: Plan) -> object:
         return None
 
 
-def _checks_context(state: PlanState) -> dict[str, Any]:
+def _checks_context(state: PlanState, checked: Checked | None) -> dict[str, Any]:
     plan, action = state.plan, state.plan.definition
-    stale = destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS)[plan.id]
+    # A click that was stopped shows what stopped it, so that the next click can go through.
+    stale = (checked or destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS))[
+        plan.id
+    ]
     return {
         "warnings": warnings.for_plan(state),
         "reads_destination": destination_check.applies_to(plan),
         "protections": protection.sentences(action, plan.document) if action else [],
         "stale": stale,
-        "still_checking": stale is destination_check.SLOW,
+        "facts_seen": _facts_key(stale),
+        "still_checking": stale is destination_check.SLOW and not checked,
     }

@@ -1,7 +1,13 @@
+import re
+import threading
+
 import pytest
 
-from approvals.lifecycle import propose
+from approvals import Reading
+from approvals.lifecycle import decide, propose
 from approvals.models import Approval
+from effects import EffectRejected
+from effects.web.roles import Role
 from tests.approvals.web.reading import warnings, words
 from tests.fixtures.gateway import POLICY
 
@@ -83,3 +89,81 @@ def test_a_reason_that_is_too_long_is_kept_and_approves_nothing(gateway, approve
     response = approver.post(URL, fields)
     assert (response.status_code, approved()) == (422, [])
     assert "x" * 4001 in response.text
+
+
+def shown_page(client, *plans):
+    """Go to the confirmation as a browser does, and return its address."""
+    return client.post(URL, selection(*plans), headers={"Accept": "text/html"})["Location"]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_batchs_own_plans_raise_no_warning_against_it(gateway, approver, monkeypatch):
+    plans = [gateway.propose(f"small-{number}", 600_000 + number) for number in range(9)]
+    plans.append(gateway.propose("ordinary", 1_900_000))
+    approve = decide.approve
+    # A quick worker applies each plan before the next is approved.
+    monkeypatch.setattr(decide, "approve", lambda *a, **k: (approve(*a, **k), gateway.work()))
+    assert warnings(approver.post(URL, selection(*plans))) == []
+    response = approver.post(URL, selection(*plans, decision="approve"))
+    assert "You approved 10 plans" in words(response)
+    assert gateway.transfer.sends == 10
+
+
+def test_sending_the_form_again_gives_the_true_results(gateway, approver):
+    fields = selection(gateway.propose(), decision="approve")
+    for _ in range(2):
+        assert "You approved 1 plan" in words(approver.post(URL, fields))
+    assert approved() == ["bot/one"]
+
+
+def test_results_follow_the_plans_and_are_for_their_person_alone(gateway, approver, client_of):
+    plans = gateway.propose("a"), gateway.propose("b", 700_000)
+    here = shown_page(approver, *plans)
+    first = approver.post(here, selection(*plans, decision="approve"))
+    poll = {"HX-Request": "true", "X-Shown": re.search(r'"X-Shown": "(\w+)"', first.text)[1]}
+    assert approver.get(here, headers=poll).status_code == 204
+    decide.revoke("bot/b", gateway.approver)
+    text = words(approver.get(here, headers=poll))
+    assert "You approved 1 plan" in text
+    assert "Your approval was taken back." in text
+    other = client_of(gateway.person("other", Role.APPROVER))
+    assert "no longer kept" in words(other.get(here, follow=True))
+
+
+def test_a_change_behind_the_confirmation_stops_the_click(gateway, approver, paid):
+    paid(payee="SUP-7")
+    steady, changing = gateway.propose("a"), gateway.propose("b", 700_000, payee="SUP-7")
+    here, read = shown_page(approver, steady, changing), gateway.transfer.read
+    gateway.transfer.read = lambda arguments: (
+        Reading({"payee": 2}, {}) if arguments["payee"] == "SUP-7" else read(arguments)
+    )
+    stopped = approver.post(here, selection(steady, changing, decision="approve", reason="Weekly"))
+    assert (stopped.status_code, warnings(stopped), approved()) == (409, ["stale"], [])
+    assert "Weekly" in stopped.text
+    assert "Approve 1 plan?" in words(stopped)
+    text = words(approver.post(here, selection(steady, decision="approve")))
+    assert approved() == ["bot/a"]
+    assert "left out of the confirmation" in text
+
+
+@pytest.mark.django_db(transaction=True)
+def test_plans_that_spend_one_revision_are_pointed_out_and_their_fates_shown(gateway, approver):
+    transfer, send = gateway.transfer, gateway.transfer.send
+
+    def send_and_raise_the_revision(plan, idempotency_key):
+        with one_at_a_time:
+            if plan.expected != transfer.expected:
+                raise EffectRejected("The revision has moved.", receipt=True, reason="stale")
+            transfer.expected["payee"] += 1
+        return send(plan, idempotency_key)
+
+    one_at_a_time, transfer.send = threading.Lock(), send_and_raise_the_revision
+    transfer.expected["payee"] = 2  # The plan that was applied before expected 1.
+    plans = [gateway.propose(name, 900_000 + ord(name)) for name in "abc"]
+    here = shown_page(approver, *plans)
+    assert "3 plans expect the same revision of payee." in words(approver.get(here))
+    approver.post(here, selection(*plans, decision="approve"))
+    gateway.work()
+    text = words(approver.get(here))
+    assert "2 Not applied 1 Applied" in text
+    assert text.count("The revision has moved.") == 2
