@@ -25,7 +25,7 @@ from approvals.passkeys import signing, trust
 from approvals.web import batch_session, inbox_filters, shared_revisions
 from approvals.web.accounts import SignedInRequest
 from approvals.web.batch_session import Batch
-from approvals.web.plan import destination_check, fields, warnings
+from approvals.web.plan import destination_check, warnings
 from approvals.web.plan.forms import ReasonField
 from approvals.web.plan.state import current_state
 from approvals.web.plan.warnings import PlanWarning
@@ -47,17 +47,6 @@ class Item:
     obstacle: str = ""  # Why it is left out. Untrusted text.
     warnings: Sequence[PlanWarning] = ()
     needs_passkey: bool = False
-
-    @property
-    def fields(self) -> list[fields.Row]:
-        if self.plan is None:
-            return []
-        document, action = self.plan.document, self.plan.definition
-        return [
-            *fields.argument_rows(document.arguments, action),
-            *fields.rows(document.facts, action),
-            *fields.rows(document.expected, action),
-        ]
 
 
 class SelectionField(forms.Field):

@@ -10,11 +10,13 @@ from django.db import transaction
 
 from approvals.administration import agents, people
 from approvals.authority import policies
+from approvals.files import uploads
 from approvals.lifecycle import propose, revisions
 from approvals.models import Agent
 from effects.errors import CounterfoilError, Refused
 from effects.web.roles import Role
 from erp_mock import seed as erp
+from erp_mock.demo.actions.orders import Line
 from erp_mock.demo.models import Resource, Seeding
 
 logger = logging.getLogger(__name__)
@@ -31,6 +33,15 @@ PEOPLE = {
 }
 QUOTAS = {"pool": 10, "research": 2, "support": 0}
 POLICY = files("erp_mock.demo").joinpath("policy.toml").read_text(encoding="utf-8")
+QUOTE = files("erp_mock.demo").joinpath("quote.pdf")
+QUOTED = [
+    ('LT-14', 'Laptop, 14 inch', 4, 189_900),
+    ('MN-27', 'Monitor, 27 inch', 4, 32_900),
+    ('DK-01', 'Docking station', 4, 17_500),
+    ('KB-02', 'Keyboard and mouse', 4, 7_350),
+    ('CB-05', 'USB-C cable, 2 m', 8, 1_290),
+    ('SV-10', 'Set-up and delivery', 1, 18_000),
+]
 
 # The demo policy sends each of these to a person, so the ERP starts empty. None is to SUP-42 or
 # for INV-1042, which are left for the newcomer to try.
@@ -53,6 +64,17 @@ WAITING = [
         "purchase_order",
         {"supplier_id": "SUP-58", "amount_minor": 725_000, "currency": "EUR"},
         "Export packaging for next quarter.",
+    ),
+    (
+        "workstations",
+        "itemised_order",
+        {
+            "supplier_id": "SUP-17",
+            "lines": [dict(zip(Line.model_fields, line, strict=True)) for line in QUOTED],
+            "amount_minor": sum(quantity * price for _, _, quantity, price in QUOTED),
+            "currency": "EUR",
+        },
+        "Workstations for four new colleagues, as in the attached quote.",
     ),
     (
         "capture-1044",
@@ -130,9 +152,15 @@ def _propose_samples(proposer: Agent) -> None:
         return  # Someone else's policy might let them through, and nobody asked for real orders.
     for operation_id, action, arguments, note in WAITING:
         try:
-            propose.propose(proposer, operation_id, action, arguments, note)
+            attached = [_upload_quote(proposer)] if action == "itemised_order" else []
+            propose.propose(proposer, operation_id, action, arguments, note, attached)
         except CounterfoilError as error:
             logger.warning("The sample plan %s was left out: %s", operation_id, error)
+
+
+def _upload_quote(proposer: Agent) -> dict[str, str]:
+    sha256, _ = uploads.store(proposer, QUOTE.read_bytes())
+    return {"name": "Quote Q-2087.pdf", "sha256": sha256}
 
 
 @transaction.atomic

@@ -51,7 +51,7 @@ def values(given: Mapping[str, Any], action: Action | None) -> SafeString:
 
 def changed_arguments(old: Plan, new: Plan) -> SafeString:
     # Another version may read the same arguments in other units, so they are shown bare.
-    action = new.definition if old.version == new.version else None
+    action = new.definition if old.document.version == new.document.version else None
     was, now = (Place.of_arguments(each.document, action) for each in (old, new))
     return mark_safe(changes.draw(was, now, Drawing(Budget())))
 

@@ -151,7 +151,9 @@ def render_plan(
     if state.altered:
         interface.raise_incident(plan.id, PlanAltered.code, state.altered)
     else:
-        context |= _fields_context(state) | (_checks_context(state, checked) if state.open else {})
+        context["request_text"] = _request_text(plan) if state.open or plan.admitted else None
+        context["amendments"] = amendments.leading_to(plan)
+        context |= _checks_context(state, checked) if state.open else {}
     return render(request, "approvals/plan.html", context, status=status)
 
 
@@ -269,39 +271,20 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
         "choices": canonical.digest(repr(choices))[:16],
         "operation": operation,
         "doubt": guard.doubt(plan),
-        "result": _provider_rows(operation.output, known, plan) if operation else [],
-        "evidence": _provider_rows(operation.evidence, {}, plan) if operation else [],
+        "result": _said_by_provider(operation.output, known) if operation else {},
+        "evidence": _said_by_provider(operation.evidence, {}) if operation else {},
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
         "timeline": timeline.build(plan),
     }
 
 
-def _provider_rows(text: str | None, known: dict[str, Any], plan: Plan) -> list[fields.Row]:
-    """Lay out what a provider said, without the fields that only repeat `known`."""
+def _said_by_provider(text: str | None, known: dict[str, Any]) -> dict[str, Any]:
+    """Read what a provider said, without the fields that only repeat `known`."""
     if (value := json.loads(text or "null")) is None:
-        return []
+        return {}
     said = value if isinstance(value, dict) else {"result": value}
-    news = {each.name: each.after for each in fields.changes(known, said) if each.name in said}
-    return fields.rows(news, plan.definition)
-
-
-def _fields_context(state: PlanState) -> dict[str, Any]:
-    """Lay out every field of the stored bytes, even one that this release does not know."""
-    plan, action = state.plan, state.plan.definition
-    rest = json.loads(plan.canonical)
-    _, facts, expected = (rest.pop(name) for name in ("arguments", "facts", "expected"))
-    arguments = fields.argument_rows(plan.document.arguments, action)
-    return {
-        "groups": [
-            ("Arguments", "what is asked for", arguments),
-            ("Facts", "read from the destination by Counterfoil", fields.rows(facts, action)),
-            ("Expected", "must still hold when it is applied", fields.rows(expected, action)),
-            ("Kind of plan", "", fields.rows(rest)),
-        ],
-        "request_text": _request_text(plan) if state.open or plan.admitted else None,
-        "amendments": amendments.leading_to(plan),
-    }
+    return {each.name: each.after for each in fields.changes(known, said) if each.name in said}
 
 
 def _request_text(plan: Plan) -> object:
@@ -318,9 +301,8 @@ def _request_text(plan: Plan) -> object:
 def _checks_context(state: PlanState, checked: Checked | None) -> dict[str, Any]:
     plan, action = state.plan, state.plan.definition
     # A click that was stopped shows what stopped it, so that the next click can go through.
-    stale = (checked or destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS))[
-        plan.id
-    ]
+    found = checked or destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS)
+    stale = found[plan.id]
     return {
         "warnings": warnings.for_plan(state),
         "reads_destination": destination_check.applies_to(plan),

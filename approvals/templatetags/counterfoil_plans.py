@@ -10,11 +10,14 @@ from approvals.errors import PlanAltered
 from approvals.models import Plan
 from approvals.web import display
 from approvals.web.display.budget import MAX_ELEMENTS
+from approvals.web.plan import attachments
 
 # A batch shows up to 50 plans.
 BRIEF_ELEMENTS = 2_000
 
 register = template.Library()
+register.filter("listed_attachments", attachments.listed)
+register.filter("shown_attachments", attachments.shown)
 
 
 @register.inclusion_tag("approvals/display/_contents.html")
