@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from functools import cache
 
-from babel import numbers
+from babel import Locale, UnknownLocaleError, numbers
+from babel.core import get_global
 
 from effects.errors import InvalidInput
 from effects.text import visible
@@ -12,8 +14,11 @@ from effects.text import visible
 MAX_AMOUNT_MINOR = 2**63 - 1
 _LONGEST_TEXT = 64  # Well above the largest amount with every separator.
 
-# A BOM, the typographer's apostrophe, and the full-width and Arabic separators.
-_PUNCTUATION = str.maketrans("\ufeff\u2019\uff0c\uff0e\u066c\u066b", " ',.,.")
+# A BOM, the typographer's apostrophe, minus and dashes, and the full-width and Arabic separators.
+# The marks of direction that come along with a figure copied from a document are dropped.
+_PUNCTUATION = str.maketrans(
+    "\ufeff\u2019\u2212\u2013\u2014\uff0c\uff0e\u066c\u066b", " '---,.,.", "\u200e\u200f\u061c"
+)
 
 # Babel gives the decimals in everyday use. Providers count in ISO 4217's minor units, and for
 # these currencies the difference would show an amount a hundred or a thousand times too large.
@@ -38,6 +43,18 @@ _AMOUNT = re.compile(
     re.VERBOSE,
 )
 _AMBIGUOUS = re.compile(r"(?P<whole>[1-9]\d{0,2})[.,](?P<fraction>\d{3})")
+# A figure between what may be a currency's code or sign. "kr.50" could be 50 or 0.50, so a dot
+# straight after a letter is the sign's only if a space follows.
+_MARKED = re.compile(
+    r"""
+    (?P<before> [^\d.,-]*? (?:\.\ )? ) \ ?
+    (?P<figure> (?:(?<![^\W\d])[.,])? \d (?:[\d.,'\ ]*\d)? ) \ ?
+    (?P<after> (?:[^\d.,-][^\d,-]*)? )
+    """,
+    re.VERBOSE,
+)
+_MINUS = re.compile(r"^([^\d-]*)-")
+_NO_CENTS = re.compile(r"(?<=\d)([.,])--?(?!.*\d)")  # As in "12.500,-".
 
 
 def is_currency(code: str) -> bool:
@@ -61,27 +78,73 @@ def format_money(amount_minor: int, currency: str) -> str:
     return f"{text}.{fraction:0{decimals}}" if decimals else text
 
 
-def parse_money(text: str, currency: str) -> int:
-    """Read "12,500.00", "12 500,00", "12500" or what `format_money` wrote, as minor units."""
+def parse_money(text: str, currency: str, *, signed: bool = False) -> int:
+    """Read "12,500.00", "12 500,00 €", "12500" or what `format_money` wrote, as minor units.
+
+    With `signed`, it may have a minus in front, as a discount does.
+    """
     if not is_currency(currency):
         raise InvalidInput(f'"{visible(currency)}" is not a currency code such as EUR.')
-    decimals = decimals_of(currency)
     typed = _plain(text)
-    number = typed.removeprefix(currency).removesuffix(currency).strip()
+    if signed and _MINUS.match(typed):
+        return -parse_money(_MINUS.sub(r"\1", typed), currency)
+    decimals = decimals_of(currency)
+    number = _figure(typed, currency)
 
     if match := _AMBIGUOUS.fullmatch(number):
         return _thousands_or_decimals(match["whole"], match["fraction"], typed, currency)
 
-    match = _AMOUNT.fullmatch(number) if 0 < len(number) <= _LONGEST_TEXT else None
+    match = _AMOUNT.fullmatch(number) if number else None
     if not match or (match["point"] and match["point"] in match["whole"]):
         example = f"{12_500:,.{decimals}f}"
-        raise InvalidInput(f"Enter an amount in {currency} with no sign, such as {example}.")
+        unsigned = " with no minus" if _MINUS.match(typed) else ""
+        raise InvalidInput(f"Enter an amount in {currency}{unsigned}, such as {example}.")
     amount_minor = _minor(match["whole"], match["fraction"] or "", decimals)
     if amount_minor is None:
         raise InvalidInput(f"{currency} amounts have {decimals or 'no'} decimal places.")
     if amount_minor > MAX_AMOUNT_MINOR:
         raise InvalidInput(f"The largest amount is {format_money(MAX_AMOUNT_MINOR, currency)}.")
     return amount_minor
+
+
+def _figure(typed: str, currency: str) -> str:
+    """Return the figure without the currency's code or sign, or "" if there is none to be found."""
+    if len(typed) > _LONGEST_TEXT or not (
+        parts := _MARKED.fullmatch(_NO_CENTS.sub(r"\g<1>0", typed))
+    ):
+        return ""
+    for mark in f"{parts['before']} {parts['after']}".split():
+        if mark == currency or _is_sign_of(_bare(mark), currency):
+            continue
+        if is_currency(mark) or any(unicodedata.category(each) == "Sc" for each in mark):
+            raise InvalidInput(
+                f"Enter an amount in {currency}. {visible(mark)} stands for another currency, "
+                "and nothing is converted."
+            )
+        return ""
+    return parts["figure"]
+
+
+def _is_sign_of(mark: str, currency: str) -> bool:
+    """Whether the currency is written so in English, or in a country that uses it."""
+    if mark == _bare(numbers.get_currency_symbol(currency, "en")):
+        return True
+    return mark in _local_signs(currency)
+
+
+@cache
+def _local_signs(currency: str) -> set[str]:
+    signs = set()
+    for territory in get_global("all_currencies").get(currency, ()):
+        with suppress(UnknownLocaleError, ValueError):
+            locale = Locale.parse(f"und_{territory}")
+            signs.add(_bare(numbers.get_currency_symbol(currency, locale)))
+    # Where "$" alone is the local dollar, "US$" tells the other one apart.
+    return signs | {_bare(numbers.get_currency_symbol(currency, "en_001"))}
+
+
+def _bare(sign: str) -> str:
+    return unicodedata.normalize("NFKC", _plain(sign)).rstrip(".")
 
 
 def _thousands_or_decimals(whole: str, fraction: str, typed: str, currency: str) -> int:

@@ -34,6 +34,8 @@ def test_a_currency_is_a_known_code_in_capitals():
     [
         *("12,500.00", "12 500,00", "12500", "12.500,00", "12500,0", "12 500", "12'500.00"),
         *("12\u202f500,00", "12\u2019500", "\ufeff 12500\r\n", "eur 12500", "12.500,00 EUR"),
+        *("12 500,00 €", "€12,500.00", "EUR 12.500,00", "12\u00a0500,00\u00a0€", "€ 12.500,-"),
+        *("12500€", "EUR12500", "€12,500.00 EUR", "\u200e€\u200912\u2009500", "12'500.\u2013"),
         "\u0661\u0662\u066c\u0665\u0660\u0660\u066b\u0660\u0660",
     ],
 )
@@ -49,6 +51,14 @@ def test_an_amount_is_read_however_it_is_typed(text):
         ("12,34,567.00", "INR", 123_456_700),
         ("2,000", "JPY", 2000),
         ("0.125", "KWD", 125),
+        ("$.50", "USD", 50),
+        ("US$ 5", "USD", 500),
+        ("$5", "CAD", 500),
+        ("CA$5", "CAD", 500),
+        ("\uffe52,000", "JPY", 2000),
+        ("1 250,50 zł", "PLN", 125_050),
+        ("kr. 50", "DKK", 5000),
+        ("50 kr.", "SEK", 5000),
     ],
 )
 def test_an_amount_with_one_possible_meaning_is_read(text, currency, amount_minor):
@@ -64,6 +74,13 @@ def test_an_amount_with_one_possible_meaning_is_read(text, currency, amount_mino
         ("0.125", "EUR", "2 decimal places"),
         ("1.5", "JPY", "no decimal places"),
         ("92233720368547758.08", "EUR", "The largest amount"),
+        ("€12,500", "EUR", "Did you mean EUR 12,500.00 or EUR 12.50?"),
+        ("$12,500.00", "EUR", "$ stands for another currency"),
+        ("12 500,00 £", "EUR", "£ stands for another currency"),
+        ("€5 usd", "EUR", "USD stands for another currency"),
+        ("CA$5", "USD", "CA$ stands for another currency"),
+        ("kr.50", "SEK", "Enter an amount in SEK"),
+        ("-€5", "EUR", "with no minus"),
         ("5", "ZZZ", "not a currency code"),
     ],
 )
@@ -74,11 +91,20 @@ def test_a_doubtful_amount_is_refused_with_the_reason(text, currency, message):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "EUR", ".", "-5", "1e3", "NaN", "1,2,3", "1.234.56", "12 50", "USD 5", "9" * 5000]
+    "text",
+    [
+        *("", "EUR", ".", "-5", "1e3", "NaN", "1,2,3", "1.234.56", "12 50", "USD 5", "9" * 5000),
+        *("5k", "5 M €", "(5.00)", "5-", "5 %", "12€50", "5 ¢", "€", "5,-5", ". 5", "5 ."),
+    ],
 )
 def test_what_is_not_an_amount_is_refused(text):
     with pytest.raises(InvalidInput, match="Enter an amount in EUR"):
         parse_money(text, "EUR")
+
+
+@pytest.mark.parametrize("text", ["-50", "\u221250,00 €", "-€50", "EUR -50.00", "- 50"])
+def test_a_discount_is_read_where_a_minus_is_allowed(text):
+    assert parse_money(text, "EUR", signed=True) == -5000
 
 
 @pytest.mark.parametrize("currency", ["EUR", "JPY", "KWD", "CLF"])
