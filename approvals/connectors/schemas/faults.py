@@ -21,7 +21,7 @@ from approvals.connectors.schemas.checking import (
 from approvals.connectors.schemas.drafts import NOTHING, Part
 from approvals.connectors.schemas.fields import Path, dependent
 from effects.errors import InvalidInput
-from effects.validation import field_path
+from effects.validation import BrokenRule, field_path
 
 MISSING = "is required"
 UNDECLARED = "is not a field of this action"
@@ -58,21 +58,18 @@ _TYPES = {
 
 
 def first(checker: Checker, value: Any, part: Part) -> InvalidInput:
-    path, message = _fault(checker, value, part, (), set())
-    return InvalidInput(message, field_path("arguments", *path))
+    return _fault(checker, value, part, (), set())
 
 
-def _fault(
-    checker: Checker, value: Any, part: Part, path: Path, seen: set[int]
-) -> tuple[Path, str]:
+def _fault(checker: Checker, value: Any, part: Part, path: Path, seen: set[int]) -> BrokenRule:
     """Follow one failing part down. `seen` holds the parts already followed for this value."""
     if id(part) in seen:
-        return path, "cannot be checked, as the schema's references go round in a circle"
+        return _at(path, "cannot be checked, as the schema's references go round in a circle")
     seen = seen | {id(part)}
     if part == NOTHING:
-        return path, UNDECLARED if path and isinstance(path[-1], str) else "is not allowed"
+        return _at(path, UNDECLARED if path and isinstance(path[-1], str) else "is not allowed")
     if "type" in part and not types_of(part) & _TYPES[type(value)]:
-        return path, _demand(part, "type")
+        return _unmet(path, part, "type", value)
     for step, item in members(value):
         for schema in schemas_of([part], step):
             if not checker.fits(item, schema):
@@ -83,11 +80,11 @@ def _fault(
     for keyword in (keyword for keyword in ("anyOf", "oneOf") if keyword in part):
         fitting = checker.fitting(value, part[keyword])
         if keyword == "oneOf" and len(fitting) > 1:
-            return path, "fits more than one of the schema's alternatives"
+            return _at(path, "fits more than one of the schema's alternatives", keyword)
         if not fitting:
             if len(meant := _meant(checker, value, part[keyword])) == 1:
                 return _fault(checker, value, meant[0], path, seen)
-            return path, "fits none of the schema's alternatives"
+            return _at(path, "fits none of the schema's alternatives", "anyOf")
     return _own_fault(checker, value, part, path)
 
 
@@ -110,28 +107,32 @@ def _meant(checker: Checker, value: Any, branches: list[Part]) -> list[Part]:
     return [branch for branch, score in zip(branches, scores, strict=True) if score == best]
 
 
-def _own_fault(checker: Checker, value: Any, part: Part, path: Path) -> tuple[Path, str]:
+def _own_fault(checker: Checker, value: Any, part: Part, path: Path) -> BrokenRule:
     kinds = jsonschema_rs.ValidationErrorKind
     try:
         checker.validator(part).validate(value)
     except jsonschema_rs.ValidationError as error:
         match error.kind:
             case kinds.Required(name):
-                return (*path, name), MISSING
+                return _at((*path, name), MISSING, "required")
             case kinds.UnevaluatedProperties(names):
-                return (*path, names[0]), "is not allowed here"
+                return _at((*path, names[0]), "is not allowed here")
             case kinds.PropertyNames(inner):
-                return (*path, str(inner.instance)), "is not allowed as a name"
+                return _at((*path, str(inner.instance)), "is not allowed as a name")
         keyword = str(error.schema_path[-1])
         if keyword == SLOW_PATTERN and patterns.out_of_time():
-            return path, TOO_SLOW
+            return _at(path, TOO_SLOW)
         stands_for = {SLOW_PATTERN: "pattern", INTEGER: "const" if "const" in part else "enum"}
-        return path, _demand(part, stands_for.get(keyword, keyword))
-    return path, "does not satisfy the schema"
+        return _unmet(path, part, stands_for.get(keyword, keyword), value)
+    return _at(path, "does not satisfy the schema", "not")
 
 
-def _demand(part: Part, keyword: str) -> str:
+def _unmet(path: Path, part: Part, keyword: str, value: Any) -> BrokenRule:
     wording = _DEMANDS.get(keyword, f"does not satisfy the schema's {keyword}")
-    return wording.format(
-        json.dumps(part.get("$comment" if keyword == "pattern" else keyword))[:300]
-    )
+    demand = part.get("$comment" if keyword == "pattern" else keyword)
+    message = wording.format(json.dumps(demand)[:300])
+    return BrokenRule(message, field_path("arguments", *path), keyword, demand, value)
+
+
+def _at(path: Path, message: str, keyword: str = "") -> BrokenRule:
+    return BrokenRule(message, field_path("arguments", *path), keyword)
