@@ -31,12 +31,13 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
         problem = state.altered or f"It cannot be amended, as {plan.action} is not registered."
         return render_plan(request, plan, person, problem=problem, status=409)
 
-    data = request.POST if request.method == "POST" else None
-    form, note = AmendForm(action, plan.document.arguments, data), AmendmentNoteForm(data)
-    step = request.POST.get("step", "review") if data is not None else "edit"
+    posted = request.method == "POST"
+    form = AmendForm(action, plan.document.arguments, request.POST)
+    note = AmendmentNoteForm(request.POST if posted else None)
+    step = request.POST.get("step", "review") if posted and not form.follow_button() else "edit"
     problem = "" if state.may_decline else f"You cannot amend this plan. {state.why_not}"
     amendment = None
-    if step != "edit" and not problem and form.is_valid() and note.is_valid():
+    if step != "edit" and not problem and form.check() and note.is_valid():
         try:
             draft = decide.draft_successor(plan, person, form.arguments)
             drafted = Amendment(plan, draft.plan)
@@ -51,6 +52,8 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
             problem = str(error)
             state = current_state(Plan.objects.get(id=plan.id), person, seam.now())
 
+    if amendment is None:
+        form.lay_out()
     context = {"plan": plan, "state": state, "form": form, "note": note, "problem": problem}
     status = 409 if problem else 200 if amendment or step == "edit" else 422
     return render(

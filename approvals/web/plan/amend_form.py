@@ -1,229 +1,204 @@
-"""The form that edits a plan's arguments, built from the action's JSON Schema.
+"""The form that edits a plan's arguments, cell by cell.
 
-A browser rewrites line ends, and a form cannot tell absent from empty. So a field that comes back
-as it was shown is never read: it keeps the exact value that the plan has.
+A page shows only some lines of a long table. What was typed on other pages travels along in one
+hidden input, `carried`, and so do all edits on the page that shows the difference.
 """
 
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from django import forms
-from django.utils.html import escape
+from django.http import QueryDict
 
-from approvals import actions, plans, traits
+from approvals import actions, hints, plans, traits
 from approvals.actions import Action
-from approvals.web.plan.fields import ABSENT
-from effects import canonical
+from approvals.web.display.shapes import Shape
+from approvals.web.plan.editing import layout, refusals, widgets
+from approvals.web.plan.editing.inputs import Inputs
+from approvals.web.plan.editing.nodes import Node
+from approvals.web.plan.editing.results import Results
 from effects.errors import InvalidInput
-from effects.money import format_money, parse_money
-from effects.text import visible
+from effects.money import decimals_of, format_money
 
-Schema = Mapping[str, Any]
-
-# Longer text gets a box of several lines.
-MAX_ONE_LINE_CHARACTERS = 80
-_PLAIN_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
-_EXAMPLES = {"integer": "a whole number such as 1200", "number": "a number such as 1200.5"}
-
-
-@dataclass(frozen=True)
-class Argument:
-    """One argument: how its value is shown for editing, and how an edit is read."""
-
-    name: str
-    value: Any
-    schema: Schema
-    nullable: bool
-
-    @property
-    def choices(self) -> list[Any] | None:
-        if "const" in self.schema:
-            return [self.schema["const"]]
-        return [True, False] if self.kind == "boolean" else self.schema.get("enum")
-
-    @property
-    def kind(self) -> str:
-        kind = self.schema.get("type")
-        fits = kind != "string" or self.value in (ABSENT, None) or isinstance(self.value, str)
-        return kind if fits and kind in ("string", "boolean", *_EXAMPLES) else "json"
-
-    @property
-    def shown(self) -> str:
-        if self.value is ABSENT or (self.value is None and self.nullable):
-            return ""
-        if self.choices:
-            return json.dumps(self.value)
-        if self.kind == "string":
-            return self.value or ""
-        return json.dumps(self.value, indent=2, ensure_ascii=False)
-
-    def widget(self) -> forms.Widget:
-        if self.choices:
-            options = {json.dumps(each): _option_label(each) for each in self.choices}
-            if self.shown not in options or self.nullable:
-                options = {self.shown: _option_label(self.value), "": "No value"} | options
-            return forms.Select(choices=list(options.items()))
-        if self.kind == "json":
-            return forms.Textarea({"class": "json", "spellcheck": "false"})
-        if len(self.shown) > MAX_ONE_LINE_CHARACTERS or "\n" in _unix_newlines(self.shown):
-            return forms.Textarea()
-        return forms.TextInput({"autocomplete": "off"})
-
-    def read(self, typed: str) -> Any:
-        is_text = self.kind == "string" and not self.choices
-        if not (typed if is_text else typed.strip()):
-            return None if self.nullable else "" if is_text else ABSENT
-        if is_text:
-            return typed.replace("\n", "\r\n") if "\r\n" in self.shown else typed
-        try:
-            value = canonical.parse(typed.strip().encode())
-        except canonical.NotJSON:
-            if self.kind in _EXAMPLES:
-                raise InvalidInput(f"Enter {_EXAMPLES[self.kind]}, with no grouping.") from None
-            raise
-        canonical.refuse_rounded(value)
-        return value
+DAMAGED = "The form came back damaged. Only the edits that you see here could be read."
 
 
 class AmendForm(forms.Form):
-    """Has a field for each argument. Once it is valid, `arguments` holds the new plan's."""
+    """Reads the edits. After `check`, `arguments` holds the new plan's; `lay_out` makes a page."""
 
     prefix = "argument"
 
-    def __init__(self, action: Action, original: Mapping[str, Any], data: Any = None) -> None:
-        super().__init__(data)
-        self.action = action
-        self.arguments = dict(original)
-        self._complete = traits.of(action).with_defaults(original)
-        self._by_field: dict[str, Argument] = {}
-        root = action.schema()
-        declared = root.get("properties", {})
-        # The plan may have an argument that a newer version of the action has dropped.
-        for place, name in enumerate({**declared, **original}):
-            schema, nullable = _simplified(declared.get(name), root)
-            argument = Argument(name, original.get(name, ABSENT), schema, nullable)
-            field_name = name if _PLAIN_NAME.fullmatch(name) else str(place)
-            self._by_field[field_name] = argument
-            self.fields[field_name] = self._build_field(argument)
+    def __init__(self, action: Action, original: Mapping[str, Any], posted: QueryDict) -> None:
+        self._posted = posted.copy()  # `lay_out` adds the values of a page that was not sent.
+        super().__init__(self._posted)
+        self.action, self._original = action, original
+        self._inputs = Inputs({name: posted.get(name, "") for name in posted})
+        #: What is wrong, if it belongs to no one value.
+        self.problem = DAMAGED if self._inputs.is_damaged else ""
+        self.page: layout.Part | None = None
+        self._focus: Node | None = None
+        self._read()
 
-    def clean(self) -> None:
-        edits = {name: text for name in self.fields if (text := self._typed(name)) is not None}
-        amount_field, currency_field = map(self._field_name, self._minor_money() or ("", ""))
-        if amount_field and currency_field in edits and self.fields[amount_field].initial:
-            # The same figure is now another amount.
-            edits.setdefault(amount_field, self.fields[amount_field].initial)
-        # The amount is read last, in the currency that the other fields have settled on.
-        for name in sorted(edits, key=lambda each: each == amount_field):
+    def _read(self) -> None:
+        self.root = Node(self._inputs, Shape.of(self.action), self._original)
+        self._results = Results(self.root)
+        self.arguments = self._results.arguments
+        self.refused = dict(self._results.problems)
+
+    def follow_button(self) -> bool:
+        """Do what a button among the values asks. Return False if none was pressed."""
+        if "add" in self._posted:
+            self._add_to(self._posted.get("add", ""))
+        elif "show" in self._posted:
+            self._focus = self.root.named(self._posted.get("show", ""))
+        elif self._posted.get("step") == "use-total":
+            self._use_total()
+        else:
+            return self._find()
+        return True
+
+    def _add_to(self, name: str) -> None:
+        try:
+            self._inputs.add_to(name)
+        except InvalidInput as error:
+            self.problem = error.message
+        self._read()
+        if (group := self.root.named(name)) and group.children:
+            self._focus = group.children[-1] if group.can_grow else group
+
+    def _use_total(self) -> None:
+        if self._amount and self.total:
+            currency, _, figure = self.total.partition(" ")
+            # With three decimals, only the currency's code keeps a figure from being ambiguous.
+            typed = self.total if decimals_of(currency) == 3 else figure
+            self._inputs.set(self.add_prefix(self._amount.field), typed)
+            self._read()
+            self._focus = self._amount
+
+    def _find(self) -> bool:
+        """Go to the line that was asked for, by its number or by some of its text."""
+        for name in self._posted:
+            wanted = self._posted.get(name, "").strip()
+            if wanted and name.startswith("find-"):
+                group = self.root.named(name.removeprefix("find-")) or self.root
+                self._focus = _line_of(group, wanted)
+                if self._focus is None:
+                    self.problem = f'No line has the number or the text "{wanted[:80]}".'
+                return True
+        return False
+
+    def check(self) -> bool:
+        """Have the action judge the edited arguments. Return whether they can be proposed."""
+        if not (self.problem or self.refused):
             try:
-                self._apply(self._by_field[name], edits[name])
+                checked = self.action.validate(self.arguments)
+                order = traits.of(self.action).order_of(self.arguments)
+                self.arguments = plans.in_order(checked, order)
+                complete = traits.of(self.action).with_defaults(self.arguments)
+                self.action.amount_of(complete)
+                self.action.payee_of(complete)
             except InvalidInput as error:
-                self.add_error(name, str(error))
-        if not self.errors:
-            self._validate()
+                self.add_refusal(error)
+        self._focus = next(iter(self.refused), None)
+        return not (self.problem or self.refused)
 
     def add_refusal(self, error: InvalidInput) -> None:
-        """Show the action's refusal at the field that it names."""
-        path = (error.field or "").removeprefix("arguments.")
-        if name := self._field_name(path) or self._field_name(re.split(r"[.\[]", path)[0]):
-            self.add_error(name, f"{path} {error.message}")
+        """Show the action's refusal at the value that it names."""
+        node, sentence = refusals.explain(error, self.root, self._results)
+        if node is self.root:
+            self.problem = sentence
         else:
-            self.add_error(None, str(error))
+            self.refused[node], self._focus = sentence, node
 
-    def _build_field(self, argument: Argument) -> forms.Field:
-        label = str(argument.schema.get("title") or argument.name)
-        shown, widget = argument.shown, argument.widget()
-        hints = [str(argument.schema.get("description", ""))]
-        if self._is_amount(argument):
-            label, widget = "Amount", forms.TextInput({"inputmode": "decimal"})
-            hints = ["As you would write it on an invoice: 12,500.00, 12 500,00 or 12500."]
-            if type(argument.value) is int:
-                shown = format_money(argument.value, self._currency()).partition(" ")[2]
-        elif self.action.money and argument.name == self.action.money[0]:
-            hints.append("In the provider's units. The next page shows the amount that it makes.")
-        elif argument.kind == "json" and not argument.choices:
-            hints.append("As JSON.")
-        if argument.value is ABSENT and argument.name in self._complete:
-            default = canonical.encode(self._complete[argument.name])
-            hints.append(f"Left empty, it is not sent, and the provider's default is {default}.")
-        if visible(shown, multiline=True) != shown:
-            hints.append(f"It holds hidden characters: {shown}")
-        return forms.CharField(
-            label=visible(label),
-            help_text=escape(visible(" ".join(hints).strip())),
-            initial=shown,
-            required=False,
-            strip=False,
-            widget=widget,
-        )
+    @property
+    def _amount(self) -> Node | None:
+        return self.root.member(self.action.money[0]) if self.action.money else None
 
-    def _typed(self, name: str) -> str | None:
-        """Return what was typed, or None if the field was left alone."""
-        if name not in self.cleaned_data or self.add_prefix(name) not in self.data:
-            return None
-        typed = _unix_newlines(self.cleaned_data[name])
-        return None if typed == _unix_newlines(self.fields[name].initial) else typed
+    @property
+    def has_lines(self) -> bool:
+        return hints.of(self.action).lines is not None
 
-    def _apply(self, argument: Argument, typed: str) -> None:
-        if self._is_amount(argument):
-            self.arguments[argument.name] = parse_money(typed, self._currency())
-        elif (value := argument.read(typed)) is ABSENT:
-            self.arguments.pop(argument.name, None)
-        else:
-            self.arguments[argument.name] = value
-
-    def _validate(self) -> None:
+    @cached_property
+    def total(self) -> str:
+        """What the lines add up to, as money. It is empty if that cannot be said."""
+        if self._amount is None or self._results.problems.keys() - {self._amount}:
+            return ""
         try:
-            checked = self.action.validate(self.arguments)
-            order = traits.of(self.action).order_of(self.arguments)
-            self.arguments = plans.in_order(checked, order)
-            complete = traits.of(self.action).with_defaults(self.arguments)
-            self.action.amount_of(complete)
-            self.action.payee_of(complete)
-        except InvalidInput as error:
-            self.add_refusal(error)
+            complete = dict(traits.of(self.action).with_defaults(self.arguments))
+            complete[str(self._amount.key)] = 10_000  # Only its units count, not what was typed.
+            total = actions.lines_total_minor(self.action, complete)
+            currency = actions.currency_of(self.action, complete)
+        except InvalidInput:
+            return ""
+        return "" if total is None else format_money(total, currency)
 
-    def _is_amount(self, argument: Argument) -> bool:
-        return argument.name in self._minor_money()[:1]
+    @property
+    def stated(self) -> str:
+        """The amount, as money. It is empty if it cannot be read."""
+        try:
+            amount = self.action.amount_of(traits.of(self.action).with_defaults(self.arguments))
+        except InvalidInput:
+            return ""
+        is_read = self._amount not in self._results.problems
+        return format_money(*amount) if amount and is_read else ""
 
-    def _minor_money(self) -> tuple[str, ...]:
-        """Name the amount and currency, unless the amount is edited as the provider takes it."""
-        return (self.action.money or ()) if traits.of(self.action).money_is_minor else ()
+    @property
+    def at(self) -> Node:
+        """A node on the present page, by which the next request finds that page again."""
+        return self._focus or self.root.named(self._posted.get("at", "")) or self.root
 
-    def _currency(self) -> str:
-        given = {**self._complete, **self.arguments}.get(self._minor_money()[1])
-        return actions.fixed_currency(self.action) or str(given).upper()
+    @property
+    def carried(self) -> str:
+        """The edits that have no input on this page."""
+        on_page = {part.node for part in self.page.walk()} if self.page else set()
+        carried = {
+            name: text
+            for node in self.root.walk_touched()
+            for name, text in node.edits.items()
+            if node not in on_page or name.startswith("added-")
+        }
+        return json.dumps(carried, ensure_ascii=False, separators=(",", ":"))
 
-    def _field_name(self, name: str) -> str | None:
-        return next((key for key, each in self._by_field.items() if each.name == name), None)
+    def lay_out(self) -> None:
+        """Give the form a field for each value on the page."""
+        self.page, focus = layout.page_with(self.at), self._focus
+        for part in self.page.walk():
+            node = part.node
+            part.problem = self.refused.get(node, "")
+            if node.key_field:
+                self._fill(node.key_field, "")
+                self.fields[node.key_field] = forms.Field(label="Name", required=False)
+                part.key_input = self[node.key_field]
+            if node.is_group:
+                continue
+            text = self._fill(node.field, node.cell.shown)
+            self.fields[node.field] = widgets.field_for(node, text, self._results)
+            part.input = self[node.field]
+            if focus in node.path:
+                first = node.field if part.problem else node.key_field or node.field
+                self.fields[first].widget.attrs["autofocus"], focus = True, None
+
+    def _fill(self, name: str, untouched: str) -> str:
+        text = self._inputs.texts.get(self.add_prefix(name), untouched)
+        self._posted[self.add_prefix(name)] = text
+        return text
+
+    def clean(self) -> None:
+        for node, problem in self.refused.items():
+            if node.field in self.fields:
+                self.add_error(node.field, problem)
 
 
-def _simplified(schema: Any, root: Schema) -> tuple[Schema, bool]:
-    """Resolve the schema's $ref and strip its "or null". Also return whether null is allowed."""
-    schema = _dereferenced(schema, root)
-    kinds = schema.get("type")
-    options = [{"type": kind} for kind in kinds] if isinstance(kinds, list) else schema.get("anyOf")
-    if options and len(options) == 2 and {"type": "null"} in options:
-        other = next((each for each in options if each != {"type": "null"}), {})
-        return {**schema, **_dereferenced(other, root), "title": schema.get("title")}, True
-    return schema, False
-
-
-def _dereferenced(schema: Any, root: Schema) -> Schema:
-    if not isinstance(schema, dict):  # `true` is a schema too.
-        return {}
-    target = root.get("$defs", {}).get(schema.get("$ref", "").removeprefix("#/$defs/"))
-    # The target's title names a type, which several arguments may share.
-    return {**target, "title": None, **schema} if isinstance(target, dict) else schema
-
-
-def _option_label(value: Any) -> str:
-    if value is ABSENT or value is None:
-        return "No value"
-    return visible(value if isinstance(value, str) and value else json.dumps(value))
-
-
-def _unix_newlines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def _line_of(group: Node, wanted: str) -> Node | None:
+    number = re.sub("[,. ]", "", wanted)
+    if number.isdecimal() and len(number) < 9 and 0 < int(number) <= len(group.children):
+        return group.children[int(number) - 1]
+    for node in group.walk():
+        texts = [str(node.key)] if node.parent is group and not node.is_line else []
+        texts += [] if node.is_group else [node.cell.shown, *node.edits.values()]
+        if any(wanted.casefold() in text.casefold() for text in texts):
+            return node
+    return None

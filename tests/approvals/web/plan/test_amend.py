@@ -52,7 +52,7 @@ def test_money_is_read_as_people_type_it(gateway, approver, typed):
     ("typed", "advice"),
     [
         ({"amount_minor": "13,500"}, "Did you mean"),
-        ({"amount_minor": "0"}, "greater than or equal to 1"),
+        ({"amount_minor": "0"}, "Amount must be at least EUR 0.01."),
         ({"amount_minor": "12500"}, "Nothing would change"),
         ({"currency": "euro"}, "is not a currency code"),
         ({"payee": ""}, "must name the payee"),
@@ -105,7 +105,7 @@ def test_each_kind_of_field_can_be_edited(letter, approver, name, typed, value):
     ("typed", "advice"),
     [
         ({"copies": "1,000"}, "Enter a whole number"),
-        ({"copies": "2.0"}, "valid integer"),
+        ({"copies": "2.0"}, "Copies must be a whole number"),
         ({"extra": '{"a": 1'}, "is not JSON"),
         ({"extra": '{"a": 1, "a": 2}'}, "more than once"),
     ],
