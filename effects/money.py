@@ -54,6 +54,7 @@ _MARKED = re.compile(
     re.VERBOSE,
 )
 _MINUS = re.compile(r"^([^\d-]*)-")
+_CREDIT = re.compile(r"\((.+)\)|(.*[.,]\d+)-")  # As ledgers write it: "(20.25)" or "20.25-".
 _NO_CENTS = re.compile(r"(?<=\d)([.,])--?(?!.*\d)")  # As in "12.500,-".
 
 
@@ -81,13 +82,15 @@ def format_money(amount_minor: int, currency: str) -> str:
 def parse_money(text: str, currency: str, *, signed: bool = False) -> int:
     """Read "12,500.00", "12 500,00 €", "12500" or what `format_money` wrote, as minor units.
 
-    With `signed`, it may have a minus in front, as a discount does.
+    With `signed`, it may be negative, as a discount is.
     """
     if not is_currency(currency):
         raise InvalidInput(f'"{visible(currency)}" is not a currency code such as EUR.')
     typed = _plain(text)
     if signed and _MINUS.match(typed):
         return -parse_money(_MINUS.sub(r"\1", typed), currency)
+    if signed and (credit := _CREDIT.fullmatch(typed)):
+        return -parse_money(credit[1] or credit[2], currency)
     decimals = decimals_of(currency)
     number = _figure(typed, currency)
 

@@ -102,7 +102,9 @@ def test_what_is_not_an_amount_is_refused(text):
         parse_money(text, "EUR")
 
 
-@pytest.mark.parametrize("text", ["-50", "\u221250,00 €", "-€50", "EUR -50.00", "- 50"])
+@pytest.mark.parametrize(
+    "text", ["-50", "\u221250,00 €", "-€50", "EUR -50.00", "- 50", "(€50.00)", "50,00-"]
+)
 def test_a_discount_is_read_where_a_minus_is_allowed(text):
     assert parse_money(text, "EUR", signed=True) == -5000
 
