@@ -306,8 +306,8 @@ class Node:
         return self.currency_by(lambda source: source.value)
 
     def currency_by(self, value_of: Callable[["Node"], Any]) -> str:
-        """Read its currency with `value_of`. A line that leaves its own out is in the action's."""
-        for source in (self.currency_source, self.root._action_currency):
+        """Read its currency, with `value_of`, from the first source that has one."""
+        for source in self._currency_sources:
             code = source
             if isinstance(source, Node) and (code := value_of(source)) in (ABSENT, None):
                 code = self.root.defaults.get(source.name) or source.shape.schema.get("default")
@@ -320,36 +320,36 @@ class Node:
         """Of the root: the arguments as the provider reads them."""
         return traits.of(self.shape.action).with_defaults(self.value)
 
-    @cached_property
+    @property
     def currency_source(self) -> "Node | str | None":
-        """Find its currency: a fixed code, or the node that holds one."""
+        return next(iter(self._currency_sources), None)
+
+    @cached_property
+    def _currency_sources(self) -> list["Node | str"]:
+        """The fixed codes and the nodes that may give its currency, as the plan's page reads it."""
         hinted = self.shape.display.money
         if isinstance(hinted, str):
-            found = hinted if is_currency(hinted) else self._at(hinted)
-        elif self.shape.in_the_amounts_units:
-            found = self.root._action_currency
+            found = [hinted if is_currency(hinted) else self._at(hinted)]
+        elif self.shape.in_the_amounts_units and self.root._action_currency:
+            found = [self.root._action_currency]
         else:
-            found = self._currency_beside() or self.root._action_currency
-        # Two values that are each other's currency would wait for each other.
-        return None if isinstance(found, Node) and found._is_no_code else found
+            names = (str(self.key).removesuffix("amount_minor") + "currency", "currency")
+            around = [node.parent for node in reversed(self.path) if node.parent]
+            found = [node.member(name) for node in around for name in names]
+            found.append(self.root._action_currency)
+        return [each for each in found if each and (isinstance(each, str) or each._can_be_a_code)]
 
     @property
-    def _is_no_code(self) -> bool:
-        return self.shape.money or self.shape.in_the_amounts_units or self.is_group
-
-    def _currency_beside(self) -> "Node | None":
-        own = re.sub("(amount)?_minor$", "", str(self.key)).removesuffix("_")
-        found = (self.parent.member(key) for key in (f"{own}_currency", "currency") if self.parent)
-        return next(filter(None, found), None)
+    def _can_be_a_code(self) -> bool:
+        # Money is ruled out first, or two values could each wait for the other's currency.
+        return not (self.shape.money or self.shape.in_the_amounts_units or self.is_group)
 
     @cached_property
     def _action_currency(self) -> "Node | str | None":
         action = self.shape.action
-        money = action.money if action else None
-        if action and (fixed := actions.fixed_currency(action)):
-            return fixed
-        found = self.member(money[1] if money else "currency")
-        return None if found is None or found._is_no_code else found
+        if action is None or action.money is None:
+            return None
+        return actions.fixed_currency(action) or self.member(action.money[1])
 
     def _at(self, pointer: str) -> "Node | None":
         """Follow a hint's pointer, in which `*` stands for this node's own line."""

@@ -337,3 +337,11 @@ def test_a_form_that_comes_back_untouched_changes_nothing(arguments):
     returned = AmendForm(LinedOrder(), arguments, posted)
     assert (json.dumps(returned.arguments), returned.carried) == (json.dumps(arguments), "{}")
     assert returned.refused == {}
+
+
+def test_money_is_in_the_currency_nearest_to_it(lined_order, amending):
+    extra = {"currency": "JPY", "fees": [{"fee_minor": 5}, {"fee_minor": 5, "currency": "KWD"}]}
+    form = amending(lined_order(extra=extra))
+    assert (form["extra.fees.0.fee_minor"], form["extra.fees.1.fee_minor"]) == ("5", "0.005")
+    saved = form.type("extra.currency", "USD").save()["extra"]
+    assert [fee["fee_minor"] for fee in saved["fees"]] == [500, 5]
