@@ -32,8 +32,11 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
         return render_plan(request, plan, person, problem=problem, status=409)
 
     posted = request.method == "POST"
-    form = AmendForm(action, plan.document.arguments, request.POST)
-    note = AmendmentNoteForm(request.POST if posted else None)
+    # A form that met an ended session comes back whole, with its ticks and other pages' edits.
+    kept = getattr(request, "unrecorded", None)
+    data = kept.data if kept else request.POST
+    form = AmendForm(action, plan.document.arguments, data)
+    note = AmendmentNoteForm(data if posted or kept else None)
     step = request.POST.get("step", "review") if posted and not form.follow_button() else "edit"
     problem = "" if state.may_decline else f"You cannot amend this plan. {state.why_not}"
     amendment = None

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from django import forms
-from django.http import QueryDict
+from django.utils.datastructures import MultiValueDict
 
 from approvals import actions, hints, plans, traits
 from approvals.actions import Action
@@ -31,7 +31,9 @@ class AmendForm(forms.Form):
 
     prefix = "argument"
 
-    def __init__(self, action: Action, original: Mapping[str, Any], posted: QueryDict) -> None:
+    def __init__(
+        self, action: Action, original: Mapping[str, Any], posted: "MultiValueDict[str, str]"
+    ) -> None:
         self._posted = posted.copy()  # `lay_out` adds the values of a page that was not sent.
         super().__init__(self._posted)
         self.action, self._original = action, original
