@@ -132,7 +132,7 @@ class Node:
     @cached_property
     def label(self) -> str:
         if isinstance(self.key, int):
-            return f"Line {self.key + 1:,}" if self.is_line else "New field"
+            return f"Line {self.key + 1}" if self.is_line else "New field"
         title = self.shape.title or self.key
         if self.kind is Kind.MONEY:  # It is not typed in minor units.
             title = re.sub(r"(?i)[ _]minor$", "", title)
