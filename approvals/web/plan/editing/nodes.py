@@ -139,6 +139,11 @@ class Node:
         return visible(title[:200]) or '""'
 
     @property
+    def description(self) -> str:
+        """The schema's, except for money: it may say "in cents", which is not how it is typed."""
+        return "" if self.kind is Kind.MONEY else str(self.shape.schema.get("description", ""))
+
+    @property
     def is_figure(self) -> bool:
         return self.kind in (Kind.INTEGER, Kind.NUMBER, Kind.MONEY) or self.in_major_units
 
@@ -308,7 +313,7 @@ class Node:
     def currency_by(self, value_of: Callable[["Node"], Any]) -> str:
         """Read its currency, with `value_of`, from the first source that has one."""
         for source in self._currency_sources:
-            code = source
+            code: Any = source
             if isinstance(source, Node) and (code := value_of(source)) in (ABSENT, None):
                 code = self.root.defaults.get(source.name) or source.shape.schema.get("default")
             if code:

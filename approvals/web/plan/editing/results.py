@@ -10,7 +10,7 @@ from approvals.web.plan.editing.cells import Kind, as_plain_decimal
 from approvals.web.plan.editing.nodes import Node
 from approvals.web.plan.fields import ABSENT
 from effects.errors import InvalidInput
-from effects.money import is_currency
+from effects.money import format_money, is_currency
 
 
 class Results:
@@ -62,7 +62,10 @@ class Results:
             return node.value
         if typed is None:
             return node.cell.same_figure_in(currency)
-        return node.cell.read(typed, currency)
+        value = node.cell.read(typed, currency)
+        if node.is_amount and not (isinstance(value, int) and value > 0):
+            raise InvalidInput(f"{node.label} must be at least {format_money(1, currency)}.")
+        return value
 
     def _group(self, node: Node) -> Any:
         if node.is_empty and not _has_a_typed_value(node):

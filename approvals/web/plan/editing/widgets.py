@@ -41,7 +41,7 @@ def _label(node: Node, results: Results) -> str:
 
 def _help(node: Node) -> Iterator[str]:
     if not node.is_in_a_list:  # A table says it once, in its header.
-        yield str(node.shape.schema.get("description", ""))
+        yield node.description
     if node.kind is Kind.JSON:
         yield "As JSON."
     elif node.is_amount and (node.kind is Kind.MONEY or node.in_major_units):
@@ -66,9 +66,10 @@ def _widget(node: Node, text: str) -> forms.Widget:
         options.setdefault(shown, _option_label(node.value))
         return forms.Select(choices=list(options.items()))
     if node.kind is Kind.JSON:
-        return forms.Textarea({"class": "json", "spellcheck": "false"})
+        return forms.Textarea({"class": "fixed", "spellcheck": "false"})
     if len(shown) > MAX_ONE_LINE_CHARACTERS or "\n" in unix_newlines(shown + text):
-        return forms.Textarea({"rows": min(max(text.count("\n") + 2, 3), 24)})
+        rows = min(max(text.count("\n") + 2, 3), 24)
+        return forms.Textarea({"rows": rows, "class": "fixed" if "\n" in shown else ""})
     attrs = {"autocomplete": "off"}
     if node.is_figure:
         attrs["class"] = "number"

@@ -66,6 +66,7 @@ def test_a_list_of_objects_is_a_grid_with_the_schemas_titles_in_its_order(lined_
         *("A2", "1", "10.00")
     ]
     assert "JSON" not in words(form.response)
+    assert "In cents" not in words(form.response)  # The schema says so, but euros are typed.
 
 
 def test_lines_are_edited_removed_and_added_in_one_amendment(lined_order, amending):
@@ -345,3 +346,9 @@ def test_money_is_in_the_currency_nearest_to_it(lined_order, amending):
     assert (form["extra.fees.0.fee_minor"], form["extra.fees.1.fee_minor"]) == ("5", "0.005")
     saved = form.type("extra.currency", "USD").save()["extra"]
     assert [fee["fee_minor"] for fee in saved["fees"]] == [500, 5]
+
+
+def test_a_limit_on_money_is_given_as_money(lined_order, amending):
+    assert amending(lined_order()).type("freight_minor:typed", "-5").refusals() == {
+        "freight_minor": "Freight must be at least EUR 0.00."
+    }
