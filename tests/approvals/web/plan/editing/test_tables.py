@@ -4,6 +4,7 @@ import json
 from html import unescape
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.http import QueryDict
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -352,3 +353,17 @@ def test_a_limit_on_money_is_given_as_money(lined_order, amending):
     assert amending(lined_order()).type("freight_minor:typed", "-5").refusals() == {
         "freight_minor": "Freight must be at least EUR 0.00."
     }
+
+
+def test_an_ended_session_loses_no_edit_on_any_page(gateway, lined_order, amending):
+    form = amending(lined_order(60)).type("lines.0.quantity", "2").press("show", "lines.50")
+    form.tick("lines.51").type("lines.52.sku", "B").type("reason", "Wrong article", prefix="")
+    Session.objects.all().delete()
+    assert form.press().response.status_code == 302
+
+    form.client.force_login(gateway.approver, backend="django.contrib.auth.backends.ModelBackend")
+    form = amending(form.plan)
+    assert "That was not recorded." in words(form.response)
+    assert form.inputs.values["reason"] == "Wrong article"
+    lines = form.save()["lines"]
+    assert (len(lines), lines[0]["quantity"], lines[51]["sku"]) == (59, 2, "B")
