@@ -126,7 +126,7 @@ def test_amending_in_a_browser_leaves_other_text_exactly_as_it_was(letter, page,
     check_page(page)
     page.get_by_label("Copies").fill("2")
     press(page, "See the difference")
-    expect(page.locator(".change")).to_have_count(1)
+    expect(page.locator(".decision ins")).to_have_count(1)
     check_page(page)
     press(page, "Make the new plan")
     expect(page.locator("#amendment")).to_be_visible()

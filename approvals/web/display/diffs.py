@@ -77,7 +77,7 @@ def draw(old: str, new: str, language: str | None, budget: Budget) -> str:
         rows = [_row("del", was[o], o, _end(before[o]) * name_ends) for o in olds]
         rows += [_row("ins", now[n], n, _end(after[n]) * name_ends) for n in news]
         parts.append("".join(rows))
-    return f'<p class="remark">{summary}</p><div class="code changes">{"".join(parts)}</div>'
+    return f'<p class="remark">{summary}</p> <div class="code changes">{"".join(parts)}</div>'
 
 
 def _row(tag: str, html: str, index: int, end: str = "") -> str:

@@ -19,7 +19,7 @@ def draw(text: str, language: str, budget: Budget) -> str:
         if each.kind == sql.NOT_UNDERSTOOD:
             badges += ' <span class="badge warn">Read it yourself</span>'
         part = text[each.start : each.end]
-        heading = f"<p>{number}. <strong>{escaped(each.kind)}</strong>{badges}</p>"
+        heading = f"<p>{number}. <strong>{escaped(each.kind)}</strong>{badges}</p> "
         items.append(f'<li class="{tone}">{heading}{code.block(part, language, budget, line)}</li>')
         line += part.count("\n")
     return f'<ol class="statements">{"".join(items)}</ol>'

@@ -52,23 +52,23 @@ def row(
     item: Place, columns: Sequence[Column], cell: Callable[[Place], str], change: str = ""
 ) -> str:
     """Write one row. `change` is "added" or "removed" if an amendment did that to it."""
-    cells = [f"<td{each.attributes}>{cell(item.member(each.name))}</td>" for each in columns]
+    cells = [f"<td{each.attributes}>{cell(item.member(each.name))}</td> " for each in columns]
     if item.parent and (lines := _lines_of(item.parent)):
         minor = _minor(lines.value_of(item.value), item.context)
         total = _money(minor, item.context) + _share(minor, item.context)
-        cells.append(f'<td class="number total">{total}</td>')
+        cells.append(f'<td class="number total">{total}</td> ')
     marked = f' class="{change}"' if change else ""
-    heading = f'<th scope="row">{item.number}{text.remark(change)}</th>'
+    heading = f'<th scope="row">{item.number}{text.remark(change)}</th> '
     return f"<tr{marked}>{heading}{''.join(cells)}</tr>"
 
 
 def table(place: Place, columns: Sequence[Column], rows: Sequence[str]) -> str:
     lines = _lines_of(place)
     heads = "".join(
-        f"<th{each.attributes}>{text.label(each.name, each.title)}</th>" for each in columns
+        f"<th{each.attributes}>{text.label(each.name, each.title)}</th> " for each in columns
     )
-    heads += '<th class="number">Line total</th>' if lines else ""
-    head = f'<thead><tr><th><span class="visually-hidden">Number</span></th>{heads}</tr></thead>'
+    heads += '<th class="number">Line total</th> ' if lines else ""
+    head = f'<thead><tr><th><span class="visually-hidden">Number</span></th> {heads}</tr></thead>'
     totals = _totals(lines, place.context, len(columns) + 1) if lines else ""
     body = f"<tbody>{''.join(rows)}</tbody>"
     html = f'<table class="values">{head}{body}{totals}</table>'
@@ -87,7 +87,7 @@ def _totals(lines: Lines, context: Context, span: int) -> str:
         rows.append(("The plan's amount is", context.amount_minor, ""))
         rows.append((f"The lines are {how} by", abs(excess), "bad" if excess > 0 else "warn"))
     cells = "".join(
-        f'<tr class="{tone}"><th scope="row" colspan="{span}">{words}</th>'
+        f'<tr class="{tone}"><th scope="row" colspan="{span}">{words}</th> '
         f'<td class="number">{_money(minor, context)}</td></tr>'
         for words, minor, tone in rows
     )

@@ -77,10 +77,10 @@ class Drawing:
             )
             html = tables.table(place, columns, drawn)
         else:
-            drawn = self.while_the_budget_lasts(items, lambda item: f"<li>{self.value(item)}</li>")
+            drawn = self.while_the_budget_lasts(items, lambda item: f"<li>{self.value(item)}</li> ")
             html = f'<ol class="items">{"".join(drawn)}</ol>'
         rest = place.value[len(drawn) :]
-        count = f'<p class="remark">{counted(len(items), "item")}</p>' if len(items) > 1 else ""
+        count = f'<p class="remark">{counted(len(items), "item")}</p> ' if len(items) > 1 else ""
         return count + html + (self.as_json(rest) if rest else "")
 
     def _cell(self, place: Place) -> str:
@@ -107,7 +107,7 @@ class Drawing:
 
 
 def row(label: str, html: str) -> str:
-    return f"<div><dt>{label}</dt><dd>{html}</dd></div>"
+    return f"<div><dt>{label}</dt> <dd>{html}</dd></div> "
 
 
 def _literal(value: object) -> str:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 import pytest
 from django.db import connections
 
-from approvals.administration import agents
+from approvals.administration import agents, people
 from approvals.errors import DestinationUnavailable
+from approvals.lifecycle import decide
 from approvals.models import Plan
 from effects import InvalidInput, canonical
 from effects.models import Event, Incident
@@ -15,7 +16,7 @@ from erp_mock import deliveries, faults, suppliers
 from erp_mock.demo import erp, seed
 from erp_mock.demo.scenarios.orders import LARGE, SMALL
 from erp_mock.demo.scenarios.stage import propose, work
-from erp_mock.models import Delivery, Fault, PurchaseOrder
+from erp_mock.models import Delivery, Fault, PurchaseOrder, Receipt
 from tests.erp_mock.client import uses_erp
 from tests.servers import DEADLINE_SECONDS
 
@@ -199,3 +200,22 @@ def test_a_final_status_survives_an_older_empty_lookup(stage, monkeypatch):
     assert (stage.plan.status, stage.operation.attempt_count) == ("applied", 2)
     assert PurchaseOrder.objects.count() == 1
     assert not Incident.objects.exists()
+
+
+def test_an_itemised_order_reaches_the_erp_with_its_lines(stage):
+    line = {"sku": "A", "description": "Bolts", "quantity": 3, "unit_price_minor": 500}
+    arguments = {**SMALL, "amount_minor": 1_500, "lines": [line]}
+    stage.propose("one", "itemised_order", arguments, "awaiting_approval")
+    plan = Plan.objects.get()
+    decide.approve(plan.id, people.find("approver"), plan.digest)
+    work()
+    assert (Plan.objects.get().status, PurchaseOrder.objects.get().amount_minor) == ("applied", 1_500)
+    assert Receipt.objects.get().request["lines"] == [line]
+
+
+def test_an_order_to_a_blocked_supplier_has_a_warning_and_no_tick(stage, client, patient):
+    stage.propose("one", "purchase_order", {**LARGE, "supplier_id": "SUP-66"}, "awaiting_approval")
+    client.force_login(people.find("approver"))
+    page = client.get(Plan.objects.get().get_absolute_url())
+    assert "The ERP has blocked this supplier" in page.text
+    assert 'class="fresh' not in page.text

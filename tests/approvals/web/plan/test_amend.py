@@ -30,8 +30,8 @@ def amended():
 def test_the_difference_comes_first_and_the_new_plan_needs_someone_else(gateway, approver):
     plan = gateway.propose(amount_minor=600_000)
     text = words(submit(approver, plan, "review", amount_minor="60,000.00"))
-    assert "Before amount_minor 600000 minor units: EUR 6,000.00" in text
-    assert "After amount_minor 6000000 minor units: EUR 60,000.00" in text
+    assert "Before: EUR 6,000.00 600000 minor units" in text
+    assert "After: EUR 60,000.00 6000000 minor units" in text
     assert Plan.objects.count() == 1
 
     page = approver.get(submit(approver, plan, amount_minor="60000").url)

@@ -14,7 +14,7 @@ from tests.approvals.web.reading import warnings, words
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
-NEW_ACCOUNT = "Facts Before account DE01 After account XX99"
+NEW_ACCOUNT = "Facts account Before: DE01 After: XX99"
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def test_a_change_after_the_preview_is_shown_before_anything_is_saved(
     getattr(transfer, part)["account"] = "XX99"
     again = confirm(approver, preview)
     assert (again.status_code, Plan.objects.count()) == (409, 1)
-    assert "After account XX99" in words(again)
+    assert "After: XX99" in words(again)
 
     confirm(approver, again)
     saved = Plan.objects.get(predecessor__isnull=False)
@@ -93,7 +93,7 @@ def test_a_stranded_plan_is_refreshed_with_no_edit(gateway, approver, second):
     plan = gateway.propose()
     transfer = change()
     preview = submit(approver, plan, "review")
-    assert "Before version 1 text After version 2 text" in words(preview)
+    assert "version Before: 1 text After: 2 text" in words(preview)
     confirm(approver, preview)
     gateway.approve(Plan.objects.get(predecessor=plan), second)
     gateway.work()
@@ -112,5 +112,5 @@ def test_a_version_that_reads_the_same_arguments_differently_says_so(gateway, ap
     plan = ask(gateway, draft=False)
     approvals.register(InCents())
     text = words(submit(approver, plan, "review"))
-    assert "defaults Before series A After series B" in text
+    assert "defaults series Before: A After: B" in text
     assert "the amount is EUR 12.50. The earlier plan was for EUR 1,250.00." in text

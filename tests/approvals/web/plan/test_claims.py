@@ -20,6 +20,7 @@ from effects.web.roles import Role
 from tests.approvals.audit import scenes
 from tests.approvals.lifecycle.test_as_given import Bill
 from tests.approvals.lifecycle.test_recheck import Rechecked
+from tests.approvals.web.display.reading import drawn
 from tests.approvals.web.reading import can_approve, warnings, words
 from tests.fixtures.gateway import Transfer
 
@@ -200,5 +201,6 @@ def test_a_send_that_a_check_held_back_is_not_told_as_sent(fake_clock, gateway, 
 
 
 def test_an_amount_in_text_has_no_stray_remark():
-    [total, *_] = fields.argument_rows({"total": "1250.50"}, Bill())
-    assert (total.text, total.money, total.remark) == ("1250.50", "EUR 1,250.50", "")
+    approvals.register(Bill)
+    root = drawn({"total": "1250.50"}, action=Bill.name)
+    assert root.texts("dd")[0] == 'EUR 1,250.50 written "1250.50"'

@@ -34,7 +34,7 @@ def test_the_page_goes_from_what_will_happen_to_the_timeline(gateway, approver):
         "Acting forbuyer",
         "Under the rule Other transfers",
         "Unchecked, and not part of what is signed. For the new line.",
-        "amount_minor 1250000 minor units: EUR 12,500.00",
+        "Amount Minor EUR 12,500.00 1250000 minor units",
         "payee_name Example Metals",
         plan.canonical,
         plan.digest,
@@ -52,15 +52,15 @@ def test_minor_units_are_shown_in_their_currency_beside_the_figure(
     gateway, approver, currency, shown
 ):
     plan = gateway.propose(amount_minor=2000, currency=currency)
-    assert f"2000 minor units: {shown} " in words(approver.get(plan.get_absolute_url()))
+    assert f" {shown} 2000 minor units" in words(approver.get(plan.get_absolute_url()))
 
 
 def test_values_that_look_alike_are_told_apart(letter, approver):
     extra = {"a": "1", "b": 1, "c": "  x ", "d": [], "e": [{"f": None}], "g": "one\r\ntwo"}
     text = words(approver.get(letter(body="", extra=extra).get_absolute_url()))
-    assert "body empty text" in text
-    assert "a 1 text b 1 c x starts with 2 spaces, ends with 1 space d empty list" in text
-    assert "e 1 item item 1 1 field f null no value g one two 1 CRLF line end" in text
+    assert "Body empty text" in text
+    assert "a 1 text b 1 c x starts with 2 spaces, ends with 1 space d [] empty list" in text
+    assert "e Number f 1 null no value g one two 1 CRLF line end" in text
 
 
 def test_hidden_characters_are_escaped_and_the_download_has_the_digest(gateway, approver):
