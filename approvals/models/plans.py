@@ -97,8 +97,19 @@ class Plan(models.Model):
             models.Index(name="plan_due", fields=["status", "due_at"]),
             models.Index(name="plan_expiring", fields=["status", "expires_at"]),
             models.Index(name="plan_of_agent", fields=["agent", "status"]),
-            models.Index(name="plan_likeness", fields=["likeness", "status"]),
+            models.Index(name="plan_likeness", fields=["likeness", "status", "created_at"]),
             models.Index(name="plan_payee", fields=["payee", "status", "created_at"]),
+            # For warnings: the last plan that people approved, and one invoice under two payees.
+            models.Index(
+                name="plan_payee_asked",
+                fields=["payee", "action", "status", "created_at"],
+                condition=Q(quorum__gt=0),
+            ),
+            models.Index(
+                name="plan_amount",
+                fields=["amount_minor", "action", "status", "created_at"],
+                condition=Q(amount_minor__isnull=False),
+            ),
             models.Index(name="plan_business_key", fields=["business_key"]),
             # The overview counts from these two without reading the plans themselves.
             models.Index(name="plan_ended", fields=["ended_at", "status"]),
