@@ -115,7 +115,7 @@ def test_the_share_of_a_cap_is_shown_and_going_over_it_is_a_warning(gateway, pai
     gateway.activate(f'{POLICY}[[cap]]\n{cap}window_seconds = 86400\nthen = "ask"')
     paid(490_000)
     page = page_of(gateway.propose("over", 480_000))
-    assert warnings(page) == ["cap_exceeded"]
+    assert warnings(page) == ["cap_exceeded", "never_approved", "split"]
     assert "with this plan, EUR 9,700.00 of EUR 8,000.00" in words(page)
 
 

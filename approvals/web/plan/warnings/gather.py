@@ -1,0 +1,132 @@
+"""Put a plan's warnings together, the gravest first."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from approvals.authority import business_keys, policies
+from approvals.errors import PlanAltered
+from approvals.lifecycle import review, stranded
+from approvals.models import Plan
+from approvals.policy.parsing import PolicyError
+from approvals.policy.rules import Policy
+from approvals.web.plan import amendments, fields
+from approvals.web.plan.state import PlanState, find_alteration
+from approvals.web.plan.warnings import (
+    amounts,
+    contents,
+    duplicates,
+    facts,
+    notes,
+    payees,
+    queries,
+    splits,
+)
+from approvals.web.plan.warnings.records import History, Record
+from approvals.web.plan.warnings.warning import PlanWarning
+
+_ESCALATIONS = {
+    "amended": "Amended by a person",
+    "cap_exceeded": "Over a cap",
+    "restored": "Open in a restored backup",
+}
+
+
+def for_plan(state: PlanState) -> list[PlanWarning]:
+    """List the warnings of a plan that has just been judged afresh."""
+    plan, escalation = state.plan, state.verdict.escalation
+    [record] = queries.records_of([plan])
+    history = queries.histories([record], state.now)[plan.id]
+    found = _warnings(plan, record, history, state.policy, state.now, escalation)
+    warnings = [*_changed_by_amending(plan), *(_with_repeated(plan, each) for each in found)]
+    # A plan keeps only its first reason for needing a person, which may not have been a cap.
+    if escalation and escalation[0] != "cap_exceeded":
+        over, title = [use for use in state.cap_uses if use.exceeded], _ESCALATIONS["cap_exceeded"]
+        warnings += [PlanWarning("cap_exceeded", title, use.excess) for use in over]
+    return warnings
+
+
+def for_plans(plans: Sequence[Plan], now: datetime) -> dict[str, list[PlanWarning]]:
+    """List the warnings of many plans, by ID. That takes three queries."""
+    if not plans:
+        return {}
+    try:
+        policy = policies.policy_of(policies.active())
+    except PolicyError:  # Then every plan is denied, and says why.
+        policy = Policy()
+    records = queries.records_of(plans)
+    histories = queries.histories(records, now)
+    return {
+        plan.id: _warnings(plan, record, histories[plan.id], policy, now, None)
+        for plan, record in zip(plans, records, strict=True)
+    }
+
+
+def _warnings(
+    plan: Plan,
+    record: Record,
+    history: History,
+    policy: Policy,
+    now: datetime,
+    fresh_escalation: tuple[str, str] | None,
+) -> list[PlanWarning]:
+    if altered := find_alteration(plan):
+        return [PlanWarning(PlanAltered.code, "Altered", altered, "bad")]
+    escalation = fresh_escalation or (plan.escalation, plan.escalation_detail)
+    repeats = list(duplicates.check(record, history))
+    found = [
+        *_stranded(plan),
+        *contents.check(plan.definition, plan.document, plan.arguments_with_defaults),
+        *repeats,
+    ]
+    found += [
+        *_escalation(*escalation, shown={each.code for each in found}),
+        *facts.check(record, history, now),
+        *payees.check(record, history),
+        *amounts.check(record, history),
+        # A double is no part of a split.
+        *(() if repeats else splits.check(record, history, policy, review.policy_input(plan))),
+        # An amended plan keeps the note that the agent wrote for the amount before.
+        *(() if plan.predecessor_id else notes.check(record)),
+    ]
+    return sorted(found, key=lambda each: each.tone != "bad")
+
+
+def _stranded(plan: Plan) -> Iterator[PlanWarning]:
+    if refusal := stranded.refusal(plan):
+        yield PlanWarning("not_registered", "No action can send it", refusal.message, "bad")
+
+
+def _escalation(code: str | None, detail: str, shown: set[str]) -> Iterator[PlanWarning]:
+    if not code or code in shown:
+        return
+    if code == "look_alike_unknown":
+        detail = "The outcome of an operation just like it was unknown when this was judged."
+        yield PlanWarning(code, "A look-alike was in doubt", detail)
+    elif code == business_keys.ESCALATION:
+        yield PlanWarning(code, "A repeat from before the business key changed", detail, "bad")
+    else:
+        yield PlanWarning(code, _ESCALATIONS.get(code, "Sent to a person"), detail)
+
+
+def _with_repeated(plan: Plan, warning: PlanWarning) -> PlanWarning:
+    """Link the plan that this one repeats. That takes queries of its own, so lists leave it out."""
+    if warning.code == business_keys.ESCALATION and (other := business_keys.repeated_by(plan)):
+        return replace(warning, other=queries.records_of([other])[0])
+    return warning
+
+
+def _changed_by_amending(plan: Plan) -> Iterator[PlanWarning]:
+    """Keep a changed fact in view after an amendment has taken it in, however many follow."""
+    steps = [each for each in reversed(amendments.leading_to(plan)) if not each.altered]
+    changed = [
+        (step, change)
+        for step in steps
+        for change in fields.changes(step.old.document.facts, step.new.document.facts)
+    ]
+    if changed:
+        detail = " ".join(change.sentence for _, change in changed)
+        # Another payee is expected to have other facts.
+        tone = "bad" if any(step.old.payee == step.new.payee for step, _ in changed) else "warn"
+        title = "A fact is not as it was before the plan was amended"
+        yield PlanWarning("amended_facts", title, detail, tone)
