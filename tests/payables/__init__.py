@@ -1,0 +1,1 @@
+"""Model-written years of payables with planted errors, to measure the warnings."""
