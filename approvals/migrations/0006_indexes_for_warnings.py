@@ -4,7 +4,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("approvals", "0004_search_index"),
+        ("approvals", "0005_files"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
