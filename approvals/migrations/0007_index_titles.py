@@ -13,7 +13,7 @@ def empty_the_index(apps: Any, schema_editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("approvals", "0004_search_index"),
+        ("approvals", "0006_indexes_for_warnings"),
     ]
 
     operations = [

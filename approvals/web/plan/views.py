@@ -23,7 +23,15 @@ from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
 from approvals.web import inbox_filters
 from approvals.web.accounts import SignedInRequest
-from approvals.web.plan import amendments, destination_check, fields, protection, timeline, warnings
+from approvals.web.plan import (
+    amendments,
+    destination_check,
+    fields,
+    payee_history,
+    protection,
+    timeline,
+    warnings,
+)
 from approvals.web.plan.forms import DecisionForm
 from approvals.web.plan.state import PlanState, current_state, find_alteration, holdup_of
 from approvals.web.plan.warnings import PlanWarning
@@ -305,6 +313,7 @@ def _checks_context(state: PlanState, checked: Checked | None) -> dict[str, Any]
     stale = found[plan.id]
     return {
         "warnings": warnings.for_plan(state),
+        "payee_history": payee_history.of(plan, state.now),
         "reads_destination": destination_check.applies_to(plan),
         "protections": protection.sentences(action, plan.document) if action else [],
         "stale": stale,
