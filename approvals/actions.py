@@ -2,12 +2,13 @@
 
 import difflib
 import inspect
+import json
 import re
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
 import pydantic
@@ -87,7 +88,7 @@ class Action:
 
     def schema(self) -> dict[str, Any]:
         """Return the JSON Schema of the arguments."""
-        return {**self.Arguments.model_json_schema(), "additionalProperties": False}
+        return {**json.loads(_schema_text(self.Arguments)), "additionalProperties": False}
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments with their defaults, or raise `InvalidInput` naming the field."""
@@ -322,6 +323,12 @@ def currency_of(action: Action, arguments: Mapping[str, Any]) -> str:
     if not (isinstance(currency, str) and currency.isascii() and is_currency(currency.upper())):
         raise InvalidInput("must be an ISO 4217 currency code", f"arguments.{action.money[1]}")
     return currency.upper()
+
+
+@cache
+def _schema_text(model: type[pydantic.BaseModel]) -> str:
+    """Pydantic takes a millisecond or more to build a schema. As text, no caller can change it."""
+    return json.dumps(model.model_json_schema())
 
 
 def _particulars(action: Action, arguments: Mapping[str, Any]) -> dict[str, Any]:

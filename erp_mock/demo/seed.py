@@ -35,12 +35,12 @@ QUOTAS = {"pool": 10, "research": 2, "support": 0}
 POLICY = files("erp_mock.demo").joinpath("policy.toml").read_text(encoding="utf-8")
 QUOTE = files("erp_mock.demo").joinpath("quote.pdf")
 QUOTED = [
-    ('LT-14', 'Laptop, 14 inch', 4, 189_900),
-    ('MN-27', 'Monitor, 27 inch', 4, 32_900),
-    ('DK-01', 'Docking station', 4, 17_500),
-    ('KB-02', 'Keyboard and mouse', 4, 7_350),
-    ('CB-05', 'USB-C cable, 2 m', 8, 1_290),
-    ('SV-10', 'Set-up and delivery', 1, 18_000),
+    ("LT-14", "Laptop, 14 inch", 4, 189_900),
+    ("MN-27", "Monitor, 27 inch", 4, 32_900),
+    ("DK-01", "Docking station", 4, 17_500),
+    ("KB-02", "Keyboard and mouse", 4, 7_350),
+    ("CB-05", "USB-C cable, 2 m", 8, 1_290),
+    ("SV-10", "Set-up and delivery", 1, 18_000),
 ]
 
 # The demo policy sends each of these to a person, so the ERP starts empty. None is to SUP-42 or

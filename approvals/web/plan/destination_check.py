@@ -13,7 +13,7 @@ from approvals.lifecycle import propose
 from approvals.models import Plan
 from approvals.outbound import reads
 from approvals.plans import PlanDocument
-from approvals.web.plan import fields
+from approvals.web.plan import differences
 from approvals.web.plan.warnings import PlanWarning
 from effects.errors import InvalidInput
 
@@ -85,8 +85,8 @@ def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:
         return PlanWarning("stale", "It would be refused if proposed now", str(error), "bad")
     except DestinationUnavailable:
         return FAILED
-    revisions = fields.changes(document.expected, reading.expected)
-    changes = [*fields.changes(document.facts, reading.facts), *revisions]
+    revisions = differences.between(document.expected, reading.expected)
+    changes = [*differences.between(document.facts, reading.facts), *revisions]
     if not changes:
         return None
     detail = " ".join(change.sentence for change in changes)

@@ -26,7 +26,6 @@ from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import (
     amendments,
     destination_check,
-    fields,
     payee_history,
     protection,
     timeline,
@@ -292,7 +291,7 @@ def _said_by_provider(text: str | None, known: dict[str, Any]) -> dict[str, Any]
     if (value := json.loads(text or "null")) is None:
         return {}
     said = value if isinstance(value, dict) else {"result": value}
-    return {each.name: each.after for each in fields.changes(known, said) if each.name in said}
+    return {each.name: each.after for each in differences.between(known, said) if each.name in said}
 
 
 def _request_text(plan: Plan) -> object:

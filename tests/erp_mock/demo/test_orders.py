@@ -209,7 +209,10 @@ def test_an_itemised_order_reaches_the_erp_with_its_lines(stage):
     plan = Plan.objects.get()
     decide.approve(plan.id, people.find("approver"), plan.digest)
     work()
-    assert (Plan.objects.get().status, PurchaseOrder.objects.get().amount_minor) == ("applied", 1_500)
+    assert (Plan.objects.get().status, PurchaseOrder.objects.get().amount_minor) == (
+        "applied",
+        1_500,
+    )
     assert Receipt.objects.get().request["lines"] == [line]
 
 

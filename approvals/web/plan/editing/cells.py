@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from approvals.web.plan.fields import ABSENT
+from approvals.pointers import ABSENT
 from effects import canonical
 from effects.errors import InvalidInput
 from effects.money import decimals_of, format_money, parse_money

@@ -12,10 +12,10 @@ from typing import Any
 from approvals import actions, pointers, traits
 from approvals.connectors.defined import DefinedAction
 from approvals.hints import ANY
+from approvals.pointers import ABSENT
 from approvals.web.display.shapes import Shape
 from approvals.web.plan.editing.cells import Cell, Kind, kind_of
 from approvals.web.plan.editing.inputs import Inputs
-from approvals.web.plan.fields import ABSENT
 from effects import canonical
 from effects.money import is_currency
 from effects.text import visible

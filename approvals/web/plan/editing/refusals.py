@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from approvals.connectors.schemas import patterns
+from approvals.pointers import ABSENT
 from approvals.web.plan.editing.cells import Kind
 from approvals.web.plan.editing.nodes import Node
 from approvals.web.plan.editing.results import Results
-from approvals.web.plan.fields import ABSENT
 from effects.errors import InvalidInput
 from effects.money import format_money
 from effects.text import counted, pieces, visible

@@ -6,9 +6,9 @@ as it was shown, or does not come back, is never read: the value stays exactly a
 
 from typing import Any
 
+from approvals.pointers import ABSENT
 from approvals.web.plan.editing.cells import Kind, as_plain_decimal
 from approvals.web.plan.editing.nodes import Node
-from approvals.web.plan.fields import ABSENT
 from effects.errors import InvalidInput
 from effects.money import format_money, is_currency
 

@@ -7,10 +7,10 @@ from typing import Any
 from django import forms
 from django.utils.html import escape
 
+from approvals.pointers import ABSENT
 from approvals.web.plan.editing.cells import Kind, unix_newlines
 from approvals.web.plan.editing.nodes import Node
 from approvals.web.plan.editing.results import Results
-from approvals.web.plan.fields import ABSENT
 from effects import canonical
 from effects.money import is_currency
 from effects.text import visible

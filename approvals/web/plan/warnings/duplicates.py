@@ -11,7 +11,7 @@ from django.utils.text import get_text_list
 
 from approvals import traits
 from approvals.statuses import IN_DOUBT, OPEN, Status
-from approvals.web.plan import fields
+from approvals.web.plan import differences
 from approvals.web.plan.warnings import payees, references, schedule
 from approvals.web.plan.warnings.records import History, Record
 from approvals.web.plan.warnings.references import Match
@@ -229,8 +229,8 @@ def _telling_apart(plan: Record, other: Record) -> str:
     """Name the arguments in which a look-alike differs, other than by spelling payee or amount."""
     if other.document is None:
         return ""
-    differences = fields.changes(_particulars(other), _particulars(plan))
-    return get_text_list([each.name for each in differences], "and")
+    differing = differences.between(_particulars(other), _particulars(plan))
+    return get_text_list([each.name for each in differing], "and")
 
 
 def _particulars(plan: Record) -> dict[str, object]:

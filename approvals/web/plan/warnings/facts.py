@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from approvals import recheck
-from approvals.web.plan import fields
+from approvals.web.plan import differences
 from approvals.web.plan.warnings import names
 from approvals.web.plan.warnings.records import History, Record
 from approvals.web.plan.warnings.warning import PlanWarning
@@ -27,25 +27,25 @@ def check(plan: Record, history: History, now: datetime) -> Iterator[PlanWarning
     approved = history.last_approved
     last = approved if approved and approved.document else next(iter(paid), None)
     since = "that a person approved for" if last is approved else "to"
-    differences = {
+    differing = {
         change.name: f"Since the last plan {since} this payee, {change.sentence}"
-        for change in fields.changes(last.facts if last else plan.facts, plan.facts)
+        for change in differences.between(last.facts if last else plan.facts, plan.facts)
         if not change.name.endswith(CHANGED_AT_SUFFIX) and _matters(change, plan, paid)
     }
     for name, value in plan.facts.items():
         if name.endswith(CHANGED_AT_SUFFIX) and (when := _describe_if_recent(value, now)):
             fact = name.removesuffix(CHANGED_AT_SUFFIX)
-            if fact in differences or not (approved and approved.facts.get(name) == value):
-                basis = [last] if last and fact in differences else []
-                detail = f"{when} {differences.pop(fact, '')}".strip()
+            if fact in differing or not (approved and approved.facts.get(name) == value):
+                basis = [last] if last and fact in differing else []
+                detail = f"{when} {differing.pop(fact, '')}".strip()
                 title = f"{_label(fact)} changed recently"
                 yield PlanWarning("changed_recently", title, detail, basis=basis)
-    for name, detail in differences.items():
+    for name, detail in differing.items():
         tone = "bad" if _is_account(name, plan) else "warn"
         yield PlanWarning("fact_differs", f"{_label(name)} is not as last time", detail, tone, last)
 
 
-def _matters(change: fields.Change, plan: Record, paid: Sequence[Record]) -> bool:
+def _matters(change: differences.Change, plan: Record, paid: Sequence[Record]) -> bool:
     if _is_account(change.name, plan):
         if not (isinstance(change.before, str) and isinstance(change.after, str)):
             return True

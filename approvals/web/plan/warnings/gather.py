@@ -10,7 +10,7 @@ from approvals.lifecycle import review, stranded
 from approvals.models import Plan
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
-from approvals.web.plan import amendments, fields
+from approvals.web.plan import amendments, differences
 from approvals.web.plan.state import PlanState, find_alteration
 from approvals.web.plan.warnings import (
     amounts,
@@ -21,6 +21,7 @@ from approvals.web.plan.warnings import (
     payees,
     queries,
     splits,
+    statements,
 )
 from approvals.web.plan.warnings.records import History, Record
 from approvals.web.plan.warnings.warning import PlanWarning
@@ -77,6 +78,7 @@ def _warnings(
     found = [
         *_stranded(plan),
         *contents.check(plan.definition, plan.document, plan.arguments_with_defaults),
+        *statements.check(plan),
         *repeats,
     ]
     found += [
@@ -122,7 +124,7 @@ def _changed_by_amending(plan: Plan) -> Iterator[PlanWarning]:
     changed = [
         (step, change)
         for step in steps
-        for change in fields.changes(step.old.document.facts, step.new.document.facts)
+        for change in differences.between(step.old.document.facts, step.new.document.facts)
     ]
     if changed:
         detail = " ".join(change.sentence for _, change in changed)

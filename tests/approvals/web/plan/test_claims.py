@@ -11,7 +11,6 @@ from approvals.api import responses
 from approvals.connectors.facts import Unreadable
 from approvals.lifecycle import admit
 from approvals.traits import Traits
-from approvals.web.plan import fields
 from effects import redaction
 from effects.contracts import Referenced
 from effects.errors import EffectRejected, ReportsFailure, TryLater
