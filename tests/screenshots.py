@@ -50,8 +50,10 @@ def walk(demo, page, shoot):
     page.get_by_role("button", name="See the difference").click()
     shoot("amend", ".decision")
 
-    page.goto(f"{demo.url}{PLANS}/sheet-steel/")
-    shoot("plan", "main > :has(#timeline)")
+    page.goto(f"{demo.url}{PLANS}/workstations/")
+    page.locator("#attachments img").scroll_into_view_if_needed()
+    page.wait_for_load_state("networkidle")
+    shoot("plan", "#decision")
 
 
 def main(folder=IMAGES):

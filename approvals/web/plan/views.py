@@ -26,6 +26,7 @@ from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import (
     amendments,
     destination_check,
+    differences,
     payee_history,
     protection,
     timeline,

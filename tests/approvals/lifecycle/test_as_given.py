@@ -143,8 +143,8 @@ def test_no_argument_overrides_a_fixed_currency(gateway, bill):
 
 def test_the_page_shows_the_order_the_defaults_and_the_true_amount(gateway, bill, approver):
     text = words(approver.get(ask(gateway, draft=False, lines=LINES).get_absolute_url()))
-    assert "lines 2 fields tenant 1 created -1" in text
-    assert "total 1250 which is EUR 1,250.00" in text
+    assert "lines tenant 1 created -1" in text
+    assert "total EUR 1,250.00 written 1250" in text
     assert "series A not sent: the provider's default" in text
     assert "EUR 12.50" not in text
 

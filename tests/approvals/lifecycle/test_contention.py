@@ -8,6 +8,7 @@ from django.test import Client
 import approvals
 from approvals.lifecycle import admit
 from approvals.models import Plan
+from effects import registry
 from effects.worker import Worker
 from tests.effects.test_worker import running
 from tests.fixtures.gateway import Transfer
@@ -70,7 +71,8 @@ def test_a_new_plan_wakes_the_worker_to_claim_for_its_own_version_alone(gateway,
     approvals.register(newer)
 
     def noting(self, dispatcher, batch):
-        claimed.append(dispatcher.registration.contract.version)
+        contract = dispatcher.registration.contract
+        claimed.append((contract.name, contract.version))
         return claim(self, dispatcher, batch)
 
     monkeypatch.setattr(admit.ApprovedPlans, "claim", noting)
@@ -78,7 +80,9 @@ def test_a_new_plan_wakes_the_worker_to_claim_for_its_own_version_alone(gateway,
     with running():
         gateway.propose("first", 1)
         wait_until(lambda: newer.sends == 1)
-        claimed.clear()  # When the worker began to listen, it tried every version.
+        # When the worker begins to listen, it tries every version.
+        wait_until(lambda: set(claimed) >= registry.registrations.keys())
+        claimed.clear()
         gateway.propose("second", 2)
         wait_until(lambda: newer.sends == 2)
-    assert set(claimed) == {"2"}
+    assert set(claimed) == {("transfer", "2")}

@@ -35,7 +35,7 @@ def test_the_first_start_fills_the_inbox_and_leaves_the_erp_empty(demo_erp):
     assert list(secrets.passwords) == list(seed.PEOPLE)
     assert_they_work(secrets)
     work()
-    assert [plan.status for plan in Plan.objects.all()] == ["awaiting_approval"] * 5
+    assert [plan.status for plan in Plan.objects.all()] == ["awaiting_approval"] * 6
     assert not Delivery.objects.exists()
     stored = str([*Event.objects.values(), *User.objects.values(), *Agent.objects.values()])
     assert not any(each in stored for each in [secrets.token, *secrets.passwords.values()])
@@ -69,7 +69,7 @@ def test_a_start_that_was_cut_off_is_finished_by_the_next(demo_erp, monkeypatch,
     secrets = seed.seed()
     assert list(secrets.passwords) == list(seed.PEOPLE)
     assert_they_work(secrets)
-    assert [model.objects.count() for model in (Plan, Agent, PolicyRevision)] == [5, 1, 1]
+    assert [model.objects.count() for model in (Plan, Agent, PolicyRevision)] == [6, 1, 1]
 
 
 @uses_erp
@@ -90,7 +90,7 @@ def test_what_was_set_up_before_the_first_start_stays_as_it_is(demo_erp):
 def test_an_outage_costs_a_sample_and_not_the_start(demo_erp):
     faults.arm("outage")
     assert_they_work(seed.seed())
-    assert Plan.objects.count() == 4
+    assert Plan.objects.count() == 5
 
 
 @pytest.mark.slow

@@ -85,7 +85,7 @@ def test_a_changed_fact_is_shown_before_the_decision_and_after_it(gateway, appro
     gateway.work()
     text = words(approver.get(plan.get_absolute_url()))
     assert "Not applied, because a fact had changed." in text
-    assert "before_sending 1 field account XX99" in text
+    assert "before_sending account XX99" in text
 
 
 def test_the_request_is_shown_as_text_with_its_key_and_no_secret(gateway, transfer, approver):
