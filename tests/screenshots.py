@@ -13,11 +13,18 @@ from tests.servers import DEMO, Installation
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 PLANS = "/plans/purchasing-agent"
-# The demo policy lets the first two through, so that their suppliers have a past.
-PAST = [("steel", "SUP-42", 480_000), ("bearings", "SUP-90", 420_000)]
+# The approver passes these first, so that their suppliers have a past.
+PAST = [
+    ("bearings", "SUP-90", 588_000),
+    ("steel-july", "SUP-42", 1_180_000),
+    ("steel-august", "SUP-42", 1_324_000),
+    ("steel-september", "SUP-42", 962_000),
+    ("steel-october", "SUP-42", 1_415_500),
+]
 WAITING = [
     ("sheet-steel", "SUP-42", 1_250_000, "Sheet steel for the March run, as quoted."),
     ("fasteners", "SUP-90", 612_050, "Fasteners for the second quarter."),
+    ("steel-tubes", "SUP-42", 10_400_000, "Steel tubes, quoted at EUR 10,400.00."),
 ]
 
 
@@ -27,33 +34,37 @@ def propose(demo, operation_id, supplier_id, amount_minor, note=""):
     arguments = {"supplier_id": supplier_id, "amount_minor": amount_minor, "currency": "EUR"}
     body = {"action": "purchase_order", "arguments": arguments, "note": note}
     with httpx.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as agent:
-        if agent.put(url, json=body, timeout=30).json()["status"] != "awaiting_approval":
-            agent.get(url, params={"wait": 25}, timeout=30)
+        agent.put(url, json=body, timeout=30).raise_for_status()
 
 
 def walk(demo, page, shoot):
-    for order in (*PAST, *WAITING):
-        propose(demo, *order)
     page.goto(demo.url)
     page.get_by_label("Username").fill("approver")
     page.get_by_label("Password").fill(re.search(r" approver +(\S+)", demo.output)[1])
     page.get_by_role("button", name="Sign in").click()
+    for order in PAST:
+        propose(demo, *order)
+        page.goto(f"{demo.url}{PLANS}/{order[0]}/")
+        page.get_by_role("button", name="Approve").click()
+        page.locator("#status [data-status=applied]").wait_for()
+    for order in WAITING:
+        propose(demo, *order)
+
+    page.goto(demo.url)
     page.get_by_role("button", name="Select all").click()
     shoot("inbox", "#selection")
     page.get_by_role("button", name="Review and approve").click()
     shoot("batch", ".decision")
 
-    page.goto(f"{demo.url}{PLANS}/spare-parts/")
-    shoot("warnings", "#checks")
-    page.get_by_role("link", name="Amend").click()
-    page.get_by_label("Amount").fill("14 800,00")
-    page.get_by_role("button", name="See the difference").click()
-    shoot("amend", ".decision")
+    page.goto(f"{demo.url}{PLANS}/steel-tubes/")
+    shoot("warnings", ".slip")
 
     page.goto(f"{demo.url}{PLANS}/workstations/")
-    page.locator("#attachments img").scroll_into_view_if_needed()
-    page.wait_for_load_state("networkidle")
-    shoot("plan", "#decision")
+    page.wait_for_function("() => document.querySelector('#attachments img').naturalWidth")
+    shoot("plan", "#attachments")
+    page.get_by_role("link", name="Amend").click()
+    page.locator("[name^=argument-][name$=quantity]").nth(1).fill("2")
+    shoot("amend", "main form")
 
 
 def main(folder=IMAGES):
@@ -63,7 +74,7 @@ def main(folder=IMAGES):
         browser = playwright.chromium.launch(
             executable_path=executable, args=["--disable-lcd-text"]
         )
-        page = browser.new_page(viewport={"width": 1200, "height": 1000}, locale="en-GB")
+        page = browser.new_page(viewport={"width": 1200, "height": 1400}, locale="en-GB")
 
         def shoot(name, last):
             """From the top of the page to just below the element `last`."""

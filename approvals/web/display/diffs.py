@@ -14,9 +14,9 @@ from effects.text import counted, visible
 
 # Comparing takes a bit of memory for each pair. Past this, all between the ends counts as changed.
 MAX_PAIRS = 200_000_000
-CONTEXT_LINES = 4
+CONTEXT_LINES = 3
 # A shorter run of unchanged lines is quicker to read than to open.
-MIN_FOLDED_LINES = 12
+MIN_FOLDED_LINES = 8
 # Two lines that share less than this are different lines, and not one that was edited.
 MIN_SIMILARITY = 0.5
 _WORDS = re.compile(r"\w+|\s+|.", re.DOTALL)

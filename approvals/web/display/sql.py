@@ -177,7 +177,7 @@ def _danger(node: exp.Expr) -> str | None:
     if isinstance(node, exp.Update | exp.Delete) and not isinstance(node.parent, exp.When):
         what = f"{type(node).__name__.upper()} on {_names([node.this or node.find(exp.Table)])}"
         if not (where := node.args.get("where")):
-            return f"{what} without WHERE"
+            return f"{what} without WHERE: every row"
         if not _tests_a_column(where.this):
             return f"{what} with a WHERE that tests no column"
     return None

@@ -40,8 +40,8 @@ def easy_to_miss(text: str) -> Iterator[str]:
         yield counted(tabs, "tab")
     if windows := text.count("\r\n"):
         yield counted(windows, "CRLF line end")
-    if plain := text.count("\n") - windows:
-        yield counted(plain, "line end")
+    if "\n" in text and not text.endswith("\n"):
+        yield "no line end after the last line"
 
 
 def label(name: str, title: str) -> str:

@@ -44,7 +44,7 @@ def test_dangerous_and_unread_sql_are_warnings_in_the_inbox_and_on_the_page(scen
     scenes.propose("tool", sql="DELETE FROM invoices WHERE id = 7")
     page = approver.get(migration.get_absolute_url())
     assert warnings(page) == ["sql_dangerous"]
-    assert "DELETE on invoices without WHERE (statement 7 of sql)" in words(page)
+    assert "DELETE on invoices without WHERE: every row (statement 7 of sql)" in words(page)
     assert warnings(approver.get(unread.get_absolute_url())) == ["sql_not_understood"]
     assert sorted(warnings(approver.get("/"))) == ["sql_dangerous", "sql_not_understood"]
 

@@ -18,7 +18,7 @@ def test_each_statement_of_a_migration_has_its_kind():
         *("BEGIN", "ALTER TABLE", "CREATE INDEX", "UPDATE", "CREATE TABLE", "INSERT"),
         *("DELETE", "UPDATE", "COMMIT"),
     ]
-    assert dangers == ["DELETE on invoices without WHERE"]
+    assert dangers == ["DELETE on invoices without WHERE: every row"]
 
 
 @pytest.mark.parametrize(
@@ -29,12 +29,12 @@ def test_each_statement_of_a_migration_has_its_kind():
         ("DROP TABLE `a`", "DROP TABLE a"),
         ("ALTER TABLE a DROP COLUMN b", "DROP COLUMN b"),
         ("TRUNCATE a", "TRUNCATE a"),
-        ("UPDATE a SET b = 'WHERE c' -- WHERE d", "UPDATE on a without WHERE"),
-        ("UPDATE a SET b = (SELECT 1 FROM c WHERE d)", "UPDATE on a without WHERE"),
-        ("DELETE FROM a; WHERE id = 1", "DELETE on a without WHERE"),
+        ("UPDATE a SET b = 'WHERE c' -- WHERE d", "UPDATE on a without WHERE: every row"),
+        ("UPDATE a SET b = (SELECT 1 FROM c WHERE d)", "UPDATE on a without WHERE: every row"),
+        ("DELETE FROM a; WHERE id = 1", "DELETE on a without WHERE: every row"),
         (
             "WITH d AS (DELETE FROM a RETURNING *) SELECT * FROM d WHERE x",
-            "DELETE on a without WHERE",
+            "DELETE on a without WHERE: every row",
         ),
         ("DELETE FROM a WHERE 1 = 1", "DELETE on a with a WHERE that tests no column"),
         ("DELETE FROM a WHERE (id = 7 OR TRUE)", "DELETE on a with a WHERE that tests no column"),

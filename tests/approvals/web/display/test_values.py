@@ -69,7 +69,7 @@ def test_a_text_can_be_compared_with_a_fact():
     hinted(display={"/content": {"diff": "facts.present", "code": "python"}})
     root = drawn({"content": VIEW.replace(CHECK, "")}, {"present": VIEW})
     assert "".join(each.text for each in root.all("del")) == CHECK
-    assert root.texts("summary") == ["15 unchanged lines", "15 unchanged lines"]
+    assert root.texts("summary") == ["16 unchanged lines", "16 unchanged lines"]
     assert not any(drawn({"content": VIEW}, {"present": None}).all("del", "ins"))
 
 
