@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import cache, partial
@@ -101,7 +102,9 @@ class Action:
     def describe(self, plan: PlanDocument) -> str:
         """Say in one line what will happen. Read only the plan: this runs for every list row."""
         if headline := hints.of(self).headline:
-            return filled(headline, self, plan)
+            with suppress(InvalidInput):  # Then it is the action's own member, or a system check.
+                check_hint(self, "headline", "headline")
+                return filled(headline, self, plan)
         words, arguments = [self.label], traits.of(self).with_defaults(plan.arguments)
         if amount := self.amount_of(arguments):
             words.append(f"of {format_money(*amount)}")
@@ -263,10 +266,10 @@ def minor_per_unit(action: Action, arguments: Mapping[str, Any]) -> Fraction | N
 def lines_total_minor(action: Action, arguments: Mapping[str, Any]) -> int | None:
     """Add up the declared lines, to the nearest minor unit. None if they cannot be added up."""
     lines = hints.of(action).lines
-    if lines is None or (total := lines.sum_of(arguments)) is None:
+    if lines is None or (amount := action.amount_of(arguments)) is None:
         return None
-    scale = minor_per_unit(action, arguments)
-    return None if scale is None else round(total * scale)
+    total, scale = lines.sum_of(arguments, amount[1]), minor_per_unit(action, arguments)
+    return None if total is None or scale is None else round(total * scale)
 
 
 def excess_of_lines(action: Action, arguments: Mapping[str, Any]) -> str | None:
@@ -277,7 +280,7 @@ def excess_of_lines(action: Action, arguments: Mapping[str, Any]) -> str | None:
     if (amount := action.amount_of(arguments)) is None:
         return None
     if (total := lines_total_minor(action, arguments)) is None:
-        return "The lines cannot be added up, as one lacks a number for its quantity or price."
+        return "The lines cannot be added up, as one lacks a number or is in another currency."
     if total <= amount[0]:
         return None
     stated, excess = format_money(*amount), format_money(total - amount[0], amount[1])
@@ -399,7 +402,8 @@ def _check_definition(action: Action) -> None:
             raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
     # A faulty hint gets only a system check, as it may be a member of the action's own. But
     # `lines` decides who must approve.
-    if isinstance(lines := hints.declared_by(action).get("lines"), dict) and "at" in lines:
+    lines = hints.declared_by(action).get("lines")
+    if isinstance(lines, dict) and lines.keys() >= {"at", "price"}:
         try:
             check_hint(action, "lines", "lines")
         except InvalidInput as error:

@@ -13,6 +13,11 @@ from effects.text import counted
 MAX_VALUE_CHARACTERS = 60
 MAX_VALUES = 3
 MAX_VALUES_READ = 20
+# A title goes into mail and chat, so it quotes no secret, and a file's text only as a last resort.
+_SECRET = re.compile(
+    r"(?i)credential|secret|passw|passphrase|(?:api|private)[_-]?key|token$|^authorization|cookie"
+)
+_CONTENT = re.compile(r"(?:contents?|body|text|string|^old|^new)$", re.IGNORECASE)
 
 
 def fill(text: str, arguments: Mapping[str, Any], facts: Mapping[str, Any]) -> str:
@@ -29,37 +34,47 @@ def fill(text: str, arguments: Mapping[str, Any], facts: Mapping[str, Any]) -> s
 
 def telling_apart(arguments: Mapping[str, Any]) -> str:
     """Name the first few values. If that is not all of them in full, end with a short digest."""
-    values = list(islice(_values(arguments, ""), MAX_VALUES_READ))
-    whole = [(name, value) for name, value in values if _is_short(value)]
-    # The start of a long text tells little, so only one is given, and only an argument itself.
-    texts = [(name, value) for name, value in arguments.items() if not _is_short(value)][:1]
-    shown = [
-        each
-        for each in (*whole[: MAX_VALUES - len(texts)], *texts)
-        if not redaction.is_a_credential(each[0])
-    ]
-    words = ", ".join(f"{_short(name)} {_short(value)}" for name, value in shown)
-    if texts or len(shown) < len(values):
+    every = list(islice(_values(arguments, ()), MAX_VALUES_READ))
+    public = [(path[-1], value) for path, value in every if not any(map(_is_secret, path))]
+    plain = [(name, value) for name, value in public if not _CONTENT.search(name[-80:])] or public
+    whole = [(name, value) for name, value in plain if _is_short(value)]
+    # The start of a long text tells little, so only one is given.
+    texts = [(name, value) for name, value in plain if not _is_short(value)][:1]
+    shown = [*whole[: MAX_VALUES - len(texts)], *texts]
+    words = ", ".join(
+        f"{_short(name)} {_short(redaction.scrubbed(value))}" for name, value in shown
+    )
+    if texts or len(shown) < len(every):
         # The digest leaves out credentials, which could be guessed from it.
-        digest = canonical.digest(canonical.encode_trusted(redaction.scrubbed(dict(arguments))))
+        digest = canonical.digest(canonical.encode_trusted(_without_secrets(arguments)))
         return f"{words} #{digest[:6]}".strip()
     return words
+
+
+def _is_secret(name: str) -> bool:
+    return bool(_SECRET.search(name[-80:]))
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_secrets(each) for key, each in value.items() if not _is_secret(key)}
+    return [_without_secrets(item) for item in value] if isinstance(value, list) else value
 
 
 def _is_short(value: Any) -> bool:
     return not isinstance(value, str) or _short(value) == value
 
 
-def _values(value: Any, name: str) -> Iterator[tuple[str, Any]]:
-    """Yield each value that is not empty, with the name of its field."""
+def _values(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    """Yield each value that is not empty, with the names of the fields that lead to it."""
     if isinstance(value, Mapping):
         for key, member in value.items():
-            yield from _values(member, key)
+            yield from _values(member, (*path, key))
     elif isinstance(value, list):
         for item in value:
-            yield from _values(item, name)
+            yield from _values(item, path)
     elif value not in ("", None):
-        yield name, value
+        yield path, value
 
 
 def _short(value: Any) -> str:

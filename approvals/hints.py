@@ -27,6 +27,7 @@ from effects.money import is_currency
 ANY = "*"
 #: Begins the name of a fact, where a hint may name either an argument or a fact.
 FACT = "facts."
+CURRENCY_NAMES = ("currency", "currency_code", "currencyCode")
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _DECIMAL = re.compile(r"-?[0-9]{1,30}(\.[0-9]{1,30})?")
 _WARNS = "counterfoil_warning"
@@ -77,18 +78,22 @@ class Lines(Table):
     price: str
     quantity: str | None = None
 
-    def value_of(self, line: object) -> Fraction | None:
-        """Multiply one line's quantity and price, if both are numbers."""
+    def value_of(self, line: object, currency: str | None) -> Fraction | None:
+        """Multiply a line's quantity and price, if both are numbers and it is in this currency."""
         if not isinstance(line, dict):
+            return None
+        if any(str(line.get(name) or currency).upper() != currency for name in CURRENCY_NAMES):
             return None
         quantity = 1 if self.quantity is None else number(line.get(self.quantity))
         price = number(line.get(self.price))
         return None if quantity is None or price is None else quantity * price
 
-    def sum_of(self, arguments: Mapping[str, Any]) -> Fraction | None:
+    def sum_of(self, arguments: Mapping[str, Any], currency: str | None) -> Fraction | None:
         """Add up the lines exactly. Return None if there are none, or one cannot be read."""
         lines = pointers.at(arguments, self.at)
-        values = [self.value_of(line) for line in lines] if isinstance(lines, list) else []
+        values = (
+            [self.value_of(line, currency) for line in lines] if isinstance(lines, list) else []
+        )
         known = [value for value in values if value is not None]
         return sum(known, Fraction()) if known and len(known) == len(values) else None
 

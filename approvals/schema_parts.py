@@ -9,8 +9,6 @@ from urllib.parse import unquote
 from approvals import pointers
 
 Schema = Mapping[str, Any]
-# References may form a circle.
-MAX_STEPS = 8
 
 
 class SchemaPart:
@@ -18,7 +16,7 @@ class SchemaPart:
 
     def __init__(self, declared: object, document: Schema) -> None:
         self._document, self.is_root = document, declared is document
-        self.schema, self.nullable = _flattened(declared, document, MAX_STEPS)
+        self.schema, self.nullable = _flattened(declared, document, set())
 
     @classmethod
     def root(cls, document: Schema) -> "SchemaPart":
@@ -53,9 +51,10 @@ class SchemaPart:
         return list(dict.fromkeys([*(name for name in self.names if name in given), *given]))
 
 
-def _flattened(declared: object, document: Schema, steps: int) -> tuple[Schema, bool]:
-    if not isinstance(declared, dict) or not steps:  # `true` is a schema too.
+def _flattened(declared: object, document: Schema, seen: set[int]) -> tuple[Schema, bool]:
+    if not isinstance(declared, dict) or id(declared) in seen:  # `true`, or a circle.
         return {}, False
+    seen.add(id(declared))
     schema, nullable, parts = dict(declared), False, list(declared.get("allOf", ()))
     if isinstance(kinds := schema.get("type"), list):
         nullable = "null" in kinds
@@ -68,7 +67,7 @@ def _flattened(declared: object, document: Schema, steps: int) -> tuple[Schema, 
     if isinstance(reference := schema.get("$ref"), str) and reference.startswith("#"):
         parts.append(pointers.at(document, unquote(reference[1:])))
     for part in parts:
-        more, or_null = _flattened(part, document, steps - 1)
+        more, or_null = _flattened(part, document, seen)
         properties = {**more.get("properties", {}), **schema.get("properties", {})}
         # A part's title names a type, which several arguments may share.
         schema = {**more, "title": None, **schema} | (

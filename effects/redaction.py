@@ -75,11 +75,6 @@ def scrubbed(value: object) -> object:
     return value
 
 
-def is_a_credential(name: str) -> bool:
-    """Tell whether a field of this name, such as `api_key`, is likely to hold a secret."""
-    return bool(_CREDENTIAL_NAME.search(name))
-
-
 def clean(text: str) -> str:
     """Make error text safe to record: bounded, storable, and with credentials masked."""
     return _scrubbed(text)[:MAX_ERROR_CHARACTERS]

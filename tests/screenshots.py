@@ -63,7 +63,6 @@ def walk(demo, page, shoot):
     page.wait_for_function("() => document.querySelector('#attachments img').naturalWidth")
     shoot("plan", "#attachments")
     page.get_by_role("link", name="Amend").click()
-    page.locator("[name^=argument-][name$=quantity]").nth(1).fill("2")
     shoot("amend", "main form")
 
 

@@ -2,6 +2,8 @@
 
 import re
 from datetime import UTC, datetime
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from django import template
@@ -53,6 +55,8 @@ _STATUS_WORDS = {
 # A time as `text.in_utc` writes it.
 _TIME_IN_TEXT = re.compile(r"\b\d\d? [A-Z][a-z]{2} \d{4}, \d\d:\d\d(:\d\d)? UTC\b")
 _MESSAGE_TONES = {"success": "good", "warning": "warn", "error": "bad"}
+# In one text. Later escapes have no mark, so that a page stays in proportion to its plan.
+MAX_MARKS = 1_000
 _NOTHING = "\N{EM DASH}"
 
 
@@ -74,15 +78,18 @@ def visible(value: object) -> str:
 
 
 def marked(value: object, *, multiline: bool) -> SafeString:
-    # The <mark> distinguishes an escape from the same six characters typed out.
-    return mark_safe(
-        "".join(
-            f'<mark class="escape" dir="ltr" title="A hidden character">{piece}</mark>'
-            if is_escape
-            else escape(piece)
-            for piece, is_escape in text.pieces(str(value), multiline=multiline)
+    """Escape markup, and mark each run of hidden characters.
+
+    The mark tells an escape from the same six characters typed out.
+    """
+    html, marks = [], 0
+    for is_escape, run in groupby(text.pieces(str(value), multiline=multiline), itemgetter(1)):
+        shown = escape("".join(piece for piece, _ in run))
+        marks += is_escape
+        html.append(
+            f'<mark class="escape">{shown}</mark>' if is_escape and marks <= MAX_MARKS else shown
         )
-    )
+    return mark_safe("".join(html))
 
 
 @register.filter

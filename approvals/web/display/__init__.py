@@ -9,14 +9,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from django.core.cache.backends.locmem import LocMemCache
 from django.utils.safestring import SafeString, mark_safe
 
+from approvals import hints
 from approvals.actions import Action
 from approvals.models import Plan
 from approvals.web.display import changes, sql, statements
 from approvals.web.display.budget import MAX_ELEMENTS, Budget
 from approvals.web.display.places import Place
 from approvals.web.display.values import Drawing
+from effects import canonical
+
+_doubtful_sql = LocMemCache("counterfoil-sql", {"TIMEOUT": None, "OPTIONS": {"MAX_ENTRIES": 1000}})
 
 
 @dataclass(frozen=True)
@@ -63,9 +68,17 @@ def changed_values(
     return mark_safe(changes.draw(was, now, Drawing(Budget())))
 
 
-def sql_statements(plan: Plan) -> list[tuple[str, int, sql.Statement]]:
-    """List the SQL in a plan's arguments, each statement with its field and its number there."""
-    return list(statements.within(Place.of_arguments(plan.document, plan.definition)))
+def doubtful_sql(plan: Plan) -> list[tuple[str, int, sql.Statement]]:
+    """List the statements that are dangerous or unread, each with its field and its number."""
+
+    def find() -> list[tuple[str, int, sql.Statement]]:
+        found = statements.within(Place.of_arguments(plan.document, plan.definition), Budget())
+        doubtful = (each for each in found if each[2].dangers or each[2].kind == sql.NOT_UNDERSTOOD)
+        return [(name[:80], number, statement) for name, number, statement in doubtful]
+
+    # An open inbox asks this for each of its rows every few seconds.
+    key = canonical.digest(f"{plan.digest} {hints.of(plan.definition).display}")
+    return _doubtful_sql.get_or_set(key, find) or []
 
 
 def _fields(place: Place, drawing: Drawing) -> SafeString:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from html import escape
-from pathlib import PurePosixPath
 from typing import Any
 
 from pygments import lexers
@@ -29,18 +28,6 @@ _CLASSES: dict[Any, str] = {
     Token.Name.Class: "f",
     Token.Name.Decorator: "f",
 }
-
-
-def language_of_file(path: str) -> str | None:
-    return _language_of_suffix(PurePosixPath(path[-80:]).suffix.lower())
-
-
-@lru_cache(maxsize=256)
-def _language_of_suffix(suffix: str) -> str | None:
-    if suffix == ".sql":  # Several lexers claim it.
-        return "sql"
-    lexer = lexers.find_lexer_class_for_filename(f"name{suffix}")
-    return lexer.aliases[0] if lexer and lexer.aliases else None
 
 
 def block(text: str, language: str | None, budget: Budget, first_line: int = 1) -> str:

@@ -11,12 +11,11 @@ from approvals import actions, hints, pointers, traits
 from approvals.actions import Action
 from approvals.plans import PlanDocument
 from approvals.pointers import ABSENT
-from approvals.web.display import code, sql
+from approvals.web.display import languages
 from approvals.web.display.shapes import Shape
 from effects.errors import InvalidInput
 from effects.money import format_money, is_currency
 
-_FILE_NAMES = ("path", "file", "file_path", "filePath", "filename", "file_name", "fileName")
 _OLD_AND_NEW = {"old": "new", "before": "after", "original": "modified", "search": "replace"}
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 
@@ -30,6 +29,7 @@ class Context:
     amount_minor: int | None = None
     currency: str | None = None
     minor_per_unit: Fraction | None = None
+    is_background: bool = False  # These values are not what is asked for.
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,7 @@ class Place:
     @classmethod
     def of_values(cls, values: Mapping[str, Any], action: Action | None) -> "Place":
         """Take values that no schema describes, such as facts or a provider's result."""
-        return cls("", dict(values), values, Shape.bare(action), Context())
+        return cls("", dict(values), values, Shape.bare(action), Context(is_background=True))
 
     def member(self, name: str) -> "Place":
         given = self.given.get(name, ABSENT) if isinstance(self.given, Mapping) else ABSENT
@@ -90,15 +90,20 @@ class Place:
     def money(self) -> str | None:
         """Write the value as an amount, if it is known to be one and comes to whole minor units."""
         shape, context = self.shape, self.context
-        if shape.money:
-            currency = self._currency() if type(self.value) is int else None
-            if currency and context.minor_per_unit in (None, 1):
-                return format_money(self.value, currency)
-        if shape.in_the_amounts_units and context.currency and context.minor_per_unit:
-            number = hints.number(self.value)
-            if number is not None and (minor := number * context.minor_per_unit).denominator == 1:
-                return format_money(int(minor), context.currency)
+        if not (shape.money or shape.in_the_amounts_units) or not (currency := self._currency()):
+            return None
+        if self.in_minor_units:
+            return format_money(self.value, currency) if type(self.value) is int else None
+        number, scale = hints.number(self.value), context.minor_per_unit
+        if number is not None and scale and shape.in_the_amounts_units:
+            minor = number * scale
+            if currency == context.currency and minor.denominator == 1:
+                return format_money(int(minor), currency)
         return None
+
+    @property
+    def in_minor_units(self) -> bool:
+        return self.shape.money and self.context.minor_per_unit in (None, 1)
 
     def language(self) -> str | None:
         """Name a text's language: by a hint, by the file that it is for, or by its SQL."""
@@ -106,14 +111,9 @@ class Place:
             return declared
         if self.shape.schema.get("contentMediaType") == "application/sql":
             return "sql"
-        if self.name in _FILE_NAMES:
-            return None
-        if sql.looks_like(self.value, self.name):
-            return "sql"
-        if "\n" in self.value or self.replaces() is not None:
-            paths = (each for each in self._around(*_FILE_NAMES) if isinstance(each, str))
-            return code.language_of_file(next(paths, ""))
-        return None
+        paths = (each for each in self._around(*languages.FILE_NAMES) if isinstance(each, str))
+        is_a_block = "\n" in self.value or self.replaces() is not None
+        return languages.guess(self.value, self.name, next(paths, ""), is_a_block=is_a_block)
 
     def replaces(self) -> tuple[str, str] | None:
         """Return the name and the text of what this text takes the place of, if anything."""
@@ -155,17 +155,27 @@ class Place:
         return pointers.to(*(taken if step == hints.ANY else step for step, taken in pairs))
 
     def _currency(self) -> str | None:
-        declared = self.shape.display.money
+        """Find the currency that a hint or the nearest field states. Never choose between two."""
+        declared, found = self.shape.display.money, self.context.currency
         if isinstance(declared, str):
             at = None if is_currency(declared) else self._with_own_indexes(declared)
-            found = [pointers.at(self.context.arguments, at) if at else declared]
-        elif self.shape.in_the_amounts_units and self.context.currency:
-            found = [self.context.currency]
-        else:
-            own = self.name.removesuffix("amount_minor") + "currency"
-            found = [*self._around(own, "currency"), self.context.currency]
-        first = found[0].upper() if isinstance(found[0], str) else ""
-        return first if is_currency(first) else None
+            found = pointers.at(self.context.arguments, at) if at else declared
+        elif not self.shape.is_the_amount or found is None:
+            found = next(self._currencies_around(), found)
+        return found.upper() if isinstance(found, str) and is_currency(found.upper()) else None
+
+    def _currencies_around(self) -> Iterator[Any]:
+        stem = self.name.removesuffix("_minor")
+        place = self.parent
+        while place:
+            if isinstance(members := place.value, dict):
+                if f"{stem}_major" in members:  # A version number.
+                    yield None
+                own = (f"{stem}_currency", stem.removesuffix("amount") + "currency")
+                yield from (
+                    members[name] for name in (*own, *hints.CURRENCY_NAMES) if name in members
+                )
+            place = place.parent
 
     def _around(self, *names: str) -> Iterator[Any]:
         """Yield the members of these names in each object that holds this value, nearest first."""

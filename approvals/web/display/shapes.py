@@ -62,12 +62,16 @@ class Shape:
         lines = self._hints.lines
         return lines if lines and self._is_at(lines.at) else None
 
+    @property
+    def is_the_amount(self) -> bool:
+        return bool(self.action and self.action.money and self.path == self.action.money[:1])
+
     @cached_property
     def in_the_amounts_units(self) -> bool:
         """Whether this is the action's amount, a line's price, or hinted to be money like them."""
-        lines, money = self._hints.lines, self.action.money if self.action else None
+        lines = self._hints.lines
         is_price = bool(lines and self._is_at(f"{lines.at}/*{pointers.to(lines.price)}"))
-        return is_price or self.display.money is True or bool(money and self.path == money[:1])
+        return is_price or self.display.money is True or self.is_the_amount
 
     @cached_property
     def money(self) -> bool:

@@ -18,8 +18,7 @@ DIALECTS = {
     "mysql": ("mysql",),
     "sqlite": ("sqlite",),
 }
-MAX_CHARACTERS = 100_000
-MAX_STATEMENTS = 2_000
+MAX_STATEMENTS = 1_000
 # The parser backtracks. Without a bound, a line of nested brackets takes it hours.
 NODES_PER_TOKEN = 20
 NOT_UNDERSTOOD = "Not understood"
@@ -37,20 +36,9 @@ _KINDS: dict[type[exp.Expr], str] = {
         )
     },
 }
-_COMMENTS = r"(?:\s|--[^\n]*+|/\*.*?\*/)*+"
-_VERB = re.compile(
-    rf"{_COMMENTS}(select|insert|update|delete|merge|create|alter|drop|truncate|grant|revoke|begin"
-    r"|with|set|call|exec|do|start)\b",
-    re.IGNORECASE | re.DOTALL,
-)
-_PLAINLY_SQL = re.compile(
-    rf"{_COMMENTS}((?:insert\s+into|delete\s+from|update\s+\S+\s+set)\s|begin\s*;"
-    r"|truncate\s+(?:table\s|\S+\s*(?:;|$))"
-    r"|(?:create|alter|drop)\s+(?:table|(?:unique\s+)?index|view|schema|database)\s)",
-    re.IGNORECASE | re.DOTALL,
-)
-# MySQL and MariaDB run what is in such a comment.
-_RUN_COMMENT = re.compile(r"/\*M?!")
+# MySQL runs what is in the first kind of comment. The second is one only to the parser.
+_RUN_COMMENT = re.compile(r"/\*M?!|\{#")
+_VERBS = frozenset(("DELETE", "DROP", "TRUNCATE", "UPDATE"))
 _REST_OF_LINE = re.compile(r"[ \t]*(?:--[^\n]*)?\r?\n")
 
 # It would write the text of each statement that it does not know to the log.
@@ -67,24 +55,13 @@ class Statement:
     dangers: tuple[str, ...] = ()  # These hold names from the text.
 
 
-def looks_like(text: str, name: str) -> bool:
-    """Tell whether an argument with no hint is SQL, by its name and by how it begins."""
-    name = name.lower()
-    if re.search(r"(?:^|_)(?:sql|ddl)(?:_?(?:text|query|script|statements?))?$", name):
-        return bool(text.strip())
-    may_be = re.search("quer(?:y|ies)|statement|migration|script$", name) and _VERB.match(text)
-    # A search, or a shell script, may begin with such a word too.
-    if may_be and re.search(r"(?i)\b(?:from|into|table|where)\b|;|^(?:drop|truncate) ", text):
-        return True
-    plain = _PLAINLY_SQL.match(text)
-    return bool(plain and (";" in text or plain[1].split()[0].isupper()))
+def unread(text: str) -> tuple[Statement, ...]:
+    return (Statement(0, len(text), NOT_UNDERSTOOD),)
 
 
-@lru_cache(maxsize=128)
+@lru_cache(maxsize=256)
 def statements(text: str, language: str) -> tuple[Statement, ...]:
     """Read the text in the dialect that understands most. Add the dangers that another finds."""
-    if len(text) > MAX_CHARACTERS:
-        return (Statement(0, len(text), NOT_UNDERSTOOD),)
     readings = [_read(text, Dialect.get_or_raise(name)) for name in DIALECTS[language]]
     best = min(
         readings, key=lambda each: sum(s.end - s.start for s in each if s.kind == NOT_UNDERSTOOD)
@@ -102,9 +79,9 @@ def _read(text: str, dialect: Dialect) -> list[Statement]:
     try:
         chunks = list(_split(dialect.tokenize(text)))
     except (SqlglotError, RecursionError):
-        return [Statement(0, len(text), NOT_UNDERSTOOD)]
+        return [*unread(text)]
     if len(chunks) > MAX_STATEMENTS:
-        return [Statement(0, len(text), NOT_UNDERSTOOD)]
+        return [*unread(text)]
     found, start = [], 0
     for number, (tokens, end) in enumerate(chunks or [([], 0)], 1):
         if number >= len(chunks):
@@ -157,6 +134,11 @@ def _kind(tree: exp.Expr) -> str:
         or tree.find(exp.Command)
     ):
         return NOT_UNDERSTOOD
+    # In `SELECT 1 DELETE FROM t`, which SQL Server runs, the parser takes the verb for a name.
+    if any(
+        not name.quoted and name.name.upper() in _VERBS for name in tree.find_all(exp.Identifier)
+    ):
+        return NOT_UNDERSTOOD
     if isinstance(tree, exp.Query) and (write := tree.find(exp.Insert, exp.Update, exp.Delete)):
         return f"SELECT with {type(write).__name__.upper()}"
     return f"{verb} {what}".strip()
@@ -166,8 +148,8 @@ def _danger(node: exp.Expr) -> str | None:
     if isinstance(node, exp.Drop):
         named = node.args.get("tables") or [node.this]
         return f"DROP {_object_of(node)} {_names(named)}".strip()
-    if isinstance(node, exp.DropPartition):
-        return "DROP PARTITION"
+    if isinstance(node, exp.DropPartition | exp.DropPrimaryKey):
+        return "DROP PARTITION" if isinstance(node, exp.DropPartition) else "DROP PRIMARY KEY"
     if isinstance(node, exp.TruncateTable):
         return f"TRUNCATE {_names(node.expressions)}"
     if isinstance(node, exp.Create) and node.args.get("replace") and _object_of(node) == "TABLE":

@@ -9,7 +9,7 @@ from approvals.web.display.text import escaped
 
 
 def draw(text: str, language: str, budget: Budget) -> str:
-    found = sql.statements(text, language)
+    found = budget.read_sql(text, language)
     if not budget.take(3 * len(found)):
         return code.plain_block(text)
     items, line = [], 1
@@ -25,13 +25,13 @@ def draw(text: str, language: str, budget: Budget) -> str:
     return f'<ol class="statements">{"".join(items)}</ol>'
 
 
-def within(place: Place) -> Iterator[tuple[str, int, sql.Statement]]:
+def within(place: Place, budget: Budget) -> Iterator[tuple[str, int, sql.Statement]]:
     """Yield each SQL statement in a value, with its field's name and its number there."""
     children = place.children()
     replaced = {old.name for each in children if (old := each.old_sibling())}
     for child in children:
         if not isinstance(child.value, str):
-            yield from within(child)
+            yield from within(child, budget)
         elif child.name not in replaced and (language := child.language()) in sql.DIALECTS:
-            for number, statement in enumerate(sql.statements(child.value, str(language)), 1):
+            for number, statement in enumerate(budget.read_sql(child.value, str(language)), 1):
                 yield child.name, number, statement

@@ -54,7 +54,7 @@ def row(
     """Write one row. `change` is "added" or "removed" if an amendment did that to it."""
     cells = [f"<td{each.attributes}>{cell(item.member(each.name))}</td> " for each in columns]
     if item.parent and (lines := _lines_of(item.parent)):
-        minor = _minor(lines.value_of(item.value), item.context)
+        minor = _minor(lines.value_of(item.value, item.context.currency), item.context)
         total = _money(minor, item.context) + _share(minor, item.context)
         cells.append(f'<td class="number total">{total}</td> ')
     marked = f' class="{change}"' if change else ""
@@ -67,7 +67,8 @@ def table(place: Place, columns: Sequence[Column], rows: Sequence[str]) -> str:
     heads = "".join(
         f"<th{each.attributes}>{text.label(each.name, each.title)}</th> " for each in columns
     )
-    heads += '<th class="number">Line total</th> ' if lines else ""
+    if lines:
+        heads += f'<th class="number">Line total{text.remark("and its share")}</th> '
     head = f'<thead><tr><th><span class="visually-hidden">Number</span></th> {heads}</tr></thead>'
     totals = _totals(lines, place.context, len(columns) + 1) if lines else ""
     body = f"<tbody>{''.join(rows)}</tbody>"
@@ -80,7 +81,7 @@ def _lines_of(place: Place) -> Lines | None:
 
 
 def _totals(lines: Lines, context: Context, span: int) -> str:
-    total = _minor(lines.sum_of(context.arguments), context)
+    total = _minor(lines.sum_of(context.arguments, context.currency), context)
     rows = [("The lines add up to", total, "")]
     if total is not None and context.amount_minor and (excess := total - context.amount_minor):
         how = "more" if excess > 0 else "less"

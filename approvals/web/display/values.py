@@ -10,6 +10,8 @@ from approvals.web.display.places import Place
 from approvals.web.display.text import escaped, remark
 from effects.text import counted
 
+# Of a fact or a result, such as the whole file that an edit is made to.
+MAX_UNFOLDED_LINES = 12
 _DEFAULT = "not sent: the provider's default"
 
 
@@ -98,6 +100,8 @@ class Drawing:
             parts.append(statements.draw(value, language, self.budget))
         elif not parts and (language or "\n" in value) and value:
             parts.append(code.block(value, language, self.budget))
+        if place.context.is_background and (lines := value.count("\n")) > MAX_UNFOLDED_LINES:
+            parts = [f"<details><summary>{counted(lines, 'line')}</summary>", *parts, "</details>"]
         if parts:
             return "".join(parts) + ("" if replaced else remark(*text.easy_to_miss(value)))
         is_declared = in_a_cell and place.shape.schema.get("type") == "string"
@@ -121,6 +125,5 @@ def _money(place: Place, money: str, *, in_a_cell: bool) -> str:
     amount = f'<data class="money" value="{signed}">{escaped(money)}</data>'
     if in_a_cell:
         return amount
-    in_minor_units = place.shape.money and place.context.minor_per_unit in (None, 1)
-    how = f"{signed} minor units" if in_minor_units else f"written {signed}"
+    how = f"{signed} minor units" if place.in_minor_units else f"written {signed}"
     return f'{amount} <span class="remark">{how}</span>'

@@ -13,7 +13,7 @@ from effects.errors import UsageError
 from tests.approvals.connectors.conftest import ALLOW_ALL
 from tests.approvals.web.display.reading import parsed, unsaved
 from tests.examples import EXAMPLES
-from tests.fixtures.displays import GOODS, Order
+from tests.fixtures.displays import GOODS, Order, Tool
 
 BILL = """
 [actions.bill]
@@ -158,3 +158,21 @@ def test_the_guides_file_loads(define):
     guide = (EXAMPLES.parent / "hints.md").read_text()
     (text,) = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
     assert hints.of(define(text)["bill"]).payee_account == "iban"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"password": {"new": "hunter2"}},
+        {"credentials": [{"value": "hunter2"}]},
+        {"path": ".env", "content": "KEY=hunter2"},
+    ],
+)
+def test_no_title_quotes_a_secret_or_a_files_text(scenes, arguments):
+    assert "hunter2" not in scenes.propose("tool", **arguments).summary
+
+
+def test_members_that_only_resemble_hints_change_nothing():
+    own = {"headline": "Weekly news {edition}", "lines": {"at": "depot", "n": 3}}
+    approvals.register(type("Old", (Tool,), own))
+    assert actions.summary(unsaved({"id": 7}).document) == "Tool: id 7"

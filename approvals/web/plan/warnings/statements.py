@@ -11,7 +11,7 @@ MAX_NAMED = 5
 
 
 def check(plan: Plan) -> Iterator[PlanWarning]:
-    found = [(f"statement {n} of {name}", each) for name, n, each in display.sql_statements(plan)]
+    found = [(f"statement {n} of {name}", each) for name, n, each in display.doubtful_sql(plan)]
     if dangers := [f"{danger} ({where})" for where, each in found for danger in each.dangers]:
         yield PlanWarning("sql_dangerous", "Dangerous SQL", f"{_listed(dangers)}.", "bad")
     if unread := [where for where, each in found if each.kind == NOT_UNDERSTOOD]:

@@ -1,6 +1,8 @@
 import pytest
 
-from approvals.web.display import sql
+from approvals.web import display
+from approvals.web.display import languages, sql
+from tests.approvals.web.display.reading import unsaved
 from tests.fixtures.displays import MIGRATION
 
 UNREAD = sql.NOT_UNDERSTOOD
@@ -28,6 +30,7 @@ def test_each_statement_of_a_migration_has_its_kind():
         ("DROP /* x */ DATABASE shop", "DROP DATABASE shop"),
         ("DROP TABLE `a`", "DROP TABLE a"),
         ("ALTER TABLE a DROP COLUMN b", "DROP COLUMN b"),
+        ("ALTER TABLE a DROP PRIMARY KEY", "DROP PRIMARY KEY"),
         ("TRUNCATE a", "TRUNCATE a"),
         ("UPDATE a SET b = 'WHERE c' -- WHERE d", "UPDATE on a without WHERE: every row"),
         ("UPDATE a SET b = (SELECT 1 FROM c WHERE d)", "UPDATE on a without WHERE: every row"),
@@ -73,10 +76,12 @@ def test_ordinary_statements_are_understood_and_left_alone(text):
         "SELECT 1 DROP TABLE a",
         "SELECT 1 /*! ; DROP TABLE a */",
         "SELECT 'never closed",
+        "SELECT 1\nDELETE FROM a",
+        "SELECT 1 {# ; DROP TABLE a; #}",
         "two words",
         "SELECT " + "(" * 5_000,
         "SELECT " + "ARRAY[" * 40 + "1" + "]" * 40,
-        "SELECT 1;" * 20_000,
+        "SELECT 1;" * 1_001,
     ],
     ids=lambda text: text[:30],
 )
@@ -92,6 +97,12 @@ def test_what_cannot_be_read_is_said(text):
         ("query", "delete from a", True),
         ("query", "drop schema a", True),
         ("body", "-- Tidy up.\nDELETE FROM a", True),
+        ("query", "update users set admin=true", True),
+        ("query", "USE shop; DROP TABLE t;", True),
+        ("query", "\ufeff# x\ndrop schema public cascade", True),
+        ("query", "EXPLAIN ANALYZE DELETE FROM t", True),
+        ("query", "-- tidy\ntruncate t", True),
+        ("rawSql", "SELECT 1; DROP TABLE t", True),
         ("query", "select wines of 2020", False),
         ("query", "mutation { drop }", False),
         ("body", "Delete from the list whoever has left.", False),
@@ -100,4 +111,22 @@ def test_what_cannot_be_read_is_said(text):
     ],
 )
 def test_sql_is_recognised_without_a_hint(name, text, expected):
-    assert sql.looks_like(text, name) is expected
+    assert (languages.guess(text, name, "", is_a_block=False) == "sql") is expected
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "language"),
+    [
+        ("m.sql", "SELECT 1; DROP TABLE t;", "sql"),
+        ("m.sql", "utf-8", None),
+        ("a.py", "x\n", "python"),
+        ("a.js", "x\n", "javascript"),
+    ],
+)
+def test_a_files_text_is_in_the_files_language(path, text, language):
+    assert languages.guess(text, "content", path, is_a_block="\n" in text) == language
+
+
+def test_a_plan_has_one_allowance_of_parsing_and_the_rest_is_unread():
+    found = display.doubtful_sql(unsaved({"sql": [f"select {n}" for n in range(300)]}))
+    assert [statement.kind for *_, statement in found] == [UNREAD] * 50

@@ -129,10 +129,12 @@ def test_another_currency_changes_the_amount_too():
         {f"{n:x}": 0 for n in range(27_000)},
         "\n" * 120_000,
         {"old": "a\nb\n" * 20_000, "new": "b\na\n" * 20_000},
+        "a\x7f" * 120_000,
+        {"x" * 100_000: ["a"] * 29_000},
         {"sql": "a;" * 45_000},
         {"path": "a.c", "text": "/*\n" * 10_000},
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_the_largest_plans_are_drawn_in_proportion(value):
     plan = unsaved({"value": value})
@@ -144,3 +146,33 @@ def test_a_range_and_an_old_price_are_not_diffs():
     hinted(**in_major, schema=lambda self: {"properties": {"new_price": {}}})
     root = drawn({"after": "2026", "before": "2027", "old_price": "9", "new_price": "12.50"})
     assert root.texts("data", "q") == ["EUR 12.50", "2026", "2027", "9"]
+
+
+@pytest.mark.parametrize(
+    ("extra", "amounts"),
+    [
+        ({"fee_minor": 500, "fee_currency": "USD"}, ["USD 5.00"]),
+        ({"rows": [{"price_minor": 1000, "currency_code": "JPY"}]}, ["JPY 1,000"]),
+        ({"rows": [{"price_minor": 1000, "currency": "points"}]}, []),
+        ({"version_major": 1, "version_minor": 12}, []),
+    ],
+)
+def test_money_is_not_given_the_plans_currency_against_its_own(extra, amounts):
+    root = drawn(order([], amount_minor=1) | extra, action="order")
+    assert root.texts("data") == ["EUR 0.01", *amounts]
+
+
+def test_a_line_in_another_currency_is_not_added_to_the_others():
+    arguments = order(GOODS[:1])
+    arguments["lines"][0]["currency"] = "KWD"
+    root = drawn(arguments, action="order")
+    assert ("KWD 189.900" in root.texts("data"), root.text.count("cannot be worked out")) == (
+        True,
+        2,
+    )
+
+
+def test_a_schema_that_refers_to_itself_is_walked_once():
+    part = {"allOf": [{"$ref": "#/$defs/a"} for _ in range(50)]}
+    hinted(schema=lambda self: {"properties": {"a": {**part, "title": "A"}}, "$defs": {"a": part}})
+    assert drawn({"a": 1}).texts("dt") == ["A"]
