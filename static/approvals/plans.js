@@ -28,6 +28,16 @@ function untickDecided() {
 untickDecided();
 document.addEventListener("htmx:afterSwap", untickDecided);
 
+// When the poll changes the choices, Approve may take Decline's place, or the reverse. A click that
+// was already on its way must not land on it.
+document.addEventListener("htmx:oobAfterSwap", ({ detail }) => {
+  if (detail.target.id !== "decision") return;
+  for (const button of detail.target.querySelectorAll("[name=decision]")) {
+    button.disabled = true;
+    setTimeout(() => { button.disabled = false; }, 1500);
+  }
+});
+
 // The inbox: the selection survives other pages and each refresh, and the arrow keys move between rows.
 (() => {
   const form = document.getElementById("selection");

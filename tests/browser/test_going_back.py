@@ -7,6 +7,7 @@ from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
 from approvals.administration import people
+from approvals.lifecycle import decide
 from approvals.models import Approval
 from approvals.web import inbox
 from approvals.web.plan import destination_check
@@ -200,3 +201,23 @@ def test_taking_back_after_the_session_has_ended_is_not_dropped(gateway, new_pag
     assert gateway.status(plan) == "approved"
     press(page, "Send it again")
     expect(page.locator("#status")).to_contain_text("Awaiting approval")
+
+
+def test_a_click_that_was_aimed_at_decline_does_not_approve(gateway, visit):
+    gateway.activate(POLICY + "hold_seconds = 500")
+    gateway.approve(plan := gateway.propose(), other := gateway.person("other", Role.APPROVER))
+    page = visit(plan.get_absolute_url())
+    page.evaluate(
+        """() => new MutationObserver((_, observer) => {
+            const button = document.querySelector("[value=approve]");
+            if (!button) return;
+            observer.disconnect();
+            button.click();
+        }).observe(document.getElementById("decision"), { childList: true })"""
+    )
+    decide.revoke(plan.id, other)
+    expect(page.get_by_role("button", name="Approve EUR")).to_be_enabled()
+    page.get_by_label("Reason").fill(TYPED)
+    press(page, "Decline")
+    expect(page.locator("#status")).to_contain_text("Declined")
+    assert not Approval.objects.filter(person=gateway.approver).exists()
