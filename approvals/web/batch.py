@@ -22,6 +22,7 @@ from approvals.authority import approvers
 from approvals.lifecycle import decide, propose
 from approvals.models import Approval, Plan
 from approvals.passkeys import signing, trust
+from approvals.statuses import Status
 from approvals.web import batch_session, inbox_filters, shared_revisions
 from approvals.web.accounts import SignedInRequest
 from approvals.web.batch_session import Batch
@@ -37,6 +38,7 @@ from effects.web.roles import role_required
 # About as many as a person can check on one page.
 MAX_PLANS = 50
 WARNED = "It has a warning, so open it to decide."
+TAKEN_BACK = "Your approval was taken back."
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,9 @@ def _submit(request: SignedInRequest, shown: Batch | None) -> HttpResponse:
 def _go_to(request: SignedInRequest, batch: Batch) -> HttpResponse:
     """Redirect a browser, so that it can reload. A program reads the answer to its own POST."""
     batch_session.save(request, batch)
-    is_browser = "text/html" in request.headers.get("Accept", "")
-    return redirect(batch.url) if is_browser else _page(request, batch)
+    if getattr(request, "is_from_a_browser", False):
+        return redirect(batch.url)
+    return _page(request, batch)
 
 
 def _stored(warning: PlanWarning) -> dict[str, str]:
@@ -171,9 +174,9 @@ def _results(request: SignedInRequest, batch: Batch) -> HttpResponse:
     for key, digest in batch.digests.items():
         item = Item(key, digest, plans.get(key))
         if (key, digest) not in approved:
-            obstacle, found = (batch.obstacles or {}).get(
-                key, ("Your approval was taken back.", [])
-            )
+            obstacle, found = (batch.obstacles or {}).get(key, (TAKEN_BACK, []))
+            if obstacle == WARNED and item.plan and item.plan.status != Status.AWAITING_APPROVAL:
+                obstacle, found = f"It was left out for a warning. {item.plan.detail}", []
             item = replace(item, obstacle=obstacle, warnings=[_restored(each) for each in found])
         items.append(item)
     shown = [(item.obstacle, item.plan and (item.plan.status, item.plan.detail)) for item in items]
@@ -187,6 +190,7 @@ def _results(request: SignedInRequest, batch: Batch) -> HttpResponse:
         "version": version,
         "live": not all(plan.final for plan in plans.values()),
         "outcomes": outcomes.most_common(),
+        "taken_back": any(item.obstacle == TAKEN_BACK for item in items),
     }
     status = 200 if context["included"] else 409
     return render(request, "approvals/batch.html", context, status=status)

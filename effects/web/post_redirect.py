@@ -2,15 +2,21 @@
 
 A browser cannot reload the answer to a POST, or go back to it, without sending the form again. So
 the page waits in the session, and the browser is redirected to fetch it. A refusal is shown once.
-A preview stays until a later form to its address succeeds. Then the view answers again.
+A view with previews has all of its pages kept, as they hold edits, until a later form to its
+address succeeds or the view itself refuses.
 """
 
 import secrets
+from collections.abc import Callable
 from http import HTTPStatus
 
 from django.conf import settings
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.utils.encoding import escape_uri_path
+
+from effects.web import unrecorded
+from effects.web.messages import say
 
 PARAMETER = "answer"
 # The session is read on every request, so it must stay small.
@@ -21,11 +27,16 @@ _SESSION_KEY = "counterfoil_answers"
 _REFUSALS = (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
+def is_from_a_browser(request: HttpRequest) -> bool:
+    """Tell a page's form from a program's POST, which may accept HTML but names no author."""
+    return _is_navigation(request) and unrecorded.AUTHOR_FIELD in request.POST
+
+
 def redirect_to(
     request: HttpRequest, response: HttpResponseBase, *, previews: bool
 ) -> HttpResponseBase:
     """Replace the page that answers a browser's POST with a redirect to it."""
-    if not _is_navigation(request) or settings.SESSION_ENGINE.endswith("signed_cookies"):
+    if not is_from_a_browser(request) or settings.SESSION_ENGINE.endswith("signed_cookies"):
         return response
     pages = request.session.get(_SESSION_KEY, [])
     if isinstance(response, HttpResponseRedirect):
@@ -47,21 +58,28 @@ def redirect_to(
     return HttpResponseRedirect(location, status=HTTPStatus.SEE_OTHER)
 
 
-def waiting_page(request: HttpRequest) -> HttpResponse | None:
-    """Return the page that this GET was redirected to, if it is still kept."""
+def waiting_page(
+    request: HttpRequest, view: Callable[[], HttpResponseBase], *, previews: bool
+) -> HttpResponseBase:
+    """Return the page that this GET was redirected to if it still holds, or else the view's."""
     if request.method != "GET" or PARAMETER not in request.GET or not _is_navigation(request):
-        return None
-    pages = request.session.get(_SESSION_KEY, [])
-    for page in pages:
-        if (page["key"], page["path"]) == (request.GET[PARAMETER], request.path):
-            if page["status"] in _REFUSALS:
-                _store(request, [each for each in pages if each is not page])
-            return HttpResponse(page["html"], status=page["status"])
-    return None
+        return view()
+    pages, wanted = request.session.get(_SESSION_KEY, []), (request.GET[PARAMETER], request.path)
+    page = next((each for each in pages if (each["key"], each["path"]) == wanted), None)
+    if page is None:
+        if previews:
+            say(request, messages.INFO, "That step is no longer kept, so its edits are not shown.")
+        return view()
+    if not page.get("shown"):
+        others = [each for each in pages if each is not page]
+        _store(request, [*others, page | {"shown": True}] if previews else others)
+    elif (present := view()).status_code != HTTPStatus.OK:
+        return present
+    return HttpResponse(page["html"], status=page["status"])
 
 
 def _is_navigation(request: HttpRequest) -> bool:
-    """Tell a browser's window from htmx and from programs, which accept anything."""
+    """Tell a browser's window from htmx and from most programs, which accept anything."""
     return "text/html" in request.headers.get("Accept", "")
 
 

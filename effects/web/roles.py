@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import StrEnum
-from functools import wraps
+from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from django.contrib.auth.decorators import login_required
@@ -74,12 +74,13 @@ def role_required(*roles: Role, previews: bool = False) -> Callable[[View], View
             if required and not has_role(request.user, *required):
                 return wrong_role(request, required)
             request.__dict__["unrecorded"] = form = unrecorded.take(request)
-            if not form and (page := post_redirect.waiting_page(request)):
-                return page
-            response = view(request, *args, **kwargs)
+            respond = partial(view, request, *args, **kwargs)
             if request.method == "POST":
-                return post_redirect.redirect_to(request, response, previews=previews)
-            return response
+                request.__dict__["is_from_a_browser"] = post_redirect.is_from_a_browser(request)
+                return post_redirect.redirect_to(request, respond(), previews=previews)
+            if form:
+                return respond()
+            return post_redirect.waiting_page(request, respond, previews=previews)
 
         guarded.__dict__["required_roles"] = required
         return cast(View, guarded)

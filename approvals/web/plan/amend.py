@@ -1,5 +1,7 @@
 """The page that amends a plan: edit its arguments, see the difference, confirm."""
 
+from functools import partial
+
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.http import HttpRequest, HttpResponse
@@ -23,7 +25,7 @@ OUTDATED = (
 )
 
 
-@plan_view
+@partial(plan_view, previews=True)
 @require_http_methods(["GET", "HEAD", "POST"])
 def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     state, action = current_state(plan, person, seam.now()), actions.current().get(plan.action)
@@ -34,6 +36,8 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     posted = request.method == "POST"
     # A form that met an ended session comes back whole, with its ticks and other pages' edits.
     kept = getattr(request, "unrecorded", None)
+    if kept and "digest" not in kept.fields:  # Another form of the page, such as Sign out.
+        kept = None
     data = kept.data if kept else request.POST
     form = AmendForm(action, plan.document.arguments, data)
     note = AmendmentNoteForm(data if posted or kept else None)

@@ -52,12 +52,12 @@ Checked = dict[str, PlanWarning | None]
 PlanView = Callable[Concatenate[HttpRequest, Plan, User, ...], HttpResponse]
 
 
-def plan_view(view: PlanView) -> Callable[..., HttpResponse]:
+def plan_view(view: PlanView, *, previews: bool = False) -> Callable[..., HttpResponse]:
     """Pass the view the plan that its URL names, if this person may read it."""
 
     # No transaction may be open while the destination is read, whatever ATOMIC_REQUESTS says.
     @transaction.non_atomic_requests
-    @role_required(previews=True)
+    @role_required(previews=previews)
     @wraps(view)
     def wrapper(
         request: SignedInRequest, agent: str, operation_id: str, **rest: int

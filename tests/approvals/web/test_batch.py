@@ -93,7 +93,8 @@ def test_a_reason_that_is_too_long_is_kept_and_approves_nothing(gateway, approve
 
 def shown_page(client, *plans):
     """Go to the confirmation as a browser does, and return its address."""
-    return client.post(URL, selection(*plans), headers={"Accept": "text/html"})["Location"]
+    fields = selection(*plans, form_author="the page's signature")
+    return client.post(URL, fields, headers={"Accept": "text/html"})["Location"]
 
 
 @pytest.mark.django_db(transaction=True)
@@ -167,3 +168,24 @@ def test_plans_that_spend_one_revision_are_pointed_out_and_their_fates_shown(gat
     text = words(approver.get(here))
     assert "2 Not applied 1 Applied" in text
     assert text.count("The revision has moved.") == 2
+
+
+def test_results_do_not_deny_an_approval_that_was_taken_back(gateway, approver):
+    here = shown_page(approver, plan := gateway.propose())
+    approver.post(here, selection(plan, decision="approve"))
+    decide.revoke(plan.id, gateway.approver)
+    poll = approver.get(here, headers={"HX-Request": "true"})
+    assert "Your approval was taken back." in words(poll)
+    assert "Nothing was approved" not in words(poll)
+
+
+def test_results_ask_for_no_decision_on_a_plan_that_has_ended(gateway, approver):
+    plain, warned = gateway.propose("a"), gateway.propose("b", 700_000, payee="SUP-7")
+    here = shown_page(approver, plain, warned)
+    approver.post(here, selection(plain, decision="approve"))
+    approver.post(here, selection(plain, warned, decision="approve"))
+    assert "open it to decide" in words(approver.get(here))
+    decide.decline(warned.id, gateway.approver, warned.digest, reason="Unknown payee")
+    page = approver.get(here)
+    assert ("open it to decide" in words(page), warnings(page)) == (False, [])
+    assert "Unknown payee" in words(page)
