@@ -1,7 +1,9 @@
 import pytest
 from playwright.sync_api import expect
 
+from approvals.lifecycle import decide
 from tests.browser.conftest import DESKTOP, PHONE
+from tests.fixtures.displays import lines_of
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -17,6 +19,17 @@ def test_each_view_fits_a_phone_and_fills_a_desktop(scenes, visit, page, check_p
     visit(getattr(scenes, scene)())
     check_page(page)
     assert page.locator(".values, .code").first.bounding_box()["width"] > 0.8 * DESKTOP["width"]
+
+
+def test_no_figure_is_cut_off_on_a_phone(scenes, gateway, visit, page):
+    old = scenes.order([("A", "Turbine", 1, 987_654_321_000)])
+    arguments = old.document.arguments | {"lines": lines_of([("A", "Turbine", 1, 123_456_789_000)])}
+    page.set_viewport_size(PHONE)
+    visit(decide.amend(old.id, gateway.approver, old.digest, arguments))
+    cut_off = page.locator("#amendment td, #fields td").evaluate_all(
+        "cells => cells.filter(each => each.scrollWidth > each.clientWidth).map(e => e.innerText)"
+    )
+    assert cut_off == []
 
 
 def test_a_phones_first_screen_has_the_amount_the_warnings_and_the_way_on(scenes, visit, page):

@@ -62,7 +62,9 @@ def row(
     return f"<tr{marked}>{heading}{''.join(cells)}</tr>"
 
 
-def table(place: Place, columns: Sequence[Column], rows: Sequence[str]) -> str:
+def table(
+    place: Place, columns: Sequence[Column], rows: Sequence[str], *, totals: bool = True
+) -> str:
     lines = _lines_of(place)
     heads = "".join(
         f"<th{each.attributes}>{text.label(each.name, each.title)}</th> " for each in columns
@@ -70,9 +72,9 @@ def table(place: Place, columns: Sequence[Column], rows: Sequence[str]) -> str:
     if lines:
         heads += f'<th class="number">Line total{text.remark("and its share")}</th> '
     head = f'<thead><tr><th><span class="visually-hidden">Number</span></th> {heads}</tr></thead>'
-    totals = _totals(lines, place.context, len(columns) + 1) if lines else ""
+    foot = _totals(lines, place.context, len(columns) + 1) if lines and totals else ""
     body = f"<tbody>{''.join(rows)}</tbody>"
-    html = f'<table class="values">{head}{body}{totals}</table>'
+    html = f'<table class="values">{head}{body}{foot}</table>'
     return f'<div class="scrolls" tabindex="0">{html}</div>'
 
 
@@ -82,7 +84,7 @@ def _lines_of(place: Place) -> Lines | None:
 
 def _totals(lines: Lines, context: Context, span: int) -> str:
     total = _minor(lines.sum_of(context.arguments, context.currency), context)
-    rows = [("The lines add up to", total, "")]
+    rows = [("All the lines add up to", total, "")]
     if total is not None and context.amount_minor and (excess := total - context.amount_minor):
         how = "more" if excess > 0 else "less"
         rows.append(("The plan's amount is", context.amount_minor, ""))

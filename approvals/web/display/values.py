@@ -12,6 +12,8 @@ from effects.text import counted
 
 # Of a fact or a result, such as the whole file that an edit is made to.
 MAX_UNFOLDED_LINES = 12
+# A browser takes seconds to lay out thousands of rows.
+ITEMS_IN_A_PART = 200
 _DEFAULT = "not sent: the provider's default"
 
 
@@ -77,10 +79,12 @@ class Drawing:
             drawn = self.while_the_budget_lasts(
                 items, lambda item: tables.row(item, columns, self._cell), len(columns) + 1
             )
-            html = tables.table(place, columns, drawn)
+            html = _folded(
+                drawn, lambda rows, start: tables.table(place, columns, rows, totals=not start)
+            )
         else:
             drawn = self.while_the_budget_lasts(items, lambda item: f"<li>{self.value(item)}</li> ")
-            html = f'<ol class="items">{"".join(drawn)}</ol>'
+            html = _folded(drawn, _numbered)
         rest = place.value[len(drawn) :]
         count = f'<p class="remark">{counted(len(items), "item")}</p> ' if len(items) > 1 else ""
         return count + html + (self.as_json(rest) if rest else "")
@@ -112,6 +116,20 @@ class Drawing:
 
 def row(label: str, html: str) -> str:
     return f"<div><dt>{label}</dt> <dd>{html}</dd></div> "
+
+
+def _folded(items: list[str], wrap: Callable[[list[str], int], str]) -> str:
+    """Show the first items, and the others in parts that open. `wrap` also gets a part's start."""
+    parts = [wrap(items[:ITEMS_IN_A_PART], 0)]
+    for start in range(ITEMS_IN_A_PART, len(items), ITEMS_IN_A_PART):
+        part = items[start : start + ITEMS_IN_A_PART]
+        summary = f"<summary>Items {start + 1:,} to {start + len(part):,}</summary>"
+        parts.append(f"<details>{summary}{wrap(part, start)}</details>")
+    return "".join(parts)
+
+
+def _numbered(items: list[str], start: int) -> str:
+    return f'<ol class="items" start="{start + 1}">{"".join(items)}</ol>'
 
 
 def _literal(value: object) -> str:

@@ -19,7 +19,7 @@ from tests.fixtures.displays import Tool
 
 TAGS = """b bdi code data dd del details div dl dt ins li mark meter ol p pre q span strong summary
 table tbody td tfoot th thead tr"""
-ATTRIBUTES = """aria-hidden class colspan data-end data-label data-line dir max scope tabindex title
+ATTRIBUTES = """aria-hidden class colspan data-end data-label data-line dir max scope start tabindex
 value"""
 # Few names, so that hints, pairs and tables meet the values often.
 NAMES = ["a", "b", "old", "new", "lines", "price", "sql", "path", "currency", "x_minor", "", "*"]

@@ -27,7 +27,7 @@ def test_lines_are_a_table_with_titles_in_the_schemas_order_and_money():
     assert root.texts("dt") == ["Supplier", "Lines", "Amount amount_minor", "Currency"]
     assert head.texts("bdi") == ["SKU", "Description", "Quantity", "Unit price"]
     assert first.texts("td") == ["LT-14", "Laptop, 14 inch", "6", "EUR 1,899.00", "EUR 11,394.00"]
-    assert total.texts("th", "td") == ["The lines add up to", "EUR 32,307.00"]
+    assert total.texts("th", "td") == ["All the lines add up to", "EUR 32,307.00"]
 
 
 def test_the_table_says_by_how_much_the_lines_miss_the_amount():
@@ -176,3 +176,10 @@ def test_a_schema_that_refers_to_itself_is_walked_once():
     part = {"allOf": [{"$ref": "#/$defs/a"} for _ in range(50)]}
     hinted(schema=lambda self: {"properties": {"a": {**part, "title": "A"}}, "$defs": {"a": part}})
     assert drawn({"a": 1}).texts("dt") == ["A"]
+
+
+def test_a_long_table_is_folded_with_every_line_and_one_total():
+    root = drawn(order([(f"S{n}", "", 1, 1) for n in range(450)]), action="order")
+    assert root.texts("summary") == ["Items 201 to 400", "Items 401 to 450"]
+    assert [len(body.children) for body in root.all("tbody")] == [200, 200, 50]
+    assert root.texts("tfoot") == ["All the lines add up to EUR 4.50"]
