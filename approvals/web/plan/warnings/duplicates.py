@@ -19,7 +19,7 @@ from approvals.web.plan.warnings.warning import PlanWarning
 from effects.money import decimals_of
 from effects.text import counted
 
-# The same amount under an unrelated number is suspect only this close to the first.
+# The same amount under another number is suspect only this close to the first.
 REISSUED_WITHIN = timedelta(days=5)
 # The first two of a regular bill may be entered this close together, as arrears.
 ENTERED_TOGETHER = timedelta(hours=1)
@@ -113,7 +113,7 @@ class _Repeats:
             return established and self.timing.regular and self._too_soon_after(other)
         if recurring:
             return self._for_the_same_month(other)
-        if match is Match.NEXT or self._second_bill(other):
+        if self._second_bill(other):
             return False
         if match is Match.TRANSPOSED:
             return True
@@ -123,10 +123,10 @@ class _Repeats:
 
     def _for_the_same_month(self, other: Record) -> bool:
         """Tell whether each note of a series names its month, and this one's is the last's."""
-        months = [references.MONTH.findall(each.note.lower()) for each in self.series[:3]]
+        months = [references.months_in(each.note) for each in self.series[:3]]
         in_turn = all(months) and all(one != two for one, two in pairwise(months))
-        own = references.MONTH.findall(self.plan.note.lower())
-        return other is self.series[0] and in_turn and own == months[0]
+        own = references.months_in(self.plan.note)
+        return other is self.series[0] and in_turn and months[0] <= own
 
     def _second_bill(self, other: Record) -> bool:
         """Tell whether this may be the second of a regular bill, which has no schedule yet."""
@@ -245,9 +245,9 @@ def _label(plan: Record) -> tuple[str, ...]:
     """Pick out what tells one bill of a series from the next: numbers and months."""
     if not plan.amount_minor:
         return ()
-    text = f"{list(_particulars(plan).values())}".lower()
-    in_arguments = (*re.findall(r"\d+", text), *references.MONTH.findall(text))
-    return (*in_arguments, *references.MONTH.findall(plan.note.lower()))
+    text = f"{list(_particulars(plan).values())}"
+    months = references.months_in(text.title()) | references.months_in(plan.note)
+    return (*re.findall(r"\d+", text), *sorted(months))
 
 
 def _is_round(plan: Record) -> bool:

@@ -5,12 +5,13 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import combinations
+from itertools import combinations, islice
 
 from approvals.web.plan.warnings.records import Record
 from approvals.web.plan.warnings.warning import PlanWarning
 from effects.money import decimals_of
 
+FIGURES_READ = 200  # A note is read for every row of the inbox.
 MAX_FIGURES = 12  # Of each kind, in the search for a sum that explains the plan's amount.
 ROUGHLY = Fraction(1, 10)
 HIGHEST_TAX = Fraction(28, 100)
@@ -66,14 +67,25 @@ _SAYS_AMOUNT = re.compile(r"\b(total|amount|sum|pay|paying|payment|due)( (of|is|
 _FOLLOWED_BY_NO_UNIT = re.compile(r"$|[.,;:)!]| (to|for|as|on|by|in|and|due|total|please)\b")
 _UNIT_PRICE = (
     re.compile(r"(@|\d ?[x\u00d7*]|\u00e0|\b(unit price|rate|each)( of| is)?:?) ?$"),
-    re.compile(r" ?(each\b|ea\b|apiece|per (?!invoice|the|our|your)|/ ?[a-z]|an? (hour|day|unit))"),
+    re.compile(
+        r" ?(each\b|ea\b|apiece|/ ?[a-z]|an? (hour|day|unit)"
+        r"|per (?!(invoice|the|our|your|their|contract|agreement|quote|po|attached)\b))"
+    ),
 )
 _ASIDE = (
     r"vat|tax|gst|shipping|freight|delivery charge|discount|credit|limit|threshold|cap|budget"
-    r"|balance|remaining|already|previous(ly)?|last (month|year|time|week|quarter)|usual(ly)?"
+    r"|balance|remaining|already|previous(ly)?|usual(ly)?"
+    r"|last (month|year|time|week|quarter|payment|invoice|bill|order)"
     r"|(?<=[(])was|instead of|(up|down) from|under|below|above|over|less|saves?|saving"
 )
-_ASIDE_BEFORE = re.compile(rf"\b({_ASIDE})\b('s)?( (of|is|the|our|a|paid|note|at|\d+ ?%))*:? ?$")
+_ASIDE_BEFORE = re.compile(
+    rf"\b({_ASIDE})\b('s)?( (of|is|was|the|our|a|paid|payment|invoice|bill|note|at|\d+ ?%))*:? ?$"
+)
+# Words that give a figure as what is to be paid, though some of them also begin an aside.
+_TO_BE_PAID = re.compile(
+    r"\b((pay|paying|settle)( (the|remaining|outstanding|balance|of))*"
+    r"|(total|amount) \(?(incl\w*\.?|with) [\d% ]*(vat|tax|gst)\)?( is)?):? ?$"
+)
 _ASIDE_AFTER = re.compile(r" (of |in )?(vat|tax|shipping|discount|limit|threshold|cap|budget)\b")
 _NET = re.compile(
     r"\bnet\b(?! \d\d\b(?![.,]\d))|(plus|\+|excl\w*\.?|ex\.?|before) [\d.% ]*(vat|tax)"
@@ -89,6 +101,7 @@ class _Figure:
     is_money: bool = False
     foreign: bool = False  # It is in another currency than the plan.
     aside: bool = False  # A unit price, a tax, a limit: not what is to be paid.
+    to_be_paid: bool = False  # The note says so outright.
     percent: bool = False
     is_count: bool = False
 
@@ -105,13 +118,17 @@ def other_amount(note: str, amount_minor: int, currency: str) -> str | None:
     """Quote an amount that the note gives, unless it also gives or adds up to the plan's."""
     minor = Fraction(1, 10 ** decimals_of(currency))
     amount = amount_minor * minor
-    text = " ".join(unicodedata.normalize("NFKC", note).replace("\u2019", "'").split())
-    figures = list(_figures(text, currency, minor))
+    shown = "".join(each for each in note if unicodedata.category(each) != "Cf")
+    text = " ".join(unicodedata.normalize("NFKC", shown).replace("\u2019", "'").split())
+    figures = list(islice(_figures(text, currency, minor), FIGURES_READ))
+    stated = [each for each in figures if each.to_be_paid and not each.foreign]
     claims = [each for each in figures if each.is_money and not each.aside]
     if not claims:
         return None
     ours = [each for each in figures if each.is_money and not each.foreign]
-    if any(abs(value - amount) <= each.margin for each in ours for value in each.values):
+    # Once the note says what to pay, a limit or an earlier bill that equals the plan is no excuse.
+    named = [each for each in ours if not (stated and each.aside)]
+    if any(abs(value - amount) <= each.margin for each in named for value in each.values):
         return None
     if any(abs(total - amount) <= minor for total in _totals(figures)):
         return None
@@ -120,7 +137,7 @@ def other_amount(note: str, amount_minor: int, currency: str) -> str | None:
     taxed = any(value < amount <= value * (1 + HIGHEST_TAX) for value in net)
     if only_net and taxed and _NET.search(text.lower()):
         return None
-    return max(claims, key=lambda each: each.values[0]).text
+    return max(stated or claims, key=lambda each: each.values[0]).text
 
 
 def _figures(text: str, currency: str, minor: Fraction) -> Iterator[_Figure]:
@@ -149,16 +166,20 @@ def _figures(text: str, currency: str, minor: Fraction) -> Iterator[_Figure]:
         if scale := found["scale"]:
             values = [value * (_SCALES[scale] or minor) for value in values]
             places = len(re.sub(r"^\d+[.,]?", "", found["number"]))
-            margin = Fraction(_SCALES[scale], 2 * 10**places)
+            margin = min(Fraction(_SCALES[scale], 2 * 10**places), values[0] / 4)
         elif sign is None and found["number"].isdecimal():
             values += [values[0] * minor] if re.match(r" ?\(?(in )?minor", after) else []
         if _APPROXIMATE.search(before):
             margin = max(margin, values[0] * ROUGHLY)
         unit_price = _UNIT_PRICE[0].search(before) or _UNIT_PRICE[1].match(after)
-        aside = bool(unit_price or _ASIDE_BEFORE.search(before) or _ASIDE_AFTER.match(after))
+        aside = bool(unit_price or _ASIDE_AFTER.match(after))
+        to_be_paid = is_money and not aside and bool(_TO_BE_PAID.search(before))
+        aside = aside or (not to_be_paid and bool(_ASIDE_BEFORE.search(before)))
         foreign = sign is not None and currency not in signs[sign[1]].split()
         is_count = not (is_money or percent or _NUMBER_OF_SOMETHING.search(before))
-        yield _Figure(text[start:end], values, margin, is_money, foreign, aside, percent, is_count)
+        yield _Figure(
+            text[start:end], values, margin, is_money, foreign, aside, to_be_paid, percent, is_count
+        )
 
 
 def _belongs_to_next(text: str, figure: re.Match[str], sign_end: int) -> bool:
@@ -194,14 +215,17 @@ def _readings(number: str, minor: Fraction) -> list[Fraction]:
 
 def _totals(figures: Sequence[_Figure]) -> Iterator[Fraction]:
     """List what the note's figures could come to: sums, differences, products and percentages."""
-    money = [each.values[0] for each in figures if each.is_money and not each.foreign][:MAX_FIGURES]
+    ours = [each for each in figures if each.is_money and not each.foreign][:MAX_FIGURES]
+    money = [each.values[0] for each in ours]
+    prices = [each.values[0] for each in ours if not each.to_be_paid]
     rates = [each.values[0] / 100 for each in figures if each.percent][:MAX_FIGURES]
     counts = [each.values[0] for each in figures if each.is_count]
-    products = [count * price for count in counts[:MAX_FIGURES] for price in money]
-    sums = [sum(money, Fraction(0)), *money, *products]
+    products = [count * price for count in counts[:MAX_FIGURES] for price in prices]
+    sums = [sum(money, Fraction(0)), *products]
     sums += [total for a, b in combinations(money, 2) for total in (a + b, abs(a - b))]
-    if len(counts) == len(money):
-        sums.append(sum((a * b for a, b in zip(counts, money, strict=True)), Fraction(0)))
+    if len(counts) == len(prices):
+        sums.append(sum((a * b for a, b in zip(counts, prices, strict=True)), Fraction(0)))
     yield from sums
+    sums += money
     yield from (total * part for total in sums for rate in rates for part in (1 + rate, 1 - rate))
     yield from (total * rate for total in money for rate in rates)

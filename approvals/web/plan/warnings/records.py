@@ -149,4 +149,4 @@ def _likely_references(*names: str) -> list[str]:
 
 
 def _text(value: object) -> str:
-    return str(value)[:MAX_TEXT].strip() if type(value) in (str, int) else ""
+    return " ".join(str(value).split())[:MAX_TEXT] if type(value) in (str, int) else ""

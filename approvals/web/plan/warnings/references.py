@@ -11,7 +11,7 @@ from rapidfuzz.distance import OSA, Levenshtein
 
 from approvals.web.plan.warnings.names import in_latin_letters
 
-MONTH = re.compile(
+_MONTH = re.compile(
     r"\b(jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
     r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
 )
@@ -22,6 +22,8 @@ _LABELS = frozenset({"inv", "invoice", "bill", "no", "nr", "num", "number", "ref
 _MISREAD = re.compile(r"(?<![a-z])[oil]+(?=\d)|(?<=\d)[oil]+(?![a-z])|(?<=\d)[sbz](?=\d)")
 _AS_DIGITS = str.maketrans("oilsbz", "011582")
 _YEAR_OR_DATE = re.compile(r"20\d\d([01]\d([0-3]\d)?)?")
+# 1042-2, 1042 part 2, 1042 (2 of 3) or 1042B.
+_PART = re.compile(r"(.*?\d)(?:[\W_]+(?:part ?|p)?\d(?: ?(?:/|of) ?\d)?|[\W_]*[a-f])\)?")
 
 
 class Match(Enum):
@@ -42,7 +44,11 @@ class Reference:
     @property
     def identifies(self) -> bool:
         """Whether it could name one invoice. "Rent" and "n/a" do not."""
-        return any(self.numbers) or any(MONTH.fullmatch(word) for word in self.words)
+        return any(self.numbers) or bool(self.months)
+
+    @property
+    def months(self) -> frozenset[str]:
+        return frozenset(filter(_MONTH.fullmatch, self.words))
 
     @property
     def core(self) -> str:
@@ -61,7 +67,7 @@ def parse(text: str) -> Reference:
     plain = _MISREAD.sub(lambda found: found[0].translate(_AS_DIGITS), in_latin_letters(text))
     numbers = re.findall(r"\d+", plain)
     words = (word for word in re.findall(r"[^\W\d_]+", plain) if word not in _LABELS)
-    short = (word[:3] if MONTH.fullmatch(word) else word for word in words)
+    short = (word[:3] if _MONTH.fullmatch(word) else word for word in words)
     return Reference("".join(numbers), tuple(map(int, numbers)), tuple(short))
 
 
@@ -72,7 +78,7 @@ def compare(first: str, second: str) -> Match:
     if one.numbers == two.numbers or regrouped:
         if "".join(one.words) == "".join(two.words):
             return Match.SAME
-        if any(MONTH.fullmatch(word) for word in fewer ^ more):
+        if one.months - two.months and two.months - one.months:
             return Match.NEXT
         return Match.EXTENDED if fewer <= more else Match.MISTYPED
     if fewer <= more and _extends(one.numbers, two.numbers):
@@ -85,6 +91,18 @@ def compare(first: str, second: str) -> Match:
         swapped = Levenshtein.distance(one.digits, two.digits) == 2
         return Match.TRANSPOSED if swapped else Match.MISTYPED
     return Match.OTHER
+
+
+def whole_of(text: str) -> tuple[int, ...]:
+    """Return the numbers of the invoice of which this is marked as a part, if it is."""
+    found = _PART.fullmatch(in_latin_letters(text))
+    numbers = parse(found[1]).numbers if found else ()
+    return numbers if _has_serial(numbers) else ()
+
+
+def months_in(text: str) -> frozenset[str]:
+    """Find the months that prose names, however it abbreviates them. The verb "may" is none."""
+    return frozenset(each[:3] for each in _MONTH.findall(re.sub(r"\bmay\b", "", text).lower()))
 
 
 def continues(text: str, earlier: Sequence[str]) -> bool:
@@ -103,14 +121,16 @@ def _value(reference: Reference) -> int:
 
 
 def _extends(one: tuple[int, ...], two: tuple[int, ...]) -> bool:
-    """Tell whether one has a year or a counter before or after the other's numbers."""
+    """Tell whether one has a date or a counter before or after the other's numbers."""
     short, long = sorted((one, two), key=len)
-    if len(long) != len(short) + 1 or not (len(short) > 1 or _distinctive(short)):
+    if len(long) == len(short) or not (len(short) > 1 or _distinctive(short)):
         return False
-    return short in (long[:-1], long[1:])
+    return any(long[start : start + len(short)] == short for start in range(len(long)))
 
 
 def _distinctive(numbers: Sequence[int]) -> bool:
-    return any(each >= 100 and not _YEAR_OR_DATE.fullmatch(str(each)) for each in numbers) or (
-        len(numbers) == 1 and 2000 <= numbers[0] < 2100
-    )
+    return _has_serial(numbers) or (len(numbers) == 1 and 2000 <= numbers[0] < 2100)
+
+
+def _has_serial(numbers: Sequence[int]) -> bool:
+    return any(each >= 100 and not _YEAR_OR_DATE.fullmatch(str(each)) for each in numbers)

@@ -1,15 +1,17 @@
 """Warn of a total that may have been split to stay under a rule's threshold.
 
-A few plans close under a threshold are suspect only if that is rare for their payee.
+A few plans close under a threshold are suspect only if that is rare for their payee, or if they
+are numbered as parts of one invoice.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from math import exp, factorial
 
 from approvals.policy.rules import Policy, PolicyInput, Rule, Then
+from approvals.web.plan.warnings import references
 from approvals.web.plan.warnings.records import History, Record
 from approvals.web.plan.warnings.schedule import DAY
 from approvals.web.plan.warnings.warning import PlanWarning
@@ -36,7 +38,7 @@ def check(
         return
     others = [each for each in history.latest if each.currency == plan.currency]
     for rule, threshold in _thresholds(policy, proposal):
-        if parts := _parts(plan, others, threshold):
+        if parts := _of_one_invoice(plan, others, threshold) or _parts(plan, others, threshold):
             total = format_money(_total(parts), plan.currency)
             detail = (
                 f"{len(parts)} plans for this payee in a short time"
@@ -61,6 +63,17 @@ def _thresholds(policy: Policy, proposal: PolicyInput) -> Iterator[tuple[Rule, i
             yield under, limit
 
 
+def _of_one_invoice(plan: Record, others: Sequence[Record], threshold: int) -> list[Record]:
+    if not (whole := references.whole_of(plan.reference)):
+        return []
+    same = [each for each in (plan, *others) if references.whole_of(each.reference) == whole]
+    # Spread over a longer time they are instalments, or a contract's bills.
+    together = all(_within(plan, each, WINDOW) for each in same)
+    under = all(_total([each]) <= threshold for each in same)
+    habit = len(same) > LONGEST_RUN or (len(same) > len(others) > 2)
+    return same if together and under and not habit and _total(same) > threshold else []
+
+
 def _parts(plan: Record, others: Sequence[Record], threshold: int) -> list[Record]:
     nearest = sorted(others, key=lambda each: abs(each.created_at - plan.created_at))
     older = [each for each in others if each.created_at < plan.created_at - WINDOW]
@@ -81,6 +94,12 @@ def _parts(plan: Record, others: Sequence[Record], threshold: int) -> list[Recor
                 continue
         if len(parts) > 1 and _total(parts) > threshold and (own or _follows(plan, parts, others)):
             return parts
+    if _never_close(older):
+        large = range(threshold // 2 + 1, threshold + 1)
+        close = (each for each in (plan, *nearest) if _within(plan, each, FOLLOWS_WITHIN))
+        parts = [each for each in close if each.amount_minor in large]
+        if plan in parts and len(parts) > 1:
+            return parts
     return []
 
 
@@ -98,7 +117,7 @@ def _burst(
     per_day = (in_band + 0.5) / max(days, 7)
     if in_band >= max(3, HABITUAL_SHARE * len(older)):
         chance /= HABITUAL_FACTOR
-    close = (each for each in nearest if abs(each.created_at - plan.created_at) <= WINDOW)
+    close = (each for each in nearest if _within(plan, each, WINDOW))
     parts = [*own, *(each for each in close if each.amount_minor in band)][:MAX_PARTS]
     while len(parts) > 1:
         times = [each.created_at for each in parts]
@@ -128,6 +147,15 @@ def _follows(plan: Record, parts: Sequence[Record], others: Sequence[Record]) ->
     seen = any(each.approved_by_person for each in parts)
     between = any(last < each.created_at < plan.created_at for each in others)
     return timedelta(0) <= plan.created_at - last <= FOLLOWS_WITHIN and not (seen or between)
+
+
+def _never_close(plans: Sequence[Record]) -> bool:
+    """Tell whether a payee's plans keep apart, as monthly ones do. Chance does not bunch those."""
+    return len(plans) > 2 and not any(_within(a, b, WINDOW) for a, b in pairwise(plans))
+
+
+def _within(one: Record, two: Record, time: timedelta) -> bool:
+    return abs(one.created_at - two.created_at) <= time
 
 
 def _total(plans: Sequence[Record]) -> int:

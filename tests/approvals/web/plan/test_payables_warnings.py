@@ -85,6 +85,9 @@ def any_books(gateway, fake_clock, request):
         (612_345, "inv 1042", ["look_alike_applied"]),
         (612_345, "INV-1024", ["look_alike_applied"]),
         (612_345, "INV-1043", []),
+        (612_345, "INV-1042 March", ["look_alike_applied"]),
+        (612_345, "INV-1042 of 15.03.2026", ["look_alike_applied"]),
+        pytest.param(612_354, f"{' ' * 300}INV-1042", ["same_reference"], id="padded"),
         (728_691, "1042-COPY", ["same_reference"]),
         (612_354, "INV-1042", ["same_reference"]),
         (612_354, "INV-1043", []),
@@ -94,6 +97,27 @@ def test_an_invoice_that_comes_again(any_books, amount, invoice, expected):
     any_books.pay(700_000, "INV-1001")
     any_books.pay(612_345, "INV-1042", days=9)
     assert any_books.codes(amount, invoice, days=20) == expected
+
+
+def test_the_next_number_does_not_excuse_the_same_amount_a_day_later(books):
+    books.pay(700_000, "INV-1001")
+    books.pay(612_345, "INV-1042", days=9)
+    assert books.codes(612_345, "INV-1043", days=1) == ["look_alike_applied"]
+
+
+@pytest.mark.parametrize(
+    ("note", "expected"),
+    [
+        ("Rent for April", []),
+        ("Rent for Mar", ["look_alike_applied"]),
+        ("March rent, which you may pay in March", ["look_alike_applied"]),
+    ],
+)
+@pytest.mark.parametrize("numbers", ["", "R-{}00"])
+def test_rewording_a_note_does_not_make_another_month(books, numbers, note, expected):
+    for turn, month in enumerate(("January", "February", "March"), 1):
+        books.pay(invoice=numbers.format(turn), note=f"Rent for {month}")
+    assert books.codes(invoice=numbers.format(4), note=note) == expected
 
 
 @pytest.mark.parametrize("invoice", ["1042", "1402"])
@@ -154,6 +178,21 @@ def test_parts_under_a_threshold_are_a_split_with_links_to_them(books):
     assert "EUR 14,450.00" in warning.detail
     assert 'EUR 5,000.00 of the rule "Small transfers"' in warning.detail
     assert {each.id for each in warning.evidence} == {each.id for each in parts}
+
+
+@pytest.mark.parametrize(("days", "expected"), [(0, ["split"]), (30, [])])
+def test_parts_of_one_invoice_are_a_split_unless_they_are_instalments(books, days, expected):
+    for turn, amount in enumerate((600_000, 300_000, 310_000, 320_000)):
+        books.pay(amount, f"A-{turn + 1}00")
+    books.pay(330_000, "A-777-1")
+    assert books.codes(290_000, "A-777-2", days=days) == expected
+
+
+@pytest.mark.parametrize(("amount", "expected"), [(340_000, ["split"]), (140_000, [])])
+def test_a_monthly_supplier_who_bills_twice_in_a_day(books, amount, expected):
+    for turn, earlier in enumerate((600_000, 300_000, 310_000, 320_000, 330_000)):
+        books.pay(earlier, f"A-{turn + 1}00", days=30)
+    assert books.codes(amount, "A-777", days=1) == expected
 
 
 @pytest.mark.parametrize("days", [0, 2])
@@ -234,6 +273,17 @@ def test_lines_that_do_not_add_up_give_one_warning(books, quantity, tax, expecte
     books.pay()
     items = [{"count": quantity, "price": 100_000}]
     assert books.codes(600_000, items=items, tax_minor=tax) == expected
+
+
+@pytest.mark.parametrize("price", [2**53 - 1, 1 - 2**53])
+def test_absurd_lines_and_texts_break_no_page(books, approver, price):
+    books.pay(invoice="⒛" * 300)
+    items = [{"count": 2**53 - 1, "price": price}] * 3
+    plan = books.propose(invoice="⒛" * 300, note="€⒛ 1% " * 600, items=items, tax_minor=price)
+    assert any(
+        each.startswith("lines_") for each in warnings(approver.get(plan.get_absolute_url()))
+    )
+    assert approver.get("/").status_code == 200
 
 
 def test_an_actions_own_warnings_are_shown_and_leave_no_green_tick(books, approver, patient):

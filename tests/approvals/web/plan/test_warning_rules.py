@@ -1,6 +1,8 @@
 """The comparisons that warnings rest on, without a database."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from approvals.web.plan.warnings import amounts, names, notes, references
 from approvals.web.plan.warnings.references import Match
@@ -17,6 +19,11 @@ from approvals.web.plan.warnings.references import Match
             ("INV-1042", each, Match.EXTENDED)
             for each in ("1042A", "1042-COPY", "INV-1042/2", "2026-1042", "RE-1042")
         ),
+        *(
+            ("INV-1042", each, Match.EXTENDED)
+            for each in ("INV-1042 March", "INV-1042 of 15.03.2026", "2026/INV-1042/2")
+        ),
+        ("INV-1042 March", "INV-1042 March, due April", Match.EXTENDED),
         ("INV-1042", "INV-1024", Match.TRANSPOSED),
         ("INV-1042", "INV-1043", Match.NEXT),
         ("INV-1042", "INV-1742", Match.MISTYPED),
@@ -25,12 +32,29 @@ from approvals.web.plan.warnings.references import Match
         ("RENT-2026-01", "rent 2026/1", Match.SAME),
         ("Rent March 2026", "Rent April 2026", Match.NEXT),
         ("Rent March 2026", "RENT MAR 2026", Match.SAME),
+        ("15 Mar to 14 Apr", "15 Apr to 14 May", Match.NEXT),
         ("1042-1", "1042-2", Match.NEXT),
         ("2026-1-11", "2026-11-1", Match.OTHER),
     ],
 )
 def test_two_references(first, second, match):
     assert references.compare(first, second) is references.compare(second, first) is match
+
+
+@pytest.mark.parametrize(
+    ("reference", "whole"),
+    [
+        *((each, (1042,)) for each in ("INV-1042-2", "1042B", "1042 part 2", "1042 (2 of 3)")),
+        *((each, ()) for each in ("INV-1042", "2026-3", "202603-1", "RE1042/26", "2503-001", "")),
+    ],
+)
+def test_a_reference_that_is_marked_as_a_part(reference, whole):
+    assert references.whole_of(reference) == whole
+
+
+def test_a_month_is_one_however_it_is_written_and_a_verb_is_none():
+    assert references.months_in("Mar rent, which you may pay in MARCH") == {"mar"}
+    assert references.months_in("Rent for May") == {"may"}
 
 
 @pytest.mark.parametrize(
@@ -102,6 +126,11 @@ def test_a_note_is_read_in_every_common_format(written):
         "About €1,200.",
         "It is under the EUR 5,000 limit.",
         "Last month's EUR 900.00 was paid.",
+        "The last payment was EUR 900.00.",
+        "Pay €119 each for 10 chairs.",
+        "Pay €1,000.00 plus €190.00 VAT.",
+        "Total €2,380, remaining €1,190.",
+        "Pay €1\u200b,190.00",
         "50% deposit on €2,380",
         "Invoice 1042 EUR 1190",
         "Delivered 12.50 kg on 15.03.",
@@ -121,6 +150,12 @@ def test_a_note_whose_other_figures_are_innocent(note):
         ("The total is 1250.", 119_000, "EUR", "1250"),
         ("Net €1,000.00, VAT €190.00, total €1,190.00", 11_900_000, "EUR", "€1,190.00"),
         ("Pay EUR 12.50 for order 100.", 125_000, "EUR", "EUR 12.50"),
+        ("Pay EUR 12.50 for 100 boxes.", 125_000, "EUR", "EUR 12.50"),
+        ("Pay EUR 12.50, under the limit of EUR 1,250.00.", 125_000, "EUR", "EUR 12.50"),
+        ("Pay EUR 12.50 (€0m).", 125_000, "EUR", "EUR 12.50"),
+        ("Paying the remaining EUR 12.50.", 125_000, "EUR", "EUR 12.50"),
+        ("Total incl. VAT: EUR 12.50", 125_000, "EUR", "EUR 12.50"),
+        ("EUR 12.50 per contract", 125_000, "EUR", "EUR 12.50"),
         ("¥125,000", 125_000, "JPY", None),
         ("¥125,000", 12_500_000, "JPY", "¥125,000"),
         ("KWD 1.250", 1_250, "KWD", None),
@@ -129,6 +164,29 @@ def test_a_note_whose_other_figures_are_innocent(note):
 )
 def test_the_amount_that_a_note_names(note, amount_minor, currency, quoted):
     assert notes.other_amount(note, amount_minor, currency) == quoted
+
+
+def test_a_note_is_read_up_to_a_limit_of_figures():
+    before = "x1 " * (notes.FIGURES_READ - 1)
+    assert notes.other_amount(f"{before}Pay €5", 100, "EUR") == "€5"
+    assert notes.other_amount(f"x1 {before}Pay €5", 100, "EUR") is None
+
+
+PIECES = [
+    *"01,.'-/%(€kmxOlİß½²٣⒛ \u200b",
+    *("000", "1042", "2026", "9" * 30, "EUR", "cents", "pay", "about", "vat", "may"),
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=25).map("".join)
+
+
+@settings(deadline=None, max_examples=300)
+@given(TEXTS, TEXTS, st.integers(1, 2**63), st.sampled_from(["EUR", "JPY", "KWD"]))
+def test_no_text_makes_a_comparison_raise(first, second, amount, currency):
+    assert notes.other_amount(first, amount, currency) != ""
+    assert references.compare(first, first) is Match.SAME
+    assert references.compare(first, second) is references.compare(second, first)
+    assert names.resemble(first, second) is names.resemble(second, first)
+    references.whole_of(first)
 
 
 STEADY = [980, 1_000, 1_050, 1_100, 940, 1_010]
