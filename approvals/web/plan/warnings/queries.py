@@ -23,6 +23,7 @@ from effects import sql
 DECLINED_OF_PAYEE = 3
 LOOK_ALIKES = 24
 SEARCHED_OF_PAYEE, SEARCHED_OF_AMOUNT = 120, 60  # For the number of an invoice.
+MIN_DIGITS = 3  # A shorter number is somewhere in the bytes of nearly every plan.
 MAX_PAYEES = 10_000
 # A longer plan is compared by its columns alone, unless it is the last that a person approved.
 MAX_CHARACTERS = 16_384
@@ -47,12 +48,14 @@ def histories(plans: Sequence[Record], now: datetime) -> dict[str, History]:
     payees = {(plan.payee, plan.action) for plan in paying}
     keys = {(plan.business_key,) for plan in plans if plan.business_key}
     numbered = [
-        (plan, f"%{core}%")
+        (plan, core)
         for plan in paying
         if plan.amount_minor and (core := references.parse(plan.reference).core)
     ]
-    by_payee = {(plan.payee, plan.action, pattern) for plan, pattern in numbered}
-    by_amount = {(plan.amount_minor, plan.action, pattern) for plan, pattern in numbered}
+    by_payee = {
+        (plan.payee, plan.action, f"%{core}%") for plan, core in numbered if len(core) >= MIN_DIGITS
+    }
+    by_amount = {(plan.amount_minor, plan.action, f"%{core}%") for plan, core in numbered}
     found = _read(
         now,
         _latest(("payee", "action"), payees, LIVE, PLANS_OF_PAYEE),
