@@ -46,11 +46,8 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.
     for plan_id, digest in digests.items():
         try:
             plan, approving = transitions.find(plan_id), verb == "approve"
-            with _deciding("ask_to_sign", plan, digest, declining=not approving) as (
-                locked,
-                _,
-                rule,
-            ):
+            deciding = _deciding("ask_to_sign", plan, digest, declining=not approving)
+            with deciding as (locked, _, rule):
                 plan = locked.plan
                 approvers.seats_for(person, plan, rule.group, locked.now, approving=approving)
                 if approving and (refusal := stranded.refusal(plan)):

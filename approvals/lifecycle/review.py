@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from approvals import actions
+from approvals import totals
 from approvals.authority import approvers, caps, delegations, quorum
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
@@ -192,7 +192,7 @@ def _escalation(plan: Plan, exceeded: list[caps.Use], looks_alike: bool) -> tupl
     if exceeded:
         return "cap_exceeded", exceeded[0].excess
     action = plan.definition
-    if action and (excess := actions.excess_of_lines(action, plan.arguments_with_defaults)):
+    if action and (excess := totals.excess_of_lines(action, plan.arguments_with_defaults)):
         return "lines_exceed_amount", excess
     return None
 

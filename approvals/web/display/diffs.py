@@ -57,20 +57,14 @@ def draw(old: str, new: str, language: str | None, budget: Budget) -> str:
         )
     was, now = (code.highlighted(text, language, budget) for text in (old, new))
     # Line ends are named only where they could be all that has changed.
-    name_ends = {_end(line) for line in before} != {_end(line) for line in after} or (
-        "\r\n" in old + new and (old + new).count("\n") != (old + new).count("\r\n")
-    )
+    ends = [{_end(line) for line in lines} for lines in (before, after)]
+    name_ends = ends[0] != ends[1] or {"CRLF", ""} <= ends[0]
     parts = []
     for same, olds, news in runs:
         if same:
             rows = [_row("span", now[n], n) for n in news]
-            parts.append(
-                _folded(
-                    rows,
-                    first=not olds.start,
-                    last=olds.stop == len(before) and news.stop == len(after),
-                )
-            )
+            is_last = (olds.stop, news.stop) == (len(before), len(after))
+            parts.append(_folded(rows, first=olds.start == news.start == 0, last=is_last))
             continue
         for o, n in zip(olds, news, strict=False):
             was[o], now[n] = _words_marked(before[o], after[n], budget) or (was[o], now[n])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from approvals import actions, hints, pointers, traits
+from approvals import hints, pointers, totals, traits
 from approvals.actions import Action
 from approvals.plans import PlanDocument
 from approvals.pointers import ABSENT
@@ -49,7 +49,7 @@ class Place:
             complete = dict(traits.of(action).with_defaults(plan.arguments))
             context = Context(complete, plan.facts)
             if action and (amount := action.amount_of(complete)):
-                scale = actions.minor_per_unit(action, complete)
+                scale = totals.minor_per_unit(action, complete)
                 context = Context(complete, plan.facts, *amount, scale)
         return cls("", context.arguments, plan.arguments, Shape.of(action), context)
 
@@ -111,9 +111,10 @@ class Place:
             return declared
         if self.shape.schema.get("contentMediaType") == "application/sql":
             return "sql"
-        paths = (each for each in self._around(*languages.FILE_NAMES) if isinstance(each, str))
+        found = (each.get(name) for each in self._objects_around() for name in languages.FILE_NAMES)
+        path = next((each for each in found if isinstance(each, str)), "")
         is_a_block = "\n" in self.value or self.replaces() is not None
-        return languages.guess(self.value, self.name, next(paths, ""), is_a_block=is_a_block)
+        return languages.guess(self.value, self.name, path, is_a_block=is_a_block)
 
     def replaces(self) -> tuple[str, str] | None:
         """Return the name and the text of what this text takes the place of, if anything."""
@@ -155,7 +156,7 @@ class Place:
         return pointers.to(*(taken if step == hints.ANY else step for step, taken in pairs))
 
     def _currency(self) -> str | None:
-        """Find the currency that a hint or the nearest field states. Never choose between two."""
+        """Find the currency that a hint or the nearest field states, or else the plan's."""
         declared, found = self.shape.display.money, self.context.currency
         if isinstance(declared, str):
             at = None if is_currency(declared) else self._with_own_indexes(declared)
@@ -166,23 +167,22 @@ class Place:
 
     def _currencies_around(self) -> Iterator[Any]:
         stem = self.name.removesuffix("_minor")
-        place = self.parent
-        while place:
-            if isinstance(members := place.value, dict):
-                if f"{stem}_major" in members:  # A version number.
-                    yield None
-                own = (f"{stem}_currency", stem.removesuffix("amount") + "currency")
-                yield from (
-                    members[name] for name in (*own, *hints.CURRENCY_NAMES) if name in members
-                )
-            place = place.parent
+        names = (
+            f"{stem}_currency",
+            f"{stem.removesuffix('amount')}currency",
+            *hints.CURRENCY_NAMES,
+        )
+        for members in self._objects_around():
+            if f"{stem}_major" in members:  # A version number.
+                yield None
+            yield from (members[name] for name in names if name in members)
 
-    def _around(self, *names: str) -> Iterator[Any]:
-        """Yield the members of these names in each object that holds this value, nearest first."""
+    def _objects_around(self) -> Iterator[dict[str, Any]]:
+        """Yield each object that holds this value, the nearest first."""
         place = self.parent
         while place:
             if isinstance(place.value, dict):
-                yield from (place.value[name] for name in names if name in place.value)
+                yield place.value
             place = place.parent
 
 

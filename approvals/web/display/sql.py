@@ -19,7 +19,7 @@ DIALECTS = {
     "sqlite": ("sqlite",),
 }
 MAX_STATEMENTS = 1_000
-# The parser backtracks. Without a bound, a line of nested brackets takes it hours.
+# The parser backtracks. Without a bound, nested brackets take it exponential time.
 NODES_PER_TOKEN = 20
 NOT_UNDERSTOOD = "Not understood"
 
@@ -89,14 +89,9 @@ def _read(text: str, dialect: Dialect) -> list[Statement]:
         elif (rest := _REST_OF_LINE.match(text, end)) and rest.end() <= chunks[number][0][0].start:
             end = rest.end()
         kind, dangers = _judge(tokens, text, dialect) if tokens else ("No statement", ())
-        found.append(
-            Statement(
-                start,
-                end,
-                NOT_UNDERSTOOD if _RUN_COMMENT.search(text, start, end) else kind,
-                dangers,
-            )
-        )
+        if _RUN_COMMENT.search(text, start, end):
+            kind = NOT_UNDERSTOOD
+        found.append(Statement(start, end, kind, dangers))
         start = end
     return found
 
@@ -159,7 +154,8 @@ def _danger(node: exp.Expr) -> str | None:
     if isinstance(node, exp.Update | exp.Delete) and not isinstance(node.parent, exp.When):
         what = f"{type(node).__name__.upper()} on {_names([node.this or node.find(exp.Table)])}"
         if not (where := node.args.get("where")):
-            return f"{what} without WHERE: every row"
+            narrowed = node.find(exp.Join, exp.Limit)
+            return f"{what} without WHERE{'' if narrowed else ': every row'}"
         if not _tests_a_column(where.this):
             return f"{what} with a WHERE that tests no column"
     return None

@@ -13,7 +13,7 @@ from typing import Any
 from django import forms
 from django.utils.datastructures import MultiValueDict
 
-from approvals import actions, hints, plans, traits
+from approvals import actions, hints, plans, totals, traits
 from approvals.actions import Action
 from approvals.web.display.shapes import Shape
 from approvals.web.plan.editing import layout, refusals, widgets
@@ -131,7 +131,7 @@ class AmendForm(forms.Form):
         try:
             complete = dict(traits.of(self.action).with_defaults(self.arguments))
             complete[str(self._amount.key)] = 10_000  # Only its units count, not what was typed.
-            total = actions.lines_total_minor(self.action, complete)
+            total = totals.of_lines(self.action, complete)
             currency = actions.currency_of(self.action, complete)
         except InvalidInput:
             return ""

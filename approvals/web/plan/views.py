@@ -10,7 +10,7 @@ from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q
-from django.http import Http404, HttpRequest, HttpResponse, QueryDict
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
@@ -27,14 +27,15 @@ from approvals.web.plan import (
     amendments,
     destination_check,
     differences,
+    new_warnings,
     payee_history,
     protection,
     timeline,
     warnings,
 )
 from approvals.web.plan.forms import DecisionForm
+from approvals.web.plan.new_warnings import Checked
 from approvals.web.plan.state import PlanState, current_state, find_alteration, holdup_of
-from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, events, interface, redaction, seam
 from effects.errors import InvalidInput, Refused
 from effects.models import Operation
@@ -47,8 +48,6 @@ logger = logging.getLogger(__name__)
 # A plan that changes while its page is being read is read again, up to this many times in all.
 MAX_READINGS = 3
 
-# What `destination_check.check` found, by plan ID.
-Checked = dict[str, PlanWarning | None]
 PlanView = Callable[Concatenate[HttpRequest, Plan, User, ...], HttpResponse]
 
 
@@ -87,8 +86,8 @@ def plan(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
             # The page always sends `warned`. A script that posts only the documented fields was
             # shown no page that could have gone stale.
             if decision == "approve" and "warned" in request.POST:
-                checked = _check_before_approving(plan, person)
-                _refuse_unseen_warnings(plan, person, checked, request.POST)
+                checked = new_warnings.check_facts(plan, person)
+                new_warnings.refuse(plan, person, checked, request.POST)
             messages.success(request, _decide(plan, person, **form.cleaned_data))
             return redirect(plan)
         except Refused as refusal:
@@ -123,7 +122,7 @@ def facts(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if not plan.open or find_alteration(plan) or not destination_check.applies_to(plan):
         return HttpResponse()
     stale = destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)[plan.id]
-    context = {"plan": plan, "stale": stale, "facts_seen": _facts_key(stale)}
+    context = {"plan": plan, "stale": stale, "facts_seen": new_warnings.facts_key(stale)}
     return render(request, "approvals/plan/_late_facts.html", context)
 
 
@@ -178,38 +177,6 @@ def _decide(
     if plan.approvals.filter(Q(person=person) | Q(seat=person), revoked_at=None).exists():
         return "The plan had ended without being sent, so there was nothing to take back."
     return "Your approval is taken back."
-
-
-def _check_before_approving(plan: Plan, person: User) -> Checked | None:
-    if not current_state(plan, person, seam.now()).may_approve:
-        return None  # The decision itself is refused, and says why.
-    return destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)
-
-
-def _facts_key(stale: PlanWarning | None) -> str:
-    """Identify in a form what a check of the facts found. A further change has another key."""
-    if stale in (destination_check.SLOW, destination_check.FAILED):
-        return "unchecked"
-    return canonical.digest(f"{stale.title} {stale.detail}")[:16] if stale else ""
-
-
-def _refuse_unseen_warnings(
-    plan: Plan, person: User, checked: Checked | None, posted: QueryDict
-) -> None:
-    """Refuse if a warning has appeared since the page was opened, which may be hours ago.
-
-    A destination that cannot be read is such a warning too: it stops one click, and not the next.
-    """
-    state = current_state(plan, person, seam.now())
-    if not (checked and state.may_approve):
-        return
-    shown = posted.get("warned", "").split()
-    unseen = [each for each in warnings.for_plan(state) if each.form_key not in shown]
-    if (stale := checked[plan.id]) and _facts_key(stale) != posted.get("facts_seen"):
-        unseen.insert(0, stale)
-    if titles := [f"{each.title}." for each in unseen]:
-        news = " ".join(titles)
-        raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
 
 
 def _is_repeat(plan: Plan, person: User, decision: str, refusal: Refused) -> bool:
@@ -317,6 +284,6 @@ def _checks_context(state: PlanState, checked: Checked | None) -> dict[str, Any]
         "reads_destination": destination_check.applies_to(plan),
         "protections": protection.sentences(action, plan.document) if action else [],
         "stale": stale,
-        "facts_seen": _facts_key(stale),
+        "facts_seen": new_warnings.facts_key(stale),
         "still_checking": stale is destination_check.SLOW and not checked,
     }

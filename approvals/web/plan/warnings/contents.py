@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
-from approvals import actions, hints
+from approvals import hints, totals
 from approvals.actions import Action
 from approvals.plans import PlanDocument
 from approvals.web.plan.warnings.warning import PlanWarning
@@ -32,7 +32,7 @@ def check(
         title, _, detail = sentence.strip().partition(". ")
         about = canonical.digest(canonical.storable(sentence))[:12]
         yield PlanWarning("from_action", title.removesuffix("."), detail, about=about)
-    if excess := actions.excess_of_lines(action, arguments):
+    if excess := totals.excess_of_lines(action, arguments):
         yield PlanWarning(LINES_EXCEED, "The lines do not add up", excess, "bad")
     elif shortfall := _shortfall(action, arguments):
         yield PlanWarning("lines_below_amount", "The lines do not add up", shortfall)
@@ -51,11 +51,11 @@ def _texts(value: object) -> Iterator[str]:
 
 
 def _shortfall(action: Action, arguments: Mapping[str, Any]) -> str | None:
-    total, money = actions.lines_total_minor(action, arguments), action.amount_of(arguments)
+    total, money = totals.of_lines(action, arguments), action.amount_of(arguments)
     if total is None or money is None:
         return None
     amount, currency = money
-    scale = actions.minor_per_unit(action, arguments) or 1
+    scale = totals.minor_per_unit(action, arguments) or 1
     charges = [
         -abs(value) if "discount" in name.lower() else value
         for name, given in arguments.items()

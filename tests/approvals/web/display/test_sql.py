@@ -31,6 +31,7 @@ def test_each_statement_of_a_migration_has_its_kind():
         ("DROP TABLE `a`", "DROP TABLE a"),
         ("ALTER TABLE a DROP COLUMN b", "DROP COLUMN b"),
         ("ALTER TABLE a DROP PRIMARY KEY", "DROP PRIMARY KEY"),
+        ("DELETE FROM a LIMIT 10", "DELETE on a without WHERE"),
         ("TRUNCATE a", "TRUNCATE a"),
         ("UPDATE a SET b = 'WHERE c' -- WHERE d", "UPDATE on a without WHERE: every row"),
         ("UPDATE a SET b = (SELECT 1 FROM c WHERE d)", "UPDATE on a without WHERE: every row"),

@@ -1,0 +1,45 @@
+"""Stop an approval if a warning has appeared that the approver's page did not show."""
+
+from django.contrib.auth.models import User
+from django.http import QueryDict
+
+from approvals.models import Plan
+from approvals.web.plan import destination_check, warnings
+from approvals.web.plan.state import current_state
+from approvals.web.plan.warnings import PlanWarning
+from effects import canonical, seam
+from effects.errors import Refused
+
+# What `destination_check.check` found, by plan ID.
+Checked = dict[str, PlanWarning | None]
+
+
+def check_facts(plan: Plan, person: User) -> Checked | None:
+    """Read the destination again, as the person clicks."""
+    if not current_state(plan, person, seam.now()).may_approve:
+        return None  # The decision itself is refused, and says why.
+    return destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)
+
+
+def facts_key(stale: PlanWarning | None) -> str:
+    """Identify in a form what a check of the facts found. A further change has another key."""
+    if stale in (destination_check.SLOW, destination_check.FAILED):
+        return "unchecked"
+    return canonical.digest(f"{stale.title} {stale.detail}")[:16] if stale else ""
+
+
+def refuse(plan: Plan, person: User, checked: Checked | None, posted: QueryDict) -> None:
+    """Refuse if a warning has appeared since the page was opened, which may be hours ago.
+
+    A destination that cannot be read is such a warning too: it stops one click, and not the next.
+    """
+    state = current_state(plan, person, seam.now())
+    if not (checked and state.may_approve):
+        return
+    shown = posted.get("warned", "").split()
+    unseen = [each for each in warnings.for_plan(state) if each.form_key not in shown]
+    if (stale := checked[plan.id]) and facts_key(stale) != posted.get("facts_seen"):
+        unseen.insert(0, stale)
+    if titles := [f"{each.title}." for each in unseen]:
+        news = " ".join(titles)
+        raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
