@@ -170,4 +170,5 @@ def test_the_banner_does_no_more_work_as_history_grows(gateway, operator, fake_c
             model.objects.bulk_create(model(**row | {"id": each}) for each in ids)
         return work_of(lambda: operator.get("/desk/banners/"))
 
-    assert work_after_adding(range(500)) * 1.1 > work_after_adding(range(500, 1500))
+    # To read any kind of the added rows costs 1,000. PostgreSQL's own catalogue varies by less.
+    assert work_after_adding(range(500)) + 500 > work_after_adding(range(500, 1500))
