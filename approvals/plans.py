@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from approvals import pointers
 from approvals.errors import PlanAltered, TooLarge, UnknownSchema
 from effects import canonical
 
@@ -60,7 +61,7 @@ def in_order(value: Any, order: Mapping[str, Sequence[str]], pointer: str = "") 
         return value
     listed = [key for key in order.get(pointer, ()) if key in value]
     return {
-        key: in_order(value[key], order, f"{pointer}/{key.replace('~', '~0').replace('/', '~1')}")
+        key: in_order(value[key], order, pointer + pointers.to(key))
         for key in dict.fromkeys([*listed, *sorted(value)])
     }
 

@@ -29,6 +29,7 @@ from approvals.connectors.tools import ToolCall
 from approvals.connectors.upstreams import Upstream
 from approvals.connectors.variables import Variables
 from approvals.connectors.verdicts import Verdicts
+from approvals.hints import FACT
 from approvals.tomlfiles import require_known
 from effects.contracts import CallLimit
 from effects.errors import InvalidInput
@@ -200,7 +201,7 @@ def _connector(
     connector = Connector(call, verdicts, variables, limit, amounts, facts, probe)
     for template in connector.templates:
         for text in template.placeholders:
-            if (fact := text.removeprefix(placeholders.FACT)) != text:
+            if (fact := text.removeprefix(FACT)) != text:
                 require_known("fact", fact, facts.values if facts else (), template.where)
     return connector
 

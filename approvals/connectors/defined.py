@@ -12,9 +12,10 @@ from approvals.connectors.calls import Call
 from approvals.connectors.connector import Connector
 from approvals.connectors.definitions import WriteKeys
 from approvals.connectors.facts import Unreadable
-from approvals.connectors.placeholders import FACT, Inputs, Placeholders
+from approvals.connectors.placeholders import Inputs, Placeholders
 from approvals.connectors.schemas import Schema
 from approvals.expressions import Condition, EvaluationError
+from approvals.hints import FACT
 from approvals.plans import PlanDocument, in_order
 from approvals.traits import Traits
 from effects import redaction

@@ -11,8 +11,9 @@ from approvals.connectors import forms
 from approvals.connectors.calls import Call, Form, Reply, form_of_error
 from approvals.connectors.masks import Mask
 from approvals.connectors.oauth import Token
-from approvals.connectors.placeholders import FACT, Inputs, arguments_in, need_a_plan
+from approvals.connectors.placeholders import Inputs, arguments_in, need_a_plan
 from approvals.connectors.templates import Headers, Structure, Template, Url
+from approvals.hints import FACT
 from approvals.outbound import json_values
 from effects import redaction
 from effects.errors import InvalidInput

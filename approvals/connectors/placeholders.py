@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from approvals.connectors.amounts import Amounts
 from approvals.connectors.schemas import Schema
 from approvals.connectors.templates import Template, Values
+from approvals.hints import FACT
 from effects.errors import InvalidInput
 
 KEYS = ("key", "key:uuid")
-FACT = "facts."
 _ARGUMENT = "arguments."
 _FORMATS = {"major": Amounts.major_text, "major_number": Amounts.major_number}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from approvals import pointers
 from approvals.connectors.schemas.checking import BRANCHES, Checker, declared, members, schemas_of
 from approvals.connectors.schemas.drafts import NOTHING, Part
 from effects import canonical
@@ -55,8 +56,9 @@ def unsorted_maps(
             yield pointer, keys
     for step, item in members(value):
         if item and isinstance(item, dict | list):
-            escaped = str(step).replace("~", "~0").replace("/", "~1")
-            yield from unsorted_maps(checker, item, schemas_of(parts, step), f"{pointer}/{escaped}")
+            yield from unsorted_maps(
+                checker, item, schemas_of(parts, step), pointer + pointers.to(str(step))
+            )
 
 
 def names_every_field(root: Part) -> bool:

@@ -89,8 +89,7 @@ class Node:
 
     @property
     def is_amount(self) -> bool:
-        money = self.shape.action.money if self.shape.action else None
-        return bool(money and self.depth == 1 and self.key == money[0])
+        return self.shape.is_the_amount
 
     @property
     def is_declared(self) -> bool:

@@ -8,6 +8,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from django.utils.text import get_text_list
+
 from approvals.connectors.schemas import patterns
 from approvals.pointers import ABSENT
 from approvals.web.plan.editing.cells import Kind
@@ -153,8 +155,8 @@ def _plain_words(error: InvalidInput, currency: str) -> str:
     if not all(wanted):
         return error.message
     if rule != "type" and isinstance(given, str) and (stray := _stray_space(given)):
-        return f"{stray}. It must be {_either(wanted)}"
-    return f"must be {_either(wanted)}"
+        return f"{stray}. It must be {get_text_list([*wanted], 'or')}"
+    return f"must be {get_text_list([*wanted], 'or')}"
 
 
 def _mismatch(written: str, text: str) -> str:
@@ -204,8 +206,5 @@ def _choices(allowed: Any) -> str:
         return str(allowed)[:300]
     if len(allowed) > _MOST_CHOICES:
         return f"one of the {len(allowed)} values that the action lists"
-    return _either([json.dumps(each, ensure_ascii=False) for each in allowed]) or "left out"
-
-
-def _either(words: list[str]) -> str:
-    return " or ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    written = [json.dumps(each, ensure_ascii=False) for each in allowed]
+    return str(get_text_list([*written], "or") or "left out")
