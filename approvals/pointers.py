@@ -31,4 +31,5 @@ def at(value: Any, pointer: str) -> Any:
 
 
 def to(*names: str) -> str:
+    """Build the pointer that has these steps."""
     return "".join("/" + name.replace("~", "~0").replace("/", "~1") for name in names)

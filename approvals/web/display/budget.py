@@ -1,4 +1,4 @@
-"""Bounds the markup and the time that one plan's view takes. No value is left out for it."""
+"""Limits the markup and time spent on one plan. Past a limit, values are shown as plain text."""
 
 import time
 

@@ -29,7 +29,7 @@ _CLAUSE = re.compile(r"\b(?:from|into|table|where|set)\b|;|\(\)", re.IGNORECASE)
 
 
 def guess(text: str, name: str, path: str, *, is_a_block: bool) -> str | None:
-    """`path` is of the file that the text may be for. A single line is seldom that file's text."""
+    """Guess a text's language. The suffix of `path` settles it only for a block or a diff."""
     if name in FILE_NAMES:
         return None
     name = re.sub("(?<=[a-z])(?=[A-Z])", "_", name[-80:]).lower()

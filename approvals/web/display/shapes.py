@@ -27,7 +27,7 @@ class Shape:
 
     @classmethod
     def bare(cls, action: Action | None) -> "Shape":
-        """Return the shape of values that are not the action's arguments, but count money alike."""
+        """Return a shape with no schema and no hints, for facts and results."""
         return cls(action, SchemaPart.root({}), (), Hints())
 
     @property
@@ -83,7 +83,7 @@ class Shape:
 
     @cached_property
     def _named(self) -> set[str]:
-        """The steps by which pointers of the hints go on from here."""
+        """The keys and indexes that hints name one level below this place."""
         targets = [*self._hints.display, *([self._hints.lines.at] if self._hints.lines else [])]
         depth = len(self.path)
         return {steps[depth] for steps in map(pointers.steps, targets) if len(steps) > depth}

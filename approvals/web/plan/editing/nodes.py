@@ -330,7 +330,7 @@ class Node:
 
     @cached_property
     def _currency_sources(self) -> list["Node | str"]:
-        """The fixed codes and the nodes that may give its currency, as the plan's page reads it."""
+        """List the fixed codes and the fields that may give its currency, the nearest first."""
         hinted = self.shape.display.money
         if isinstance(hinted, str):
             found = [hinted if is_currency(hinted) else self._at(hinted)]
