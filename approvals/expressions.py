@@ -40,6 +40,12 @@ class Expression:
         self._tokens = tokens(source)
         self._names = [name for name in names if self.uses(name)]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and self._tokens == other._tokens
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._tokens))
+
     def paths(self, name: str) -> list[tuple[str, ...]]:
         """List the fields that it reads of a name: `body.a["b"]` gives `("a", "b")`."""
         starts = [

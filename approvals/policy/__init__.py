@@ -1,1 +1,1 @@
-"""The policy file, with no I/O: `parsing` reads it, `rules` applies it, `wording` explains it."""
+"""The policy file, with no I/O: `parsing` reads it, `rules` and `stages` apply it."""

@@ -10,7 +10,9 @@ from pydantic import Field, PlainValidator
 
 from approvals import tomlfiles
 from approvals.actions import Action
-from approvals.policy.rules import DEFAULT_EXPIRES_SECONDS, Cap, Per, Policy, Rule, Then
+from approvals.expressions import Condition, Expression
+from approvals.policy.rules import DEFAULT_EXPIRES_SECONDS, NAMES, Cap, Per, Policy, Rule, Then
+from approvals.policy.stages import CONFIRMATION, StageRule
 from approvals.tomlfiles import Table, require_known
 from effects.canonical import MAX_INTEGER_BITS, storable
 from effects.contracts import MAX_SECONDS
@@ -18,12 +20,14 @@ from effects.errors import InvalidInput
 from effects.money import MAX_AMOUNT_MINOR, is_currency
 from effects.text import visible
 
-T = TypeVar("T", Rule, Cap)
+T = TypeVar("T", Rule, StageRule, Cap)
 Actions = Mapping[str, Action] | None
 
 MAX_POLICY_BYTES = 256 * 1024
 MAX_FILE_BYTES = tomlfiles.longest_file(MAX_POLICY_BYTES)
 MAX_QUORUM = 100
+MAX_STAGES = 20
+MIN_REMIND_SECONDS = 60
 _HINTS = {
     "arguments": ' Write it as { supplier_id = "SUP-42" }.',
     **dict.fromkeys(("up_to_minor", "total_minor"), " It counts minor units: EUR 5.00 is 500."),
@@ -51,10 +55,13 @@ def parse(text: str, actions: Actions = None) -> Policy:
         raise PolicyError(visible(problem)) from None
     try:
         for key in document:
-            require_known("key", key, ("rule", "cap"))
+            require_known("key", key, ("rule", "cap", "administration"))
+        administration = document.get("administration")
+        admin_quorum = None if administration is None else _admin_quorum(administration)
     except InvalidInput as error:
         raise PolicyError(f"The policy: {error}") from None
-    return Policy(_each(document, "rule", _rule, actions), _each(document, "cap", _cap, actions))
+    rules = _each(document, "rule", lambda values: _rule(values, actions))
+    return Policy(rules, _each(document, "cap", lambda values: _cap(values, actions)), admin_quorum)
 
 
 def _advice(text: str, error: str) -> str:
@@ -71,19 +78,17 @@ def _advice(text: str, error: str) -> str:
 
 
 def _each(
-    document: dict[str, Any],
-    kind: str,
-    build: Callable[[dict[str, Any], Actions], T],
-    actions: Actions,
+    parent: dict[str, Any], header: str, build: Callable[[dict[str, Any]], T]
 ) -> tuple[T, ...]:
-    """Build every rule or every cap, and name the one that has a mistake."""
-    tables = document.get(kind, [])
+    """Build every rule, stage or cap, and name the one that has a mistake."""
+    kind = header.rpartition(".")[2]
+    tables = parent.get(kind, [])
     if not isinstance(tables, list) or not all(isinstance(each, dict) for each in tables):
-        raise PolicyError(f"Start each {kind} with [[{kind}]], in double brackets.")
+        raise PolicyError(f"Start each {kind} with [[{header}]], in double brackets.")
     built: dict[str, T] = {}
     for number, values in enumerate(tables, 1):
         try:
-            item = build(values, actions)
+            item = build(values)
             if built.setdefault(item.name, item) is not item:
                 raise InvalidInput(f"an earlier {kind} has the same name")
         except InvalidInput as error:
@@ -152,6 +157,24 @@ class _RuleTable(Table):
     passkey: bool = False
     hold_seconds: int = Field(0, ge=0, le=MAX_SECONDS)
     expires_seconds: int = Field(DEFAULT_EXPIRES_SECONDS, ge=1, le=MAX_SECONDS)
+    when: Text | None = None
+    private: bool = False
+    stage: Any = None  # Read as `_StageTable`s.
+
+
+class _StageTable(Table):
+    name: Text
+    group: Text | None = None
+    groups: Text | None = None
+    quorum: int = Field(1, ge=1, le=MAX_QUORUM)
+    when: Text | None = None
+    remind_seconds: int | None = Field(None, ge=MIN_REMIND_SECONDS, le=MAX_SECONDS)
+    fallback_group: Text | None = None
+    fallback_seconds: int | None = Field(None, ge=1, le=MAX_SECONDS)
+
+
+class _AdministrationTable(Table):
+    quorum: int = Field(ge=1, le=MAX_QUORUM)
 
 
 class _CapTable(Table):
@@ -165,10 +188,20 @@ class _CapTable(Table):
 
 
 def _rule(values: dict[str, Any], actions: Actions) -> Rule:
-    rule = Rule(**dict(_RuleTable.read(values)))
-    for key in ("group", "quorum", "passkey", "hold_seconds"):
+    table = dict(_RuleTable.read(values))
+    del table["stage"]
+    table["when"] = table["when"] and Condition(table["when"], NAMES, "when")
+    rule = Rule(**table, stages=_each(values, "rule.stage", _stage))
+    for key in ("group", "quorum", "stage"):
         if key in values and rule.then is not Then.ASK:
             raise InvalidInput(f'{key} has no effect unless then = "ask"')
+    for key in ("passkey", "hold_seconds"):
+        if key in values and rule.then not in (Then.ASK, Then.CONFIRM):
+            raise InvalidInput(f'{key} has no effect unless then = "ask" or "confirm"')
+    if rule.stages and values.keys() & {"group", "quorum"}:
+        raise InvalidInput("a rule with stages has no group or quorum. Put them in a stage")
+    if "stage" in values and not 1 <= len(rule.stages) <= MAX_STAGES:
+        raise InvalidInput(f"must have from 1 to {MAX_STAGES} stages, if it has any")
     if rule.up_to_minor is not None and rule.currency is None:
         raise InvalidInput("up_to_minor needs a currency")
     if rule.hold_seconds >= rule.expires_seconds:
@@ -180,6 +213,32 @@ def _rule(values: dict[str, Any], actions: Actions) -> Rule:
         for name in rule.arguments:
             require_known("argument", name, sorted(declared))
     return rule
+
+
+def _stage(values: dict[str, Any]) -> StageRule:
+    if isinstance(values.get("groups"), list):
+        raise InvalidInput("""groups is an expression in quotes, such as '["legal", "tax"]'""")
+    table = _StageTable.read(values)
+    if table.name == CONFIRMATION.name:
+        raise InvalidInput('that name is kept for the stage of then = "confirm"')
+    if table.group and table.groups:
+        raise InvalidInput("give group or groups, not both")
+    if (table.fallback_group is None) != (table.fallback_seconds is None):
+        raise InvalidInput("give fallback_group and fallback_seconds together")
+    compiled: dict[str, Any] = {
+        "when": table.when and Condition(table.when, NAMES, "when"),
+        "groups": table.groups and Expression(table.groups, NAMES, "groups"),
+    }
+    return StageRule(**dict(table) | compiled)
+
+
+def _admin_quorum(values: object) -> int:
+    if not isinstance(values, dict):
+        raise InvalidInput("write [administration] in single brackets, with quorum = 2 under it.")
+    try:
+        return _AdministrationTable.read(values).quorum
+    except InvalidInput as error:
+        raise InvalidInput(f"under [administration], {error}") from None
 
 
 def _cap(values: dict[str, Any], actions: Actions) -> Cap:

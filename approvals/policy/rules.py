@@ -2,17 +2,22 @@
 
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from effects.text import pieces
+from approvals.expressions import Condition, EvaluationError
+from approvals.policy.stages import CONFIRMATION, Stage, StageRule
+from effects.text import pieces, visible
 
 DEFAULT_EXPIRES_SECONDS = 86_400
+#: What a condition, or the `groups` of a stage, can use.
+NAMES = ("arguments", "facts", "amount_minor", "currency", "payee", "agent", "subject")
 
 
 class Then(StrEnum):
     ALLOW = "allow"
+    CONFIRM = "confirm"
     ASK = "ask"
     DENY = "deny"
 
@@ -33,6 +38,25 @@ class PolicyInput:
     arguments: Mapping[str, Any]
     amount_minor: int | None = None
     currency: str | None = None
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    payee: str | None = None
+    subject: str = ""
+
+    @property
+    def data(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in NAMES}
+
+
+class RuleFailed(Exception):
+    """A rule cannot say whether it applies to a plan, or who must approve. The plan is denied."""
+
+    code = "rule_failed"
+
+    def __init__(self, rule: "Rule", cause: object) -> None:
+        self.rule = rule
+        # The cause can quote a value of the plan.
+        problem = visible(str(cause))[:300].rstrip(".")
+        super().__init__(f'The rule "{rule.name}" cannot decide it: {problem}.')
 
 
 @dataclass(frozen=True)
@@ -51,8 +75,12 @@ class Rule:
     passkey: bool = False
     hold_seconds: int = 0
     expires_seconds: int = DEFAULT_EXPIRES_SECONDS
+    when: Condition | None = None
+    private: bool = False
+    stages: tuple[StageRule, ...] = ()
 
     def matches(self, proposal: PolicyInput, *, any_spelling: bool = False) -> bool:
+        """Test everything but `when`, which is evaluated only for plans that pass this."""
         if self.up_to_minor is not None and (
             proposal.amount_minor is None or proposal.amount_minor > self.up_to_minor
         ):
@@ -67,6 +95,25 @@ class Rule:
                 for name, values in self.arguments.items()
             )
         )
+
+    def holds(self, proposal: PolicyInput) -> bool:
+        try:
+            return self.when is None or self.when.holds(proposal.data)
+        except EvaluationError as error:
+            raise RuleFailed(self, error) from None
+
+    def stages_for(self, proposal: PolicyInput) -> tuple[Stage, ...]:
+        if self.then is not Then.ASK:
+            return (CONFIRMATION,) if self.then is Then.CONFIRM else ()
+        if not self.stages:
+            return (Stage(groups=(self.group,) if self.group else (), quorum=self.quorum),)
+        try:
+            stages = [each.stage_for(proposal.data) for each in self.stages]
+        except EvaluationError as error:
+            raise RuleFailed(self, error) from None
+        if not any(stages):
+            raise RuleFailed(self, "none of its stages applies")
+        return tuple(filter(None, stages))
 
     def covers_agent(self, name: str) -> bool:
         # No two agents' names differ only in capitals.
@@ -88,16 +135,57 @@ class Cap:
 
 
 @dataclass(frozen=True)
+class Route:
+    """The stages that a plan must pass, in order, and the rule that sets their terms."""
+
+    rule: Rule
+    stages: tuple[Stage, ...]
+
+
+@dataclass(frozen=True)
 class Policy:
+    """Whatever judges a plan raises `RuleFailed` if a condition has no value for it."""
+
     rules: tuple[Rule, ...] = ()
     caps: tuple[Cap, ...] = ()
+    admin_quorum: int | None = None  # From `[administration]`.
 
     def rule_for(self, proposal: PolicyInput) -> Rule | None:
         """Return the rule that decides the plan. None means that it is denied."""
         return max(_candidate_rules(self.rules, proposal, None), key=_strictness)
 
-    def asking_rule_for(self, proposal: PolicyInput, allowing: Rule) -> Rule:
-        """Return the rule that names the approvers of an allowed plan that still needs a person.
+    def route_for(self, proposal: PolicyInput, rule: Rule, *, escalated: bool) -> Route:
+        """Say who must approve a plan that this rule does not deny.
+
+        An `escalated` plan needs somebody other than its subject, whatever the rule says.
+        """
+        stages = rule.stages_for(proposal)
+        if rule.then is Then.ASK or not escalated:
+            return Route(rule, stages)
+        asking = self._asking_rule_for(proposal, rule)
+        terms = replace(
+            asking,
+            passkey=asking.passkey or rule.passkey,
+            hold_seconds=max(asking.hold_seconds, rule.hold_seconds),
+        )
+        return Route(terms, stages + asking.stages_for(proposal))
+
+    def is_private(self, proposal: PolicyInput) -> bool:
+        """Say whether a private rule decides the plan or, where a condition fails, might."""
+        private = [
+            rule
+            for rule in self.rules
+            if rule.private and rule.matches(proposal, any_spelling=True)
+        ]
+        try:
+            return bool(private) and any(
+                rule and rule.private for rule in _candidate_rules(self.rules, proposal, None)
+            )
+        except RuleFailed:
+            return True
+
+    def _asking_rule_for(self, proposal: PolicyInput, allowing: Rule) -> Rule:
+        """Return the rule that names the approvers of a plan whose own rule names none.
 
         It is the rule that would have asked had the plan been larger, so that splitting or
         amending an order never lowers the bar. With no such rule, any one approver decides.
@@ -135,7 +223,7 @@ def _candidate_rules(
     another spelling neither escapes a rule nor gains by one.
     """
     for rule in rules:
-        if rule.matches(proposal, any_spelling=True):
+        if rule.matches(proposal, any_spelling=True) and rule.holds(proposal):
             yield rule
             if rule.matches(proposal):
                 return
@@ -144,7 +232,9 @@ def _candidate_rules(
 
 def _strictness(rule: Rule | None) -> tuple[int, ...]:
     if rule is None or rule.then is Then.DENY:
-        return (2,)
-    if rule.then is Then.ASK:
-        return (1, rule.quorum, rule.passkey, rule.group is not None, rule.hold_seconds)
-    return (0,)
+        return (3,)
+    if rule.then is Then.ALLOW:
+        return (0,)
+    quorum = sum(stage.quorum for stage in rule.stages) or rule.quorum
+    named = bool(rule.group or rule.stages)
+    return (1 + (rule.then is Then.ASK), quorum, rule.passkey, named, rule.hold_seconds)

@@ -49,9 +49,9 @@ def test_a_number_does_not_escape_as_text_and_true_is_not_one():
 
 def test_an_allowed_plan_that_needs_a_person_goes_to_the_first_asking_rule_that_it_matches():
     read = policy(SMALL, 'agent = "other"; then = "ask"', 'then = "ask"; quorum = 2')
-    assert read.asking_rule_for(proposal(), read.rules[0]).name == "r3"
+    assert read.route_for(proposal(), read.rules[0], escalated=True).rule.name == "r3"
     alone = policy(SMALL)
-    anyone = alone.asking_rule_for(proposal(), alone.rules[0])
+    anyone = alone.route_for(proposal(), alone.rules[0], escalated=True).rule
     assert (anyone.then, anyone.group, anyone.quorum) == ("ask", None, 1)
 
 
