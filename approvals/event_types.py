@@ -18,6 +18,7 @@ class GatewayEvent(StrEnum):
     PROPOSED = auto()
     APPROVAL_GIVEN = auto()
     APPROVAL_REVOKED = auto()
+    APPROVAL_VOIDED = auto()
     ADMITTED = auto()
     RESTORED = auto()
     # The policy, an agent or a person changed.

@@ -13,8 +13,9 @@ from django.db.models import Q
 from approvals import history
 from approvals.authority import locks
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import transitions
+from approvals.lifecycle import review, transitions
 from approvals.models import Approval, Plan
+from approvals.statuses import OPEN, Status
 from effects import events, seam
 from effects.contracts import check_name
 from effects.errors import Refused
@@ -49,9 +50,16 @@ class Change:
             )
 
     def review_plans(self) -> None:
-        """Schedule a new review of the open plans that depend on this person."""
-        given = Approval.objects.filter(Q(person=self.person) | Q(seat=self.person))
-        dependent = Q(subject=self.person) | Q(id__in=given.values("plan"))
+        """Void what this person may no longer approve, before a later change could revive it.
+
+        A worker reviews the other plans that depend on them, or may name them.
+        """
+        given = Approval.objects.filter(
+            Q(person=self.person) | Q(seat=self.person), revoked_at=None
+        )
+        for plan in Plan.objects.filter(status__in=OPEN, id__in=given.values("plan")):
+            review.run(transitions.lock_and_read(plan))
+        dependent = Q(subject=self.person) | Q(status=Status.AWAITING_APPROVAL)
         transitions.review_soon(Plan.objects.filter(dependent), self.now)
 
 

@@ -91,6 +91,8 @@ def add(
         person.save()
         _write_membership(change, roles, groups, GatewayEvent.PERSON_ADDED)
         _write_email(change, email)
+        if roles:
+            change.review_plans()
     return person
 
 

@@ -121,8 +121,7 @@ def _outcome(policy: Policy, plan: Plan, usage: _CapUsage | None) -> Outcome:
     exceeded = list(usage.exceeded(policy, plan)) if usage else []
     if any(cap.then is Then.DENY for cap in exceeded):
         return Outcome(Then.DENY, "Denied by a cap")
-    if rule.then is Then.ALLOW and (exceeded or plan.escalation):
-        rule = policy.asking_rule_for(proposal, rule)
+    rule = policy.route_for(proposal, rule, escalated=bool(exceeded or plan.escalation)).rule
     if usage and usage.now >= plan.created_at + timedelta(seconds=rule.expires_seconds):
         return Outcome(Then.DENY, "Expired")
     if rule.then is Then.ALLOW:

@@ -95,8 +95,8 @@ def _recompute_rule(name: str, plan: Record, rebuilt: Rebuilt, history: Authorit
     rule = policy.rule_for(proposal)
     if rule is None or rule.then is Then.DENY:
         raise Discrepancy(name, f"Policy revision {permit['revision']} denies the plan.")
-    if rule.then is Then.ALLOW and (permit["approval_ids"] or plan["predecessor"]):
-        rule = policy.asking_rule_for(proposal, rule)
+    escalated = bool(permit["approval_ids"] or plan["predecessor"])
+    rule = policy.route_for(proposal, rule, escalated=escalated).rule
     hash_chain.compare(name, permit, {"rule": rule.name}, "the policy gives")
     return rule
 

@@ -122,7 +122,7 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
             "revoked_at": None,
             "consumed_at": None,
         }
-    elif link.type == GatewayEvent.APPROVAL_REVOKED:
+    elif link.type in (GatewayEvent.APPROVAL_REVOKED, GatewayEvent.APPROVAL_VOIDED):
         rebuilt.approvals[data["approval"]]["revoked_at"] = link.at
     elif link.type == GatewayEvent.ADMITTED:
         _refuse_repeat(link, rebuilt.permit)

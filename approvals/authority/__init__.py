@@ -1,1 +1,1 @@
-"""Who may do what: policies, delegations, caps, approvers and their quorum."""
+"""Who may do what: policies, delegations, caps, approvers and the chain of their approvals."""

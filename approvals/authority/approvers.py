@@ -1,29 +1,27 @@
-"""Who may decide a plan, and which plans wait for whom.
+"""Who holds which seats, and from which of them a person may decide a plan.
 
 A seat is one approver's authority. A person holds their own, and those of the absent approvers
 whom they stand in for.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
-from django.db.models import Exists, OuterRef, Q, QuerySet, Value
-from django.db.models.fields.json import KT
-from django.db.models.functions import Left, StrIndex
+from django.db.models import Q, QuerySet
 
-from approvals.models import Approval, Passkey, Plan, StandIn
-from approvals.statuses import Status
+from approvals.authority import chain_wording
+from approvals.authority.chain import Chain, Seat
+from approvals.models import Plan, StandIn
+from approvals.policy.stages import Decider, Stage
 from effects import seam
 from effects.errors import Refused
-from effects.web.roles import Role, roles_of
+from effects.web.roles import Role
 
 Seats = Mapping[Any, set[str]]  # The groups of each approver, by primary key.
-# What the amendments of one proposal share: their ID up to the tilde. Empty for any other plan.
-_LINEAGE = Left("id", StrIndex("id", Value("~")))
 
 
 def stand_ins(now: datetime) -> QuerySet[StandIn]:
@@ -35,7 +33,7 @@ def seats(person: User, now: datetime) -> Seats:
 
     They are read each time, since a role can be lost while a page is open.
     """
-    people = get_user_model()._default_manager.filter(is_active=True)
+    people = _active()
     if not people.filter(pk=person.pk).exists():
         return {}
     absent = stand_ins(now).filter(person=person).order_by("id").values_list("absent", flat=True)
@@ -45,15 +43,44 @@ def seats(person: User, now: datetime) -> Seats:
     return {key: names for key, names in groups.items() if Role.APPROVER.group_name in names}
 
 
+def roster(stages: Iterable[Stage], subject: Any, now: datetime) -> list[Seat]:
+    """List every seat that could bear on these stages, now or once a stand-in begins."""
+    wanted = Q(pk__in=[])
+    for stage in stages:
+        if stage.role is Decider.SUBJECT:
+            wanted |= Q(pk=subject)
+        else:
+            groups = [*(stage.groups or [Role(stage.role).group_name]), stage.fallback_group]
+            wanted |= Q(groups__name__in=list(filter(None, groups)))
+        if stage.role is Decider.ADMIN:
+            wanted |= Q(is_superuser=True)
+    # Through a subquery: the filter's own join would yield the wanted groups and no others.
+    owners = _active().filter(pk__in=_active().filter(wanted).values("pk")).order_by("pk")
+    username = get_user_model().USERNAME_FIELD
+    names: dict[Any, str] = {}
+    held: defaultdict[Any, set[str]] = defaultdict(set)
+    for key, name, group, root in owners.values_list(
+        "pk", username, "groups__name", "is_superuser"
+    ):
+        names[key] = name
+        held[key].update(filter(None, [group, root and Role.ADMIN.group_name]))
+    own = {key: Seat(key, key, frozenset(held[key]), name) for key, name in names.items()}
+    named = StandIn.objects.filter(cancelled_at=None, ends_at__gt=now, person__is_active=True)
+    rows = named.order_by("id").values_list(
+        "person", "absent", f"person__{username}", "starts_at", "ends_at"
+    )
+    lent = [
+        Seat(holder, owner, own[owner].groups, f"{name} (for {names[owner]})", *period)
+        for holder, owner, name, *period in rows
+        if owner in own
+    ]
+    return [*own.values(), *lent]
+
+
 def stands_in(person: User) -> bool:
     """Say whether someone who is no approver holds a seat now. For most, that takes one query."""
     now = seam.now()
     return stand_ins(now).filter(person=person).exists() and bool(seats(person, now))
-
-
-def may_read(person: User, plan: Plan | None, now: datetime) -> bool:
-    """Say whether the person may read this plan or, given none, every plan."""
-    return bool(roles_of(person) or (plan and person.pk == plan.subject_id) or seats(person, now))
 
 
 def amenders(plan: Plan) -> set[Any]:
@@ -65,72 +92,54 @@ def amenders(plan: Plan) -> set[Any]:
     return found
 
 
-def seats_for(
-    person: User, plan: Plan, group: str | None, now: datetime, *, approving: bool = True
-) -> list[Any]:
-    """List the seats from which this person may decide the plan, or raise `Refused`."""
-    barred = {plan.subject_id} | (amenders(plan) if approving else set())
+def seat_to_approve(person: User, plan: Plan, chain: Chain) -> Seat:
+    """Choose the seat from which this person can approve the plan now, or raise `Refused`."""
+    if seat := _first_held(person, chain.asked):
+        return seat
+    seat = seat_to_decline(person, plan, chain)
+    if any(each.person_id == person.pk for each in chain.approvals):
+        raise Refused("already_approved", "You have approved this plan already.")
+    if person.pk in chain.amenders:
+        raise Refused("own_amendment", "You amended this plan, so someone else must approve it.")
+    if seat.owner in chain.amenders:
+        raise Refused("own_plan", "The person that you stand in for may not decide this plan.")
+    if any(seat.owner in (each.seat_id, each.person_id) for each in chain.approvals):
+        raise Refused("already_approved", "Your approval has been given by or for a stand-in.")
+    raise _not_their_turn(chain, "Your group has approved.")
+
+
+def seat_to_decline(person: User, plan: Plan, chain: Chain) -> Seat:
+    """Choose the seat from which this person can decline or amend the plan, or raise `Refused`."""
+    if seat := _first_held(person, chain.reached):
+        return seat
+    stages = [each.stage for each in chain.stages]
     if person.pk == plan.subject_id:
         raise Refused("own_plan", "The agent acts for you, so someone else must decide.")
-    if person.pk in barred:
-        raise Refused("own_amendment", "You amended this plan, so someone else must approve it.")
-    if not (held := seats(person, now)):
+    if all(stage.role is Decider.SUBJECT for stage in stages):
+        raise Refused("not_the_subject", "Only the person that the agent acts for may decide.")
+    if any(stage.role is Decider.ADMIN for stage in stages):
+        raise Refused("not_an_admin", "Only an admin may decide this plan.")
+    if not (held := seats(person, chain.now)):
         raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
-    fitting = [key for key, groups in held.items() if group is None or group in groups]
-    if not fitting:
-        raise Refused("not_in_group", f"Only approvers in the group {group} may decide this plan.")
-    if not (free := [key for key in fitting if key not in barred]):
+    if any(_first_held(person, [*e.members, *e.fallback_members]) for e in chain.stages):
+        raise _not_their_turn(chain, "It is not your turn.")
+    groups = [group for stage in stages for group in stage.groups]
+    if plan.subject_id in held and (not groups or held[plan.subject_id] & {*groups}):
         raise Refused("own_plan", "The person that you stand in for may not decide this plan.")
-    return free
+    which = f"the group {groups[0]}" if len({*groups}) == 1 else "the groups of its stages"
+    raise Refused("not_in_group", f"Only approvers in {which} may decide this plan.")
 
 
-def free_seat(person: User, held: Sequence[Any], given: Sequence[Approval]) -> Any:
-    """Choose the first of these seats that has not approved, or raise `Refused`."""
-    if any(each.person_id == person.pk for each in given):
-        raise Refused("already_approved", "You have approved this plan already.")
-    taken = {key for each in given for key in (each.seat_id, each.person_id)}
-    if not (free := [key for key in held if key not in taken]):
-        raise Refused("already_approved", "Your approval has been given by or for a stand-in.")
-    return free[0]
+def _first_held(person: User, among: Sequence[Seat]) -> Seat | None:
+    """Prefer the person's own seat, so that an absent approver's stays free."""
+    held = [seat for seat in among if seat.holder == person.pk]
+    return min(held, key=lambda seat: seat.owner != person.pk, default=None)
 
 
-def lost_seat(approval: Approval, plan: Plan, group: str | None, now: datetime) -> Refused | None:
-    """Return a refusal if the person who gave this approval could not give it now."""
-    with suppress(Refused):
-        if approval.seat_id in seats_for(approval.person, plan, group, now):
-            return None
-    who = approval.person.get_username()
-    return Refused("approval_missing", f"{who} may no longer approve this plan.")
+def _not_their_turn(chain: Chain, lead: str) -> Refused:
+    needed = f" It needs {chain_wording.needs(chain.open)} now." if chain.open else ""
+    return Refused("not_your_turn", lead + needed)
 
 
-def waiting(now: datetime) -> QuerySet[Plan]:
-    """List the plans that wait for approval, the soonest to expire first."""
-    plans = Plan.objects.filter(status=Status.AWAITING_APPROVAL, expires_at__gt=now)
-    return plans.order_by("expires_at", "id")
-
-
-def waiting_for(person: User, seats: Seats, now: datetime) -> QuerySet[Plan]:
-    """List the plans that `seats_for` would let this person approve, in one query."""
-    fits = Q(pk__in=[])
-    for seat, groups in seats.items():
-        in_group = Q(group=None) | Q(group__in=[name for name in groups if name])
-        fits |= in_group & _uninvolved(seat, now)
-    if person.pk not in seats or len(seats) > 1:
-        fits &= _uninvolved(person.pk, now, as_seat=False)
-    return waiting(now).alias(lineage=_LINEAGE).filter(fits)
-
-
-def _uninvolved(key: Any, now: datetime, *, as_seat: bool = True) -> Q:
-    """Match the plans of which this person is not the subject, an amender or an approver.
-
-    With `as_seat`, an approval that their stand-in gave counts as theirs.
-    """
-    given = Approval.objects.filter(plan=OuterRef("id"), revoked_at=None, expires_at__gt=now)
-    given = given.filter(Q(person=key) | Q(seat=key) if as_seat else Q(person=key))
-    # One that lacks a signature, or whose passkey has gone, must be given again.
-    passkeys = Passkey.objects.filter(removed_at=None).values("credential_id")
-    given = given.alias(credential=KT("signature__credential_id")).filter(
-        Q(signature__isnull=True, plan__passkey=False) | Q(credential__in=passkeys)
-    )
-    amended = Plan.objects.filter(amended_by=key).values(lineage=_LINEAGE)
-    return ~Q(subject=key) & ~Q(lineage__in=amended) & Q(~Exists(given))
+def _active() -> QuerySet[User]:
+    return get_user_model()._default_manager.filter(is_active=True)

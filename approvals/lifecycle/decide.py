@@ -15,9 +15,10 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from approvals import actions
-from approvals.authority import approvers
+from approvals.authority import approvers, readers
+from approvals.authority.chain import Chain
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import propose, review, stranded, transitions
+from approvals.lifecycle import admit, propose, review, stranded, transitions
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, NewPlan
 from approvals.models import Approval, Plan
@@ -25,11 +26,22 @@ from approvals.passkeys import signatures, signing
 from approvals.passkeys.signatures import Signature, Statement
 from approvals.policy.rules import Rule
 from approvals.statuses import Status
-from effects import events, interface, seam
+from effects import canonical, events, interface, seam, sql
 from effects.errors import CounterfoilError, InvalidInput, Refused
+from effects.web.roles import Role
 
 # Each amendment lengthens the chain that every later check of an approver must walk.
 MAX_AMENDMENTS = 20
+
+
+def find(plan_id: str, person: User) -> Plan:
+    """Find a plan that this person may read. A refusal does not reveal whether it exists."""
+    plan, now = sql.find(Plan, "id", canonical.storable(plan_id)), seam.now()
+    if plan and readers.may_read(person, plan, now):
+        return plan
+    if readers.may_read(person, None, now):
+        raise transitions.not_found(plan_id)
+    raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
 
 
 def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.Options:
@@ -40,18 +52,19 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.
     """
     if verb not in ("approve", "decline") or not digests:
         raise InvalidInput("Choose a plan, and approve or decline.")
-    if not approvers.seats(person, seam.now()):  # Before any refusal that would reveal a plan.
-        raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
     statements, refusals = [], []
     for plan_id, digest in digests.items():
         try:
-            plan, approving = transitions.find(plan_id), verb == "approve"
+            plan, approving = find(plan_id, person), verb == "approve"
             deciding = _deciding("ask_to_sign", plan, digest, declining=not approving)
-            with deciding as (locked, _, rule):
+            with deciding as (locked, chain, _):
                 plan = locked.plan
-                approvers.seats_for(person, plan, rule.group, locked.now, approving=approving)
-                if approving and (refusal := stranded.refusal(plan)):
-                    raise refusal
+                if approving:
+                    approvers.seat_to_approve(person, plan, chain)
+                    if refusal := stranded.refusal(plan):
+                        raise refusal
+                else:
+                    approvers.seat_to_decline(person, plan, chain)
                 statements.append(_statement(verb, plan, person))
         except CounterfoilError as error:
             refusals.append(error)
@@ -65,10 +78,9 @@ def approve(
 ) -> Approval:
     """Record an approval, which lasts as long as the plan, and review the plan again."""
     propose.check_text(reason, "reason")
-    with _deciding("approve", transitions.find(plan_id), digest) as (locked, verdict, rule):
-        plan, now = locked.plan, locked.now
-        seats = approvers.seats_for(person, plan, rule.group, now)
-        seat = approvers.free_seat(person, seats, verdict.approvals)
+    with _deciding("approve", find(plan_id, person), digest) as (locked, chain, rule):
+        plan, now, stage = locked.plan, locked.now, chain.remaining[0].stage
+        seat = approvers.seat_to_approve(person, plan, chain)
         if refusal := stranded.refusal(plan):
             raise refusal
         hold_until = now + timedelta(seconds=rule.hold_seconds)
@@ -81,12 +93,14 @@ def approve(
         signature = _signature("approve", locked, person, assertion)
 
         # An earlier approval from this person or seat no longer counts; this one replaces it.
-        _revoke_all(locked, plan.approvals.filter(Q(person=person) | Q(seat_id=seat)), person)
+        _revoke_all(locked, plan.approvals.filter(Q(person=person) | Q(seat=seat.owner)), person)
         approval = Approval.objects.create(
             plan=plan,
             digest=digest,
             person=person,
-            seat_id=seat,
+            seat_id=seat.owner,
+            stage=stage.name,
+            groups=sorted(seat.groups - {role.group_name for role in Role}),
             reason=reason.strip(),
             created_at=now,
             hold_until=hold_until,
@@ -98,7 +112,10 @@ def approve(
             person.get_username(),
             approval=approval.id,
             digest=digest,
-            on_behalf_of=None if seat == person.pk else approval.seat.get_username(),
+            on_behalf_of=None if seat.owner == person.pk else approval.seat.get_username(),
+            role=stage.role.value,
+            groups=approval.groups,
+            stage=approval.stage,
             reason=approval.reason,
             hold_until=hold_until,
             expires_at=approval.expires_at,
@@ -114,9 +131,9 @@ def decline(plan_id: str, person: User, digest: str, *, reason: str, assertion: 
     No rule demands a signature, because stopping must always be possible.
     """
     propose.check_text(reason, "reason")
-    plan = transitions.find(plan_id)
-    with _deciding("decline", plan, digest, declining=True) as (locked, _, rule):
-        seat = approvers.seats_for(person, locked.plan, rule.group, locked.now, approving=False)[0]
+    plan = find(plan_id, person)
+    with _deciding("decline", plan, digest, declining=True) as (locked, chain, _):
+        seat = approvers.seat_to_decline(person, locked.plan, chain).owner
         if not reason.strip():
             raise InvalidInput("is required, so that the agent can be told why", "reason")
         name = person.get_username()
@@ -138,13 +155,16 @@ def amend(
     plan_id: str, person: User, digest: str, arguments: Mapping[str, Any], *, reason: str = ""
 ) -> Plan:
     """Supersede the plan by one with these arguments and fresh facts, and with no approvals."""
-    old = transitions.find(plan_id)
+    old = find(plan_id, person)
     return supersede(old, person, digest, draft_successor(old, person, arguments), reason=reason)
 
 
 def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> propose.Draft:
     """Freeze the plan that an amendment would make, so that it can be shown. Nothing is stored."""
-    approvers.seats_for(person, old, old.group, seam.now(), approving=False)
+    verdict = review.judge(transitions.unlocked(old, seam.now())) if old.open else None
+    if not (verdict and verdict.chain and verdict.chain.open):
+        raise _no_longer_waiting(admit.review_now(old))
+    approvers.seat_to_decline(person, old, verdict.chain)
     root, _, suffix = old.id.partition("~")
     number = int(suffix.partition("-")[0] or 0) + 1
     if number > MAX_AMENDMENTS:
@@ -168,8 +188,9 @@ def supersede(
     propose.check_text(reason, "reason")
     successor = draft.plan
     successor.amended_by = person
-    with _deciding("amend", old, digest, successor) as (locked, _, rule):
-        approvers.seats_for(person, locked.plan, rule.group, locked.now, approving=False)
+    with _deciding("amend", old, digest, successor) as (locked, chain, _):
+        approvers.seat_to_decline(person, locked.plan, chain)
+        successor.private = locked.plan.private
         if interface.may_be_a_repeat(locked.plan.created_at):
             raise Refused(
                 "restored",
@@ -194,7 +215,7 @@ def supersede(
 
 def revoke(plan_id: str, person: User) -> Plan:
     """Take this person's approval back. Repeating it changes nothing, and is no error."""
-    with transitions.lock("revoke", transitions.find(plan_id)) as locked:
+    with transitions.lock("revoke", find(plan_id, person)) as locked:
         plan = locked.plan
         own = plan.approvals.filter(Q(person=person) | Q(seat=person))
         if not own.exists():
@@ -215,7 +236,7 @@ def can_be_stopped(verdict: Verdict) -> bool:
 @contextmanager
 def _deciding(
     name: str, plan: Plan, digest: str, successor: Plan | None = None, *, declining: bool = False
-) -> Iterator[tuple[LockedPlan, Verdict, Rule]]:
+) -> Iterator[tuple[LockedPlan, Chain, Rule]]:
     """Lock a plan to decide it. If the decision is refused, what the review found is still kept."""
     refusal: CounterfoilError | None = None
     with transitions.lock(name, plan, successor) as locked:
@@ -223,7 +244,7 @@ def _deciding(
         in_time = verdict and (
             verdict.status is Status.AWAITING_APPROVAL or (declining and can_be_stopped(verdict))
         )
-        if not (in_time and verdict and verdict.rule):
+        if not (in_time and verdict and verdict.chain and verdict.rule):
             refusal = _no_longer_waiting(locked.plan)
         elif digest != locked.plan.digest:
             refusal = Refused(
@@ -233,7 +254,7 @@ def _deciding(
         else:
             try:
                 with transaction.atomic():
-                    yield locked, verdict, verdict.rule
+                    yield locked, verdict.chain, verdict.rule
             except CounterfoilError as error:
                 refusal = error
     if refusal:
@@ -247,6 +268,7 @@ def _statement(verb: str, plan: Plan, person: User) -> Statement:
         digest=plan.digest,
         person=person.get_username(),
         expires_at=events.timestamp(plan.expires_at),
+        stage=plan.stage if verb == "approve" else None,
     )
 
 

@@ -4,18 +4,20 @@ from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
 from approvals import plans
-from approvals.authority import delegations, locks, policies, quorum
+from approvals.authority import approvers, chain, delegations, locks, policies
+from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
 from approvals.files import attachments
 from approvals.lifecycle import review, transitions, unsent
-from approvals.models import Permit, Plan
+from approvals.models import Approval, Permit, Plan
 from approvals.passkeys import trust
-from approvals.policy.rules import Policy, Then
+from approvals.policy.rules import Policy, Route, RuleFailed, Then
 from approvals.statuses import IN_DOUBT, Status
 from effects import canonical, interface, sql
 from effects.contracts import EffectStatus
 from effects.models import Operation
 from effects.registry import Guard, Summary, Unsent
+from effects.web.roles import Role
 
 _PLAN_STATUSES: Mapping[str, Status] = {
     EffectStatus.PREPARED: Status.IN_PROGRESS,
@@ -133,16 +135,30 @@ def _lack_of_signatures(
     proposal = review.policy_input(plan)
     if (operation.contract_name, operation.contract_version) != (plan.action, plan.version):
         return "It is not the action that its plan names."
-    rule = policy.rule_for(proposal)
-    if rule is None or rule.then is Then.DENY or plan.digest != permit.digest:
-        return "The policy does not allow its plan."
-    if rule.then is Then.ALLOW and plan.escalation:
-        rule = policy.asking_rule_for(proposal, rule)
-    if not (rule.then is Then.ASK and rule.passkey):
+    try:
+        rule = policy.rule_for(proposal)
+        if rule is None or rule.then is Then.DENY or plan.digest != permit.digest:
+            return "The policy does not allow its plan."
+        route = policy.route_for(proposal, rule, escalated=bool(plan.escalation))
+    except RuleFailed as error:
+        return str(error)
+    if not route.rule.passkey:
         return None
-    given = list(plan.approvals.filter(id__in=permit.approval_ids).select_related("person", "seat"))
-    objections = {each.id: trust.signature_refusal(each, plan, required=True) for each in given}
-    ready_at = quorum.tally(plan, rule, given, now, objections).ready_at
+    given = plan.approvals.filter(id__in=permit.approval_ids).select_related("person", "seat")
+    approvals = list(given.order_by("id"))
+    objections = {a.id: trust.signature_refusal(a, plan, required=True) for a in approvals}
+    seats = [_seat_at_the_time(each, route) for each in approvals]
+    amenders = approvers.amenders(plan)
+    ready_at = chain.follow(plan, route, approvals, seats, amenders, objections, now).ready_at
     if ready_at is None or now < ready_at:
-        return f'It lacks the passkey signatures that the rule "{rule.name}" demands.'
+        return f'It lacks the passkey signatures that the rule "{route.rule.name}" demands.'
     return None
+
+
+def _seat_at_the_time(approval: Approval, route: Route) -> Seat:
+    """Admission checked the giver's groups, and a later change of them does not end a permit."""
+    unrecorded = [group for stage in route.stages for group in stage.groups]
+    groups = unrecorded if approval.groups is None else approval.groups
+    return Seat(
+        approval.person_id, approval.seat_id, frozenset([*groups, Role.APPROVER.group_name])
+    )

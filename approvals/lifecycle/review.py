@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from approvals import totals
-from approvals.authority import approvers, caps, delegations, quorum
+from approvals.authority import approvers, caps, chain, chain_wording, delegations, turns
+from approvals.authority.chain import Chain
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
 from approvals.files import attachments
 from approvals.lifecycle import look_alikes
 from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
-from approvals.models import Approval, Plan
+from approvals.models import Approval, Delegation, Plan
 from approvals.passkeys import trust
 from approvals.plans import stored_version
-from approvals.policy.rules import PolicyInput, Rule, Then
+from approvals.policy.rules import PolicyInput, Route, Rule, RuleFailed, Then
 from approvals.statuses import OPEN, Status
 from effects import interface
 from effects.errors import InvalidInput
-from effects.text import counted
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,14 @@ class Verdict:
     rule: Rule | None = None
     escalation: tuple[str, str] | None = None  # Why a person must decide: a code and a sentence.
     expires_at: datetime | None = None
-    approvals: Sequence[Approval] = ()  # Those that count.
     ready_at: datetime | None = None  # When it may be sent: the end of the last hold.
+    chain: Chain | None = None  # Of an open plan that needs people, or has needed them.
+    private: bool = False
+
+    @property
+    def approvals(self) -> Sequence[Approval]:
+        """Those that count."""
+        return self.chain.approvals if self.chain else ()
 
 
 def run(locked: LockedPlan) -> Verdict:
@@ -52,17 +58,21 @@ def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
         try:
             if not isinstance(context, NewPlan):  # Those were checked as they were drafted.
                 files.require_intact(context.plan)
-            proposals[context.plan] = policy_input(context.plan)
+            proposals[context.plan] = policy_input(context.plan, context.delegation)
         except PlanAltered as error:
             verdicts[context.plan] = Verdict(Status.DENIED, error.code, str(error))
     plans, policy, now = list(proposals), contexts[0].policy, contexts[0].now
     exceeded = caps.exceeded(policy, plans, now)
     alike = look_alikes.like_one_in_doubt(plans, now)
-    return [
-        verdicts.get(each.plan)
-        or _judge(each, proposals[each.plan], exceeded.get(each.plan.id, []), each.plan.id in alike)
-        for each in contexts
-    ]
+    for each in contexts:
+        if proposal := proposals.get(plan := each.plan):
+            try:
+                verdict = _judge(each, proposal, exceeded.get(plan.id, []), plan.id in alike)
+            except RuleFailed as error:
+                verdict = Verdict(Status.DENIED, error.code, str(error), error.rule)
+            private = policy.is_private(proposal) or (verdict.rule and verdict.rule.private)
+            verdicts[plan] = replace(verdict, private=True) if private else verdict
+    return [verdicts[each.plan] for each in contexts]
 
 
 def _judge(
@@ -85,8 +95,8 @@ def _judge(
         if use.cap.then is Then.DENY:
             return Verdict(Status.DENIED, "cap_exceeded", use.excess, rule)
     escalation = _escalation(plan, exceeded, looks_alike)
-    if escalation and rule.then is Then.ALLOW:
-        rule = context.policy.asking_rule_for(proposal, rule)
+    route = context.policy.route_for(proposal, rule, escalated=bool(escalation))
+    rule = route.rule
 
     expires_at = plan.created_at + timedelta(seconds=rule.expires_seconds)
     if stored:  # A new policy can shorten a plan's life, but never lengthen it.
@@ -94,10 +104,11 @@ def _judge(
     if context.now >= expires_at:
         return _expired(plan)
     verdict = Verdict(Status.APPROVED, rule=rule, escalation=escalation, expires_at=expires_at)
-    if rule.then is Then.ALLOW:
-        return replace(verdict, detail=f'The rule "{rule.name}" allows it.', ready_at=context.now)
-    given = Approval.objects.filter(plan_id=plan.id).select_related("person").order_by("id")
-    return _count(context, verdict, rule, list(given) if stored else [])
+    if route.stages:
+        return _count(verdict, _follow(context, route), rule, expires_at)
+    detail = f'The rule "{rule.name}" allows it.'
+    followed = _follow(context, route) if plan.quorum else None  # To void what people gave.
+    return replace(verdict, detail=detail, ready_at=context.now, chain=followed)
 
 
 def record(locked: LockedPlan, verdict: Verdict) -> None:
@@ -109,35 +120,65 @@ def record(locked: LockedPlan, verdict: Verdict) -> None:
 
 def note(locked: LockedPlan, verdict: Verdict) -> None:
     """Put the verdict's findings in the plan, with an event if they are new. The caller saves."""
-    plan, rule = locked.plan, verdict.rule
-    recorded = (plan.status, plan.rule, plan.group, plan.quorum, plan.passkey)
-    plan.revision = locked.revision
+    plan, rule, followed = locked.plan, verdict.rule, verdict.chain
+    recorded = (plan.status, _findings(plan))
+    plan.revision, plan.private = locked.revision, plan.private or verdict.private
+    plan.stage = plan.fallback_group = None
     if rule:
         plan.rule, plan.group, plan.passkey = rule.name, rule.group, rule.passkey
         plan.quorum = rule.quorum if rule.then is Then.ASK else 0
+    if followed:
+        _note_chain(locked, followed)
     if verdict.escalation:
         plan.escalation, plan.escalation_detail = verdict.escalation
     plan.expires_at = verdict.expires_at or plan.expires_at
     if verdict.status in OPEN:
         plan.decided_at = (plan.decided_at or locked.now) if _by_people(verdict) else None
-        times = (verdict.ready_at, plan.expires_at, locked.delegation.expires_at)
+        changes_at = followed.changes_at if followed else None
+        times = (verdict.ready_at, changes_at, plan.expires_at, locked.delegation.expires_at)
         plan.due_at = min(time for time in times if time)
-    if recorded != (verdict.status, plan.rule, plan.group, plan.quorum, plan.passkey):
+    if recorded != (verdict.status, _findings(plan)):
         locked.note(
             GatewayEvent(verdict.status),
             revision=plan.revision_id,
             rule=rule and rule.name,
             group=plan.group,
             quorum=plan.quorum,
+            stage=plan.stage,
+            fallback_group=plan.fallback_group,
+            private=plan.private or None,
             reason=verdict.reason,
             detail=verdict.detail,
             expires_at=verdict.expires_at,
         )
 
 
-def policy_input(plan: Plan) -> PolicyInput:
-    """Build what rules match on. Raises `PlanAltered` if the columns disagree with the bytes."""
+def _note_chain(locked: LockedPlan, followed: Chain) -> None:
+    plan = locked.plan
+    for approval, refusal in followed.void.items():
+        why = refusal.message
+        Approval.objects.filter(id=approval.id).update(revoked_at=locked.now, why_void=why)
+        locked.note(GatewayEvent.APPROVAL_VOIDED, approval=approval.id, detail=why)
+    plan.quorum = sum(each.stage.quorum for each in followed.stages)
+    if current := followed.open:
+        plan.stage = current.stage.name or None
+        if current.has_escalated(locked.now):
+            plan.fallback_group = current.stage.fallback_group
+    turns.store(plan, followed)
+
+
+def _findings(plan: Plan) -> tuple[object, ...]:
+    terms = (plan.rule, plan.group, plan.quorum, plan.passkey, plan.private)
+    return (*terms, plan.stage, plan.fallback_group)
+
+
+def policy_input(plan: Plan, delegation: Delegation | None = None) -> PolicyInput:
+    """Build what rules match on. Raises `PlanAltered` if the columns disagree with the bytes.
+
+    A caller that has read the plan's delegation with its subject gives it, to save a query.
+    """
     document, arguments = plan.document, plan.arguments_with_defaults
+    subject = (delegation or plan).subject.get_username()
     agrees = (document.action, stored_version(document)) == (plan.action, plan.version)
     if agrees and (action := plan.definition):
         try:
@@ -148,37 +189,38 @@ def policy_input(plan: Plan) -> PolicyInput:
             agrees = False
     if not agrees:
         raise PlanAltered("The plan's stored action, amount or payee differs from its bytes.")
-    return PolicyInput(plan.action, plan.agent_id, arguments, plan.amount_minor, plan.currency)
+    money = (plan.amount_minor, plan.currency)
+    return PolicyInput(
+        plan.action, plan.agent_id, arguments, *money, document.facts, plan.payee, subject
+    )
 
 
 def _by_people(verdict: Verdict) -> bool:
     return verdict.status is Status.APPROVED and bool(verdict.approvals)
 
 
-def _count(context: PlanContext, verdict: Verdict, rule: Rule, given: list[Approval]) -> Verdict:
+def _follow(context: PlanContext, route: Route) -> Chain:
     plan, now = context.plan, context.now
+    stored = Approval.objects.filter(plan_id=plan.id).select_related("person").order_by("id")
+    given = [] if isinstance(context, NewPlan) else list(stored)
     objections = {
-        each.id: approvers.lost_seat(each, plan, rule.group, now)
-        or trust.signature_refusal(each, plan, required=rule.passkey)
+        each.id: trust.signature_refusal(each, plan, required=route.rule.passkey)
         for each in given
         if not each.revoked_at
     }
-    tally = quorum.tally(plan, rule, given, now, objections)
-    good = tally.counted
-    if tally.ready_at:
-        detail = f"Approved by {' and '.join(each.person.get_username() for each in good)}."
-        return replace(verdict, detail=detail, approvals=good, ready_at=tally.ready_at)
+    seats = approvers.roster(route.stages, plan.subject_id, now)
+    return chain.follow(plan, route, given, seats, approvers.amenders(plan), objections, now)
 
+
+def _count(verdict: Verdict, followed: Chain, rule: Rule, expires_at: datetime) -> Verdict:
+    verdict = replace(verdict, chain=followed, ready_at=followed.ready_at)
+    if followed.ready_at:
+        return replace(verdict, detail=f"Approved by {chain_wording.approved_by(followed)}.")
     reason, cause = verdict.escalation or (None, "")
-    if defect := tally.latest_defect:
+    if defect := followed.latest_defect:
         reason, cause = defect.code, defect.message
-    missing = rule.quorum - len(good)
-    detail = (
-        f"{cause} It needs {counted(missing, 'more approval' if good else 'approval')}"
-        f'{f" from the group {rule.group}" if rule.group else ""} under the rule "{rule.name}".'
-    )
-    status = Status.AWAITING_APPROVAL
-    return replace(verdict, status=status, reason=reason, detail=detail.strip(), approvals=good)
+    detail = f"{cause} {chain_wording.waiting(followed, rule.name, expires_at)}".strip()
+    return replace(verdict, status=Status.AWAITING_APPROVAL, reason=reason, detail=detail)
 
 
 def _escalation(plan: Plan, exceeded: list[caps.Use], looks_alike: bool) -> tuple[str, str] | None:

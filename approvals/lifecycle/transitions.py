@@ -80,7 +80,11 @@ class NewPlan(LockedPlan):
 def find(plan_id: str) -> Plan:
     if plan := sql.find(Plan, "id", canonical.storable(plan_id)):
         return plan
-    raise NotFound(f"There is no operation {plan_id.partition('/')[2] or plan_id}.")
+    raise not_found(plan_id)
+
+
+def not_found(plan_id: str) -> NotFound:
+    return NotFound(f"There is no operation {plan_id.partition('/')[2] or plan_id}.")
 
 
 @contextmanager
@@ -168,7 +172,7 @@ def move(moves: Sequence[Move], now: datetime) -> None:
         if status not in MOVES[before]:
             raise RuntimeError(f"Plan {plan.id} cannot go from {before} to {status}.")
         _set_status(plan, status, now, reason, detail)
-        changes.append((plan, before, status != before or notices.group_has_changed(plan)))
+        changes.append((plan, before, status != before or notices.turn_has_changed(plan)))
     sql.update(Plan, _STATE, ("id", "status"), [(p, (p.id, before)) for p, before, _ in changes])
 
     topics = []

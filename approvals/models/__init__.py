@@ -4,7 +4,7 @@ from approvals.models.credentials import CompanyIdentity, Nonce, Passkey
 from approvals.models.directory import Agent, Delegation, StandIn
 from approvals.models.files import File
 from approvals.models.notifications import Channel, Message, Outage, Reminder
-from approvals.models.plans import Approval, Permit, Plan, Reservation
+from approvals.models.plans import Approval, Permit, Plan, Reservation, Turn
 from approvals.models.policy import PolicyRevision
 from approvals.models.search import SearchBitmap, SearchPosition, SearchSegment
 
@@ -32,4 +32,5 @@ __all__ = [
     "SearchPosition",
     "SearchSegment",
     "StandIn",
+    "Turn",
 ]

@@ -31,6 +31,9 @@ class Plan(models.Model):
         "group",
         "quorum",
         "passkey",
+        "stage",
+        "fallback_group",
+        "private",
         "escalation",
         "escalation_detail",
         "expires_at",
@@ -79,8 +82,11 @@ class Plan(models.Model):
     )
     rule = models.TextField(null=True)
     group = models.TextField(null=True)
-    quorum = models.PositiveIntegerField(default=0)  # 0 where policy alone decides.
+    quorum = models.PositiveIntegerField(default=0)  # Of all stages. 0 if policy alone decides.
     passkey = models.BooleanField(default=False)
+    stage = models.TextField(null=True)  # The name of the open stage, if it has one.
+    fallback_group = models.TextField(null=True)  # That stage's, once it may decide.
+    private = models.BooleanField(default=False, db_default=False)  # Once set, it stays.
     # Why a person must decide whatever the rule says. Once set, it stays.
     escalation = models.CharField(max_length=32, null=True)
     escalation_detail = models.TextField(blank=True)
@@ -234,7 +240,10 @@ class Approval(models.Model):
     created_at = models.DateTimeField()
     hold_until = models.DateTimeField()
     expires_at = models.DateTimeField()
-    revoked_at = models.DateTimeField(null=True)
+    stage = models.TextField(blank=True, default="", db_default="")
+    groups = models.JSONField(null=True)  # Those of the seat, then. Earlier releases kept none.
+    revoked_at = models.DateTimeField(null=True)  # When it was taken back, or became void.
+    why_void = models.TextField(null=True)
     consumed_at = models.DateTimeField(null=True)
     signature = models.JSONField(null=True)  # As `passkeys.signatures` describes it.
 
@@ -260,6 +269,23 @@ class Approval(models.Model):
 
     def __str__(self) -> str:
         return f"Approval {self.pk} of {self.plan_id}"
+
+
+class Turn(models.Model):
+    """A group that may decide a plan, as the latest review found. Lists of plans filter by these.
+
+    Where anyone in a role may decide, the group is the role's. For the subject it is `SUBJECT`.
+    """
+
+    SUBJECT = ""
+
+    plan = models.ForeignKey(Plan, on_delete=models.CASCADE, related_name="turns")
+    group = models.TextField(blank=True)
+    # From when the open stage takes this group's approval. NULL while it does not need one.
+    starts_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"Turn of {self.group} at {self.plan_id}"
 
 
 class Reservation(models.Model):

@@ -8,8 +8,7 @@ from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
 from approvals.authority import approvers
-from approvals.models import Plan
-from approvals.passkeys import trust
+from approvals.models import Approval, Plan, Turn
 from approvals.statuses import Status
 from effects.web.roles import Role
 
@@ -27,18 +26,17 @@ def recipients(plan: Plan, now: datetime) -> QuerySet[User]:
 
 
 def _pending_approvers(plan: Plan, now: datetime) -> set[Any]:
-    """Return the IDs of those whom `approvers.seats_for` accepts and who have yet to approve."""
-    given = plan.approvals.filter(revoked_at=None, expires_at__gt=now)
-    valid = [
-        each for each in given if not trust.signature_refusal(each, plan, required=plan.passkey)
-    ]
-    left_out = {plan.subject_id, *approvers.amenders(plan)}
-    left_out.update(each.person_id for each in valid)
+    """Return the IDs of those whose turn it is, and who have yet to approve."""
+    groups = set(
+        Turn.objects.filter(plan=plan.id, starts_at__lte=now).values_list("group", flat=True)
+    )
+    if Turn.SUBJECT in groups:
+        return {plan.subject_id}
+    given = Approval.objects.filter(plan=plan.id, revoked_at=None, expires_at__gt=now)
+    left_out = {plan.subject_id, *approvers.amenders(plan), *(each.person_id for each in given)}
     eligible = _active().filter(groups__name=Role.APPROVER.group_name)
-    if plan.group is not None:
-        eligible = eligible.filter(groups__name=plan.group)
-    seats = set(eligible.values_list("pk", flat=True)) - left_out
-    seats -= {each.seat_id for each in valid}
+    seats = set(eligible.filter(groups__name__in=groups).values_list("pk", flat=True)) - left_out
+    seats -= {each.seat_id for each in given}
     stand_ins = approvers.stand_ins(now).filter(absent__in=seats).values_list("person", flat=True)
     return (seats | set(stand_ins)) - left_out
 

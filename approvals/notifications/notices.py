@@ -18,12 +18,13 @@ REMINDER_LEAD = timedelta(hours=1)
 REMINDER_LANE = "(reminders)"
 
 
-def group_has_changed(plan: Plan) -> bool:
-    """Check whether a waiting plan now needs another group. Call it before the plan is saved."""
+def turn_has_changed(plan: Plan) -> bool:
+    """Check whether a waiting plan now needs other people. Call it before the plan is saved."""
+    turn = {"group": plan.group, "stage": plan.stage, "fallback_group": plan.fallback_group}
     return (
         bool(configuration.channels())
         and plan.status == Status.AWAITING_APPROVAL
-        and not Plan.objects.filter(id=plan.id, group=plan.group).exists()
+        and not Plan.objects.filter(id=plan.id, **turn).exists()
     )
 
 

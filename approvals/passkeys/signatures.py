@@ -60,8 +60,19 @@ class Enrolment:
         return signing_key.verify(key, SEAL_PURPOSE, self.text, seal)
 
 
-def decision(verb: str, *, operation: str, digest: str, person: str, expires_at: str) -> Statement:
-    """Build the statement, without its nonce, that approves or declines the plan AGENT/ID."""
+def decision(
+    verb: str,
+    *,
+    operation: str,
+    digest: str,
+    person: str,
+    expires_at: str,
+    stage: str | None = None,
+) -> Statement:
+    """Build the statement, without its nonce, that approves or declines the plan AGENT/ID.
+
+    An approval names its stage, if that has a name.
+    """
     return {
         "purpose": "decision",
         "decision": verb,
@@ -69,6 +80,7 @@ def decision(verb: str, *, operation: str, digest: str, person: str, expires_at:
         "digest": digest,
         "person": person,
         "expires_at": expires_at,
+        **({"stage": stage} if stage else {}),
     }
 
 

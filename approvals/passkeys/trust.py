@@ -24,6 +24,7 @@ _CHANGES = (
     GatewayEvent.PASSKEY_REMOVED,
     GatewayEvent.PASSKEYS_RESET,
 )
+_REVOCATIONS = (GatewayEvent.APPROVAL_REVOKED, GatewayEvent.APPROVAL_VOIDED)
 _ENDINGS = (Status.DECLINED, Status.WITHDRAWN, Status.SUPERSEDED, Status.DENIED, Status.EXPIRED)
 
 
@@ -88,10 +89,11 @@ def verify_approval(approval: Approval, plan: Plan) -> None:
         digest=plan.digest,
         person=approval.person.get_username(),
         expires_at=events.timestamp(approval.expires_at),
+        stage=approval.stage,
     )
     verify(approval.signature, approval.person, expected)
 
-    types = (GatewayEvent.APPROVAL_GIVEN, GatewayEvent.APPROVAL_REVOKED, *_ENDINGS)
+    types = (GatewayEvent.APPROVAL_GIVEN, *_REVOCATIONS, *_ENDINGS)
     recorded = list(events.history(plan.stream).filter(type__in=types))
     # Match by nonce, because an ECDSA signature can be altered into another that is also valid.
     nonce = canonical.encode(approval.signature["statement"]["nonce"])
@@ -99,7 +101,7 @@ def verify_approval(approval: Approval, plan: Plan) -> None:
     if len(given) != 1 or not _matches(given[0], approval):
         raise BadSignature("Its signature belongs to another approval.")
     for event in recorded:
-        revokes = event.type == GatewayEvent.APPROVAL_REVOKED
+        revokes = event.type in _REVOCATIONS
         if event.type in _ENDINGS or (revokes and event.data.get("approval") == approval.id):
             raise BadSignature("The history shows that it was taken back, or that the plan ended.")
 
@@ -109,6 +111,7 @@ def _matches(event: Event, approval: Approval) -> bool:
     return (
         data.get("approval") == approval.id
         and data.get("signature") == approval.signature
+        and data.get("groups") == approval.groups
         and data.get("hold_until") == events.timestamp(approval.hold_until)
         and data.get("on_behalf_of", event.actor) == approval.seat.get_username()
     )

@@ -13,7 +13,7 @@ from django.db.models import Count, Min, Q
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from approvals.authority import approvers
+from approvals.authority import turns
 from approvals.lifecycle import admit
 from approvals.models import Channel, Message
 from approvals.statuses import Status
@@ -52,7 +52,7 @@ class GatewayCollector(Collector):
 
 
 def _plans(now: datetime) -> Iterator[Metric]:
-    found = approvers.waiting(now).aggregate(count=Count("*"), since=Min("created_at"))
+    found = turns.waiting(now).aggregate(count=Count("*"), since=Min("created_at"))
     yield _gauge("plans_waiting", "Plans that wait for approval.", found["count"])
     age = _age(found["since"], now)
     yield _gauge("oldest_waiting_seconds", "Age of the oldest waiting plan.", age)

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from approvals.authority import approvers
+from approvals.authority import approvers, turns
 from approvals.errors import PlanAltered
 from approvals.models import Approval, Plan
 from approvals.search import conditions, paging
@@ -64,7 +64,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         home = navigation.home_url(person)
         return HttpResponseClientRedirect(home) if polled else redirect(home)
 
-    waiting = {"mine": approvers.waiting_for(person, seats, now), "waiting": approvers.waiting(now)}
+    waiting = {"mine": turns.waiting_for(person, seats, now), "waiting": turns.waiting(now)}
     tab = request.GET["tab"] if request.GET.get("tab") in TABS else "mine"
     counts = {name: plans.count() for name, plans in waiting.items()}
     form = FilterForm(request.GET, waiting=tab in waiting)

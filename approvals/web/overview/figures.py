@@ -9,7 +9,7 @@ from django.contrib.auth import get_user_model
 from django.db.models import Count, FloatField, Min, Q, QuerySet, Sum
 from django.db.models.functions import Cast
 
-from approvals.authority import approvers, caps
+from approvals.authority import caps, turns
 from approvals.models import Plan
 from approvals.notifications.notices import REMINDER_LEAD
 from approvals.policy.rules import Cap, Per
@@ -70,7 +70,7 @@ class Day:
 
 
 def waiting(now: datetime) -> Backlog:
-    return _backlog(approvers.waiting(now), urgent=Q(expires_at__lte=now + REMINDER_LEAD))
+    return _backlog(turns.waiting(now), urgent=Q(expires_at__lte=now + REMINDER_LEAD))
 
 
 def in_doubt() -> Backlog:

@@ -131,19 +131,18 @@ def _open_state(plan: Plan, person: User, now: datetime, altered: str) -> PlanSt
     if verdict.status in OPEN and stranded.refusal(plan):  # No number of approvals would do.
         verdict = replace(verdict, detail="As things stand, it cannot be approved or sent.")
     refusal, may_decline, may_stop = "", False, False
-    if verdict.rule and verdict.status is Status.AWAITING_APPROVAL:
+    if verdict.chain and verdict.status is Status.AWAITING_APPROVAL:
         try:
-            approvers.seats_for(person, plan, verdict.rule.group, now, approving=False)
+            approvers.seat_to_decline(person, plan, verdict.chain)
             may_decline = True
-            seats = approvers.seats_for(person, plan, verdict.rule.group, now)
-            approvers.free_seat(person, seats, verdict.approvals)
+            approvers.seat_to_approve(person, plan, verdict.chain)
             if unsendable := stranded.refusal(plan):
                 refusal = unsendable.message
         except Refused as error:
             refusal = error.message
-    elif verdict.rule and decide.can_be_stopped(verdict):
+    elif verdict.chain and decide.can_be_stopped(verdict):
         try:
-            approvers.seats_for(person, plan, verdict.rule.group, now, approving=False)
+            approvers.seat_to_decline(person, plan, verdict.chain)
             may_stop = True
         except Refused as error:
             refusal = error.message

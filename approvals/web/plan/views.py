@@ -15,7 +15,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import traits
-from approvals.authority import approvers
+from approvals.authority import approvers, readers, turns
 from approvals.errors import PlanAltered
 from approvals.lifecycle import admit, decide, guard
 from approvals.models import Plan
@@ -65,7 +65,7 @@ def plan_view(view: PlanView, *, previews: bool = False) -> Callable[..., HttpRe
         plans = Plan.objects.select_related("subject", "delegation__subject")
         plan = plans.filter(id=canonical.storable(f"{agent}/{operation_id}")).first()
         # Before the 404, so that a stranger cannot learn which IDs exist.
-        if not approvers.may_read(person, plan, seam.now()):
+        if not readers.may_read(person, plan, seam.now()):
             return _no_access(request)
         if plan is None:
             raise Http404
@@ -151,7 +151,7 @@ def render_plan(
         "has_inbox": bool(seats),
         "inbox_url": inbox_filters.last_url(request),
         "next": inbox_filters.next_after(
-            request, plan, approvers.waiting_for(person, seats, state.now)
+            request, plan, turns.waiting_for(person, seats, state.now)
         ),
         "bytes_escaped": visible(plan.canonical) != plan.canonical,
     }

@@ -8,7 +8,7 @@ from django.db import connections
 from django.db.models import F
 
 from approvals.administration import people
-from approvals.authority import quorum
+from approvals.authority import chain
 from approvals.lifecycle import decide
 from approvals.models import Approval, Plan
 from effects.models import Operation
@@ -136,7 +136,7 @@ def quotas() -> tuple[int, ...]:
 
 
 def _present_elsewhere(stage: Stage, approval: Approval, approved: Plan, other: Plan) -> None:
-    defect = quorum.defect(approval, other, stage.clock.now())
+    defect = chain.defect(approval, other, stage.clock.now())
     code = defect and defect.code
     stage.see("gateway", "is shown the first plan's approval for it", code, "approval_mismatch")
     stage.see("gateway", "is asked to admit it", admit(other.id), "approval_missing")

@@ -6,13 +6,12 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from approvals.administration import people, stand_ins
-from approvals.authority import approvers
 from approvals.lifecycle import decide, propose, transitions
 from approvals.models import Message, Plan
 from approvals.notifications import audience, notices, outbox
 from approvals.statuses import Status
+from approvals.web.plan.state import current_state
 from effects import EffectRejected, seam
-from effects.errors import Refused
 from effects.models import Event
 from effects.running import due
 from effects.web.roles import Role
@@ -100,10 +99,7 @@ def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
     gateway.work()
 
     def may_approve(each):
-        try:
-            return approvers.seats_for(each, plan, plan.group, seam.now())
-        except Refused:
-            return False
+        return current_state(plan, each, seam.now()).may_approve
 
     assert mail_server.told("Approval needed") == ["controller", "deputy"]
     assert set(audience.recipients(plan, seam.now())) == set(filter(may_approve, people.everyone()))

@@ -7,7 +7,7 @@ import pytest
 from django.utils import timezone
 
 from approvals.administration import enrolments, stand_ins
-from approvals.authority import approvers
+from approvals.authority import approvers, turns
 from approvals.lifecycle import decide
 from approvals.models import Approval, Nonce
 from approvals.passkeys import signatures, signing, trust
@@ -24,7 +24,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 def waiting_for(person):
     now = seam.now()
-    return list(approvers.waiting_for(person, approvers.seats(person, now), now))
+    return list(turns.waiting_for(person, approvers.seats(person, now), now))
 
 
 def told(plan, event_type="approval_given"):
@@ -195,7 +195,7 @@ def test_a_decline_may_be_signed_and_need_not_be(gateway, device):
 
 
 def test_nobody_gets_a_challenge_for_a_plan_that_they_cannot_decide(gateway, device):
-    with pytest.raises(Refused, match="not an approver"):
+    with pytest.raises(Refused, match="someone else must decide"):
         enrol(gateway.subject).sign(gateway.propose())
     assert not Nonce.objects.exists()
 

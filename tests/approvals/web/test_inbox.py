@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from approvals.administration import people
-from approvals.authority import approvers
+from approvals.authority import approvers, turns
 from approvals.lifecycle import decide
 from approvals.models import Plan, StandIn
 from approvals.web.plan.state import current_state
@@ -46,7 +46,7 @@ def test_waiting_for_me_is_exactly_what_i_may_approve(gateway):
         allowed = {
             plan for plan in Plan.objects.all() if current_state(plan, person, now).may_approve
         }
-        assert set(approvers.waiting_for(person, approvers.seats(person, now), now)) == allowed
+        assert set(turns.waiting_for(person, approvers.seats(person, now), now)) == allowed
         sizes.append(len(allowed))
     assert sizes == [5, 3, 3, 0]
 

@@ -1,7 +1,7 @@
 import pytest
 from django.db import DatabaseError, connection
 
-from approvals.authority import quorum
+from approvals.authority import chain
 from approvals.models import Permit
 from effects import InvalidInput
 from effects.models import Operation
@@ -83,7 +83,7 @@ def test_a_receipt_that_cannot_be_written_rolls_back_the_approval_and_the_quotas
 def test_an_approval_shown_for_another_plan_still_admits_its_own(stage):
     plan, approval = approve_three(stage)
     other = stage.propose("transfer-2", "quota_transfer", FOUR)
-    assert quorum.defect(approval, other, stage.clock.now()).code == "approval_mismatch"
+    assert chain.defect(approval, other, stage.clock.now()).code == "approval_mismatch"
     assert admit(other.id) == "approval_missing"
     assert (admit(plan.id), quotas.quotas()) == ("admitted", (7, 5))
 

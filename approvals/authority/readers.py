@@ -1,0 +1,37 @@
+"""Who may read which plans.
+
+Anyone with a role or a seat reads every plan that is not private, and a subject reads their own.
+A private plan is also read by those who may decide it, by operators and by auditors.
+"""
+
+from datetime import datetime
+
+from django.contrib.auth.models import User
+from django.db.models import DateTimeField, Exists, OuterRef, Q, Value
+from django.db.models.functions import Coalesce
+
+from approvals.authority import approvers
+from approvals.models import Approval, Plan, Turn
+from effects.web.roles import Role, has_role, roles_of
+
+
+def may_read(person: User, plan: Plan | None, now: datetime) -> bool:
+    """Say whether the person may read this plan or, given none, every plan that is not private."""
+    if plan and person.pk == plan.subject_id:
+        return True
+    if plan and plan.private:
+        return Plan.objects.filter(not_hidden_from(person, now), id=plan.id).exists()
+    return bool(roles_of(person) or approvers.seats(person, now))
+
+
+def not_hidden_from(person: User, now: datetime) -> Q:
+    """Match every plan but the private ones that this person may not read."""
+    if has_role(person, Role.OPERATOR, Role.AUDITOR):
+        return Q()
+    groups = {group for held in approvers.seats(person, now).values() for group in held}
+    turns = Turn.objects.filter(plan=OuterRef("id"), group__in=groups)
+    # A fallback group whose time has not come, or came after the plan had ended, never had a say.
+    until = Coalesce(OuterRef("ended_at"), Value(now), output_field=DateTimeField())
+    turns = turns.filter(Q(starts_at=None) | Q(starts_at__lte=until))
+    given = Approval.objects.filter(plan=OuterRef("id"), person=person, revoked_at=None)
+    return Q(private=False) | Q(subject=person) | Q(Exists(turns)) | Q(Exists(given))
