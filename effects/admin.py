@@ -5,11 +5,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.views.main import SEARCH_VAR, ChangeList
-from django.db.models import CharField, Exists, Model, OuterRef, QuerySet, TextField
+from django.db.models import CharField, Exists, Model, OuterRef, QuerySet, TextField, Value
+from django.db.models.functions import Concat
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, reverse
 
-from effects import canonical, events
+from effects import canonical, events, registry
 from effects.models import Attempt, Event, Incident, Operation
 from effects.text import visible
 from effects.web.roles import Role, has_role
@@ -58,7 +59,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
     show_full_result_count = False
     show_facets = admin.ShowFacets.NEVER
     change_list_template = "effects/admin_list.html"
-    #: The indexed field by which a search for a whole ID finds older records too.
+    #: The indexed field that names the operation. A search for a whole ID finds older records too.
     id_field: str | None = None
 
     def recent_keys(self) -> Iterable[Any]:
@@ -66,7 +67,7 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         return keys.order_by(*self.ordering or ["-pk"])[:RECENT]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
-        records = super().get_queryset(request)
+        records = self._without_hidden(super().get_queryset(request), request)
         if not _lists_recent(request):
             return records
         keys = list(self.recent_keys())
@@ -103,6 +104,14 @@ class ReadOnlyAdmin(admin.ModelAdmin):  # type: ignore[type-arg]
         self, request: HttpRequest, obj: Model | None = None, change: bool = False, **kwargs: Any
     ) -> Any:
         return super().get_form(request, obj, change, **{**kwargs, "fields": []})
+
+    def _without_hidden(self, records: QuerySet[Any], request: HttpRequest) -> QuerySet[Any]:
+        prefix = events.OPERATION_PREFIX if self.id_field == "stream" else ""
+        for guard in registry.guards.values() if self.id_field else ():
+            if (hidden := guard.hidden_from(request.user)) is not None:
+                keys = hidden.values(key=Concat(Value(prefix), "pk", output_field=TextField()))
+                records = records.exclude(**{f"{self.id_field}__in": keys})
+        return records
 
     def _shown(self, name: Any) -> Any:
         fields = {field.name: field for field in self.opts.concrete_fields}

@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from effects.contracts import (
     Arguments,
@@ -19,6 +19,8 @@ from effects.contracts import (
 from effects.errors import UsageError
 
 if TYPE_CHECKING:
+    from django.db.models import QuerySet
+
     from effects.models import Operation
 
 
@@ -92,6 +94,10 @@ class Guard:
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
         return {}
+
+    def hidden_from(self, person: Any) -> "QuerySet[Any] | None":
+        """List the rows whose primary keys are the operations that this person may not read."""
+        return None
 
     def unsent(
         self, contract_names: Collection[str] | None, since: datetime, now: datetime

@@ -136,8 +136,10 @@ class _NewKeys:
         """Have a person decide if the plan may repeat one from before its key changed."""
         if holder := _earlier_holder(self.plan, self.keys) or self.holder_of_column:
             self.plan.escalation = ESCALATION
+            # Approvers read this too.
+            name = "A private plan" if holder.private else _name(holder, self.plan)
             self.plan.escalation_detail = (
-                f"{_name(holder, self.plan)} is {_status(holder)}, and is the same as this one as "
+                f"{name} is {_status(holder)}, and is the same as this one as "
                 "far as can be told: the action's business key has changed since. If both are "
                 "applied, it may be done twice."
             )

@@ -23,6 +23,7 @@ class Use:
     cap: Cap
     used_minor: int  # By earlier plans.
     amount_minor: int
+    counts_hidden: bool = False  # Whether the total would reveal a private plan to its reader.
 
     @property
     def total_minor(self) -> int:
@@ -62,7 +63,9 @@ def exceeded(policy: Policy, plans: Sequence[Plan], now: datetime) -> dict[str, 
     return {key: [use for use in uses(policy, p, now) if use.exceeded] for key, p in close.items()}
 
 
-def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
+def uses(
+    policy: Policy, plan: Plan, now: datetime, hidden: QuerySet[Plan] | None = None
+) -> list[Use]:
     """Work out how much of each cap would be used with this plan."""
     if not (covering := _covering(policy, plan)):
         return []
@@ -72,7 +75,8 @@ def uses(policy: Policy, plan: Plan, now: datetime) -> list[Use]:
         earlier = within(cap, own.at if own else now).filter(**_scope(cap, plan))
         if own:
             earlier = earlier.filter(id__lt=own.id)
-        found.append(Use(cap, total(earlier), plan.amount_minor or 0))
+        counts_hidden = hidden is not None and earlier.filter(plan__in=hidden).exists()
+        found.append(Use(cap, total(earlier), plan.amount_minor or 0, counts_hidden))
     return found
 
 

@@ -4,10 +4,11 @@ Anyone with a role or a seat reads every plan that is not private, and a subject
 A private plan is also read by those who may decide it, by operators and by auditors.
 """
 
+from collections.abc import Collection
 from datetime import datetime
 
 from django.contrib.auth.models import User
-from django.db.models import DateTimeField, Exists, OuterRef, Q, Value
+from django.db.models import DateTimeField, Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce
 
 from approvals.authority import approvers
@@ -20,18 +21,38 @@ def may_read(person: User, plan: Plan | None, now: datetime) -> bool:
     if plan and person.pk == plan.subject_id:
         return True
     if plan and plan.private:
-        return Plan.objects.filter(not_hidden_from(person, now), id=plan.id).exists()
+        return not hidden_among([plan.id], person, now)
     return bool(roles_of(person) or approvers.seats(person, now))
 
 
 def not_hidden_from(person: User, now: datetime) -> Q:
     """Match every plan but the private ones that this person may not read."""
-    if has_role(person, Role.OPERATOR, Role.AUDITOR):
-        return Q()
+    return Q() if _reads_all(person) else Q(private=False) | _concerns(person, now)
+
+
+def hidden_from(person: User, now: datetime) -> QuerySet[Plan]:
+    """List the private plans that this person may not read."""
+    if _reads_all(person):
+        return Plan.objects.none()
+    return Plan.objects.filter(private=True).exclude(_concerns(person, now))
+
+
+def hidden_among(plan_ids: Collection[str], person: User, now: datetime) -> set[str]:
+    """Pick out the hidden ones from the IDs of private plans. With none, that takes no query."""
+    if not plan_ids:
+        return set()
+    return set(hidden_from(person, now).filter(id__in=plan_ids).values_list("id", flat=True))
+
+
+def _reads_all(person: User) -> bool:
+    return has_role(person, Role.OPERATOR, Role.AUDITOR)
+
+
+def _concerns(person: User, now: datetime) -> Q:
     groups = {group for held in approvers.seats(person, now).values() for group in held}
     turns = Turn.objects.filter(plan=OuterRef("id"), group__in=groups)
     # A fallback group whose time has not come, or came after the plan had ended, never had a say.
     until = Coalesce(OuterRef("ended_at"), Value(now), output_field=DateTimeField())
     turns = turns.filter(Q(starts_at=None) | Q(starts_at__lte=until))
     given = Approval.objects.filter(plan=OuterRef("id"), person=person, revoked_at=None)
-    return Q(private=False) | Q(subject=person) | Q(Exists(turns)) | Q(Exists(given))
+    return Q(subject=person) | Q(amended_by=person) | Q(Exists(turns)) | Q(Exists(given))

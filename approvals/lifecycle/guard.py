@@ -3,8 +3,11 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 
+from django.contrib.auth.models import User
+from django.db.models import QuerySet
+
 from approvals import plans
-from approvals.authority import approvers, chain, delegations, locks, policies
+from approvals.authority import approvers, chain, delegations, locks, policies, readers
 from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
 from approvals.files import attachments
@@ -13,7 +16,7 @@ from approvals.models import Approval, Permit, Plan
 from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Route, RuleFailed, Then
 from approvals.statuses import IN_DOUBT, Status
-from effects import canonical, interface, sql
+from effects import canonical, interface, seam, sql
 from effects.contracts import EffectStatus
 from effects.models import Operation
 from effects.registry import Guard, Summary, Unsent
@@ -98,6 +101,9 @@ class PermitGuard(Guard):
             )
             for plan in Plan.objects.filter(id__in=operation_ids)
         }
+
+    def hidden_from(self, person: User) -> QuerySet[Plan]:
+        return readers.hidden_from(person, seam.now())
 
     def unsent(
         self, contract_names: Collection[str] | None, since: datetime, now: datetime

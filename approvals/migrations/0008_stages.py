@@ -38,6 +38,12 @@ class Migration(migrations.Migration):
             name="stage",
             field=models.TextField(null=True),
         ),
+        migrations.AddIndex(
+            model_name="plan",
+            index=models.Index(
+                condition=models.Q(("private", True)), fields=["ended_at"], name="plan_private"
+            ),
+        ),
         migrations.CreateModel(
             name="Turn",
             fields=[

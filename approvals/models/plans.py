@@ -117,6 +117,7 @@ class Plan(models.Model):
                 condition=Q(amount_minor__isnull=False),
             ),
             models.Index(name="plan_business_key", fields=["business_key"]),
+            models.Index(name="plan_private", fields=["ended_at"], condition=Q(private=True)),
             # The overview counts from these two without reading the plans themselves.
             models.Index(name="plan_ended", fields=["ended_at", "status"]),
             models.Index(

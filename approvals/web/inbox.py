@@ -122,7 +122,7 @@ def _rows(plans: Sequence[Plan], person: User, mine: QuerySet[Plan], now: dateti
         for plan in plans
     }
     undecided = [plan for plan in plans if statuses[plan.id] == Status.AWAITING_APPROVAL]
-    found = warnings.for_plans(undecided, now)
+    found = warnings.for_plans(undecided, person, now)
     my_ids = set(mine.filter(id__in=ids).values_list("id", flat=True))
     decisions = _decisions(plans, person)
     return [

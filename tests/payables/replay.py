@@ -135,7 +135,7 @@ def replay(bills, score, *, declared=True, timed=True):
             action.record = bill.supplier
             plan, _ = propose.propose(agent, f"b{number}", "pay", _arguments(bill), bill.note)
             if bill.day >= 0 and not bill.prelude:
-                score.add(bill, warnings.for_plans([plan], clock.time)[plan.id])
+                score.add(bill, warnings.for_plans([plan], approver, clock.time)[plan.id])
             if plan.status == Status.AWAITING_APPROVAL:
                 if bill.error:
                     decide.decline(plan.id, approver, plan.digest, reason="It is wrong.")

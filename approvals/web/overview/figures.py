@@ -1,13 +1,18 @@
-"""The figures of the overview. Each query reads open work or a recent window, never all history."""
+"""The figures of the overview. Each query reads open work or a recent window, never all history.
+
+Each figure leaves out the `hidden` plans, which are the private ones that its reader may not see.
+"""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
+from operator import sub
 
 from django.contrib.auth import get_user_model
 from django.db.models import Count, FloatField, Min, Q, QuerySet, Sum
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, TruncDate
 
 from approvals.authority import caps, turns
 from approvals.models import Plan
@@ -69,23 +74,30 @@ class Day:
         return sum(self.counts)
 
 
-def waiting(now: datetime) -> Backlog:
-    return _backlog(turns.waiting(now), urgent=Q(expires_at__lte=now + REMINDER_LEAD))
+def waiting(hidden: QuerySet[Plan], now: datetime) -> Backlog:
+    return _backlog(
+        turns.waiting(now).exclude(id__in=hidden), urgent=Q(expires_at__lte=now + REMINDER_LEAD)
+    )
 
 
-def in_doubt() -> Backlog:
-    return _backlog(Plan.objects.filter(status__in=IN_DOUBT), urgent=Q(status=Status.QUARANTINED))
+def in_doubt(hidden: QuerySet[Plan]) -> Backlog:
+    plans = Plan.objects.filter(status__in=IN_DOUBT)
+    return _backlog(plans.exclude(id__in=hidden), urgent=Q(status=Status.QUARANTINED))
 
 
-def under_way() -> Backlog:
+def under_way(hidden: QuerySet[Plan]) -> Backlog:
     plans = Plan.objects.filter(status__in=(Status.APPROVED, Status.IN_PROGRESS))
-    return _backlog(plans, urgent=Q(status=Status.APPROVED))
+    return _backlog(plans.exclude(id__in=hidden), urgent=Q(status=Status.APPROVED))
 
 
-def decision_times(now: datetime) -> DecisionTimes | None:
+def decision_times(hidden: QuerySet[Plan], now: datetime) -> DecisionTimes | None:
     """Measure how long recent plans waited until people approved, declined or amended them."""
     decided = Plan.objects.filter(created_at__gte=_first_midnight(now), decided_at__isnull=False)
-    times = decided.order_by("-created_at").values_list("created_at", "decided_at")
+    times = (
+        decided.exclude(id__in=hidden)
+        .order_by("-created_at")
+        .values_list("created_at", "decided_at")
+    )
     waits = sorted((end - start).total_seconds() for start, end in times[:MAX_DECISIONS] if end)
     if not waits:
         return None
@@ -93,9 +105,9 @@ def decision_times(now: datetime) -> DecisionTimes | None:
     return DecisionTimes(len(waits), median, p90)
 
 
-def top_cap_usage(cap: Cap, now: datetime) -> list[CapUsage]:
+def top_cap_usage(cap: Cap, hidden: QuerySet[Plan], now: datetime) -> list[CapUsage]:
     """List the agents, people or payees that have used most of the cap."""
-    reservations = caps.within(cap, now)
+    reservations = caps.within(cap, now).exclude(plan__in=hidden)
     if cap.per is Per.ALL:
         return [CapUsage(None, caps.total(reservations), cap.total_minor)]
     column = _SCOPE_COLUMNS[cap.per]
@@ -114,12 +126,16 @@ def top_cap_usage(cap: Cap, now: datetime) -> list[CapUsage]:
     return [CapUsage(names.get(key, key), amount, cap.total_minor) for key, amount in used.items()]
 
 
-def outcomes_by_day(now: datetime) -> list[Day]:
+def outcomes_by_day(hidden: QuerySet[Plan], now: datetime) -> list[Day]:
     """Count plans by the UTC day on which they ended, today last."""
+    recent = hidden.filter(ended_at__gte=_first_midnight(now))
+    unseen = Counter(recent.values_list(TruncDate("ended_at", tzinfo=UTC), "status"))
     found = []
     for start in (_first_midnight(now) + timedelta(days=number) for number in range(DAYS)):
         over = now >= start + timedelta(days=1) + _SETTLING
-        found.append(Day(start.date(), list((outcomes_of_past_day if over else _outcomes)(start))))
+        counts = (outcomes_of_past_day if over else _outcomes)(start)
+        left_out = (sum(unseen[start.date(), s] for s in kind) for kind in OUTCOMES.values())
+        found.append(Day(start.date(), list(map(sub, counts, left_out))))
     return found
 
 

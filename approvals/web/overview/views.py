@@ -1,16 +1,17 @@
 """The view of the overview page."""
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from approvals import actions
-from approvals.authority import policies
+from approvals.authority import policies, readers
 from approvals.models import Plan
 from approvals.notifications import health
 from approvals.policy import wording
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
+from approvals.web.accounts import SignedInRequest
 from approvals.web.overview import chart, figures
 from effects import seam
 from effects.web.roles import Role, has_role, role_required
@@ -18,26 +19,28 @@ from effects.web.roles import Role, has_role, role_required
 
 @role_required(*Role)
 @require_safe
-def overview(request: HttpRequest) -> HttpResponse:
+def overview(request: SignedInRequest) -> HttpResponse:
     now, revision, policy_error = seam.now(), policies.active(), None
     try:
         policy = policies.policy_of(revision)
     except PolicyError as error:
         policy, policy_error = Policy(), str(error)
     caps = zip(policy.caps, wording.caps(policy, actions.current()), strict=True)
-    days = figures.outcomes_by_day(now)
+    hidden = readers.hidden_from(request.user, now)
+    days = figures.outcomes_by_day(hidden, now)
     rows = [day.counts for day in days]
     drawing = chart.stacked(rows)
     context = {
         "now": now,
-        "any_plans": Plan.objects.exists(),
+        "any_plans": Plan.objects.exclude(id__in=hidden).exists(),
         "has_policy": revision is not None,
         "policy_error": policy_error,
-        "waiting": figures.waiting(now),
-        "in_doubt": figures.in_doubt(),
-        "under_way": figures.under_way(),
-        "decision_times": figures.decision_times(now),
-        "caps": [(cap, line, figures.top_cap_usage(cap, now)) for cap, line in caps],
+        "has_private_rules": any(rule.private for rule in policy.rules),
+        "waiting": figures.waiting(hidden, now),
+        "in_doubt": figures.in_doubt(hidden),
+        "under_way": figures.under_way(hidden),
+        "decision_times": figures.decision_times(hidden, now),
+        "caps": [(cap, line, figures.top_cap_usage(cap, hidden, now)) for cap, line in caps],
         "days": days,
         "ended": sum(day.total for day in days),
         "outcomes": list(zip(figures.OUTCOMES, map(sum, zip(*rows, strict=True)), strict=True)),

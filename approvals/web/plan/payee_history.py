@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.contrib.auth.models import User
+
 from approvals.models import Plan
 from approvals.web.plan.warnings import queries
 from approvals.web.plan.warnings.records import Record
@@ -38,12 +40,12 @@ class PayeeHistory:
         return max((bar.plan for bar in self.bars), key=lambda each: each.amount_minor or 0)
 
 
-def of(plan: Plan, now: datetime) -> PayeeHistory | None:
+def of(plan: Plan, reader: User, now: datetime) -> PayeeHistory | None:
     """Return None if the payee has no other plan under this action."""
     if plan.payee is None:
         return None
     [own] = queries.records_of([plan])
-    if not (others := queries.recent(own, CHARTED, now)):
+    if not (others := queries.recent(own, CHARTED, reader, now)):
         return None
     comparable = [each for each in others if each.amount_minor and each.currency == own.currency]
     return PayeeHistory(others[:LISTED], _bars(own, comparable) if comparable else ())

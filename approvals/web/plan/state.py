@@ -13,7 +13,7 @@ from django.contrib.auth.models import User
 from django.utils.text import get_text_list
 
 from approvals import actions
-from approvals.authority import approvers, caps
+from approvals.authority import approvers, caps, readers
 from approvals.errors import PlanAltered
 from approvals.lifecycle import decide, review, stranded, transitions, unsent
 from approvals.models import Approval, Plan
@@ -95,7 +95,8 @@ class PlanState:
 
     @property
     def cap_uses(self) -> list[caps.Use]:
-        return caps.uses(self.policy, self.plan, self.now)
+        hidden = readers.hidden_from(self.person, self.now) if self.policy.caps else None
+        return caps.uses(self.policy, self.plan, self.now, hidden)
 
     @property
     def why_not(self) -> str:

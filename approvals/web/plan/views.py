@@ -64,12 +64,12 @@ def plan_view(view: PlanView, *, previews: bool = False) -> Callable[..., HttpRe
         person = request.user
         plans = Plan.objects.select_related("subject", "delegation__subject")
         plan = plans.filter(id=canonical.storable(f"{agent}/{operation_id}")).first()
-        # Before the 404, so that a stranger cannot learn which IDs exist.
-        if not readers.may_read(person, plan, seam.now()):
-            return _no_access(request)
-        if plan is None:
+        if plan and readers.may_read(person, plan, seam.now()):
+            return view(request, plan, person, **rest)
+        # Neither answer tells whether a plan that they may not read exists.
+        if readers.may_read(person, None, seam.now()):
             raise Http404
-        return view(request, plan, person, **rest)
+        return _no_access(request)
 
     return wrapper
 
@@ -280,7 +280,7 @@ def _checks_context(state: PlanState, checked: Checked | None) -> dict[str, Any]
     stale = found[plan.id]
     return {
         "warnings": warnings.for_plan(state),
-        "payee_history": payee_history.of(plan, state.now),
+        "payee_history": payee_history.of(plan, state.person, state.now),
         "reads_destination": destination_check.applies_to(plan),
         "protections": protection.sentences(action, plan.document) if action else [],
         "stale": stale,

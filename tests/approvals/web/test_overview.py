@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from approvals.authority import caps, policies
 from approvals.lifecycle import decide, propose
-from approvals.models import Reservation
+from approvals.models import Plan, Reservation
 from approvals.web.overview import chart, figures
 from effects import EffectRejected
 from effects.web.roles import Role
@@ -27,6 +27,8 @@ window_seconds = 86_400
 then = "ask"
 """
 
+NONE = Plan.objects.none()
+
 
 @pytest.fixture
 def page(client, gateway):
@@ -42,11 +44,11 @@ def test_what_waits_is_summed_exactly_in_each_currency(gateway, page, fake_clock
     gateway.propose("second", LARGEST)
     gateway.propose("yen", 700, currency="JPY")
     gateway.propose("allowed", 100)
-    backlog = figures.waiting(fake_clock.now())
+    backlog = figures.waiting(NONE, fake_clock.now())
 
     assert (backlog.count, backlog.urgent) == (3, 1)
     assert backlog.totals == [("EUR", 2 * LARGEST), ("JPY", 700)]
-    assert figures.under_way().totals == [("EUR", 100)]
+    assert figures.under_way(NONE).totals == [("EUR", 100)]
     assert "184,467,440,737,095,516.14" in page()
 
 
@@ -59,7 +61,7 @@ def test_what_is_unknown_includes_what_is_quarantined(gateway, fake_clock):
     fake_clock.advance(2 * DAY)
     gateway.propose("unknown", 300)
     gateway.work()
-    backlog = figures.in_doubt()
+    backlog = figures.in_doubt(NONE)
 
     assert (backlog.count, backlog.urgent, backlog.totals) == (2, 1, [("EUR", 320)])
 
@@ -68,13 +70,13 @@ def test_time_to_decision_counts_only_peoples_recent_decisions(gateway, fake_clo
     gateway.approve(gateway.propose("long-ago"))
     fake_clock.advance(15 * DAY)
     gateway.propose("allowed", 100)
-    assert figures.decision_times(fake_clock.now()) is None
+    assert figures.decision_times(NONE, fake_clock.now()) is None
 
     for minutes in range(1, 11):
         plan = gateway.propose(f"after-{minutes}")
         fake_clock.advance(minutes * 60)
         decide.decline(plan.id, gateway.approver, plan.digest, reason="No.")
-    assert figures.decision_times(fake_clock.now()) == figures.DecisionTimes(10, 300, 540)
+    assert figures.decision_times(NONE, fake_clock.now()) == figures.DecisionTimes(10, 300, 540)
 
 
 def test_outcomes_fall_on_the_utc_day_on_which_they_came(gateway, fake_clock):
@@ -91,7 +93,7 @@ def test_outcomes_fall_on_the_utc_day_on_which_they_came(gateway, fake_clock):
     def counted():
         return {
             day.date.day: day.counts
-            for day in figures.outcomes_by_day(fake_clock.now())
+            for day in figures.outcomes_by_day(NONE, fake_clock.now())
             if day.total
         }
 
@@ -107,7 +109,7 @@ def test_cap_use_shows_the_fullest_scopes_within_the_window(gateway, page, fake_
     for number, amount in enumerate([100_000, 399_999, 200_000, 300_000]):
         gateway.propose(f"today-{number}", amount, payee=f"SUP-{number}")
     policy = policies.policy_of(policies.active())
-    shares = [figures.top_cap_usage(cap, fake_clock.now()) for cap in policy.caps]
+    shares = [figures.top_cap_usage(cap, NONE, fake_clock.now()) for cap in policy.caps]
 
     assert [[(share.scope, share.percent) for share in each] for each in shares] == [
         [("SUP-1", 39), ("SUP-3", 30), ("SUP-2", 20)],

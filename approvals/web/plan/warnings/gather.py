@@ -4,14 +4,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from approvals.authority import business_keys, policies
+from django.contrib.auth.models import User
+
+from approvals.authority import business_keys, policies, readers
 from approvals.errors import PlanAltered
 from approvals.lifecycle import review, stranded
 from approvals.models import Plan
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from approvals.web.plan import amendments, differences
-from approvals.web.plan.state import PlanState, find_alteration
+from approvals.web.plan.state import PlanState
 from approvals.web.plan.warnings import (
     amounts,
     contents,
@@ -37,9 +39,9 @@ def for_plan(state: PlanState) -> list[PlanWarning]:
     """List the warnings of a plan that has just been judged afresh."""
     plan, escalation = state.plan, state.verdict.escalation
     [record] = queries.records_of([plan])
-    history = queries.histories([record], state.now)[plan.id]
+    history = queries.histories([record], state.person, state.now)[plan.id]
     found = _warnings(plan, record, history, state.policy, state.now, escalation)
-    warnings = [*_changed_by_amending(plan), *(_with_repeated(plan, each) for each in found)]
+    warnings = [*_changed_by_amending(plan), *(_with_repeated(state, each) for each in found)]
     # A plan keeps only its first reason for needing a person, which may not have been a cap.
     if escalation and escalation[0] != "cap_exceeded":
         over, title = [use for use in state.cap_uses if use.exceeded], _ESCALATIONS["cap_exceeded"]
@@ -47,8 +49,8 @@ def for_plan(state: PlanState) -> list[PlanWarning]:
     return warnings
 
 
-def for_plans(plans: Sequence[Plan], now: datetime) -> dict[str, list[PlanWarning]]:
-    """List the warnings of many plans, by ID. That takes three queries."""
+def for_plans(plans: Sequence[Plan], reader: User, now: datetime) -> dict[str, list[PlanWarning]]:
+    """List the warnings of many plans, by ID. That takes a few queries, however many they are."""
     if not plans:
         return {}
     try:
@@ -56,7 +58,7 @@ def for_plans(plans: Sequence[Plan], now: datetime) -> dict[str, list[PlanWarnin
     except PolicyError:  # Then every plan is denied, and says why.
         policy = Policy()
     records = queries.records_of(plans)
-    histories = queries.histories(records, now)
+    histories = queries.histories(records, reader, now)
     return {
         plan.id: _warnings(plan, record, histories[plan.id], policy, now, None)
         for plan, record in zip(plans, records, strict=True)
@@ -71,8 +73,10 @@ def _warnings(
     now: datetime,
     fresh_escalation: tuple[str, str] | None,
 ) -> list[PlanWarning]:
-    if altered := find_alteration(plan):
-        return [PlanWarning(PlanAltered.code, "Altered", altered, "bad")]
+    try:
+        proposal = review.policy_input(plan)
+    except PlanAltered as error:
+        return [PlanWarning(error.code, "Altered", str(error), "bad")]
     escalation = fresh_escalation or (plan.escalation, plan.escalation_detail)
     repeats = list(duplicates.check(record, history))
     found = [
@@ -87,7 +91,7 @@ def _warnings(
         *payees.check(record, history),
         *amounts.check(record, history),
         # A double is no part of a split.
-        *(() if repeats else splits.check(record, history, policy, review.policy_input(plan))),
+        *(() if repeats else splits.check(record, history, policy, proposal)),
         # An amended plan keeps the note that the agent wrote for the amount before.
         *(() if plan.predecessor_id else notes.check(record)),
     ]
@@ -111,9 +115,12 @@ def _escalation(code: str | None, detail: str, shown: set[str]) -> Iterator[Plan
         yield PlanWarning(code, _ESCALATIONS.get(code, "Sent to a person"), detail)
 
 
-def _with_repeated(plan: Plan, warning: PlanWarning) -> PlanWarning:
+def _with_repeated(state: PlanState, warning: PlanWarning) -> PlanWarning:
     """Link the plan that this one repeats. That takes queries of its own, so lists leave it out."""
-    if warning.code == business_keys.ESCALATION and (other := business_keys.repeated_by(plan)):
+    other = (
+        business_keys.repeated_by(state.plan) if warning.code == business_keys.ESCALATION else None
+    )
+    if other and readers.may_read(state.person, other, state.now):
         return replace(warning, other=queries.records_of([other])[0])
     return warning
 

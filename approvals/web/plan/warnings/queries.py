@@ -11,8 +11,10 @@ from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
+from django.contrib.auth.models import User
 from django.db import connection
 
+from approvals.authority import readers
 from approvals.models import Plan
 from approvals.statuses import LIVE, OPEN, SPENDING, Status
 from approvals.web.plan.warnings import references
@@ -42,8 +44,8 @@ def records_of(plans: Iterable[Plan]) -> list[Record]:
     return _records([getattr(plan, name) for name in _NAMES] for plan in plans)
 
 
-def histories(plans: Sequence[Record], now: datetime) -> dict[str, History]:
-    """Read each plan's history, by its ID."""
+def histories(plans: Sequence[Record], reader: User, now: datetime) -> dict[str, History]:
+    """Read each plan's history, by its ID, without the plans that are hidden from the reader."""
     paying = [plan for plan in plans if plan.payee is not None]
     payees = {(plan.payee, plan.action) for plan in paying}
     keys = {(plan.business_key,) for plan in plans if plan.business_key}
@@ -56,7 +58,7 @@ def histories(plans: Sequence[Record], now: datetime) -> dict[str, History]:
         (plan.payee, plan.action, f"%{core}%") for plan, core in numbered if len(core) >= MIN_DIGITS
     }
     by_amount = {(plan.amount_minor, plan.action, f"%{core}%") for plan, core in numbered}
-    found = _read(
+    read = _read(
         now,
         _latest(("payee", "action"), payees, LIVE, PLANS_OF_PAYEE),
         _latest(("payee", "action"), payees, [Status.DECLINED], DECLINED_OF_PAYEE),
@@ -66,11 +68,13 @@ def histories(plans: Sequence[Record], now: datetime) -> dict[str, History]:
         _latest(("business_key",), keys, [Status.DECLINED], 1),
         _latest(("payee", "action"), payees, SPENDING, 1, by_people=True),
     )
+    found = _readable(read, reader, now)
+    hidden = {each.likeness for each in {*read} - {*found} if each.live}
     of_payee = _grouped(found, lambda each: (each.payee, each.action))
     alike = _grouped(found, lambda each: each.likeness)
     of_amount = _grouped(found, lambda each: (each.amount_minor, each.currency, each.action))
     declined = _grouped((each for each in found if not each.live), lambda each: each.business_key)
-    directory = _read(now, _one_plan_of_each_payee(paying))
+    directory = _readable(_read(now, _one_plan_of_each_payee(paying)), reader, now)
 
     def history(plan: Record) -> History:
         own = of_payee[plan.payee, plan.action] if plan.payee is not None else []
@@ -82,15 +86,18 @@ def histories(plans: Sequence[Record], now: datetime) -> dict[str, History]:
             [each for each in same_amount if each.payee != plan.payee and each.amount_minor],
             next(iter(declined[plan.business_key]), None) if plan.business_key else None,
             directory,
+            plan.likeness in hidden,
         )
 
     return {plan.id: history(plan) for plan in plans}
 
 
-def recent(plan: Record, count: int, now: datetime) -> list[Record]:
+def recent(plan: Record, count: int, reader: User, now: datetime) -> list[Record]:
     """Read the latest other plans of this plan's payee and action, the latest first."""
     latest = _latest(("payee", "action"), [(plan.payee, plan.action)], _COMPARED, count + 1)
-    return [each for each in _read(now, latest) if each.id != plan.id][:count]
+    return [each for each in _readable(_read(now, latest), reader, now) if each.id != plan.id][
+        :count
+    ]
 
 
 def _latest(
@@ -184,6 +191,11 @@ def _read(now: datetime, *queries: _Query | None) -> list[Record]:
             found[record.id] = record
     current = (each for each in found.values() if each.status not in OPEN or each.expires_at > now)
     return sorted(current, key=lambda each: (each.created_at, each.id), reverse=True)
+
+
+def _readable(records: list[Record], reader: User, now: datetime) -> list[Record]:
+    hidden = readers.hidden_among([each.id for each in records if each.private], reader, now)
+    return [each for each in records if each.id not in hidden]
 
 
 def _records(rows: Iterable[Sequence[Any]]) -> list[Record]:

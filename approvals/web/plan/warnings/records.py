@@ -33,6 +33,7 @@ class Record:
     amount_minor: int | None = field(compare=False)
     currency: str | None = field(compare=False)
     quorum: int = field(compare=False)
+    private: bool = field(compare=False)
     likeness: str = field(compare=False, repr=False)
     business_key: str | None = field(compare=False, repr=False)
     note: str = field(compare=False, repr=False)
@@ -121,6 +122,7 @@ class History:
     same_amount: Sequence[Record] = ()  # To other payees.
     key_declined: Record | None = None  # With the same business key.
     other_payees: Sequence[Record] = ()  # One plan of each. Read only for a payee that is new.
+    has_hidden_alike: bool = False  # Whether a live look-alike was left out because it is private.
 
     @property
     def latest(self) -> list[Record]:

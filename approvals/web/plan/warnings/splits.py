@@ -5,12 +5,14 @@ are numbered as parts of one invoice.
 """
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from itertools import pairwise, takewhile
 from math import exp, factorial
 
-from approvals.policy.rules import Policy, PolicyInput, Rule, Then
+from approvals.expressions import tokens
+from approvals.policy.rules import Policy, PolicyInput, Route, Rule, RuleFailed, Then
 from approvals.web.plan.warnings import references
 from approvals.web.plan.warnings.records import History, Record
 from approvals.web.plan.warnings.schedule import DAY
@@ -53,14 +55,30 @@ def check(
 def _thresholds(policy: Policy, proposal: PolicyInput) -> Iterator[tuple[Rule, int]]:
     """List the amounts above which a plan like this is decided in another way, highest first."""
 
-    def demands(rule: Rule | None) -> object:
-        return rule and (rule.then, rule.quorum, rule.group, rule.passkey, rule.hold_seconds)
+    def route(amount: int) -> Route | None:
+        changed = replace(proposal, amount_minor=amount)
+        with suppress(RuleFailed):
+            if (rule := policy.rule_for(changed)) and rule.then is not Then.DENY:
+                return policy.route_for(changed, rule, escalated=False)
+        return None
 
-    for limit in sorted({rule.up_to_minor or 0 for rule in policy.rules} - {0}, reverse=True):
-        under, over = (policy.rule_for(replace(proposal, amount_minor=limit + n)) for n in (0, 1))
-        harder = demands(under) != demands(over) and not (over and over.then is Then.ALLOW)
-        if under and under.then is not Then.DENY and harder:
-            yield under, limit
+    def demands(route: Route | None) -> object:
+        return route and (route.stages, route.rule.passkey, route.rule.hold_seconds)
+
+    for limit in sorted(set(_limits(policy)) - {0}, reverse=True):
+        under, over = route(limit), route(limit + 1)
+        if under and demands(under) != demands(over) and (over is None or over.stages):
+            yield under.rule, limit
+
+
+def _limits(policy: Policy) -> Iterator[int]:
+    """List the amounts that could be thresholds: any number in a condition on the amount is one."""
+    for rule in policy.rules:
+        yield rule.up_to_minor or 0
+        for when in (rule.when, *(stage.when for stage in rule.stages)):
+            if when and when.uses("amount_minor"):
+                for number in map(int, filter(str.isdecimal, tokens(when.source))):
+                    yield from (number, max(number - 1, 0))
 
 
 def _of_one_invoice(plan: Record, others: Sequence[Record], threshold: int) -> list[Record]:

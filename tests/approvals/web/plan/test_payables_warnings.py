@@ -63,7 +63,7 @@ class Books:
         decide.decline(plan.id, self.gateway.approver, plan.digest, reason="No.")
 
     def warnings(self, plan):
-        return plan_warnings.for_plans([plan], self.clock.time)[plan.id]
+        return plan_warnings.for_plans([plan], self.gateway.approver, self.clock.time)[plan.id]
 
     def codes(self, *given, **arguments):
         return [each.code for each in self.warnings(self.propose(*given, **arguments))]
