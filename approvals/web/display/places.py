@@ -161,17 +161,12 @@ class Place:
         if isinstance(declared, str):
             at = None if is_currency(declared) else self._with_own_indexes(declared)
             found = pointers.at(self.context.arguments, at) if at else declared
-        elif not self.shape.is_the_amount or found is None:
+        else:
             found = next(self._currencies_around(), found)
         return found.upper() if isinstance(found, str) and is_currency(found.upper()) else None
 
     def _currencies_around(self) -> Iterator[Any]:
-        stem = self.name.removesuffix("_minor")
-        names = (
-            f"{stem}_currency",
-            f"{stem.removesuffix('amount')}currency",
-            *hints.CURRENCY_NAMES,
-        )
+        stem, names = self.name.removesuffix("_minor"), self.shape.currency_names(self.name)
         for members in self._objects_around():
             if f"{stem}_major" in members:  # A version number.
                 yield None

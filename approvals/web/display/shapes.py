@@ -66,6 +66,14 @@ class Shape:
     def is_the_amount(self) -> bool:
         return bool(self.action and self.action.money and self.path == self.action.money[:1])
 
+    def currency_names(self, name: str) -> tuple[str, ...]:
+        """Name the fields, beside or above a value of this name, that may state its currency."""
+        if self.is_the_amount:  # Its action says which.
+            return ()
+        stem = name.removesuffix("_minor")
+        own = (f"{stem}_currency", f"{stem.removesuffix('amount')}currency")
+        return (*own, *hints.CURRENCY_NAMES)
+
     @cached_property
     def in_the_amounts_units(self) -> bool:
         """Whether this is the action's amount, a line's price, or hinted to be money like them."""

@@ -334,10 +334,8 @@ class Node:
         hinted = self.shape.display.money
         if isinstance(hinted, str):
             found = [hinted if is_currency(hinted) else self._at(hinted)]
-        elif self.shape.in_the_amounts_units and self.root._action_currency:
-            found = [self.root._action_currency]
         else:
-            names = (str(self.key).removesuffix("amount_minor") + "currency", "currency")
+            names = self.shape.currency_names(str(self.key))
             around = [node.parent for node in reversed(self.path) if node.parent]
             found = [node.member(name) for node in around for name in names]
             found.append(self.root._action_currency)

@@ -349,6 +349,15 @@ def test_money_is_in_the_currency_nearest_to_it(lined_order, amending):
     assert [fee["fee_minor"] for fee in saved["fees"]] == [500, 5]
 
 
+@pytest.mark.parametrize("field", ["fee_currency", "currency_code", "currencyCode"])
+def test_the_form_reads_a_currency_as_the_page_does(lined_order, amending, field):
+    plan = lined_order(extra={"fee_minor": 500, field: "JPY"})
+    form = amending(plan)
+    assert "JPY 500" in words(form.client.get(plan.get_absolute_url()))
+    assert form["extra.fee_minor"] == "500"
+    assert form.type("extra.fee_minor", "7").save()["extra"]["fee_minor"] == 7
+
+
 def test_a_limit_on_money_is_given_as_money(lined_order, amending):
     assert amending(lined_order()).type("freight_minor:typed", "-5").refusals() == {
         "freight_minor": "Freight must be at least EUR 0.00."
