@@ -39,6 +39,10 @@ def title(number: int, item: Rule | Cap) -> str:
     return f'{type(item).__name__} {number} ("{item.name}")'
 
 
+def takes_currency(action: Action, currency: str) -> bool:
+    return _ActionSchema(action).takes(currency)
+
+
 class _ActionSchema:
     """Says which values an action's schema accepts. In doubt, it says yes."""
 
