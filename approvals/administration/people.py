@@ -1,5 +1,6 @@
 """Adding and changing people, their roles and their groups. Each change writes an event."""
 
+import re
 import secrets
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,11 +8,12 @@ from dataclasses import dataclass
 from django.contrib.auth import get_user_model, password_validation
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group, User
+from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db.models import QuerySet
 
-from approvals.administration import changes
+from approvals.administration import changes, sign_ins
 from approvals.administration.changes import Actor, Change
 from approvals.event_types import GatewayEvent
 from effects import canonical
@@ -80,10 +82,7 @@ def add(
     model = get_user_model()
     name = model.normalize_username(check_name(name, "name"))
     person = model(**{model.USERNAME_FIELD: name})
-    try:
-        model._meta.get_field(model.USERNAME_FIELD).clean(name, person)  # type: ignore[union-attr]
-    except ValidationError as error:
-        raise InvalidInput(error.messages[0], "name") from None
+    _check_username(person)
     person.password = _hashed(person, password)
     with changes.begin(person, actor) as change:
         if model._default_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": name}).exists():
@@ -116,12 +115,13 @@ def set_membership(
 
 
 def set_password(person: User, password: str, *, actor: Actor, seen: int | None = None) -> None:
-    """Set the password, which also ends the person's sessions."""
+    """Set the password, which also ends the person's sessions and any lock-out."""
     hashed = _hashed(person, password)  # Slow by design, so not under the lock.
     with changes.begin(person, actor, seen) as change:
         change.refuse_takeover()
         person.password = hashed
         person.save(update_fields=["password"])
+        sign_ins.lift_lock_out(person)
         change.record(GatewayEvent.PASSWORD_SET)
 
 
@@ -131,9 +131,26 @@ def set_active(person: User, active: bool, *, actor: Actor, seen: int | None = N
         if person.is_active != active:
             person.is_active = active
             person.save(update_fields=["is_active"])
+            # On reactivation too, since a host project's own pages may have deactivated them.
+            sign_ins.end_all(person)
+            sign_ins.lift_lock_out(person)
             event = GatewayEvent.PERSON_REACTIVATED if active else GatewayEvent.PERSON_DEACTIVATED
             change.record(event)
             change.review_plans()
+
+
+def _check_username(person: User) -> None:
+    """Apply the user model's rules. Django's own is widened for the names that providers give."""
+    name, field = person.get_username(), person._meta.get_field(person.USERNAME_FIELD)
+    for validator in field.validators:  # type: ignore[union-attr]
+        if type(validator) is UnicodeUsernameValidator:
+            if not re.fullmatch(r"[\w.@+'|-]+", name):
+                raise InvalidInput("may hold only letters, digits and @ . + - _ ' |", "name")
+            continue
+        try:
+            validator(name)
+        except ValidationError as error:
+            raise InvalidInput(error.messages[0], "name") from None
 
 
 def _hashed(person: User, password: str | None) -> str:

@@ -44,7 +44,7 @@ def code(change, *args, **kwargs):
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"name": "two words"}, "name: Enter a valid username"),
+        ({"name": "two words"}, "name: may hold only letters"),
         ({"name": "a\u202e"}, "invisible"),
         ({"groups": ["counterfoil:admin"]}, "no colon"),
         ({"groups": ["finance,legal"]}, "comma"),
