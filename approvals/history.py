@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
@@ -81,7 +81,14 @@ def describe(event: Event) -> Description:
         datetime.fromisoformat(moment) if moment else None
         for moment in (data.get("starts_at"), data.get("ends_at") or data.get("expires_at"))
     )
+    if end and "ends_at" in data:
+        end = last_moment(end)
     return Description(event.at, event.actor, tone, title, _detail(event.type, data), start, end)
+
+
+def last_moment(ends_at: datetime) -> datetime:
+    """Return what to show as a stand-in's end. Midnight itself would name the following day."""
+    return ends_at - timedelta(seconds=1)
 
 
 def _mentions(key: str, name: str) -> Q:

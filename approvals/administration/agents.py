@@ -163,8 +163,10 @@ def _refuse_revoked(agent: Agent) -> None:
 def _grant(agent: Agent, subject: User, grant: Grant, now: datetime, actor: str) -> Delegation:
     names = sorted({actions.named(name).name for name in grant.actions})
     limit, currency = grant.limit_minor, grant.limit_currency
-    if limit is not None and not 1 <= limit <= MAX_AMOUNT_MINOR:
-        raise InvalidInput("must be above zero and fit in 63 bits", "limit")
+    if limit is not None and limit < 1:
+        raise InvalidInput("must be above zero. For no limit, leave it out", "limit")
+    if limit is not None and limit > MAX_AMOUNT_MINOR:
+        raise InvalidInput("is larger than any amount can be. For no limit, leave it out", "limit")
     bad_currency = currency is not None and not is_currency(currency)
     if bad_currency or (limit is None) != (currency is None):
         raise InvalidInput("needs an amount and an ISO 4217 currency, or neither", "limit")

@@ -1,10 +1,13 @@
 """Stand-ins: for a time, one person may decide what an absent approver may."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
 from django.db.models import QuerySet
 
+from approvals import history
 from approvals.administration import changes
 from approvals.administration.changes import Actor, Change
 from approvals.event_types import GatewayEvent
@@ -15,8 +18,30 @@ from effects.web.roles import Role
 MAX_DAYS = 366  # For longer, give the role itself.
 
 
+@dataclass(frozen=True)
+class Entry:
+    """A row of the list of stand-ins."""
+
+    stand_in: StandIn
+    last_moment: datetime
+    has_begun: bool
+    obstacle: Refused | None  # Why it gives no authority, whatever its days are.
+
+
+def entries(listed: Iterable[StandIn], now: datetime) -> list[Entry]:
+    return [
+        Entry(
+            each,
+            history.last_moment(each.ends_at),
+            each.starts_at <= now,
+            _obstacle(each.person, each.absent),
+        )
+        for each in listed
+    ]
+
+
 def current(now: datetime) -> QuerySet[StandIn]:
-    """Return the stand-ins that are in force or still to come."""
+    """Return the stand-ins that have neither ended nor been cancelled."""
     unfinished = StandIn.objects.filter(cancelled_at=None, ends_at__gt=now)
     return unfinished.select_related("person", "absent").order_by("starts_at", "id")
 
@@ -59,10 +84,16 @@ def cancel(stand_in: StandIn, *, actor: Actor) -> bool:
 def _check_people(person: User, absent: User) -> None:
     if person.pk == absent.pk:
         raise InvalidInput("Nobody can stand in for themselves.")
+    if obstacle := _obstacle(person, absent):
+        raise obstacle
+
+
+def _obstacle(person: User, absent: User) -> Refused | None:
     if not person.is_active:
-        raise Refused("person_inactive", f"{person.get_username()} is deactivated.")
+        return Refused("person_inactive", f"{person.get_username()} is deactivated.")
     if not (absent.is_active and absent.groups.filter(name=Role.APPROVER.group_name).exists()):
-        raise Refused("not_an_approver", f"{absent.get_username()} is not an active approver.")
+        return Refused("not_an_approver", f"{absent.get_username()} is not an active approver.")
+    return None
 
 
 def _record(change: Change, event_type: GatewayEvent, stand_in: StandIn) -> None:

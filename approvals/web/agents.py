@@ -12,7 +12,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from approvals import actions, history
-from approvals.administration import agents
+from approvals.administration import agents, mistakes
 from approvals.models import Delegation
 from approvals.web import changes
 from approvals.web.changes import AS_TYPED, ChangeForm, PersonChoice, ZonedForm
@@ -89,7 +89,8 @@ class AgentForm(GrantForm):
 class DelegationForm(GrantForm, ChangeForm):
     @staticmethod
     def initial_from(delegation: Delegation) -> dict[str, object]:
-        initial: dict[str, object] = {"actions": delegation.actions or [EVERY_ACTION]}
+        chosen = delegation.actions or [EVERY_ACTION]
+        initial: dict[str, object] = {"actions": chosen, "limit": "", "expires": ""}
         if delegation.limit_minor and delegation.limit_currency:
             initial["limit"] = format_money(delegation.limit_minor, delegation.limit_currency)
         if delegation.expires_at:
@@ -145,7 +146,7 @@ def delegate(request: HttpRequest, name: str) -> HttpResponse:
         return _done(request, name, "The new delegation is in force.")
 
     context = _agent_context(entry)
-    return changes.form_page(request, "agent_delegate.html", form, perform, events, **context)
+    return changes.form_page(request, "agent_delegate.html", form, perform, **context)
 
 
 @role_required(Role.ADMIN)
@@ -165,7 +166,7 @@ def change(request: HttpRequest, name: str, change: str) -> HttpResponse:
         return _done(request, name, f"{name} is revoked.")
 
     context = _agent_context(_find(name))
-    return changes.form_page(request, f"agent_{change}.html", form, perform, events, **context)
+    return changes.form_page(request, f"agent_{change}.html", form, perform, **context)
 
 
 def _find(name: str) -> agents.Entry:
@@ -176,11 +177,17 @@ def _find(name: str) -> agents.Entry:
 
 
 def _agent_context(entry: agents.Entry) -> dict[str, object]:
-    return {"entry": entry, "open_plans": agents.open_plans(entry.delegation).count()}
+    return {
+        "entry": entry,
+        "open_plans": agents.open_plans(entry.delegation).count(),
+        "warnings": mistakes.in_delegation(entry.delegation),
+    }
 
 
 def _show_token(request: HttpRequest, name: str, token: str) -> HttpResponse:
-    return render(request, "approvals/administration/token.html", {"name": name, "token": token})
+    warnings = mistakes.in_delegation(_find(name).delegation)
+    context = {"name": name, "token": token, "warnings": warnings}
+    return render(request, "approvals/administration/token.html", context)
 
 
 def _done(request: HttpRequest, name: str, message: str) -> HttpResponse:

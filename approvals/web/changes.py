@@ -29,6 +29,28 @@ class ChangeForm(forms.Form):
 
     seen = forms.IntegerField(min_value=0, widget=forms.HiddenInput)
 
+    def show_present_values(self) -> None:
+        """Put `initial` in place of what a stale form held, and list what that replaces.
+
+        Saving it again then undoes nobody's change. A reload sends the old form, and is refused.
+        """
+        held = {field.name: _as_text(field) for field in self.visible_fields()}
+        self.data = {field.name: field.data for field in self} | dict(self.initial)
+        if replaced := [
+            f"{str(field.label).removesuffix(' (optional)')}: {held[field.name] or 'none'}."
+            for field in self.visible_fields()
+            if held[field.name] != _as_text(field)
+        ]:
+            advice = "The form now shows the present values. Yours had:"
+            self.add_error(None, " ".join([advice, *replaced]))
+
+
+def _as_text(field: forms.BoundField) -> str:
+    if isinstance(field.field, forms.MultipleChoiceField):
+        choices: Any = field.field.choices
+        return "; ".join(str(label) for value, label in choices if value in field.data)
+    return field.data or ""
+
 
 class PersonChoice(forms.ModelChoiceField):  # type: ignore[type-arg]
     def __init__(self, role: Role | None = None, **options: Any) -> None:
@@ -68,7 +90,7 @@ class ZonedForm(forms.Form):
 
 
 def posted(request: HttpRequest) -> QueryDict | None:
-    return request.POST.copy() if request.method == "POST" else None
+    return request.POST if request.method == "POST" else None
 
 
 def form_page(
@@ -76,14 +98,10 @@ def form_page(
     template: str,
     form: forms.Form,
     perform: Callable[[], HttpResponse],
-    events: QuerySet[Event] | None = None,
     /,
     **context: object,
 ) -> HttpResponse:
-    """Show the form, or call `perform` if it is valid. A refusal is shown on the filled-in form.
-
-    `events` is the history against which a `ChangeForm` is checked for being stale.
-    """
+    """Show the form, or call `perform` if it is valid. A refusal is shown on the filled-in form."""
     status = 422 if form.is_bound else 200
     if form.is_valid():
         try:
@@ -97,9 +115,8 @@ def form_page(
         except Refused as refusal:
             status = 409
             form.add_error(None, str(refusal))
-            if refusal.code == "changed_meanwhile" and events is not None:
-                # Warned, they may submit again. A reload sends the old position, and is refused.
-                form.data["seen"] = history.position(events)  # type: ignore[index]
+            if refusal.code == "changed_meanwhile" and isinstance(form, ChangeForm):
+                form.show_present_values()
     context["form"] = form
     return render(request, f"approvals/administration/{template}", context, status=status)
 

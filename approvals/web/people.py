@@ -4,7 +4,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any
 
 from django import forms
-from django.contrib import messages
+from django.contrib import auth, messages
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
@@ -15,7 +15,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
 
 from approvals import history
-from approvals.administration import agents, enrolments, people, staffing, stand_ins
+from approvals.administration import agents, enrolments, mistakes, people, staffing, stand_ins
 from approvals.authority import policies
 from approvals.models import Delegation, StandIn
 from approvals.policy.parsing import PolicyError
@@ -58,8 +58,7 @@ class MembershipForm(forms.Form):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        named = (rule.group for rule in _active_policy().rules if rule.group)
-        if known := sorted({*people.groups_in_use(), *(name for name in named if ":" not in name)}):
+        if known := mistakes.known_groups():
             self.fields["groups"].choices = [(name, visible(name)) for name in known]  # type: ignore[attr-defined]
         else:
             del self.fields["groups"]
@@ -114,11 +113,12 @@ class StandInForm(ZonedForm):
 @require_safe
 def listing(request: HttpRequest) -> HttpResponse:
     page = Paginator(people.everyone(), changes.PAGE_SIZE).get_page(request.GET.get("page"))
+    now = seam.now()
     context = {
         "page": page,
         "entries": [people.entry(each) for each in page],
         "warnings": staffing.of_approvers(_active_policy()),
-        "stand_ins": stand_ins.current(seam.now()),
+        "stand_ins": stand_ins.entries(stand_ins.current(now), now),
     }
     return render(request, "approvals/administration/people.html", context)
 
@@ -137,17 +137,20 @@ def person(request: SignedInRequest, key: str) -> HttpResponse:
         people.set_membership(found, **form.membership, actor=request.user, seen=seen)
         return _done(request, found, "Saved.")
 
+    now = seam.now()
+    theirs = stand_ins.current(now).filter(Q(person=found) | Q(absent=found))
     context = {
         "entry": entry,
+        "warnings": mistakes.in_groups(entry.groups),
         "is_self": found == request.user,
         "may_change": request.user.is_superuser or not found.is_superuser,
         "delegations": _delegations(found),
         "passkeys": enrolments.passkeys_of(found),
         "has_enrolled": not enrolments.is_first(found),
-        "stand_ins": stand_ins.current(seam.now()).filter(Q(person=found) | Q(absent=found)),
+        "stand_ins": stand_ins.entries(theirs, now),
         **changes.history_context(request, events),
     }
-    return changes.form_page(request, "person.html", form, perform, events, **context)
+    return changes.form_page(request, "person.html", form, perform, **context)
 
 
 @role_required(Role.ADMIN)
@@ -187,7 +190,7 @@ def change(request: SignedInRequest, key: str, change: str) -> HttpResponse:
     delegations = _delegations(found)
     open_plans = sum(agents.open_plans(each).count() for each in delegations)
     context = {"entry": people.entry(found), "delegations": delegations, "open_plans": open_plans}
-    return changes.form_page(request, f"person_{change}.html", form, perform, events, **context)
+    return changes.form_page(request, f"person_{change}.html", form, perform, **context)
 
 
 @role_required(Role.ADMIN)
@@ -235,12 +238,16 @@ def _delegations(subject: User) -> list[Delegation]:
 
 
 def _show_password(request: HttpRequest, owner: User, password: str) -> HttpResponse:
-    context = {"entry": people.entry(owner), "password": password}
+    entry = people.entry(owner)
+    context = {"entry": entry, "password": password, "warnings": mistakes.in_groups(entry.groups)}
     return render(request, "approvals/administration/password.html", context)
 
 
 def _done(request: HttpRequest, changed: User, message: str) -> HttpResponse:
     messages.success(request, message)
+    if changed == request.user and not changed.is_active:
+        auth.logout(request)  # Their session has been deleted, and could not be saved.
+        return redirect("approvals:inbox")
     if changed == request.user and not has_role(changed, Role.ADMIN):
         return redirect(navigation.home_url(changed))
     return redirect("approvals:person", changed.pk)

@@ -2,7 +2,8 @@ from argparse import ArgumentParser
 from datetime import datetime
 from typing import Any
 
-from approvals.administration import agents, people
+from approvals.administration import agents, mistakes, people
+from approvals.authority import delegations
 from effects.errors import InvalidInput
 from effects.management import base
 from effects.money import format_money, parse_money
@@ -46,6 +47,8 @@ class Command(base.Command):
         limit = _parse_limit(options["limit"], options["currency"])
         grant = agents.Grant(options["actions"], *limit, _parse_expiry(options["expires"]))
         self.stdout.write(agents.add(name, people.find(subject), grant, actor=base.terminal_user()))
+        for warning in mistakes.in_delegation(delegations.latest(name)):
+            self.stderr.write(f"Warning: {warning}", self.style.WARNING)
 
     def rotate(self, *, name: str, **options: Any) -> None:
         self.stdout.write(agents.rotate(name, actor=base.terminal_user()))

@@ -3,7 +3,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from approvals.administration import enrolments, people
+from approvals.administration import enrolments, mistakes, people
 from approvals.site.company import configuration, identities
 from effects.errors import InvalidInput
 from effects.management import base
@@ -37,7 +37,7 @@ class Command(base.Command):
         add.add_argument("--email", default="", help="Where notifications go.")
         self.add_subcommand(parser, "list", self.show, "List people.", needs="reads", json=True)
         password = self.add_subcommand(
-            parser, "password", self.password, "Set a password, and sign the person out."
+            parser, "password", self.password, "Set a password, end sessions and any lock-out."
         )
         password.add_argument("name", metavar="NAME")
         for each in (add, password):
@@ -60,7 +60,11 @@ class Command(base.Command):
         password = _read_password() if password_stdin else people.new_password()
         roles, groups = [Role(role) for role in options["roles"]], options["groups"]
         actor = base.terminal_user()
-        people.add(name, roles=roles, groups=groups, email=email, password=password, actor=actor)
+        added = people.add(
+            name, roles=roles, groups=groups, email=email, password=password, actor=actor
+        )
+        for warning in mistakes.in_groups(people.entry(added).groups):
+            self.stderr.write(f"Warning: {visible(warning)}", self.style.WARNING)
         self._report(f"Added {name}.", None if password_stdin else password)
 
     def password(self, *, name: str, password_stdin: bool, **options: Any) -> None:
