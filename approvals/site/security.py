@@ -1,6 +1,7 @@
 """The Content-Security-Policy header, and the client's address behind a proxy."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from ipaddress import ip_address
 
 from django.conf import settings
@@ -40,8 +41,9 @@ def client_address(request: HttpRequest) -> str | None:
     if not settings.COUNTERFOIL_BEHIND_PROXY:
         return peer
     # The proxy appends the address that it saw. The client could have forged any earlier one.
-    forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2]
-    try:
-        return str(ip_address(forwarded.partition("%")[0].strip()))
-    except ValueError:
-        return peer
+    forwarded = request.headers.get("X-Forwarded-For", "").rpartition(",")[2].strip()
+    without_port = forwarded.rpartition(":")[0]  # Some write 192.0.2.1:50123 or [::1]:50123.
+    for address in (forwarded, without_port):
+        with suppress(ValueError):
+            return str(ip_address(address.strip("[]").partition("%")[0]))
+    return peer

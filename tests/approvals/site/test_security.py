@@ -32,7 +32,7 @@ def test_failed_sign_ins_behind_a_proxy_lock_out_one_name_at_one_address(client,
     for name in ["approver", "operator"]:
         User.objects.create_user(name, password=PASSWORD)
 
-    failures = [sign_in(client, "approver", "wrong", "192.0.2.1") for _ in range(5)]
+    failures = [sign_in(client, "approver", "wrong", f"192.0.2.1:5012{n}") for n in range(5)]
 
     assert failures == [200, 200, 200, 200, 429]
     assert sign_in(client, "approver", PASSWORD, "192.0.2.1") == 429
@@ -45,7 +45,14 @@ def test_failed_sign_ins_behind_a_proxy_lock_out_one_name_at_one_address(client,
     [
         (False, "192.0.2.1", "127.0.0.1"),
         (True, "192.0.2.9, 192.0.2.1", "192.0.2.1"),
+        (True, "192.0.2.9:80, 192.0.2.1:50123", "192.0.2.1"),
+        (True, "2001:db8::1", "2001:db8::1"),
+        (True, "[2001:db8::1]", "2001:db8::1"),
+        (True, "[2001:db8::1]:443", "2001:db8::1"),
+        (True, "2001:db8::1:50123", "2001:db8::1"),
+        (True, "[fe80::1%eth0]:50123", "fe80::1"),
         (True, "unknown", "127.0.0.1"),
+        (True, "unknown:50123", "127.0.0.1"),
     ],
 )
 def test_only_what_a_proxy_itself_wrote_is_believed(rf, settings, behind_proxy, header, expected):
