@@ -19,12 +19,23 @@
     }
     if (!response.ok) throw new Error("You may have been signed out. Reload the page and try again.");
     const publicKey = PublicKeyCredential.parseRequestOptionsFromJSON(await response.json());
-    return navigator.credentials.get({ publicKey });
+    return serialise(await navigator.credentials.get({ publicKey }), "authenticatorData", "signature");
   }
 
-  function create(options) {
+  async function create(options) {
     const publicKey = PublicKeyCredential.parseCreationOptionsFromJSON(JSON.parse(options));
-    return navigator.credentials.create({ publicKey });
+    return serialise(await navigator.credentials.create({ publicKey }), "attestationObject");
+  }
+
+  // Not by toJSON, which throws on the imitation of a credential that a password manager returns.
+  function serialise({ id, rawId, type, response }, ...parts) {
+    const encoded = ["clientDataJSON", ...parts].map((part) => [part, base64url(response[part])]);
+    return JSON.stringify({ id, rawId: base64url(rawId), type, response: Object.fromEntries(encoded) });
+  }
+
+  function base64url(buffer) {
+    const base64 = btoa(String.fromCharCode(...new Uint8Array(buffer)));
+    return base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
   }
 
   // On the document, because the plan page replaces its form when the choices in it change.
@@ -44,8 +55,7 @@
       if (!window.PublicKeyCredential?.parseRequestOptionsFromJSON) {
         throw new Error("This browser cannot use passkeys here. Update it, or use another.");
       }
-      const credential = await (options ? create(options) : sign(form, button, challenge));
-      field.value = JSON.stringify(credential);
+      field.value = await (options ? create(options) : sign(form, button, challenge));
       form.requestSubmit(button);
     } catch (error) {
       problem.textContent = ERROR_MESSAGES[error.name] ?? error.message;

@@ -1,7 +1,7 @@
 """Passkeys in Chromium, with its virtual authenticator."""
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from approvals.administration import enrolments, people
 from approvals.lifecycle import decide
@@ -16,6 +16,21 @@ pytestmark = pytest.mark.django_db(transaction=True)
 PASSWORD = "a long test password"
 GET = """async (options) => JSON.stringify(await navigator.credentials.get(
     { publicKey: PublicKeyCredential.parseRequestOptionsFromJSON(options) }))"""
+
+# An extension cannot make a real credential, so it gives a plain object the real one's prototype.
+PASSWORD_MANAGER = """for (const method of ["create", "get"]) {
+    const real = navigator.credentials[method].bind(navigator.credentials);
+    const imitate = (original, own = {}) => {
+        for (const key in original) {
+            if (typeof original[key] !== "function") own[key] ??= original[key];
+        }
+        return Object.setPrototypeOf(own, Object.getPrototypeOf(original));
+    };
+    navigator.credentials[method] = async (options) => {
+        const made = await real(options);
+        return imitate(made, { response: imitate(made.response) });
+    };
+}"""
 
 
 class Key:
@@ -74,6 +89,21 @@ def test_enrol_sign_applied(gateway, key, page, check_page):
     expect(page.get_by_text("approver approved it, and signed with a passkey.")).to_be_visible()
     gateway.work()
     assert (gateway.status(plan), len(gateway.transfer.effects)) == ("applied", 1)
+
+
+@pytest.fixture
+def password_manager(page):
+    page.add_init_script(PASSWORD_MANAGER)
+
+
+def test_a_password_managers_passkey_enrols_and_signs(password_manager, gateway, key, page):
+    plan = gateway.propose()
+    page.goto(plan.url)
+    options = decide.ask_to_sign("approve", {plan.id: plan.digest}, gateway.approver)
+    with pytest.raises(Error, match="Illegal invocation"):
+        page.evaluate(GET, options)
+    press(page, "Sign and approve")
+    expect(page.get_by_text("approver approved it, and signed with a passkey.")).to_be_visible()
 
 
 def test_a_batch_is_one_gesture(site, gateway, key, page, paid):
