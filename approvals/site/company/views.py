@@ -70,6 +70,7 @@ def _with_error_pages(view: Callable[[HttpRequest], HttpResponse]) -> Callable[.
         try:
             return view(request)
         except CounterfoilError as refusal:
+            logger.warning("Company sign-in refused: %s", visible(str(refusal)))
             return error_page(request, 403, _FAILED, visible(str(refusal)))
         except RequestException as error:
             # Do not log its message, in which the library quotes whatever the provider said.

@@ -1,8 +1,12 @@
+import base64
 import html
 import logging
 import re
 import shlex
+import time
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import parse_qsl, unquote_plus, urlencode
 
 import httpx
 import pytest
@@ -16,6 +20,7 @@ from approvals.administration import people
 from approvals.models import Nonce
 from approvals.site import urls
 from approvals.site.company import configuration
+from effects.testing.loopback import Reply
 from effects.web.roles import Role
 from tests.fixtures.company import SECRET, new_key
 
@@ -118,11 +123,132 @@ def test_a_deactivated_person_is_signed_out_and_stays_out(provider, client):
     assert (signed_in(client), sign_in(client).status_code) == (False, 403)
 
 
+def test_reactivation_brings_back_no_session(provider, client):
+    sign_in(client, "?again=1")
+    for active in (False, True):
+        people.set_active(people.find("controller"), active, actor="test")
+    assert not signed_in(client)
+
+    provider.claims["auth_time"] = 1
+    sign_in(client)
+    assert client.post("/accounts/passkeys/", {"name": "Laptop"}).status_code == 409
+
+
+def test_linking_another_identity_signs_the_former_out(provider, client, run_command):
+    sign_in(client)
+    run_command("person", "link", "controller", "auth0|123")
+    assert not signed_in(client)
+
+
+@pytest.mark.parametrize("claim", ["iat", "nbf"])
+def test_the_providers_clock_may_be_a_little_ahead(provider, client, claim):
+    provider.claims[claim] = int(time.time()) + 3600
+    assert "this server's clock" in html.unescape(sign_in(client).text)
+    assert not signed_in(client)
+    provider.claims[claim] = int(time.time()) + 45
+    assert (sign_in(client).status_code, signed_in(client)) == (302, True)
+
+
+def test_a_token_for_several_audiences_must_have_been_issued_to_us(provider, client):
+    provider.claims |= {"aud": ["another", "counterfoil"], "azp": "counterfoil"}
+    assert (sign_in(client).status_code, signed_in(client)) == (302, True)
+
+
+@pytest.mark.parametrize("listed", [[], ["client_secret_basic", "client_secret_post"]])
+@pytest.mark.parametrize("demanded", ["post", "basic", "basic, not decoded"])
+def test_the_secret_is_presented_as_the_provider_demands(
+    provider, client, settings, listed, demanded
+):
+    secret = "a+b/c%41 d="
+    settings.COUNTERFOIL_OIDC = replace(settings.COUNTERFOIL_OIDC, client_secret=secret)
+    exchange = provider._token
+
+    def demanding(request):
+        header = request.headers.get("Authorization", "").removeprefix("Basic ")
+        in_header = base64.b64decode(header).decode().removeprefix("counterfoil:")
+        form = dict(parse_qsl(request.body.decode()))
+        given = {
+            "post": form.get("client_secret"),
+            "basic": unquote_plus(in_header),
+            "basic, not decoded": in_header,
+        }
+        if given[demanded] != secret:
+            return Reply.of(400 if demanded == "post" else 401, {"error": "invalid_client"})
+        return exchange(replace(request, body=urlencode(form | {"client_secret": SECRET}).encode()))
+
+    provider._token = demanding
+    provider.discovery = {"token_endpoint_auth_methods_supported": listed}
+    assert (sign_in(client).status_code, signed_in(client)) == (302, True)
+
+
+@pytest.mark.parametrize(
+    "sign", [{"_claim_names": {"groups": "src1"}}, {"hasgroups": True}], ids=str
+)
+def test_groups_that_were_left_out_are_not_read_as_none(provider, client, caplog, sign):
+    sign_in(Client())
+    provider.claims |= {"groups": None, **sign}
+    assert "left out your groups" in sign_in(client).text
+    assert "left out your groups" in caplog.text
+    assert (signed_in(client), membership()) == (False, ([Role.APPROVER], ["finance"]))
+
+
+@pytest.mark.parametrize("source", ["claims", "userinfo"])
+@pytest.mark.parametrize(
+    ("name", "claims"),
+    [
+        ("realm_access.roles", {"realm_access": {"roles": ["Finance"]}}),
+        ("resource_access.a.b.roles", {"resource_access": {"a": 1, "a.b": {"roles": ["Finance"]}}}),
+        ("https://example.com/groups", {"https://example.com/groups": ["Finance"]}),
+        ("roles", {"roles": ["Finance"], "hasgroups": True, "_claim_names": {"groups": "src1"}}),
+    ],
+)
+def test_the_groups_may_be_in_any_claim(provider, client, settings, source, name, claims):
+    settings.COUNTERFOIL_OIDC = replace(settings.COUNTERFOIL_OIDC, groups_claim=name)
+    provider.claims["groups"] = ["Platform"]
+    getattr(provider, source).update(claims)
+    assert (sign_in(client).status_code, membership()) == (302, ([Role.APPROVER], ["finance"]))
+
+
+def test_a_name_that_cannot_be_a_username_is_told_the_way_in(provider, client):
+    provider.claims["preferred_username"] = "Two Words"
+    assert "to link your company identity, 1001" in sign_in(client).text
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("name", ["sean.o'brien@example.com", "auth0|123"])
+def test_a_providers_name_works_wherever_a_person_is_named(
+    provider, client, gateway, run_command, name
+):
+    provider.claims |= {"sub": name, "preferred_username": None, "groups": ["Finance", "Platform"]}
+    sign_in(client)
+    person, plan = people.find(name), gateway.propose("order-17")
+    client.post(plan.url, {"digest": plan.digest, "decision": "approve"})
+    gateway.work()
+    assert gateway.status(plan) == "applied"
+
+    run_command("agent", "add", "theirs", "--for", name)
+    for path_ in (plan.url, "/people/", f"/people/{person.pk}/", "/agents/theirs/"):
+        main = client.get(path_).text.partition("<main")[2]
+        assert html.escape(name) in main
+    assert history.of_person(name).count() == 3
+
+    password = run_command("person", "password", name)[0].strip()
+    people.set_membership(person, roles=[Role.AUDITOR, Role.ADMIN], groups=[], actor="test")
+    client.post("/accounts/login/", {"username": name, "password": password})
+    assert plan.operation_id in client.get("/audit/", {"person": name}).text
+    assert plan.operation_id not in client.get("/audit/", {"person": name[:-1]}).text
+    run_command("person", "reset-passkeys", name)
+    assert name in run_command("person", "list")[0]
+    run_command("audit", "verify")
+
+
 @pytest.mark.parametrize(
     "claims",
     [
         {"aud": "another"},
         {"aud": ["counterfoil", "another"]},
+        {"aud": ["counterfoil", "another"], "azp": "another"},
+        {"aud": ["one", "another"], "azp": "counterfoil"},
         {"aud": None},
         {"azp": "another"},
         {"iss": "https://other.example.com"},
@@ -131,6 +257,7 @@ def test_a_deactivated_person_is_signed_out_and_stays_out(provider, client):
         {"exp": None},
         {"nonce": "another"},
         {"sub": None},
+        {"sub": ""},
         {"sub": "a\0"},
         {"preferred_username": ["controller"]},
         {"preferred_username": "<script>"},
