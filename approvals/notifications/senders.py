@@ -3,6 +3,7 @@
 import logging
 import re
 import smtplib
+import ssl
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from email.utils import format_datetime
@@ -65,10 +66,18 @@ def _mail(message: Message) -> None:
         code, text = next(iter(error.recipients.values()))
         cause = f"The address of {message.person} was refused: {code} {_decoded(text)}"
         raise Undelivered(cause, refused=code != 421) from None  # 421: the server is closing.
+    except smtplib.SMTPAuthenticationError as error:
+        answer = f"{error.smtp_code} {_decoded(error.smtp_error)}"
+        raise Undelivered(f"The mail server refused the username or password: {answer}") from None
+    except ssl.SSLCertVerificationError as error:
+        cause = f"The mail server's certificate is not trusted: {error.verify_message}"
+        raise Undelivered(cause) from None
     except smtplib.SMTPResponseException as error:
         cause = f"The mail server answered {error.smtp_code} {_decoded(error.smtp_error)}"
         bad_content = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
         raise Undelivered(cause, refused=bad_content) from None
+    except UnicodeEncodeError:  # Its own message can quote a character of the password.
+        raise Undelivered("The mail login and both addresses must be ASCII.") from None
     except Exception as error:
         raise Undelivered(redaction.describe(error)) from None
     if not sent:
