@@ -98,6 +98,25 @@ def test_a_group_that_differs_only_in_capitals_is_warned_of(client, gateway, run
     assert warning in words(client.get(saved["Location"]))
 
 
+@pytest.mark.parametrize("group", ["cfo", "board"])
+def test_a_group_that_only_a_stage_names_is_offered_and_compared(
+    client, gateway, run_command, group
+):
+    gateway.activate("""
+        [[rule]]
+        name = "Everything"
+        then = "ask"
+        [[rule.stage]]
+        name = "Last"
+        group = "cfo"
+        fallback_group = "board"
+        fallback_seconds = 3600
+    """)
+    assert f'value="{group}"' in client.get("/people/add/").text
+    _, warnings = run_command("person", "add", "new", "--group", group.upper())
+    assert f'and "{group}" are different groups' in warnings
+
+
 @pytest.mark.parametrize(("currency", "warned"), [("USD", True), ("EUR", False)])
 def test_a_limit_in_a_currency_that_the_action_refuses_is_warned_of(
     client, gateway, run_command, monkeypatch, currency, warned
