@@ -17,6 +17,8 @@ from effects.text import visible
 # characters, and escaping can make one character five.
 MAX_CHARACTERS = 500
 NOTE_LABEL = "The agent's note, which nobody has checked:"
+REPLY_LABEL = "The agent's reply, which nobody has checked:"
+_FOOTER = "-- \nCounterfoil. Opening the link decides nothing, and neither does a reply."
 
 _LINK = re.compile(r"(?i):(?=//)|(?<=\bwww)\.")
 
@@ -30,7 +32,10 @@ class Event(StrEnum):
 
 def headline(event: Event, plan: Plan) -> str:
     leads = {Event.WAITING: "Approval needed", Event.EXPIRING: "About to expire"}
-    lead = leads.get(event) or plan.status.replace("_", " ").capitalize()
+    return _headline(leads.get(event) or plan.status.replace("_", " ").capitalize(), plan)
+
+
+def _headline(lead: str, plan: Plan) -> str:
     action = actions.find(plan.action, plan.version)
     title = action.label if action else plan.action
     if plan.amount_minor and plan.currency:
@@ -42,9 +47,18 @@ def mail(event: Event, plan: Plan) -> str:
     # The link comes first, so that nothing that others wrote can pass for it.
     parts = [headline(event, plan), f"Open the plan:\n{plan.url}", "\n".join(_facts(plan))]
     if note := _note(plan):
-        parts.append("\n".join([NOTE_LABEL, *(f"> {line}" for line in note.splitlines())]))
-    parts.append("-- \nCounterfoil. Opening the link decides nothing, and neither does a reply.")
+        parts.append(_quoted(NOTE_LABEL, note))
+    parts.append(_FOOTER)
     return "\n\n".join(parts) + "\n"
+
+
+def reply_mail(plan: Plan, question: str, reply: str) -> tuple[str, str]:
+    """Write the subject and the text of the mail that brings an agent's reply to the asker."""
+    subject = _headline("The agent replied", plan)
+    parts = [subject, f"Open the plan:\n{plan.url}#questions", "\n".join(_facts(plan))]
+    for label, text in (("Your question:", question), (REPLY_LABEL, reply)):
+        parts.append(_quoted(label, _defanged(text, multiline=True)))
+    return subject, "\n\n".join([*parts, _FOOTER]) + "\n"
 
 
 def slack(event: Event, plan: Plan) -> str:
@@ -106,6 +120,10 @@ def _facts(plan: Plan) -> list[str]:
 def _note(plan: Plan) -> str:
     waits = plan.status == Status.AWAITING_APPROVAL
     return _defanged(plan.note.strip(), multiline=True) if waits else ""
+
+
+def _quoted(label: str, text: str) -> str:
+    return "\n".join([label, *(f"> {line}" for line in text.splitlines())])
 
 
 def _defanged(text: str, *, multiline: bool = False) -> str:
