@@ -19,6 +19,8 @@ class GatewayEvent(StrEnum):
     APPROVAL_GIVEN = auto()
     APPROVAL_REVOKED = auto()
     APPROVAL_VOIDED = auto()
+    QUESTION_ASKED = auto()
+    REPLY_GIVEN = auto()
     ADMITTED = auto()
     RESTORED = auto()
     # The policy, an agent or a person changed.

@@ -28,6 +28,7 @@ ON_NO_TIMELINE = {
 # No row that the auditor compares is changed by these. Their hash chain is still checked.
 CHANGE_NO_AUDITED_ROW = {
     *("asking", "waiting", "sender_dead", "authority_refused", "check_requested"),
+    *("question_asked", "reply_given"),
     *("incident_raised", "incident_acknowledged", "imported_event"),
     *("paused", "resumed", "rest_ended", "restored", "batch_started", "batch_results"),
     *("agent_added", "token_rotated", "agent_revoked", "passkey_renamed"),

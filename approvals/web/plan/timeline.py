@@ -53,6 +53,15 @@ def _approval_revoked(data: Data, actor: str) -> Narration:
     return "neutral", f"{actor} took an approval back.", ""
 
 
+def _question_asked(data: Data, actor: str) -> Narration:
+    return "wait", f"{actor} asked the agent question {data['question']}.", _quote(data["text"])
+
+
+def _reply_given(data: Data, actor: str) -> Narration:
+    sentence = f"The agent replied to question {data['question']}. Nobody has checked its words."
+    return "neutral", sentence, _quote(data["text"])
+
+
 def _declined(data: Data, actor: str) -> Narration:
     reason = data["detail"].removeprefix(f"Declined by {actor}: ")
     return "stop", f"{actor} declined it{_how_decided(data)}.", _quote(reason)
@@ -89,6 +98,8 @@ NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
     GatewayEvent.AWAITING_APPROVAL: _with_detail("wait", "Waiting for approval."),
     GatewayEvent.APPROVAL_GIVEN: _approval_given,
     GatewayEvent.APPROVAL_REVOKED: _approval_revoked,
+    GatewayEvent.QUESTION_ASKED: _question_asked,
+    GatewayEvent.REPLY_GIVEN: _reply_given,
     GatewayEvent.APPROVED: _with_detail("info", "Cleared to be sent."),
     GatewayEvent.ADMITTED: _admitted,
     GatewayEvent.DECLINED: _declined,
