@@ -58,9 +58,23 @@ class Client:
     def get(self, operation_id: str) -> Answer:
         return self._run(self._calls.get(operation_id))
 
-    def wait(self, operation_id: str, *, timeout_seconds: float | None = None) -> Answer:
-        """Return the answer once it is final or quarantined, or the latest when time is up."""
-        return self._run(self._calls.wait(operation_id, timeout_seconds))
+    def wait(
+        self,
+        operation_id: str,
+        *,
+        timeout_seconds: float | None = None,
+        until_question: bool = False,
+    ) -> Answer:
+        """Return the answer once it is final or quarantined, or the latest when time is up.
+
+        With `until_question`, also return it when it has `open_questions`: at once for a new one,
+        and within 25 seconds for one that an earlier wait has seen.
+        """
+        return self._run(self._calls.wait(operation_id, timeout_seconds, until_question))
+
+    def reply(self, operation_id: str, text: str, *, question: int | None = None) -> Answer:
+        """Reply to the question with this `id`, or else to the oldest one without a reply."""
+        return self._run(self._calls.reply(operation_id, text, question))
 
     def withdraw(self, operation_id: str) -> Answer:
         return self._run(self._calls.withdraw(operation_id))
@@ -128,8 +142,17 @@ class AsyncClient:
     async def get(self, operation_id: str) -> Answer:
         return await self._run(self._calls.get(operation_id))
 
-    async def wait(self, operation_id: str, *, timeout_seconds: float | None = None) -> Answer:
-        return await self._run(self._calls.wait(operation_id, timeout_seconds))
+    async def wait(
+        self,
+        operation_id: str,
+        *,
+        timeout_seconds: float | None = None,
+        until_question: bool = False,
+    ) -> Answer:
+        return await self._run(self._calls.wait(operation_id, timeout_seconds, until_question))
+
+    async def reply(self, operation_id: str, text: str, *, question: int | None = None) -> Answer:
+        return await self._run(self._calls.reply(operation_id, text, question))
 
     async def withdraw(self, operation_id: str) -> Answer:
         return await self._run(self._calls.withdraw(operation_id))

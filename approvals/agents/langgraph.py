@@ -29,14 +29,19 @@ DEFAULT_WAIT_SECONDS = 30
 _pausing = threading.Lock()
 
 
-def gateway_tools(client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS) -> list[BaseTool]:
-    """Build a tool for each action that is delegated to the agent, and one to check an operation.
+def gateway_tools(
+    client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS, show_questions: bool = False
+) -> list[BaseTool]:
+    """Build a tool for each delegated action, one to check an operation, and one to reply.
 
     A call pauses the graph at once if a person must decide, and otherwise if it has no outcome
     after `wait_seconds`. Resume with `graph.invoke(None, config)`, and the tool asks the gateway.
     A resume reruns the whole node, so give each tool call its own `Send`.
+
+    With `show_questions`, a call returns an approver's open question to the model instead of
+    pausing. The model's reply then pauses the graph again.
     """
-    gateway = _Gateway(client, wait_seconds)
+    gateway = _Gateway(client, wait_seconds, show_questions)
     offered: list[BaseTool] = [
         _Tool(
             name=tool.action.name.replace(".", "_"),  # Model providers take no dots.
@@ -57,7 +62,13 @@ def gateway_tools(client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS)
     names = [tool.name for tool in offered]
     if duplicate := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"Two tools would be named {duplicate}. Rename one of the actions.")
-    return offered
+    reply = _Tool(
+        name=tools.reply_tool_name(names),
+        description=f"{tools.REPLY_DESCRIPTION} It then waits for the operation's outcome.",
+        args_schema=tools.reply_schema(),
+        answer=gateway.reply,
+    )
+    return [*offered, reply]
 
 
 @dataclass(frozen=True)
@@ -93,6 +104,7 @@ class _Tool(BaseTool):
 class _Gateway:
     client: Client
     wait_seconds: float
+    show_questions: bool
 
     def read(self, tool: tools.ActionTool, call: _Call) -> object:
         try:
@@ -122,6 +134,14 @@ class _Gateway:
             raise _refusal(error) from None
         return self._outcome(answer)
 
+    def reply(self, call: _Call) -> object:
+        try:
+            text, question = tools.read_reply(call.given)
+            answer = self.client.reply(call.given.get("operation_id", ""), text, question=question)
+        except CounterfoilError as error:
+            raise _refusal(error) from None
+        return self._outcome(answer)
+
     def _is_unused(self, operation_id: str) -> bool:
         try:
             self.client.get(operation_id)
@@ -129,13 +149,20 @@ class _Gateway:
             return error.code == NotFound.code
         return False
 
+    def _is_for_model(self, answer: Answer) -> bool:
+        return answer.at_rest or (self.show_questions and bool(answer.open_questions))
+
     def _outcome(self, answer: Answer) -> object:
-        if not answer.at_rest and answer.status is not Status.AWAITING_APPROVAL:
+        if not self._is_for_model(answer) and answer.status is not Status.AWAITING_APPROVAL:
             try:
-                answer = self.client.wait(answer.operation_id, timeout_seconds=self.wait_seconds)
+                answer = self.client.wait(
+                    answer.operation_id,
+                    timeout_seconds=self.wait_seconds,
+                    until_question=self.show_questions,
+                )
             except CounterfoilError as error:
                 _pause({"operation_id": answer.operation_id, "error": tools.error_as_json(error)})
-        if not answer.at_rest:
+        if not self._is_for_model(answer):
             _pause(answer.model_dump(mode="json"))
         # LangGraph reruns the call on resume. The model asked once, so `replayed` would mislead it.
         return answer.model_dump(mode="json", exclude={"replayed"})

@@ -104,7 +104,9 @@ class Calls:
     def get(self, operation_id: str) -> Call[Answer]:
         return self._send(Request("GET", _path(operation_id)), Answer)
 
-    def wait(self, operation_id: str, timeout_seconds: float | None) -> Call[Answer]:
+    def wait(
+        self, operation_id: str, timeout_seconds: float | None, until_question: bool = False
+    ) -> Call[Answer]:
         deadline = time.monotonic() + (math.inf if timeout_seconds is None else timeout_seconds)
         while True:
             asked_at = time.monotonic()
@@ -113,9 +115,13 @@ class Calls:
             request = Request("GET", path, timeout_seconds=seconds + TIMEOUT_SECONDS)
             answer = yield from self._send(request, Answer)
             now = time.monotonic()
-            if answer.at_rest or now >= deadline:
+            if answer.at_rest or now >= deadline or (until_question and answer.open_questions):
                 return answer
             yield max(0, min(asked_at + POLL_SECONDS, deadline) - now)
+
+    def reply(self, operation_id: str, text: str, question: int | None) -> Call[Answer]:
+        body = _body({"text": text, "question": question})
+        return self._send(Request("POST", f"{_path(operation_id)}/replies", body), Answer)
 
     def withdraw(self, operation_id: str) -> Call[Answer]:
         return self._send(Request("POST", f"{_path(operation_id)}/withdraw"), Answer)

@@ -43,6 +43,30 @@ class Proposal(BaseModel):
     )
 
 
+class Reply(BaseModel):
+    """An agent's reply to an approver's question."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    text: str = Field(description="For the approver. Not part of the plan.")
+    question: int | None = Field(
+        None, description="The question's `id`. By default, the oldest one without a reply."
+    )
+
+
+class Question(BaseModel):
+    """What an approver has asked the agent about a plan."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: int = Field(description="Counted from 1 in each operation.")
+    text: str
+    asked_by: str
+    asked_at: datetime
+    reply: str | None = Field(description="Null until the agent has replied.")
+    replied_at: datetime | None
+
+
 class StoredFile(BaseModel):
     """A file that a proposal can now attach."""
 
@@ -59,7 +83,7 @@ class Answer(BaseModel):
     action: str
     status: Status
     final: bool = Field(description="Whether the status can no longer change.")
-    replayed: bool = Field(description="Whether this proposal had been recorded before.")
+    replayed: bool = Field(description="Whether this proposal or reply had been recorded before.")
     next: str = Field(description="What to do now, in one sentence meant for a model.")
     reason: str | None = Field(description="A stable code for why it has this status.")
     detail: str = Field(description="The same, in words. Do not parse it.")
@@ -72,6 +96,14 @@ class Answer(BaseModel):
     expires_at: datetime = Field(description="When the plan lapses if it has not been sent.")
     ended_at: datetime | None = Field(None, description="When its status became final.")
     successor: str | None = Field(description="The operation that replaces a superseded one.")
+    questions: list[Question] = Field(
+        [], description="What approvers have asked. Empty once the plan is admitted or has ended."
+    )
+
+    @property
+    def open_questions(self) -> list[Question]:
+        """The questions that have no reply yet, the oldest first."""
+        return [each for each in self.questions if each.reply is None]
 
     @property
     def at_rest(self) -> bool:

@@ -4,7 +4,7 @@ A tool takes the action's arguments and a few fields of Counterfoil's own. It do
 the arguments: they go to the gateway exactly as they came.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -18,6 +18,18 @@ Schema = dict[str, Any]
 STATUS_TOOL = "counterfoil_status"
 NOTE: Schema = {"type": "string", "description": "Why this is needed. The approver reads it."}
 KNOWN_ID: Schema = {"type": "string", "description": "The `operation_id` of an earlier answer."}
+REPLY_DESCRIPTION = (
+    "Reply to what an approver has asked in an answer's `questions`. Say only what you know. "
+    "A question takes one reply, and a reply changes nothing in the plan."
+)
+_REPLY_FIELDS: Mapping[str, Schema] = {
+    "operation_id": KNOWN_ID,
+    "text": {"type": "string", "description": "Your reply. The approver reads it."},
+    "question": {
+        "type": "integer",
+        "description": "The question's `id`. By default, the oldest one without a reply.",
+    },
+}
 
 #: These errors prove that the proposal was never recorded: a recorded one would be replayed.
 _NOT_RECORDED = frozenset(
@@ -97,6 +109,26 @@ def object_schema(properties: Mapping[str, Schema], *required: str) -> Schema:
         "required": list(required),
         "additionalProperties": False,
     }
+
+
+def reply_tool_name(taken: Container[str]) -> str:
+    """Name the reply tool. An action that has the usual name keeps it."""
+    name = "counterfoil_reply"
+    while name in taken:
+        name += "_"
+    return name
+
+
+def reply_schema() -> Schema:
+    return object_schema(_REPLY_FIELDS, "operation_id", "text")
+
+
+def read_reply(given: Mapping[str, Any]) -> tuple[Any, Any]:
+    """Return the text and the question of a call to the reply tool, for the gateway to judge."""
+    refuse_unknown(given, *_REPLY_FIELDS)
+    if "text" not in given:
+        raise InvalidInput("is required", "text")
+    return given["text"], given.get("question")
 
 
 def refuse_unknown(given: Mapping[str, Any], *known: str) -> None:

@@ -45,6 +45,7 @@ def validate(value: object, shape: type[Body]) -> Body:
             list_type="must be a list",
             too_long=f"has more than {MAX_ATTACHMENTS} files",
             dict_type="must be a JSON object",
+            int_type="must be an integer",
             string_type="must be a string",
         ) from None
 

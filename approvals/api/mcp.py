@@ -12,7 +12,7 @@ from ninja.errors import AuthenticationError
 from ninja.responses import NinjaJSONEncoder
 
 from approvals import conf
-from approvals.agents import GatewayError
+from approvals.agents import GatewayError, schemas
 from approvals.agents.mcp_server import messages
 from approvals.agents.mcp_server.messages import Code, Reply, RpcError
 from approvals.agents.mcp_server.server import Server
@@ -97,8 +97,15 @@ class _LocalGateway:
         return uploads.store(self.agent, content)[0]
 
     @_failing_as_the_api_does()
-    def wait(self, operation_id: str, *, timeout_seconds: float) -> Answer:
-        return waiting.answer_within(self.agent, operation_id, timeout_seconds)
+    def wait(self, operation_id: str, *, timeout_seconds: float, until_question: bool) -> Answer:
+        return waiting.answer_within(
+            self.agent, operation_id, timeout_seconds, until_question=until_question
+        )
+
+    @_failing_as_the_api_does()
+    def reply(self, operation_id: str, text: Any, *, question: Any) -> Answer:
+        body = bodies.validate({"text": text, "question": question}, schemas.Reply)
+        return responses.to_reply(self.agent, operation_id, body)
 
     @_failing_as_the_api_does()
     def withdraw(self, operation_id: str) -> Answer:

@@ -6,7 +6,7 @@ from typing import Any
 from ninja import NinjaAPI
 from pydantic import BaseModel
 
-from approvals.agents.schemas import Attachment, Problem, Proposal, Query
+from approvals.agents.schemas import Attachment, Problem, Proposal, Query, Reply
 from approvals.api import problems
 from approvals.files import attachments
 from approvals.lifecycle.propose import MAX_NOTE_CHARACTERS, OPERATION_ID
@@ -36,13 +36,14 @@ def document(api: NinjaAPI) -> dict[str, Any]:
         each["operationId"]: each for path in spec["paths"].values() for each in path.values()
     }
     schemas = spec["components"]["schemas"]
-    for model in (Attachment, Problem, Proposal, Query):
+    for model in (Attachment, Problem, Proposal, Query, Reply):
         schemas[model.__name__] = model.model_json_schema(ref_template=_REFERENCE)
         schemas[model.__name__].pop("$defs", None)
     # `propose` enforces these limits, not the schema, so that they hold for every caller.
     (new_id,) = operations["propose"]["parameters"]
     new_id["schema"]["pattern"] = f"^{OPERATION_ID.pattern}$"
     schemas["Proposal"]["properties"]["note"]["maxLength"] = MAX_NOTE_CHARACTERS
+    schemas["Reply"]["properties"]["text"] |= {"minLength": 1, "maxLength": MAX_NOTE_CHARACTERS}
     attachment = schemas["Attachment"]["properties"]
     attachment["name"] |= {"minLength": 1, "maxLength": attachments.MAX_NAME_CHARACTERS}
     attachment["sha256"]["pattern"] = f"^{attachments.SHA256.pattern}$"

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from approvals import actions, traits
-from approvals.agents.schemas import ActionInfo, Answer, Proposal
+from approvals.agents.schemas import ActionInfo, Answer, Proposal, Question, Reply
 from approvals.api import delays
 from approvals.authority import delegations
-from approvals.lifecycle import admit, guard, propose, stranded, transitions
+from approvals.lifecycle import admit, guard, propose, questions, stranded, transitions
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects import seam, sql
@@ -69,6 +69,12 @@ _NEXT_IF_HELD_UP = (
     "tell the user, check this operation again later, and do not propose it again, do it another "
     "way or report it as done."
 )
+_NEXT_IF_ASKED = (
+    "An approver has asked you something in `questions`, and nothing has been sent yet: reply with "
+    "the question's `id`, using the reply tool or POST /api/v1/operations/{operation_id}/replies, "
+    "or else tell the user, who can follow it at {url}; then check this operation again later, and "
+    "do not propose it again."
+)
 
 
 def to_proposal(agent: Agent, operation_id: str, body: Proposal) -> Answer:
@@ -77,6 +83,11 @@ def to_proposal(agent: Agent, operation_id: str, body: Proposal) -> Answer:
         agent, operation_id, body.action, body.arguments, body.note or "", attachments
     )
     return describe(up_to_date(plan) if replayed else plan, replayed=replayed)
+
+
+def to_reply(agent: Agent, operation_id: str, body: Reply) -> Answer:
+    plan, replayed = questions.reply(agent, operation_id, body.text, body.question)
+    return describe(up_to_date(plan), replayed=replayed)
 
 
 def find(agent: Agent, operation_id: str) -> Plan:
@@ -91,6 +102,12 @@ def up_to_date(plan: Plan) -> Plan:
     return admit.review_now(plan)
 
 
+def questions_of(plan: Plan) -> list[Question]:
+    """List the questions about an open plan that people decide. Any other plan costs no query."""
+    asked = questions.about(plan) if plan.open and plan.quorum else []
+    return [Question(**vars(each)) for each in asked]
+
+
 def describe(plan: Plan, *, replayed: bool = False) -> Answer:
     successor = plan.successor.operation_id if plan.status == Status.SUPERSEDED else None
     result = reference = None
@@ -101,13 +118,17 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
     reason, detail = (refusal.code, refusal.message) if refusal else _why(plan)
     delay = delays.explain(plan)
     advice = _NEXT_IF_HELD_UP if delay.reason else _NEXT[plan.status]
+    asked = questions_of(plan)
+    if any(each.reply is None for each in asked):
+        advice = _NEXT_IF_ASKED
+    advice = advice.format(url=url, successor=successor, operation_id=plan.operation_id)
     return Answer(
         operation_id=plan.operation_id,
         action=plan.action,
         status=Status(plan.status),
         final=plan.final,
         replayed=replayed,
-        next=_NEXT_IF_STRANDED if refusal else advice.format(url=url, successor=successor),
+        next=_NEXT_IF_STRANDED if refusal else advice,
         reason=reason or delay.reason,
         detail=f"{detail} {delay.detail}" if delay.detail else detail,
         result=result,
@@ -119,6 +140,7 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         expires_at=plan.expires_at,
         ended_at=plan.ended_at,
         successor=successor,
+        questions=asked,
     )
 
 

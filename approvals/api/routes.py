@@ -14,6 +14,7 @@ from approvals.agents.schemas import (
     Proposal,
     Query,
     QueryResult,
+    Reply,
     StoredFile,
 )
 from approvals.api import bodies, openapi, problems, responses, waiting
@@ -52,6 +53,21 @@ def withdraw(request: AgentRequest, operation_id: str) -> Answer:
     return responses.describe(proposals.withdraw(request.auth, operation_id))
 
 
+@api.post(
+    "/operations/{operation_id}/replies",
+    operation_id="reply",
+    response={200: Answer, 201: Answer},
+    openapi_extra=openapi.extra(404, 409, body=Reply),
+)
+def reply(request: AgentRequest, operation_id: str) -> ninja.Status[Answer]:
+    """Reply to one of the answer's `questions`: 201 if the reply is new, and 200 for a repeat.
+
+    A question takes one reply. Once the plan is admitted or has ended it is too late: a 409.
+    """
+    answer = responses.to_reply(request.auth, operation_id, bodies.parse(request, Reply))
+    return ninja.Status(200 if answer.replayed else 201, answer)
+
+
 # `path:`, so that an ID with a slash gets a validation error instead of a bare 404.
 @api.put(
     "/operations/{path:operation_id}",
@@ -74,7 +90,8 @@ def propose(request: AgentRequest, operation_id: str) -> ninja.Status[Answer]:
 def get_operation(request: AgentRequest, operation_id: str, wait: float = WAIT) -> Answer:
     """Where an operation stands. With `wait`, answers once it is final or quarantined.
 
-    A busy gateway may answer sooner, so look at the status.
+    A new question from an approver ends a wait too, but one that is left without a reply does
+    not end every wait. A busy gateway may answer sooner, so look at the status.
     """
     return waiting.answer_within(request.auth, operation_id, wait)
 

@@ -155,6 +155,27 @@ def test_the_python_client_proposes_waits_and_resends_with_one_effect(
     assert site.received.count({"order": mode}) == 1
 
 
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+def test_the_python_client_reads_a_question_and_replies(site, mode):
+    name = f"asked-{mode}"
+
+    async def converse():
+        async with python_host(f"{site.url}/mcp", site.token, mode) as host:
+
+            async def call(tool, **arguments):
+                result = await host.call_tool(tool, {"operation_id": name, **arguments})
+                return Answer(**result.structured_content)
+
+            submit(site.browser, site.browser.get(f"{address}questions/"), question="Why?")
+            (question,) = (await call("counterfoil_status", wait_seconds=25)).open_questions
+            assert question.text == "Why?"
+            return await call("counterfoil_reply", text="It came broken.", question=question.id)
+
+    address = site.url + httpx.URL(site.agent.propose(name, "refund", {"order": name}).url).path
+    assert asyncio.run(converse()).open_questions == []
+    assert "It came broken." in site.browser.get(address).text
+
+
 @pytest.mark.parametrize("kind", ["sdk", "task", "client"])
 def test_the_typescript_clients_propose_wait_and_resend_with_one_effect(
     site, lossy_url, packages, kind

@@ -3,6 +3,7 @@
 A task never leaves its end state, so it works until its plan is final, through a quarantine too.
 """
 
+import json
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -25,7 +26,9 @@ class _Tasks:
 
     def _answer(self, seconds: float = 0) -> Answer:
         operation_id = protocol.checked_id(self.request.text("taskId"))
-        return self.toolbox.gateway.wait(operation_id, timeout_seconds=seconds)
+        return self.toolbox.gateway.wait(
+            operation_id, timeout_seconds=seconds, until_question=False
+        )
 
 
 class CoreTasks(_Tasks):
@@ -115,17 +118,23 @@ class ExtensionTasks(_Tasks):
 def _task(answer: Answer) -> Json:
     ended = "cancelled" if answer.status is Status.WITHDRAWN else "completed"
     created_at = answer.created_at or datetime.now(UTC)  # The first release's gateway has none.
+    changes = [each.replied_at or each.asked_at for each in answer.questions]
     return {
         "taskId": answer.operation_id,
         "status": ended if answer.final else "working",
         "statusMessage": _message(answer),
         "createdAt": created_at.isoformat(),
-        "lastUpdatedAt": (answer.ended_at or created_at).isoformat(),
+        "lastUpdatedAt": (answer.ended_at or max(changes, default=created_at)).isoformat(),
     }
 
 
 def _message(answer: Answer) -> str:
-    return f"Operation {answer.operation_id} is {answer.status}. {answer.detail} {answer.next}"
+    status = f"Operation {answer.operation_id} is {answer.status}. {answer.detail} {answer.next}"
+    asked = (
+        f"Question {each.id}, from {each.asked_by}: {json.dumps(each.text, ensure_ascii=False)}"
+        for each in answer.open_questions
+    )
+    return " ".join([status, *asked])
 
 
 def _poll_milliseconds(answer: Answer) -> int:

@@ -1,4 +1,4 @@
-"""The tools: one for each delegated action, and two of Counterfoil's own."""
+"""The tools: one for each delegated action, and three of Counterfoil's own."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -57,6 +57,13 @@ _OWN_TOOLS: Mapping[str, Json] = {
         "annotations": {"destructiveHint": False, "idempotentHint": True},
     },
 }
+_REPLY_TOOL: Json = {
+    "title": "Reply to an approver's question",
+    "description": tools.REPLY_DESCRIPTION,
+    "inputSchema": tools.reply_schema(),
+    "outputSchema": _ANSWER,
+    "annotations": {"destructiveHint": False, "idempotentHint": True},
+}
 
 
 class Gateway(Protocol):
@@ -68,7 +75,10 @@ class Gateway(Protocol):
         self, operation_id: str, action: str, arguments: Any, *, note: Any, attachments: Any
     ) -> Answer: ...
     def upload(self, content: bytes) -> str: ...
-    def wait(self, operation_id: str, *, timeout_seconds: float) -> Answer: ...
+    def wait(
+        self, operation_id: str, *, timeout_seconds: float, until_question: bool
+    ) -> Answer: ...
+    def reply(self, operation_id: str, text: Any, *, question: Any) -> Answer: ...
     def withdraw(self, operation_id: str) -> Answer: ...
 
 
@@ -82,8 +92,10 @@ class Toolbox:
 
     def listing(self, of_writes: Json) -> list[Json]:
         """Describe every tool, and add `of_writes` to each that proposes."""
-        offered = [_described(tool, of_writes) for tool in self._action_tools().values()]
-        return [*offered, *({"name": name, **tool} for name, tool in _OWN_TOOLS.items())]
+        actions = self._action_tools()
+        own = {**_OWN_TOOLS, tools.reply_tool_name(actions): _REPLY_TOOL}
+        offered = [_described(tool, of_writes) for tool in actions.values()]
+        return [*offered, *({"name": name, **tool} for name, tool in own.items())]
 
     def write_tool(self, name: str) -> ActionTool | None:
         """Return the tool if a call to it is a proposal."""
@@ -97,11 +109,13 @@ class Toolbox:
             if type(seconds) not in _NUMBERS or not 0 <= seconds <= MAX_WAIT_SECONDS:
                 raise InvalidInput(f"must be a number from 0 to {MAX_WAIT_SECONDS}", "wait_seconds")
             seconds = min(seconds, self.seconds_left)
-            return self.result(self.gateway.wait(_operation_id(given), timeout_seconds=seconds))
+            return self.result(self._wait(_operation_id(given), seconds))
         if name == WITHDRAW_TOOL:
             tools.refuse_unknown(given, "operation_id")
             return self.result(self.gateway.withdraw(_operation_id(given)))
-        tool = self._action_tool(name)
+        if (tool := self._action_tool(name)) is None:
+            text, question = tools.read_reply(given)
+            return self.result(self.gateway.reply(_operation_id(given), text, question=question))
         if not tool.action.read_only:
             return self.result(self.after_waiting(self.propose(tool, given)))
         value = self.gateway.read(name, tool.split(given)[0])
@@ -122,7 +136,7 @@ class Toolbox:
         if first.at_rest or not self.wait_seconds:
             return first
         try:
-            later = self.gateway.wait(first.operation_id, timeout_seconds=self.wait_seconds)
+            later = self._wait(first.operation_id, self.wait_seconds)
         except CounterfoilError:
             return first  # It is recorded, and an error would suggest that it is not.
         return later.model_copy(update={"replayed": first.replayed})
@@ -131,14 +145,20 @@ class Toolbox:
         with suppress(CounterfoilError):  # The plain answer holds the whole result too.
             if (
                 results.is_tool_result(answer.result)
-                and self._action_tool(answer.action).action.source == "mcp"
+                and (tool := self._action_tool(answer.action))
+                and tool.action.source == "mcp"
             ):
                 return results.of_upstream_write(answer, self.revision)
         return results.of_value(answer.model_dump(mode="json"))
 
-    def _action_tool(self, name: str) -> ActionTool:
-        if tool := self._action_tools().get(name):
-            return tool
+    def _wait(self, operation_id: str, seconds: float) -> Answer:
+        return self.gateway.wait(operation_id, timeout_seconds=seconds, until_question=True)
+
+    def _action_tool(self, name: str) -> ActionTool | None:
+        """Find an action's tool. Return None for the reply tool, whose name depends on theirs."""
+        actions = self._action_tools()
+        if name in actions or name == tools.reply_tool_name(actions):
+            return actions.get(name)
         raise NotFound(f"This agent has no tool named {visible(name[:80])}.")
 
     def _action_tools(self) -> dict[str, ActionTool]:

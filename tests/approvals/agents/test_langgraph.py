@@ -40,9 +40,9 @@ def by_hand(tools):
     }
 
 
-def build(client, node=in_tool_node, checkpointer=InMemorySaver):
+def build(client, node=in_tool_node, checkpointer=InMemorySaver, **options):
     builder = StateGraph(MessagesState)
-    builder.add_node("tools", node(gateway_tools(client, wait_seconds=0)))
+    builder.add_node("tools", node(gateway_tools(client, wait_seconds=0, **options)))
     builder.add_edge(START, "tools")
     return builder.compile(checkpointer=checkpointer())
 

@@ -53,7 +53,8 @@ def test_each_delegated_action_is_a_tool_and_none_approves(host):
     for host.revision in REVISIONS:
         listed = {tool["name"]: tool for tool in host.result("tools/list")["tools"]}
 
-        assert list(listed) == ["balance", "transfer", "counterfoil_status", "counterfoil_withdraw"]
+        own = ["counterfoil_status", "counterfoil_withdraw", "counterfoil_reply"]
+        assert list(listed) == ["balance", "transfer", *own]
         assert "operation_id" in listed["transfer"]["inputSchema"]["required"]
         assert list(listed["balance"]["inputSchema"]["properties"]) == ["account"]
         assert not listed["transfer"]["annotations"]["readOnlyHint"]

@@ -22,6 +22,9 @@ class Api:
     def get(self, operation_id="one"):
         return self.send("GET", f"operations/{operation_id}")
 
+    def reply(self, text, operation_id="one", **fields):
+        return self.send("POST", f"operations/{operation_id}/replies", {"text": text, **fields})
+
     def withdraw(self, operation_id="one"):
         return self.send("POST", f"operations/{operation_id}/withdraw")
 

@@ -166,7 +166,7 @@ def test_the_calls_of_a_batch_share_the_longest_wait(host, monkeypatch):
     host.post(transfer("one"))
     waited, answer_within = [], waiting.answer_within
 
-    def wait(agent, operation_id, seconds):
+    def wait(agent, operation_id, seconds, until_question):
         waited.append(seconds)
         return answer_within(agent, operation_id, 0)
 

@@ -211,6 +211,7 @@ def test_the_openapi_document_is_public_and_names_every_route(client):
     assert {path: sorted(methods) for path, methods in document["paths"].items()} == {
         "/api/v1/actions": ["get"],
         "/api/v1/operations/{operation_id}": ["get", "put"],
+        "/api/v1/operations/{operation_id}/replies": ["post"],
         "/api/v1/operations/{operation_id}/withdraw": ["post"],
         "/api/v1/reads/{action}": ["post"],
         "/api/v1/files": ["post"],

@@ -7,12 +7,20 @@ import pytest
 from django.db import connection
 
 from approvals.api import waiting
+from approvals.lifecycle import questions
 from approvals.models import Plan
 from effects.host import wakeups
 from tests.approvals.api.conftest import Api
 from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL
 
 pytestmark = pytest.mark.django_db(transaction=True)
+
+
+def closing_connection(call, *arguments):
+    try:
+        return call(*arguments)
+    finally:
+        connection.close()
 
 
 @pytest.fixture
@@ -32,10 +40,7 @@ def waiter(api, gateway, monkeypatch):
             yield heard
 
     def ask():
-        try:
-            return Api(gateway.token).get("one?wait=1000").json()
-        finally:
-            connection.close()
+        return closing_connection(Api(gateway.token).get, "one?wait=1000").json()
 
     def start():
         answer = pool.submit(ask)
@@ -56,6 +61,26 @@ def test_a_waiter_is_woken_by_the_outcome(waiter, api):
     api.withdraw()
 
     assert answer()["status"] == "withdrawn"
+
+
+def test_a_waiter_is_woken_by_a_question(waiter, gateway):
+    answer = waiter()
+
+    questions.ask("bot/one", gateway.approver, "Why?")
+
+    assert [each["text"] for each in answer()["questions"]] == ["Why?"]
+
+
+def test_a_question_asked_between_polls_ends_one_wait_and_no_more(waiter, api, gateway):
+    questions.ask("bot/one", gateway.approver, "Why?")
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(closing_connection, api.get, "one?wait=1000")
+        assert len(first.result(DEADLINE_SECONDS / 2).json()["questions"]) == 1
+
+    answer = waiter()  # It goes to sleep, although the question has no reply.
+    questions.ask("bot/one", gateway.approver, "And when?")
+
+    assert len(answer()["questions"]) == 2
 
 
 def test_a_waiter_looks_for_itself_when_a_ring_is_lost(waiter, api, monkeypatch):
