@@ -16,7 +16,7 @@ from approvals.web import (
     policy,
 )
 from approvals.web.overview import views as overview
-from approvals.web.plan import amend, attachments
+from approvals.web.plan import amend, attachments, questions
 from approvals.web.plan import views as plan
 from effects.web import navigation
 from effects.web.roles import Role
@@ -38,6 +38,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("plans/<agent>/<operation_id>/facts/", plan.facts, name="plan_facts"),
     path("plans/<agent>/<operation_id>/plan.json", plan.download, name="plan_bytes"),
     path("plans/<agent>/<operation_id>/amend/", amend.amend, name="amend"),
+    path("plans/<agent>/<operation_id>/questions/", questions.ask, name="plan_questions"),
     path("plans/<agent>/<operation_id>/files/<int:number>/", attachments.serve, name="attachment"),
     path(
         "plans/<agent>/<operation_id>/files/<int:number>/pages/<int:page>.png",

@@ -7,6 +7,7 @@ from django import template
 from django.utils.safestring import SafeString
 
 from approvals.errors import PlanAltered
+from approvals.lifecycle import questions
 from approvals.models import Plan
 from approvals.web import display
 from approvals.web.display.budget import MAX_ELEMENTS
@@ -18,6 +19,7 @@ BRIEF_ELEMENTS = 2_000
 register = template.Library()
 register.filter("listed_attachments", attachments.listed)
 register.filter("shown_attachments", attachments.shown)
+register.filter("questions", questions.about)
 
 
 @register.inclusion_tag("approvals/display/_contents.html")

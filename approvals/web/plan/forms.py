@@ -28,6 +28,12 @@ class DecisionForm(forms.Form):
     assertion = forms.CharField(required=False)
 
 
+class QuestionForm(forms.Form):
+    question = ReasonField(
+        label="Your question", help_text="Asking decides nothing, and stops no clock."
+    )
+
+
 class AmendmentNoteForm(forms.Form):
     digest = forms.CharField(required=False)
     reason = ReasonField(help_text="Optional. It is recorded with the amendment.")

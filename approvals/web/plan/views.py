@@ -33,7 +33,7 @@ from approvals.web.plan import (
     timeline,
     warnings,
 )
-from approvals.web.plan.forms import DecisionForm
+from approvals.web.plan.forms import DecisionForm, QuestionForm
 from approvals.web.plan.new_warnings import Checked
 from approvals.web.plan.state import PlanState, current_state, find_alteration, holdup_of
 from effects import canonical, events, interface, redaction, seam
@@ -112,7 +112,8 @@ def live(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     context = _consistent_context(request, plan, person)
     # The form is left alone, with its text and its focus, unless the choices in it have changed.
     context["choices_changed"] = request.GET.get("choices") != context["choices"]
-    return render(request, "approvals/plan/_live.html", context | {"form": DecisionForm()})
+    context |= {"form": DecisionForm(), "question_form": QuestionForm()}
+    return render(request, "approvals/plan/_live.html", context)
 
 
 @plan_view
@@ -141,12 +142,14 @@ def render_plan(
     problem: str = "",
     status: int = 200,
     checked: Checked | None = None,
+    question_form: QuestionForm | None = None,
 ) -> HttpResponse:
     context = _consistent_context(request, plan, person)
     state: PlanState = context["state"]
     seats = approvers.seats(person, state.now)
     context |= {
         "form": form or DecisionForm(),
+        "question_form": question_form or QuestionForm(),
         "problem": problem,
         "has_inbox": bool(seats),
         "inbox_url": inbox_filters.last_url(request),
