@@ -10,12 +10,14 @@ from datetime import datetime
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
 
-from approvals.authority import approvers
+from approvals.authority import approvers, readers
+from approvals.authority.chain import Chain
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import propose, review, transitions
+from approvals.lifecycle import decide, propose, review, transitions
 from approvals.lifecycle.transitions import LockedPlan
 from approvals.models import Agent, Plan
 from approvals.notifications import outbox, wording
+from approvals.policy.stages import Decider
 from approvals.statuses import OPEN
 from effects import events
 from effects.errors import InvalidInput, Refused
@@ -48,17 +50,22 @@ def about(plan: Plan) -> list[Question]:
     return list(found.values())
 
 
+def has_agent(chain: Chain) -> bool:
+    """Tell whether an agent proposed the plan. One that admins decide came from an admin."""
+    return all(each.stage.role is not Decider.ADMIN for each in chain.stages)
+
+
 def ask(plan_id: str, person: User, text: str) -> Question:
     """Record a question and wake the agent. Asking it again before the reply changes nothing."""
     text, name = _checked(text), person.get_username()
-    with transitions.lock("ask", transitions.find(plan_id)) as locked:
+    with transitions.lock("ask", decide.find(plan_id, person)) as locked:
         plan = locked.plan
-        if not approvers.may_read(person, plan, locked.now):  # The other refusals describe it.
-            raise Refused("not_an_approver", "You do not have access to this plan.")
-        verdict = _require_open(locked, "question")
-        if not (verdict.rule and (verdict.approvals or verdict.ready_at is None)):
+        chain = _require_open(locked, "question").chain
+        if not (chain and chain.stages):
             raise Refused("approved", "Policy allowed this plan, so no approver decides it.")
-        approvers.seats_for(person, plan, verdict.rule.group, locked.now, approving=False)
+        approvers.seat_to_decline(person, plan, chain)
+        if not has_agent(chain):
+            raise Refused("no_agent", "An admin asked for this change, so no agent can reply.")
         asked = about(plan)
         for each in asked:
             if (each.asked_by, each.text, each.reply) == (name, text, None):
@@ -124,5 +131,5 @@ def _first_unanswered(meant: list[Question], question_id: int | None) -> Questio
 def _tell_asker(locked: LockedPlan, question: Question, text: str) -> None:
     people = get_user_model()
     asker = people._default_manager.filter(**{people.USERNAME_FIELD: question.asked_by}).first()
-    if asker and approvers.may_read(asker, locked.plan, locked.now):
+    if asker and readers.may_read(asker, locked.plan, locked.now):
         outbox.queue_mail(asker, *wording.reply_mail(locked.plan, question.text, text))

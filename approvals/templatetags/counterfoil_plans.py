@@ -12,6 +12,7 @@ from approvals.models import Plan
 from approvals.web import display
 from approvals.web.display.budget import MAX_ELEMENTS
 from approvals.web.plan import attachments
+from approvals.web.plan.questions import may_ask
 
 # A batch shows up to 50 plans.
 BRIEF_ELEMENTS = 2_000
@@ -20,6 +21,7 @@ register = template.Library()
 register.filter("listed_attachments", attachments.listed)
 register.filter("shown_attachments", attachments.shown)
 register.filter("questions", questions.about)
+register.filter("may_ask", may_ask)
 
 
 @register.inclusion_tag("approvals/display/_contents.html")

@@ -9,10 +9,15 @@ from django.views.decorators.http import require_http_methods
 from approvals.lifecycle import questions
 from approvals.models import Plan
 from approvals.web.plan.forms import QuestionForm
-from approvals.web.plan.state import current_state
+from approvals.web.plan.state import PlanState, current_state
 from approvals.web.plan.views import plan_view, render_plan
 from effects import seam
 from effects.errors import InvalidInput, Refused
+
+
+def may_ask(state: PlanState) -> bool:
+    chain = state.verdict.chain
+    return bool((state.may_decline or state.may_stop) and chain and questions.has_agent(chain))
 
 
 @plan_view

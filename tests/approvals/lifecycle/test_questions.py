@@ -1,10 +1,11 @@
 import pytest
 
 from approvals.administration import people
+from approvals.api import responses
 from approvals.lifecycle import decide, propose, questions
 from approvals.models import Message, Plan
 from effects import events
-from effects.errors import Refused
+from effects.errors import NotFound, Refused
 from effects.web.roles import Role
 from tests.approvals.audit.test_bundles import export, problems, verify_bundle
 from tests.fixtures.gateway import POLICY
@@ -80,6 +81,33 @@ def test_a_refusal_tells_a_stranger_nothing_of_the_plan(gateway):
     while_waiting = str(refusal(ask, gateway, person=stranger))
     decide.decline(plan.id, gateway.approver, plan.digest, reason="The merger is off")
     assert str(refusal(ask, gateway, person=stranger)) == while_waiting
+
+
+def test_a_private_plan_is_not_found_by_an_approver_who_may_not_decide_it(gateway):
+    gateway.activate(POLICY + 'group = "finance"\nprivate = true')
+    gateway.propose()
+    with pytest.raises(NotFound):
+        ask(gateway)
+    assert ask(gateway, person=gateway.person("controller", Role.APPROVER, groups=["finance"]))
+
+
+def test_a_later_stage_may_ask_once_it_has_opened(gateway):
+    stage = '[[rule.stage]]\nname = "{0}"\ngroup = "{0}"\n'
+    gateway.activate(POLICY + stage.format("owners") + stage.format("finance"))
+    owner = gateway.person("owner", Role.APPROVER, groups=["owners"])
+    cfo = gateway.person("cfo", Role.APPROVER, groups=["finance"])
+    plan = gateway.propose()
+
+    assert refusal(ask, gateway, person=cfo).code == "not_your_turn"
+    gateway.approve(plan, owner)
+    assert ask(gateway, person=cfo).asked_by == "cfo"
+
+
+def test_a_subject_may_ask_about_a_plan_that_is_theirs_to_confirm(gateway):
+    gateway.activate('[[rule]]\nname = "Mine"\nthen = "confirm"')
+    gateway.propose()
+    ask(gateway, person=gateway.subject)
+    assert [each.text for each in responses.questions_of(Plan.objects.get())] == ["Why?"]
 
 
 def test_a_plan_in_its_hold_takes_questions_and_one_that_policy_allowed_does_not(gateway):
