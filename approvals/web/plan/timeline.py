@@ -98,6 +98,7 @@ NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
     GatewayEvent.AWAITING_APPROVAL: _with_detail("wait", "Waiting for approval."),
     GatewayEvent.APPROVAL_GIVEN: _approval_given,
     GatewayEvent.APPROVAL_REVOKED: _approval_revoked,
+    GatewayEvent.APPROVAL_VOIDED: _with_detail("neutral", "An approval no longer counts."),
     GatewayEvent.QUESTION_ASKED: _question_asked,
     GatewayEvent.REPLY_GIVEN: _reply_given,
     GatewayEvent.APPROVED: _with_detail("info", "Cleared to be sent."),
