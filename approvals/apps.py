@@ -15,16 +15,14 @@ class ApprovalsConfig(AppConfig):
         from approvals.lifecycle import admit
         from approvals.lifecycle.guard import PermitGuard
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
-        from approvals.notifications import configuration, delivery, notices
+        from approvals.notifications import configuration, delivery
         from approvals.search import indexing
         from effects import interface, registry, triggers
         from effects.management import base
 
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         interface.queues.append(admit.ApprovedPlans())
-        interface.finders.extend(
-            [admit.due_reviews, notices.due_reminders, delivery.due_messages, checkpoints.due]
-        )
+        interface.finders.extend([admit.due_reviews, delivery.due_messages, checkpoints.due])
         interface.finders.extend([indexing.due, uploads.due])
         triggers.protect(Plan, state=Plan.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):

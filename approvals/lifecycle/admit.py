@@ -15,6 +15,7 @@ from approvals.lifecycle.guard import DETAILS
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, Move
 from approvals.models import Approval, Permit, Plan
+from approvals.notifications import asking
 from approvals.statuses import OPEN, Status
 from effects import events, interface, registry, sql
 from effects.interface import Batch, Dispatcher, Gate, Job, Search, Step
@@ -182,13 +183,18 @@ def due(now: datetime) -> QuerySet[Plan]:
 
 
 def due_reviews(search: Search) -> Iterator[Job]:
-    """Give the worker the waiting and the expired plans to review."""
+    """Give the worker the waiting and the expired plans to review. A review also reminds."""
     approved, expired = Q(status=Status.APPROVED), Q(expires_at__lte=search.now)
     # Not from `due`, because a plan expires during a pause too.
     to_review = Plan.objects.filter(
         Q(status=Status.AWAITING_APPROVAL) | (approved & expired), due_at__lte=search.now
     )
-    for plan in to_review.exclude(id__in=search.skip).defer("canonical", "note")[: search.limit]:
+    found = {
+        plan.id: plan
+        for plans in (to_review, *asking.to_remind(search.now))
+        for plan in plans.exclude(id__in=search.skip).defer("canonical", "note")[: search.limit]
+    }
+    for plan in found.values():
         yield Job(REVIEW_LANE, plan.id, partial(review_now, plan), is_operation=True)
 
 

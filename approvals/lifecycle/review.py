@@ -13,6 +13,7 @@ from approvals.files import attachments
 from approvals.lifecycle import look_alikes
 from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
 from approvals.models import Approval, Delegation, Plan
+from approvals.notifications import asking, notices
 from approvals.passkeys import trust
 from approvals.plans import stored_version
 from approvals.policy.rules import PolicyInput, Route, Rule, RuleFailed, Then
@@ -114,6 +115,7 @@ def _judge(
 def record(locked: LockedPlan, verdict: Verdict) -> None:
     note(locked, verdict)
     locked.save(verdict.status, verdict.reason, verdict.detail)
+    asking.after_review(locked.plan, verdict.chain, is_new=isinstance(locked, NewPlan))
     if verdict.reason == PlanAltered.code:
         interface.raise_incident(locked.plan.id, PlanAltered.code, verdict.detail)
 
@@ -123,15 +125,15 @@ def note(locked: LockedPlan, verdict: Verdict) -> None:
     plan, rule, followed = locked.plan, verdict.rule, verdict.chain
     recorded = (plan.status, _findings(plan))
     plan.revision, plan.private = locked.revision, plan.private or verdict.private
-    plan.stage = plan.fallback_group = None
+    plan.stage = plan.fallback_group = plan.dead_end = None
     if rule:
         plan.rule, plan.group, plan.passkey = rule.name, rule.group, rule.passkey
         plan.quorum = rule.quorum if rule.then is Then.ASK else 0
-    if followed:
-        _note_chain(locked, followed)
     if verdict.escalation:
         plan.escalation, plan.escalation_detail = verdict.escalation
     plan.expires_at = verdict.expires_at or plan.expires_at
+    if followed:
+        _note_chain(locked, followed)
     if verdict.status in OPEN:
         plan.decided_at = (plan.decided_at or locked.now) if _by_people(verdict) else None
         changes_at = followed.changes_at if followed else None
@@ -164,7 +166,9 @@ def _note_chain(locked: LockedPlan, followed: Chain) -> None:
         plan.stage = current.stage.name or None
         if current.has_escalated(locked.now):
             plan.fallback_group = current.stage.fallback_group
+        plan.dead_end = chain_wording.dead_end(followed, plan.expires_at) or None
     turns.store(plan, followed)
+    notices.queue_void_approvals(plan, followed)
 
 
 def _findings(plan: Plan) -> tuple[object, ...]:

@@ -172,15 +172,14 @@ def move(moves: Sequence[Move], now: datetime) -> None:
         if status not in MOVES[before]:
             raise RuntimeError(f"Plan {plan.id} cannot go from {before} to {status}.")
         _set_status(plan, status, now, reason, detail)
-        changes.append((plan, before, status != before or notices.turn_has_changed(plan)))
-    sql.update(Plan, _STATE, ("id", "status"), [(p, (p.id, before)) for p, before, _ in changes])
+        changes.append((plan, before))
+    sql.update(Plan, _STATE, ("id", "status"), [(p, (p.id, before)) for p, before in changes])
 
     topics = []
-    for plan, before, should_notify in changes:
-        if should_notify:
-            notices.queue_status_change(plan, before, now)
+    for plan, before in changes:
         if plan.status == before:
             continue
+        notices.queue_status_change(plan, before, now)
         if plan.status in SPENDING and before not in SPENDING:
             caps.reserve(plan, now)
         elif before in SPENDING and plan.status not in SPENDING:

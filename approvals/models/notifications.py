@@ -1,4 +1,7 @@
-"""The outbox. It holds only what is still to be delivered, and never a receiver's URL."""
+"""The outbox, and who has been told what.
+
+The outbox holds only what is still to be delivered, and never a receiver's URL.
+"""
 
 import uuid
 
@@ -20,9 +23,7 @@ class Message(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     channel = models.CharField(max_length=16, choices=Channel)
     event_type = models.TextField(blank=True)
-    plan = models.ForeignKey(
-        Plan, null=True, on_delete=models.PROTECT, related_name="+", db_index=False
-    )
+    plan = models.ForeignKey(Plan, null=True, on_delete=models.PROTECT, related_name="+")
     # The address is read at delivery, so that a correction applies to mail already queued.
     person = models.ForeignKey(
         settings.AUTH_USER_MODEL,
@@ -61,6 +62,31 @@ class Outage(models.Model):
 
     def __str__(self) -> str:
         return f"Outage of {self.channel}"
+
+
+class Asked(models.Model):
+    """What has been queued for the open stage of a waiting plan, so that it is said only once."""
+
+    plan = models.OneToOneField(
+        Plan, primary_key=True, on_delete=models.CASCADE, related_name="asked"
+    )
+    place = models.PositiveIntegerField()  # Of the stage, from 0. A new name is no new turn.
+    deciders = models.JSONField(default=list)  # Its role, then the groups that may decide.
+    people = models.JSONField(default=list)  # The primary keys, as text, of those whose turn it is.
+    remind_at = models.DateTimeField(null=True, db_index=True)
+    dead_end = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"People asked about {self.plan_id}"
+
+
+class DeadEndMail(models.Model):
+    """When the latest mail to admins about plans that nobody can finish was due. It has one row."""
+
+    due_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Mail to admins at {self.due_at}"
 
 
 class Reminder(models.Model):

@@ -34,6 +34,7 @@ class Plan(models.Model):
         "stage",
         "fallback_group",
         "private",
+        "dead_end",
         "escalation",
         "escalation_detail",
         "expires_at",
@@ -87,6 +88,7 @@ class Plan(models.Model):
     stage = models.TextField(null=True)  # The name of the open stage, if it has one.
     fallback_group = models.TextField(null=True)  # That stage's, once it may decide.
     private = models.BooleanField(default=False, db_default=False)  # Once set, it stays.
+    dead_end = models.TextField(null=True)  # Why nobody who is left can finish its chain.
     # Why a person must decide whatever the rule says. Once set, it stays.
     escalation = models.CharField(max_length=32, null=True)
     escalation_detail = models.TextField(blank=True)

@@ -34,7 +34,7 @@ def due_messages(search: Search) -> Iterator[Job]:
             continue
         due = Message.objects.filter(channel=channel, due_at__lte=search.now)
         # Fewest attempts first, so that messages which are always refused block no others.
-        due = due.order_by("attempts", "due_at")
+        due = due.exclude(notices.awaits_review(search.now)).order_by("attempts", "due_at")
         for message in due.only("id")[: 1 if outage else search.limit]:
             yield Job(f"({channel})", str(message), partial(deliver, channel, message.id))
 
@@ -62,7 +62,7 @@ def _claim(channel: Channel, message_id: UUID) -> Message | None:
         now = _lock(channel)
         outage = Outage.objects.filter(channel=channel)
         due = Message.objects.filter(id=message_id, due_at__lte=now)
-        message = due.select_related("plan", "person").first()
+        message = due.exclude(notices.awaits_review(now)).select_related("plan", "person").first()
         if message is None or outage.filter(retry_at__gt=now).exists():
             return None
         if notices.is_stale(message, now):
@@ -73,6 +73,7 @@ def _claim(channel: Channel, message_id: UUID) -> Message | None:
         message.attempts += 1
         due.update(due_at=now + LEASE, attempts=message.attempts)
         outage.update(retry_at=now + LEASE)
+    notices.hide_private_content(message)  # Its plan may have become private since it was queued.
     return message
 
 

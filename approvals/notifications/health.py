@@ -47,7 +47,8 @@ def unreachable() -> int:
 
 def _channel_health(channel: Channel, now: datetime) -> Health:
     configured = channel in configuration.channels()
-    messages = Message.objects.filter(channel=channel)
+    # A mail that is kept for later is dated then, and is no backlog until then.
+    messages = Message.objects.filter(channel=channel, created_at__lte=now)
     backlog = messages.aggregate(waiting=Count("*"), oldest_at=Min("created_at"))
     trouble = retry_at = None
     if not backlog["waiting"]:

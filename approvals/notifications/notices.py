@@ -1,84 +1,108 @@
-"""Deciding which changes of a plan cause a notification, and queueing it on each channel."""
+"""Queueing a plan's notification on each channel, and dropping one that is no longer wanted."""
 
-from collections.abc import Iterator
-from datetime import datetime, timedelta
-from functools import partial
+from collections.abc import Iterable
+from datetime import datetime
 
-from django.db.models import F, Value
+from django.contrib.auth.models import User
+from django.db.models import Q
 
-from approvals.models import Channel, Message, Plan, Reminder
-from approvals.notifications import audience, configuration, outbox, wording
-from approvals.notifications.wording import Event
+from approvals.authority.chain import Chain
+from approvals.models import Asked, Channel, Message, Plan
+from approvals.notifications import audience, configuration, dead_ends, outbox, wording
+from approvals.notifications.wording import REQUESTS, Event
 from approvals.statuses import Status
-from effects import seam
-from effects.interface import Job, Search
-
-# Long enough to come out of a meeting. A short-lived plan gets its reminder at half time.
-REMINDER_LEAD = timedelta(hours=1)
-REMINDER_LANE = "(reminders)"
-
-
-def turn_has_changed(plan: Plan) -> bool:
-    """Check whether a waiting plan now needs other people. Call it before the plan is saved."""
-    turn = {"group": plan.group, "stage": plan.stage, "fallback_group": plan.fallback_group}
-    return (
-        bool(configuration.channels())
-        and plan.status == Status.AWAITING_APPROVAL
-        and not Plan.objects.filter(id=plan.id, **turn).exists()
-    )
+from effects.web.roles import Role
 
 
 def queue_status_change(plan: Plan, before: str | None, now: datetime) -> None:
-    """Queue the messages for a change of status, in its commit. A new plan has no `before`."""
-    if plan.status == Status.AWAITING_APPROVAL:
-        _queue(Event.WAITING, plan, now)
-    elif plan.status == Status.QUARANTINED:
-        _queue(Event.QUARANTINED, plan, now)
+    """Queue the messages for a change of status, in its commit. A new plan has no `before`.
+
+    Those for a plan that waits depend on its chain, and come from `asking`.
+    """
+    if not (channels := configuration.channels()):
+        return
+    if before == Status.AWAITING_APPROVAL:
+        Asked.objects.filter(plan=plan).delete()
+    if plan.status == Status.QUARANTINED:
+        queue(Event.QUARANTINED, plan, now, audience.in_role(Role.OPERATOR))
+    elif plan.final and _is_routine(plan, before):
+        queue(Event.ENDED, plan, now, on=[Channel.WEBHOOK])
     elif plan.final:
-        _queue(Event.ENDED, plan, now, to_people=not _is_routine(plan, before))
+        people = audience.involved_in(plan) if Channel.MAIL in channels else ()
+        queue(Event.ENDED, plan, now, people)
+
+
+def queue_void_approvals(plan: Plan, chain: Chain) -> None:
+    """Tell each person whose approval has just become void why."""
+    if Channel.MAIL in configuration.channels():
+        for approval, refusal in chain.void.items():
+            text = wording.void_mail(plan, refusal.message)
+            mails = _mails(Event.VOID, plan, chain.now, [approval.person], text)
+            _put(Event.VOID, plan, chain.now, mails)
+
+
+def queue(
+    event: Event,
+    plan: Plan,
+    now: datetime,
+    people: Iterable[User] = (),
+    *,
+    on: Iterable[Channel] = Channel,
+    first: bool = False,
+) -> None:
+    """Queue the event on those of these channels that are configured. Mail goes to `people`.
+
+    `first` says that no earlier request can be queued for the plan, which saves a query.
+    """
+    channels, messages = {*on} & {*configuration.channels()}, []
+    if Channel.MAIL in channels and people:
+        messages += _mails(event, plan, now, people, wording.mail(event, plan))
+    if Channel.SLACK in channels:
+        messages.append(Message(channel=Channel.SLACK, body=wording.slack(event, plan)))
+    if Channel.WEBHOOK in channels:
+        messages.append(outbox.webhook_message(event.value, wording.data(plan), now))
+    if messages and event in REQUESTS and not first:
+        _drop_earlier_requests(plan, messages)
+    _put(event, plan, now, messages)
+
+
+def hide_private_content(message: Message) -> None:
+    """Empty a message about a private plan, if nothing says who reads its channel."""
+    if message.plan and message.plan.private:
+        if message.channel == Channel.SLACK:
+            message.body = wording.private_slack(Event(message.event_type))
+        elif message.channel == Channel.WEBHOOK:
+            message.body = wording.private_webhook(message.body)
+
+
+def awaits_review(now: datetime) -> Q:
+    """Match the messages of waiting plans whose next review may change who is to be told what."""
+    return Q(plan__status=Status.AWAITING_APPROVAL, plan__due_at__lte=now)
 
 
 def is_stale(message: Message, now: datetime) -> bool:
-    """Check whether the message has no address to go to, or asks for what is no longer needed."""
-    if message.person and not outbox.address_of(message.person):
+    """Check whether the message has nobody to go to, or asks for what is no longer needed."""
+    plan, person, event = message.plan, message.person, message.event_type
+    if person and not outbox.address_of(person):
         return True
-    if (plan := message.plan) is None or message.event_type == Event.ENDED:
+    if plan is None:
+        return event == Event.DEAD_END and not dead_ends.is_wanted(message, now)
+    if message.channel == Channel.WEBHOOK:  # A record for programs.
         return False
-    if message.event_type == Event.QUARANTINED:
-        wanted = plan.status == Status.QUARANTINED
-    else:
-        wanted = _is_waiting(plan, now)
-    if wanted and message.person:
-        wanted = audience.recipients(plan, now).filter(pk=message.person.pk).exists()
-    return not wanted
+    if person and not audience.may_be_told(person, plan, now):
+        return True
+    if event == Event.QUARANTINED:
+        is_operator = not person or audience.in_role(Role.OPERATOR).contains(person)
+        return not (plan.status == Status.QUARANTINED and is_operator)
+    if event in REQUESTS:
+        waits = plan.status == Status.AWAITING_APPROVAL and now < plan.expires_at
+        return not (waits and (not person or _is_asked(person, plan)))
+    return False
 
 
-def due_reminders(search: Search) -> Iterator[Job]:
-    if not configuration.channels():
-        return
-    now = search.now
-    expiring = Plan.objects.filter(
-        status=Status.AWAITING_APPROVAL,
-        expires_at__gt=now,
-        expires_at__lte=now + REMINDER_LEAD,
-        reminder=None,
-    )
-    left, elapsed = F("expires_at") - Value(now), Value(now) - F("created_at")
-    half_gone = expiring.alias(left=left).filter(left__lte=elapsed)
-    for plan in half_gone.only("id").order_by("expires_at")[: search.limit]:
-        yield Job(REMINDER_LANE, f"reminder of {plan.id}", partial(_remind, plan))
-
-
-def _remind(plan: Plan) -> None:
-    with seam.commit("remind"):
-        seam.lock([plan.stream])
-        now, plan = seam.now(), Plan.objects.get(id=plan.id)
-        if _is_waiting(plan, now) and Reminder.objects.get_or_create(plan=plan)[1]:
-            _queue(Event.EXPIRING, plan, now)
-
-
-def _is_waiting(plan: Plan, now: datetime) -> bool:
-    return plan.status == Status.AWAITING_APPROVAL and now < plan.expires_at
+def _is_asked(person: User, plan: Plan) -> bool:
+    asked = Asked.objects.filter(plan=plan).first()
+    return asked is None or str(person.pk) in asked.people  # An earlier release keeps no row.
 
 
 def _is_routine(plan: Plan, before: str | None) -> bool:
@@ -90,16 +114,30 @@ def _is_routine(plan: Plan, before: str | None) -> bool:
     return before is None or (went_through and not plan.quorum)
 
 
-def _queue(event: Event, plan: Plan, now: datetime, *, to_people: bool = True) -> None:
-    channels, messages = configuration.channels(), []
-    if to_people and Channel.MAIL in channels:
-        subject, text = wording.headline(event, plan), wording.mail(event, plan)
-        people = filter(outbox.address_of, audience.recipients(plan, now))
-        messages += [outbox.mail_message(person, subject, text) for person in people]
-    if to_people and Channel.SLACK in channels:
-        messages.append(Message(channel=Channel.SLACK, body=wording.slack(event, plan)))
+def _mails(
+    event: Event, plan: Plan, now: datetime, people: Iterable[User], text: str
+) -> list[Message]:
+    subject = wording.headline(event, plan)
+    return [
+        outbox.mail_message(person, subject, text)
+        for person in people
+        if outbox.address_of(person) and audience.may_be_told(person, plan, now)
+    ]
+
+
+def _put(event: Event, plan: Plan, now: datetime, messages: list[Message]) -> None:
     for message in messages:
         message.plan, message.event_type = plan, event.value
-    if Channel.WEBHOOK in channels:  # A record for programs, which never goes stale.
-        messages.append(outbox.webhook_message(event.value, wording.data(plan), now))
+        hide_private_content(message)
     outbox.put(messages, now)
+
+
+def _drop_earlier_requests(plan: Plan, messages: list[Message]) -> None:
+    """Leave each receiver only the new request, so that an outage builds no backlog of them."""
+    channels = {each.channel for each in messages}
+    replaced = Q(person__in=[each.person for each in messages if each.person])
+    if Channel.SLACK in channels:
+        replaced |= Q(channel=Channel.SLACK)
+    if Channel.WEBHOOK in channels:
+        replaced |= Q(channel=Channel.WEBHOOK, event_type=Event.REMINDER)
+    Message.objects.filter(replaced, plan=plan, event_type__in=REQUESTS).delete()

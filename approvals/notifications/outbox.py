@@ -44,9 +44,9 @@ def mail_message(person: User, subject: str, text: str) -> Message:
     return Message(channel=Channel.MAIL, person=person, subject=subject, body=body)
 
 
-def put(messages: Sequence[Message], now: datetime) -> None:
+def put(messages: Sequence[Message], due_at: datetime) -> None:
     for message in messages:
-        message.created_at = message.due_at = now
+        message.created_at = message.due_at = due_at
     if Message.objects.bulk_create(messages):
         wakeups.notify(wakeups.WORK)
 

@@ -1,11 +1,14 @@
 """The text of a plan's notification on each channel. Headlines hold nothing that an agent wrote."""
 
 import html
+import json
 import re
 from datetime import UTC
 from enum import StrEnum
 
-from approvals import actions
+from django.urls import reverse
+
+from approvals import actions, conf
 from approvals.models import Plan
 from approvals.notifications.outbox import timestamp
 from approvals.statuses import Status
@@ -18,21 +21,33 @@ from effects.text import visible
 MAX_CHARACTERS = 500
 NOTE_LABEL = "The agent's note, which nobody has checked:"
 REPLY_LABEL = "The agent's reply, which nobody has checked:"
-_FOOTER = "-- \nCounterfoil. Opening the link decides nothing, and neither does a reply."
 
+_FOOTER = "-- \nCounterfoil. Opening the link decides nothing, and neither does a reply."
 _LINK = re.compile(r"(?i):(?=//)|(?<=\bwww)\.")
 
 
 class Event(StrEnum):
     WAITING = "plan.waiting"
+    REMINDER = "plan.reminder"
     EXPIRING = "plan.expiring"
+    DEAD_END = "plan.dead_end"
+    VOID = "approval.void"  # By mail only.
     QUARANTINED = "plan.quarantined"
     ENDED = "plan.ended"
 
 
+REQUESTS = (Event.WAITING, Event.REMINDER, Event.EXPIRING)  # These ask for a decision.
+_LEADS = {
+    Event.WAITING: "Approval needed",
+    Event.REMINDER: "Still waiting",
+    Event.EXPIRING: "About to expire",
+    Event.VOID: "Your approval no longer counts",
+    Event.QUARANTINED: "Quarantined",
+}
+
+
 def headline(event: Event, plan: Plan) -> str:
-    leads = {Event.WAITING: "Approval needed", Event.EXPIRING: "About to expire"}
-    return _headline(leads.get(event) or plan.status.replace("_", " ").capitalize(), plan)
+    return _headline(_LEADS.get(event) or plan.status.replace("_", " ").capitalize(), plan)
 
 
 def _headline(lead: str, plan: Plan) -> str:
@@ -40,6 +55,8 @@ def _headline(lead: str, plan: Plan) -> str:
     title = action.label if action else plan.action
     if plan.amount_minor and plan.currency:
         title = f"{title}, {format_money(plan.amount_minor, plan.currency)}"
+    if event in REQUESTS and plan.stage:
+        title = f"{title} (stage: {_defanged(plan.stage)})"
     return visible(f"{lead}: {title}")
 
 
@@ -48,8 +65,21 @@ def mail(event: Event, plan: Plan) -> str:
     parts = [headline(event, plan), f"Open the plan:\n{plan.url}", "\n".join(_facts(plan))]
     if note := _note(plan):
         parts.append(_quoted(NOTE_LABEL, note))
-    parts.append(_FOOTER)
-    return "\n\n".join(parts) + "\n"
+    return _letter(*parts)
+
+
+def void_mail(plan: Plan, why: str) -> str:
+    return _letter(headline(Event.VOID, plan), f"Open the plan:\n{plan.url}", _defanged(why))
+
+
+def dead_end_mail() -> tuple[str, str]:
+    """Return the subject and the text. An admin may not read every plan, so they name none."""
+    subject = "Approvers are missing"
+    return subject, _letter(
+        f"{subject}: at least one plan waits that nobody who is left can finish.",
+        f"See what is missing:\n{conf.settings.URL}{reverse('approvals:overview')}",
+        "Add people to the group, or change the policy. Otherwise such a plan expires.",
+    )
 
 
 def reply_mail(plan: Plan, question: str, reply: str) -> tuple[str, str]:
@@ -58,7 +88,7 @@ def reply_mail(plan: Plan, question: str, reply: str) -> tuple[str, str]:
     parts = [subject, f"Open the plan:\n{plan.url}#questions", "\n".join(_facts(plan))]
     for label, text in (("Your question:", question), (REPLY_LABEL, reply)):
         parts.append(_quoted(label, _defanged(text, multiline=True)))
-    return subject, "\n\n".join([*parts, _FOOTER]) + "\n"
+    return subject, _letter(*parts)
 
 
 def slack(event: Event, plan: Plan) -> str:
@@ -72,17 +102,25 @@ def slack(event: Event, plan: Plan) -> str:
     if note := _note(plan):
         plain.append(f"{NOTE_LABEL}\n{note}")
     texts += [{"type": "plain_text", "text": _escaped(each), "emoji": False} for each in plain]
-    return canonical.encode(
-        {
-            "text": f"{title} {link}",  # For previews, and for receivers that know no blocks.
-            "blocks": [{"type": "section", "text": text} for text in texts],
-            "unfurl_links": False,
-            "unfurl_media": False,
-        }
-    )
+    return _slack_json(f"{title} {link}", texts)
+
+
+def private_slack(event: Event) -> str:
+    """Say only what kind of event it is. A link to the plan would hold its operation ID."""
+    link = f"<{conf.settings.URL}{reverse('approvals:inbox')}|Open Counterfoil>"
+    text = f"{_LEADS.get(event, 'Ended')}: a private plan {link}"
+    return _slack_json(text, [{"type": "mrkdwn", "text": text, "verbatim": True}])
+
+
+def private_webhook(body: str) -> str:
+    """Keep the fields of an event's `data`, and of their values only the status."""
+    event = json.loads(body)
+    kept = {"status": event["data"]["status"], "private": True}
+    return canonical.encode({**event, "data": dict.fromkeys(event["data"]) | kept})
 
 
 def data(plan: Plan) -> dict[str, object]:
+    waits = plan.status == Status.AWAITING_APPROVAL
     return {
         "agent": plan.agent_id,
         "operation_id": plan.operation_id,
@@ -99,9 +137,27 @@ def data(plan: Plan) -> dict[str, object]:
         "rule": plan.rule,
         "group": plan.group,
         "quorum": plan.quorum,
+        "stage": plan.stage if waits else None,
+        "fallback_group": plan.fallback_group if waits else None,
+        "private": plan.private,
         "expires_at": timestamp(plan.expires_at),
         "url": plan.url,
     }
+
+
+def _letter(*paragraphs: str) -> str:
+    return "\n\n".join([*paragraphs, _FOOTER]) + "\n"
+
+
+def _slack_json(preview: str, texts: list[dict[str, object]]) -> str:
+    return canonical.encode(
+        {
+            "text": preview,  # Also for receivers that know no blocks.
+            "blocks": [{"type": "section", "text": text} for text in texts],
+            "unfurl_links": False,
+            "unfurl_media": False,
+        }
+    )
 
 
 def _facts(plan: Plan) -> list[str]:

@@ -131,7 +131,7 @@ def _notifications(now: datetime) -> Iterator[Metric]:
         labels=["channel"],
     )
     for channel in Channel.values:
-        messages = Message.objects.filter(channel=channel)
+        messages = Message.objects.filter(channel=channel, created_at__lte=now)
         found = messages.aggregate(count=Count("*"), since=Min("created_at"))
         waiting.add_metric([channel], found["count"])
         oldest.add_metric([channel], _age(found["since"], now))

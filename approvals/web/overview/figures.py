@@ -16,7 +16,7 @@ from django.db.models.functions import Cast, TruncDate
 
 from approvals.authority import caps, turns
 from approvals.models import Plan
-from approvals.notifications.notices import REMINDER_LEAD
+from approvals.notifications.asking import REMINDER_LEAD
 from approvals.policy.rules import Cap, Per
 from approvals.statuses import IN_DOUBT, Status
 

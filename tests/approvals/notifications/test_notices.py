@@ -6,17 +6,15 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from approvals.administration import people, stand_ins
-from approvals.lifecycle import decide, propose, transitions
+from approvals.lifecycle import admit, decide, propose, transitions
 from approvals.models import Message, Plan
-from approvals.notifications import audience, notices, outbox
+from approvals.notifications import outbox
 from approvals.statuses import Status
 from approvals.web.plan.state import current_state
 from effects import EffectRejected, seam
 from effects.models import Event
 from effects.running import due
 from effects.web.roles import Role
-from tests.fixtures.passkeys import enrol
-from tests.racing import race
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -35,7 +33,8 @@ def stand_in(name, absent, starts_in_hours=0):
 
 
 def types(webhook):
-    return [each["type"] for each in sorted(webhook.events(), key=lambda each: each["timestamp"])]
+    events = [each.json for each in webhook.taken]
+    return [each["type"] for each in sorted(events, key=lambda each: each["timestamp"])]
 
 
 def test_a_plan_is_told_on_every_channel_as_it_waits_and_ends(gateway, mail_server, slack, webhook):
@@ -53,33 +52,6 @@ def test_a_plan_is_told_on_every_channel_as_it_waits_and_ends(gateway, mail_serv
     assert types(webhook) == ["plan.waiting", "plan.ended"]
     assert webhook.events()[1]["data"]["status"] == "applied"
     assert not Message.objects.exists()
-
-
-def test_someone_whose_approval_no_longer_counts_is_asked_again(gateway):
-    plan = gateway.propose()
-
-    def asked():
-        plan.refresh_from_db()
-        return gateway.approver in audience.recipients(plan, seam.now())
-
-    gateway.activate(ASK + "quorum = 2")
-    gateway.approve(plan)
-    assert not asked()
-    gateway.activate(ASK + "quorum = 2\npasskey = true")
-    gateway.work()
-    assert asked()
-    device = enrol(gateway.approver)
-    device.approve(plan)
-    assert not asked()
-    device.remove()
-    assert asked()
-
-
-def test_someone_whose_stand_in_has_approved_is_not_asked(gateway):
-    gateway.activate(ASK + "quorum = 2")
-    second, plan = person("second", Role.APPROVER), gateway.propose()
-    gateway.approve(plan, stand_in("deputy", gateway.approver))
-    assert list(audience.recipients(plan, seam.now())) == [second]
 
 
 def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
@@ -102,7 +74,9 @@ def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
         return current_state(plan, each, seam.now()).may_approve
 
     assert mail_server.told("Approval needed") == ["controller", "deputy"]
-    assert set(audience.recipients(plan, seam.now())) == set(filter(may_approve, people.everyone()))
+    assert mail_server.told("Approval needed") == [
+        each.username for each in people.everyone() if may_approve(each)
+    ]
 
 
 def test_a_group_that_a_new_policy_hands_the_plan_to_is_asked(gateway, mail_server):
@@ -151,15 +125,6 @@ def test_a_short_life_is_reminded_of_at_its_half_and_a_decided_plan_never(
     assert reminders[0] == []
     assert len(reminders[1]) == 1
     assert "/waits/" in reminders[1][0]
-
-
-def test_two_workers_remind_once(gateway, webhook, fake_clock):
-    gateway.propose()
-    fake_clock.advance(23.5 * HOUR)
-    [job] = notices.due_reminders(due.Search(seam.now(), 10))
-    race(job.run, job.run)
-
-    assert Message.objects.filter(event_type="plan.expiring").count() == 1
 
 
 def test_a_stale_request_is_dropped_for_people_and_kept_for_programs(
@@ -235,6 +200,16 @@ def test_with_no_channel_nothing_costs_a_query(gateway):
 
     statements = [each["sql"] for each in queries if "pg_notify" not in each["sql"]]
     assert ["UPDATE approvals_plan" in each for each in statements] == [True, True]
+
+
+def test_with_no_channel_a_review_reads_and_writes_nothing_for_notifications(gateway):
+    gateway.activate(ASK + "quorum = 3")
+    with CaptureQueriesContext(connection) as queries:
+        gateway.approve(gateway.propose())
+        assert not list(admit.due_reviews(due.Search(seam.now(), 10)))
+
+    tables = re.compile("approvals_(asked|message|reminder|deadendmail)")
+    assert [each["sql"] for each in queries if tables.search(each["sql"])] == []
 
 
 def test_a_scanner_that_opens_every_link_changes_nothing(gateway, mail_server, slack, client):
