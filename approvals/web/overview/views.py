@@ -7,7 +7,7 @@ from django.views.decorators.http import require_safe
 from approvals import actions
 from approvals.authority import policies, readers
 from approvals.models import Plan
-from approvals.notifications import health
+from approvals.notifications import dead_ends, health
 from approvals.policy import wording
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
@@ -46,6 +46,7 @@ def overview(request: SignedInRequest) -> HttpResponse:
         "outcomes": list(zip(figures.OUTCOMES, map(sum, zip(*rows, strict=True)), strict=True)),
         "ticks": drawing.ticks,
         "columns": list(zip(days, drawing.columns, strict=True)),
+        "dead_ends": dead_ends.summary(request.user, now),
         "channels": health.of_channels(now),
         "unreachable": health.unreachable(),
         "is_admin": has_role(request.user, Role.ADMIN),
