@@ -7,6 +7,8 @@ from django.apps import apps
 from approvals.administration import people, stand_ins
 from approvals.lifecycle import admit, decide
 from approvals.models import Asked, Message, StandIn
+from approvals.policy.rules import Policy, Route
+from approvals.policy.stages import Decider, Stage
 from effects import seam
 from effects.running import due
 from effects.web.roles import Role
@@ -176,6 +178,15 @@ def test_only_the_subject_is_asked_to_confirm(gateway, mailed):
     gateway.activate(ASK.replace("ask", "confirm"))
     gateway.propose()
     assert mailed() == ["buyer"]
+
+
+def test_a_stage_of_admins_asks_them_and_not_their_stand_ins(gateway, mailed, monkeypatch):
+    stages = (Stage("Admins", quorum=2, role=Decider.ADMIN),)
+    monkeypatch.setattr(Policy, "route_for", lambda self, plan, rule, **_: Route(rule, stages))
+    first = person("first", Role.ADMIN)
+    stand_in("deputy", person("second", Role.ADMIN, Role.APPROVER))
+    gateway.approve(gateway.propose(), first)
+    assert mailed() == ["second"]
 
 
 def test_reminders_repeat_until_the_stage_is_met(gateway, cast, mailed, webhook):
