@@ -150,6 +150,14 @@ class Policy:
     caps: tuple[Cap, ...] = ()
     admin_quorum: int | None = None  # From `[administration]`.
 
+    @property
+    def groups(self) -> set[str]:
+        """The groups that its rules and stages name, without those that depend on a plan."""
+        names = [rule.group for rule in self.rules]
+        for stage in (stage for rule in self.rules for stage in rule.stages):
+            names += [stage.group, stage.fallback_group]
+        return {name for name in names if name}
+
     def rule_for(self, proposal: PolicyInput) -> Rule | None:
         """Return the rule that decides the plan. None means that it is denied."""
         return max(_candidate_rules(self.rules, proposal, None), key=_strictness)
