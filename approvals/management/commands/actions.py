@@ -1,15 +1,10 @@
 import os
-import re
-import sys
 import textwrap
 from argparse import ArgumentParser
 from collections.abc import Iterator
-from contextlib import nullcontext
 from json import dumps
-from pathlib import Path
 from typing import Any
 
-import webencodings
 from django.core.management import CommandError
 from django.db import OperationalError
 
@@ -17,6 +12,7 @@ from approvals import actions, traits
 from approvals.actions import Action
 from approvals.connectors import catalogue
 from approvals.lifecycle import stranded
+from approvals.management.typed import typed_or_saved
 from effects import canonical
 from effects.management import base
 from effects.text import visible
@@ -34,7 +30,6 @@ HEADINGS = {
     "reference": "Reference",
     "result": "Result",
 }
-MAX_FILE_BYTES = 4 * 1024 * 1024
 
 
 class Command(base.Command):
@@ -97,8 +92,8 @@ class Command(base.Command):
         if name not in actions.registered:  # It may be a tool that has not been listed yet.
             for problem in catalogue.refresh() + catalogue.loaded.warnings:
                 self.stderr.write(problem, style_func=str)
-        given = canonical.parse(os.fsencode(_typed_or_saved(arguments)))
-        pasted = None if reply is None else _typed_or_saved(reply)
+        given = canonical.parse(os.fsencode(typed_or_saved(arguments)))
+        pasted = None if reply is None else typed_or_saved(reply)
         report = trials.run(actions.named(name), given, pasted)
         if json:
             self.write_json(report)
@@ -120,24 +115,6 @@ def _stranded() -> list[str]:
         return stranded.warnings()
     except OperationalError as error:
         return [f"Open plans were not checked. {base.database_trouble(error)}"]
-
-
-def _typed_or_saved(text: str) -> str:
-    """Return the text itself, or what is in the file that it names."""
-    is_a_file = os.path.isfile(text)  # noqa: PTH113 (pathlib raises for a long text)
-    if not is_a_file and re.search(r"^[{\[]|^\d+$|\s", text):
-        return text
-    try:
-        with nullcontext(sys.stdin.buffer) if text == "-" else Path(text).open("rb") as file:
-            saved = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise CommandError(visible(f"Cannot read {text}: {error.strerror}.")) from error
-    if len(saved) > MAX_FILE_BYTES:
-        raise CommandError(visible(f"{text} is longer than {MAX_FILE_BYTES:,} bytes."))
-    try:
-        return str(webencodings.decode(saved, "utf-8", "strict")[0])
-    except UnicodeDecodeError:
-        raise CommandError(visible(f"{text} is not UTF-8. Save it as UTF-8.")) from None
 
 
 def _sections(report: dict[str, Any]) -> Iterator[str]:
