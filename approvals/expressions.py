@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from cel_expr_python import cel
@@ -11,7 +12,10 @@ from cel_expr_python.ext import ext_optional, ext_strings
 from effects.errors import InvalidInput
 
 MAX_CHARACTERS = 4000
+#: In a path, any item of a list.
+EACH = "[]"
 
+_MACROS = ("all", "exists", "exists_one", "filter", "map", "optMap", "optFlatMap")
 _TOKEN = re.compile(
     r"""(?xs)
       //[^\n]*
@@ -65,6 +69,33 @@ class Expression:
             for index, token in enumerate(self._tokens)
             if token.startswith('"') and self._tokens[index - 2 : index] == ["=", "="]
         ]
+
+    def compared_to(self, name: str) -> list[str]:
+        """List the plain strings that it compares a name to, with `==` or `!=`."""
+        found = []
+        for index in range(len(self._tokens)):
+            match self._tokens[index : index + 4]:
+                case [_, "=" | "!", "=", text] if _is_name(self._tokens, index, name):
+                    found.append(text)
+                case [text, "=" | "!", "=", _] if _is_name(self._tokens, index + 3, name):
+                    found.append(text)
+        return [text[1:-1] for text in found if text.startswith('"')]
+
+    @property
+    def deep_paths(self) -> list[tuple[str, ...]]:
+        """Every name and field that it reads, also through an index or a macro's variable.
+
+        `a.b.exists(x, x.c)` gives `("a", "b", EACH, "c")`, after each shorter start of that path.
+        """
+        pairs = zip(["", *self._tokens], self._tokens, strict=False)
+        words = [word for before, word in pairs if word != "?" or before not in (".", "[")]
+        return list(dict.fromkeys(_deep_paths(words, {name: (name,) for name in self._names})))
+
+    @property
+    def tests_presence(self) -> bool:
+        """Whether it provides for a field that is missing, as `has(a.b)` and `a.?b` do."""
+        pairs = set(pairwise(self._tokens))
+        return bool(pairs & {("has", "("), (".", "?"), ("[", "?"), ("in", "arguments")})
 
     def value(self, data: Mapping[str, Any]) -> Any:
         used = {name: _in_range(value) for name, value in data.items() if name in self._names}
@@ -123,6 +154,44 @@ def _fields(words: list[str]) -> Iterator[str]:
             yield from (field, *_fields(rest))
         case ["[", text, "]", *rest] if text.startswith('"'):
             yield from (text[1:-1], *_fields(rest))
+
+
+def _deep_paths(
+    words: list[str], bound: Mapping[str, tuple[str, ...]]
+) -> Iterator[tuple[str, ...]]:
+    path: tuple[str, ...] = ()  # Of the value just read. Empty if that is no part of the data.
+    index = 0
+    while index < len(words):
+        match words[index : index + 5]:
+            case [".", macro, "(", variable, ","] if macro in _MACROS:
+                end = closing(words, index + 2)
+                item = path if macro.startswith("opt") else path and (*path, EACH)
+                yield from _deep_paths(words[index + 5 : end], {**bound, variable: item})
+                path, index = path if macro == "filter" else (), end + 1
+            case [".", _, "(", *_]:
+                path, index = (), index + 2
+            case [".", field, *_]:
+                path, index = path and (*path, field), index + 2
+            case ["[", text, "]", *_] if path and text.startswith('"'):
+                path, index = (*path, text[1:-1]), index + 3
+            case ["[", *_] if path:
+                end = closing(words, index)
+                yield from _deep_paths(words[index + 1 : end], bound)
+                path, index = (*path, EACH), end + 1
+            case _:
+                path, index = bound.get(words[index], ()), index + 1
+        if path:
+            yield path
+
+
+def closing(words: list[str], opening: int) -> int:
+    """Find the token that closes the bracket at this index."""
+    depth = 0
+    for index in range(opening, len(words)):
+        depth += (words[index] in ("(", "[", "{")) - (words[index] in (")", "]", "}"))
+        if depth == 0:
+            return index
+    return len(words)
 
 
 @cache

@@ -7,7 +7,7 @@ from approvals import actions
 from approvals.administration import people
 from approvals.authority import policies
 from approvals.models import Delegation
-from approvals.policy import lint
+from approvals.policy.action_schema import ActionSchema
 from approvals.policy.parsing import PolicyError
 
 
@@ -39,5 +39,5 @@ def in_delegation(delegation: Delegation) -> list[str]:
     return [
         f"The limit is in {currency}, which {name} does not accept, so every plan for it is denied."
         for name, action in actions.current().items()
-        if delegation.covers(name) and action.money and not lint.takes_currency(action, currency)
+        if delegation.covers(name) and action.money and not ActionSchema(action).takes(currency)
     ]

@@ -8,15 +8,19 @@ from django.db.models import QuerySet
 
 from approvals.authority import caps
 from approvals.errors import PlanAltered
-from approvals.models import Plan
+from approvals.lifecycle import review
+from approvals.lifecycle.transitions import PlanContext
+from approvals.models import Approval, Plan
 from approvals.policy import wording
-from approvals.policy.rules import Cap, Policy, PolicyInput, Then
+from approvals.policy.rules import Cap, Policy, Route, RuleFailed, Then
+from approvals.policy.stages import Stage
 from approvals.statuses import OPEN, Status
 
 # Only the newest plans are examined, so that a long queue does not make the editor slow.
 MAX_OPEN = 2_000
 MAX_RECENT = 500
 MAX_CAP_TOTALS = 200  # Each is a query.
+MAX_RECOUNTS = 200  # Of the approvals that a plan has been given. Each is a few queries.
 RECENT_DAYS = 30
 EXAMPLES = 3
 
@@ -49,27 +53,53 @@ class Impact:
 
     @property
     def released(self) -> int:
-        """Count the plans that would no longer need an approval."""
-        return sum(shift.count for shift in self.shifts if shift.after.then is Then.ALLOW)
+        """Count the plans that would no longer wait for an approval."""
+        freed = (shift for shift in self.shifts if shift.before.then is not Then.ALLOW)
+        return sum(shift.count for shift in freed if shift.after.then is Then.ALLOW)
+
+    @property
+    def denied(self) -> int:
+        ended = (shift for shift in self.shifts if shift.before.then is not Then.DENY)
+        return sum(shift.count for shift in ended if shift.after.then is Then.DENY)
 
 
-def on_open_plans(old: Policy, new: Policy, now: datetime) -> Impact:
-    plans = Plan.objects.filter(status__in=OPEN, expires_at__gt=now)
-    return _compare(plans, MAX_OPEN, old, new, _CapUsage(now))
+def on_open_plans(among: QuerySet[Plan], old: Policy, new: Policy, now: datetime) -> Impact:
+    plans = among.filter(status__in=OPEN, expires_at__gt=now)
+    given = Approval.objects.filter(plan__status__in=OPEN, revoked_at=None)
+    present = _Present(now, set(given.values_list("plan_id", flat=True)))
+    return _compare(plans, MAX_OPEN, old, new, present)
 
 
-def on_recent_plans(old: Policy, new: Policy, now: datetime) -> Impact:
+def on_recent_plans(among: QuerySet[Plan], old: Policy, new: Policy, now: datetime) -> Impact:
     """Compare by the rules alone, because the caps' past totals are not stored."""
-    plans = Plan.objects.filter(created_at__gt=now - timedelta(days=RECENT_DAYS))
+    plans = among.filter(created_at__gt=now - timedelta(days=RECENT_DAYS))
     return _compare(plans.exclude(status__in=OPEN), MAX_RECENT, old, new, None)
 
 
 @dataclass
-class _CapUsage:
-    """How much of each cap is used at `now`. Each total is queried once."""
+class _Present:
+    """What bears on open plans at `now`: the caps' totals, each queried once, and approvals."""
 
     now: datetime
+    with_approvals: set[str]
     used: dict[tuple[object, ...], int] = field(default_factory=dict)
+    recounts: int = 0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return len(self.used) >= MAX_CAP_TOTALS or self.recounts >= MAX_RECOUNTS
+
+    def with_approvals_counted(self, outcome: Outcome, policy: Policy, plan: Plan) -> Outcome:
+        if outcome.then is not Then.ASK:
+            return outcome
+        self.recounts += 1
+        verdict = review.judge(PlanContext(plan, self.now, plan.delegation, None, policy, None))
+        if verdict.status is Status.APPROVED:
+            return Outcome(Then.ALLOW, f"Sent on the approvals already given. {outcome.text}")
+        if verdict.chain and (void := len(verdict.chain.void)):
+            lost = f"Loses {wording.count(void, 'approval')} already given"
+            return Outcome(Then.ASK, f"{lost}. {outcome.text}")
+        return outcome
 
     def exceeded(self, policy: Policy, plan: Plan) -> Iterator[Cap]:
         for cap in policy.caps:
@@ -84,16 +114,19 @@ class _CapUsage:
 
 
 def _compare(
-    plans: QuerySet[Plan], limit: int, old: Policy, new: Policy, usage: _CapUsage | None
+    plans: QuerySet[Plan], limit: int, old: Policy, new: Policy, present: _Present | None
 ) -> Impact:
     shifts: dict[tuple[Outcome, Outcome], Shift] = {}
     examined = 0
     for plan in _newest(plans, limit):
-        if usage and len(usage.used) >= MAX_CAP_TOTALS:
+        if present and present.is_exhausted:
             break
         examined += 1
-        before, after = _outcome(old, plan, usage), _outcome(new, plan, usage)
+        before, after = _outcome(old, plan, present), _outcome(new, plan, present)
         if before != after:
+            if present and plan.id in present.with_approvals:
+                before = present.with_approvals_counted(before, old, plan)
+                after = present.with_approvals_counted(after, new, plan)
             shift = shifts.setdefault((before, after), Shift(before, after))
             shift.count += 1
             if len(shift.examples) < EXAMPLES:
@@ -105,26 +138,41 @@ def _newest(plans: QuerySet[Plan], limit: int) -> Iterator[Plan]:
     """Yield plans in batches: one can be large, and an open cursor may block SQLite's writers."""
     ids, step = list(plans.order_by("-created_at").values_list("id", flat=True)[:limit]), 250
     for start in range(0, len(ids), step):
-        yield from Plan.objects.filter(id__in=ids[start : start + step]).order_by("-created_at")
+        batch = Plan.objects.filter(id__in=ids[start : start + step])
+        yield from batch.select_related("subject").order_by("-created_at")
 
 
-def _outcome(policy: Policy, plan: Plan, usage: _CapUsage | None) -> Outcome:
+def _outcome(policy: Policy, plan: Plan, present: _Present | None) -> Outcome:
     denied = Outcome(Then.DENY, "Denied")
     try:
-        arguments = plan.arguments_with_defaults
+        proposal = review.policy_input(plan)
+        rule = policy.rule_for(proposal)
+        if rule is None or rule.then is Then.DENY:
+            return denied
+        exceeded = list(present.exceeded(policy, plan)) if present else []
+        if any(cap.then is Then.DENY for cap in exceeded):
+            return Outcome(Then.DENY, "Denied by a cap")
+        route = policy.route_for(proposal, rule, escalated=bool(exceeded or plan.escalation))
     except PlanAltered:
         return denied
-    proposal = PolicyInput(plan.action, plan.agent_id, arguments, plan.amount_minor, plan.currency)
-    rule = policy.rule_for(proposal)
-    if rule is None or rule.then is Then.DENY:
-        return denied
-    exceeded = list(usage.exceeded(policy, plan)) if usage else []
-    if any(cap.then is Then.DENY for cap in exceeded):
-        return Outcome(Then.DENY, "Denied by a cap")
-    rule = policy.route_for(proposal, rule, escalated=bool(exceeded or plan.escalation)).rule
-    if usage and usage.now >= plan.created_at + timedelta(seconds=rule.expires_seconds):
+    except RuleFailed as error:
+        return Outcome(Then.DENY, f'Denied, because the rule "{error.rule.name}" cannot decide it')
+    if present and present.now >= plan.created_at + timedelta(seconds=route.rule.expires_seconds):
         return Outcome(Then.DENY, "Expired")
-    if rule.then is Then.ALLOW:
-        return Outcome(Then.ALLOW, "Sent without approval")
+    private = ". Private" if route.rule.private or policy.is_private(proposal) else ""
+    if not route.stages:
+        return Outcome(Then.ALLOW, f"Sent without approval{private}")
+    return Outcome(Then.ASK, f"Needs {_needs(route)}{private}")
+
+
+def _needs(route: Route) -> str:
+    """Word all that decides who may approve, because equal words count as no change."""
+    rule = route.rule
+    passkey = ", with a passkey" if rule.passkey else ""
     hold = f", then a hold of {wording.period(rule.hold_seconds)}" if rule.hold_seconds else ""
-    return Outcome(Then.ASK, f"Needs {wording.approvers(rule)}{hold}")
+    return ", then ".join(map(_stage, route.stages)) + passkey + hold
+
+
+def _stage(stage: Stage) -> str:
+    notes = "; ".join(filter(None, [stage.name, wording.fallback(stage)]))
+    return wording.needs(stage) + (f" ({notes})" if notes else "")

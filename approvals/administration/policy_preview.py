@@ -3,9 +3,12 @@
 import difflib
 from dataclasses import dataclass
 
+from django.contrib.auth.models import User
+from django.db.models import Q
+
 from approvals import actions
 from approvals.administration import policy_impact, staffing
-from approvals.authority import policies
+from approvals.authority import policies, readers
 from approvals.models import Plan, PolicyRevision
 from approvals.policy import lint, parsing
 from approvals.policy.rules import Policy
@@ -21,22 +24,32 @@ class Preview:
     open_plans: policy_impact.Impact
     recent_plans: policy_impact.Impact
     unsettled: int  # Plans in flight, which would not be resent under a new revision.
+    may_hide: bool  # Whether private plans may be missing from these figures.
+    recent_days: int = policy_impact.RECENT_DAYS
 
 
-def build(text: str, active: PolicyRevision | None) -> Preview:
-    """Preview a normalised policy text. Raises `PolicyError` if it could not be activated."""
+def build(text: str, active: PolicyRevision | None, viewer: User | None = None) -> Preview:
+    """Preview a normalised policy text. Raises `PolicyError` if it could not be activated.
+
+    The impact leaves out the private plans that the viewer may not read: without one, all of them.
+    """
     policy, now = parsing.parse(text, actions.current()), seam.now()
     try:
         old = policies.policy_of(active)
     except parsing.PolicyError:
         old = Policy()  # A policy that cannot be read denies everything.
+    shown = readers.not_hidden_from(viewer, now) if viewer else Q(private=False)
+    readable = Plan.objects.filter(shown)
     return Preview(
         policy,
         warnings(policy),
         diff(active.text if active else "", text),
-        policy_impact.on_open_plans(old, policy, now),
-        policy_impact.on_recent_plans(old, policy, now),
-        Plan.objects.filter(status__in=UNSETTLED).count(),
+        policy_impact.on_open_plans(readable, old, policy, now),
+        policy_impact.on_recent_plans(readable, old, policy, now),
+        readable.filter(status__in=UNSETTLED).count(),
+        # Not whether any is hidden now, which would tell when a private plan is waiting.
+        may_hide=bool(shown)
+        and (any(rule.private for rule in old.rules) or Plan.objects.filter(private=True).exists()),
     )
 
 

@@ -2,18 +2,15 @@
 
 import itertools
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from django.utils.text import get_text_list
-from jsonschema import Draft202012Validator
-from referencing import Registry
-from referencing.exceptions import Unresolvable
 
-from approvals import actions
 from approvals.actions import Action
+from approvals.policy import lint_expressions, wording
+from approvals.policy.action_schema import ANY_CURRENCY, ActionSchema
 from approvals.policy.rules import Cap, Policy, Rule, Then, same
 
 # A rule with more combinations than this is compared whole, with one earlier rule at a time.
@@ -23,10 +20,12 @@ MAX_COMBINATIONS = 200
 def warnings(policy: Policy, actions: Mapping[str, Action]) -> list[str]:
     if not policy.rules:
         return ["The policy has no rules, so it denies everything."]
-    known = {name: _ActionSchema(action) for name, action in actions.items()}
+    known = {name: ActionSchema(action) for name, action in actions.items()}
     found = []
     for index, rule in enumerate(policy.rules):
         problems = list(_impossible(rule, known)) or _shadowed(rule, policy.rules[:index])
+        reached = [each for each in _covered(rule, known) if not _obstacle(rule, each)]
+        problems += [*lint_expressions.problems(rule, reached), *_too_late(rule)]
         found += [f"{title(index + 1, rule)} {problem}" for problem in problems]
     for number, cap in enumerate(policy.caps, 1):
         found += [
@@ -39,39 +38,11 @@ def title(number: int, item: Rule | Cap) -> str:
     return f'{type(item).__name__} {number} ("{item.name}")'
 
 
-def takes_currency(action: Action, currency: str) -> bool:
-    return _ActionSchema(action).takes(currency)
-
-
-class _ActionSchema:
-    """Says which values an action's schema accepts. In doubt, it says yes."""
-
-    def __init__(self, action: Action) -> None:
-        self.action, schema = action, action.schema()
-        self.properties: dict[str, Any] = schema.get("properties", {})
-        # With a registry of its own, the validator fetches no reference from elsewhere.
-        self.validator = Draft202012Validator(schema, registry=Registry())
-
-    def accepts(self, name: str, value: object) -> bool:
-        if name not in self.properties:
-            return False
-        try:
-            return bool(self.validator.evolve(schema=self.properties[name]).is_valid(value))
-        except (Unresolvable, re.error):
-            return True
-
-    def takes(self, currency: str) -> bool:
-        if actions.fixed_currency(self.action):
-            return currency == actions.fixed_currency(self.action)
-        money = self.action.money
-        return bool(money and any(self.accepts(money[1], c) for c in (currency, currency.lower())))
-
-
-def _covered(item: Rule | Cap, known: Mapping[str, _ActionSchema]) -> list[_ActionSchema]:
+def _covered(item: Rule | Cap, known: Mapping[str, ActionSchema]) -> list[ActionSchema]:
     return [known[name] for name in item.actions or known if name in known]
 
 
-def _impossible(rule: Rule, known: Mapping[str, _ActionSchema]) -> Iterator[str]:
+def _impossible(rule: Rule, known: Mapping[str, ActionSchema]) -> Iterator[str]:
     if rule.up_to_minor == 0:
         yield "can never match: every amount is above 0."
     for name in rule.actions:
@@ -91,7 +62,7 @@ def _impossible(rule: Rule, known: Mapping[str, _ActionSchema]) -> Iterator[str]
                 yield f"can never match {name} = {_toml(value)}: the schema refuses that value."
 
 
-def _obstacle(rule: Rule, schema: _ActionSchema) -> str | None:
+def _obstacle(rule: Rule, schema: ActionSchema) -> str | None:
     action = schema.action
     if action.read_only:
         return f"{action.name} only reads, and the policy judges writes"
@@ -106,6 +77,18 @@ def _obstacle(rule: Rule, schema: _ActionSchema) -> str | None:
             listed = get_text_list([_toml(value) for value in values])
             return f"{action.name} does not accept {name} = {listed}"
     return None
+
+
+def _too_late(rule: Rule) -> Iterator[str]:
+    life = wording.period(rule.expires_seconds)
+    for stage in rule.stages:
+        waits = {"reminds": stage.remind_seconds, "falls back": stage.fallback_seconds}
+        for verb, seconds in waits.items():
+            if seconds and seconds >= rule.expires_seconds:
+                yield (
+                    f'never {verb} in the stage "{stage.name}": that takes '
+                    f"{wording.period(seconds)}, and a plan expires after {life}."
+                )
 
 
 def _shadowed(rule: Rule, earlier: Sequence[Rule]) -> list[str]:
@@ -150,6 +133,8 @@ def _split(rule: Rule) -> list[Rule]:
 
 
 def _includes(wide: Rule, narrow: Rule) -> bool:
+    if wide.when not in (None, narrow.when):
+        return False
     if wide.up_to_minor is not None and (
         narrow.up_to_minor is None or narrow.up_to_minor > wide.up_to_minor
     ):
@@ -168,15 +153,20 @@ def _among(some: Sequence[object], others: Sequence[object]) -> bool:
     return bool(some) and all(any(same(one, other) for other in others) for one in some)
 
 
-def _cap_problems(cap: Cap, policy: Policy, known: Mapping[str, _ActionSchema]) -> Iterator[str]:
+def _cap_problems(cap: Cap, policy: Policy, known: Mapping[str, ActionSchema]) -> Iterator[str]:
     covered = [schema for schema in _covered(cap, known) if schema.takes(cap.currency)]
     if not covered:
         yield f"can never count anything: none of its actions accepts {cap.currency}."
+    elif cap.total_minor == 0:
+        yield "has a total of 0, so every plan that it covers exceeds it."
+    for schema in _covered(cap, known) if covered and cap.actions else ():
+        if schema not in covered:
+            yield f"can never count {schema.action.name}, which does not accept {cap.currency}."
     for schema in covered:
         name = schema.action.name
-        # XTS is the code set aside for tests: a schema that takes it takes any currency.
-        for rule in policy.rules if schema.takes("XTS") else ():
-            if rule.then is Then.ALLOW and not rule.currency and name in (rule.actions or known):
+        for rule in policy.rules if schema.takes(ANY_CURRENCY) else ():
+            unlimited = not rule.currency and not (rule.when and rule.when.uses("currency"))
+            if rule.then is Then.ALLOW and unlimited and name in (rule.actions or known):
                 yield f'counts only {cap.currency}; "{rule.name}" allows {name} in any currency.'
 
 

@@ -4,9 +4,13 @@ from django.test.utils import CaptureQueriesContext
 
 from approvals.administration import policy_impact, policy_preview
 from approvals.authority import policies
+from approvals.lifecycle import propose, review, transitions
 from approvals.models import Plan
+from effects import canonical, seam
+from effects.web.roles import Role
 from tests.approvals.policy.writing import CAP, toml
 from tests.fixtures.gateway import POLICY
+from tests.fixtures.orders import MATRIX, add_staff, order
 
 GENEROUS = POLICY.replace("500_000", "2_000_000")
 
@@ -66,9 +70,13 @@ def test_recent_plans_are_compared_and_unsettled_ones_counted(fake_clock, gatewa
 
 def copies(plan, numbers):
     fields = Plan.objects.values().get(id=plan.id)
-    Plan.objects.bulk_create(
-        Plan(**fields | {"id": f"bot/{number}", "payee": f"P{number}"}) for number in numbers
-    )
+
+    def copy(number):
+        text = plan.canonical.replace(plan.payee, payee := f"P{number}")
+        own = {"payee": payee, "canonical": text, "digest": canonical.digest(text)}
+        return Plan(**fields | own | {"id": f"bot/{number}"})
+
+    Plan.objects.bulk_create(map(copy, numbers))
 
 
 def test_a_longer_queue_takes_no_more_queries(gateway, monkeypatch):
@@ -98,3 +106,50 @@ def test_a_diff_marks_lines_that_look_like_its_own_marks():
         ("-", "--- b"),
         ("+", "+++ c\u2028d"),
     ]
+
+
+@pytest.fixture
+def half_approved(gateway):
+    staff = add_staff(gateway)
+    gateway.activate(MATRIX)
+    plan, _ = propose.propose(gateway.agent, "one", "costed_order", order(2_500_000, "sales"))
+    gateway.approve(plan, staff["ana"])
+    return plan
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words", "status"),
+    [
+        ("2000000", "3000000", "Sent on the approvals already given", "approved"),
+        ('"cfo"', '"board"', "then 1 approver from the group board", "awaiting_approval"),
+        ('"owner-"', '"head-"', "Loses 1 approval already given", "awaiting_approval"),
+        ("l.cost_centre", "l.missing", 'the rule "Larger orders" cannot decide it', "denied"),
+    ],
+)
+def test_a_changed_chain_is_forecast_with_its_approvals(
+    gateway, half_approved, old, new, words, status
+):
+    found = forecast(text := MATRIX.replace(old, new)).open_plans
+    assert words in found.shifts[0].after.text
+    assert (found.released, found.denied) == (status == "approved", status == "denied")
+    gateway.activate(text)
+    assert review.judge(transitions.unlocked(half_approved, seam.now())).status == status
+
+
+def test_conditions_see_the_facts_the_payee_and_the_subject(gateway):
+    gateway.propose()
+    when = 'facts.payee_name == "Example Metals" && payee == "SUP-42" && subject == "buyer"'
+    assert forecast(toml(f"then = 'allow'; when = '{when}'")).open_plans.released == 1
+
+
+def test_private_plans_are_counted_only_for_those_who_may_read_them(gateway):
+    admin = gateway.person("admin", Role.ADMIN)
+    assert not policy_preview.build(GENEROUS, policies.active(), admin).may_hide
+    gateway.activate(POLICY + "private = true")
+    gateway.propose()
+
+    hidden = policy_preview.build(GENEROUS, policies.active(), admin)
+    assert (hidden.open_plans.total, hidden.open_plans.shifts, hidden.may_hide) == (0, [], True)
+    auditor = gateway.person("auditor", Role.ADMIN, Role.AUDITOR)
+    shown = policy_preview.build(GENEROUS, policies.active(), auditor)
+    assert (shown.open_plans.released, shown.may_hide) == (1, False)

@@ -1,7 +1,8 @@
 import pytest
 
-from approvals.policy import wording
+from approvals.policy import parsing, wording
 from tests.approvals.policy.writing import ACTIONS, CAP, policy
+from tests.fixtures.orders import MATRIX
 
 
 def test_every_condition_and_term_of_a_rule_is_put_in_words():
@@ -30,3 +31,19 @@ def test_a_cap_is_put_in_words():
 )
 def test_a_period_is_never_rounded(seconds, words):
     assert wording.period(seconds) == words
+
+
+def test_stages_conditions_and_privacy_are_put_in_words():
+    _, line = wording.rules(parsing.parse(MATRIX), {})
+    assert [(each.terms, each.when) for each in line.stages] == [
+        ("1 approver for each cost centre in lines, from the group “owner-” + its value.", ""),
+        (
+            "1 approver from the group cfo; reminded every 90 seconds; "
+            "after 12 hours the group board may decide too.",
+            "Only if the amount is above EUR 20,000.00 (or not in EUR).",
+        ),
+    ]
+    (line,) = wording.rules(policy('then = "confirm"; private = true; when = "facts.new"'), {})
+    assert line.when == "Any action if this holds: facts.new"
+    assert line.terms.startswith("Needs the confirmation of the person that the agent acts for")
+    assert "Private" in line.terms
