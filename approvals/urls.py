@@ -13,11 +13,12 @@ from approvals.web import (
     inbox,
     passkeys,
     people,
-    policy,
 )
 from approvals.web.overview import views as overview
 from approvals.web.plan import amend, attachments, questions
 from approvals.web.plan import views as plan
+from approvals.web.policy import draft, trial
+from approvals.web.policy import views as policy
 from effects.web import navigation
 from effects.web.roles import Role
 
@@ -53,6 +54,18 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("policy/revisions/", policy.history, name="policy_history"),
     path("policy/revisions/<int:number>/", policy.revision, name="policy_revision"),
     path("policy/revisions/<int:number>/edit/", policy.edit, name="policy_restore"),
+    path("policy/try/", trial.try_a_plan, name="policy_try"),
+    path("policy/draft/", draft.overview, name="policy_draft"),
+    path("policy/draft/rearrange/", draft.rearrange, name="policy_rearrange"),
+    path("policy/draft/review/", draft.review, name="policy_review"),
+    path("policy/draft/text/", draft.as_text, name="policy_draft_text"),
+    path("policy/draft/administration/", draft.administration, name="policy_administration"),
+    path("policy/draft/rules/add/", draft.rule, name="policy_rule"),
+    path("policy/draft/rules/<slug:key>/", draft.rule, name="policy_rule"),
+    path("policy/draft/rules/<slug:rule_key>/stages/add/", draft.stage, name="policy_stage"),
+    path("policy/draft/rules/<slug:rule_key>/stages/<slug:key>/", draft.stage, name="policy_stage"),
+    path("policy/draft/caps/add/", draft.cap, name="policy_cap"),
+    path("policy/draft/caps/<slug:key>/", draft.cap, name="policy_cap"),
     # Agents and people
     path("agents/", agents.listing, name="agents"),
     # No agent's name starts with an underscore, but one may be called "add".

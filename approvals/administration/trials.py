@@ -29,19 +29,13 @@ OUTCOMES = {
 
 def run(action: Action, arguments: Any, reply: str | None = None) -> dict[str, Any]:
     """Validate, read the facts and freeze, as a proposal does. No write is sent."""
-    if not isinstance(arguments, dict):
-        raise InvalidInput("must be a JSON object", "arguments")
     if reply is not None and (action.read_only or not isinstance(action, DefinedAction)):
         raise UsageError("Only the reply to a write in actions.toml can be judged.")
-    if not action.read_only:
-        canonical.refuse_rounded(arguments, "arguments")
-    checked, key = action.validate(arguments), provider_key(SAMPLE_KEY_OF)
-    order = traits.of(action).order_of(arguments)
-    plan = PlanDocument(action.name, action.version, checked, {}, {}, order)
+    plan, key = validated(action, arguments), provider_key(SAMPLE_KEY_OF)
     if action.read_only:
         return {"action": action.name, "request": traits.of(action).request_text(plan, key)}
-    amount = action.amount_of(traits.of(action).with_defaults(checked))
-    plan = _with_facts(action, plan)
+    amount = action.amount_of(traits.of(action).with_defaults(plan.arguments))
+    plan = with_facts(action, plan)
     report = {
         "action": action.name,
         "summary": action.describe(plan),
@@ -58,7 +52,16 @@ def run(action: Action, arguments: Any, reply: str | None = None) -> dict[str, A
     return report
 
 
-def _with_facts(action: Action, plan: PlanDocument) -> PlanDocument:
+def validated(action: Action, arguments: Any) -> PlanDocument:
+    if not isinstance(arguments, dict):
+        raise InvalidInput("must be a JSON object", "arguments")
+    if not action.read_only:
+        canonical.refuse_rounded(arguments, "arguments")
+    checked, order = action.validate(arguments), traits.of(action).order_of(arguments)
+    return PlanDocument(action.name, action.version, checked, {}, {}, order)
+
+
+def with_facts(action: Action, plan: PlanDocument) -> PlanDocument:
     if isinstance(action, DefinedAction):  # Turns are kept in the ledger, and there may be none.
         action = copy.copy(action)
         action.connector = replace(action.connector, limit=None)

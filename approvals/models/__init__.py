@@ -5,7 +5,7 @@ from approvals.models.directory import Agent, Delegation, StandIn
 from approvals.models.files import File
 from approvals.models.notifications import Asked, Channel, DeadEndMail, Message, Outage, Reminder
 from approvals.models.plans import Approval, Permit, Plan, Reservation, Turn
-from approvals.models.policy import PolicyRevision
+from approvals.models.policy import PolicyDraft, PolicyRevision
 from approvals.models.search import SearchBitmap, SearchPosition, SearchSegment
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "Passkey",
     "Permit",
     "Plan",
+    "PolicyDraft",
     "PolicyRevision",
     "Reminder",
     "Reservation",

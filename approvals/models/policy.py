@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.db import models
 
 
@@ -12,3 +13,16 @@ class PolicyRevision(models.Model):
 
     def __str__(self) -> str:
         return f"Policy revision {self.number}"
+
+
+class PolicyDraft(models.Model):
+    """The edits that an admin has made in the forms, and has not activated."""
+
+    author = models.OneToOneField(
+        settings.AUTH_USER_MODEL, on_delete=models.CASCADE, primary_key=True, related_name="+"
+    )
+    text = models.TextField()
+    based_on = models.PositiveIntegerField()  # The revision that it began as, or 0.
+
+    def __str__(self) -> str:
+        return f"Draft on policy revision {self.based_on}"

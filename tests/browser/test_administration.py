@@ -55,7 +55,7 @@ def test_policy_is_mended_reviewed_activated_and_read(
     gateway.propose("waiting")
     gateway.propose("large", 9_000_000)
     visit("/policy/")
-    follow(page, "Edit the policy")
+    follow(page, "Edit as text")
     page.get_by_label("Policy", exact=True).fill(STRICTER.replace("quorum", "qourum"))
     press(page, "Check")
     expect(page.get_by_role("alert").first).to_contain_text("Did you mean quorum?")

@@ -1,5 +1,7 @@
+import os
 import sys
 from argparse import ArgumentParser
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +13,17 @@ from approvals import actions
 from approvals.administration import policy_preview
 from approvals.authority import policies
 from approvals.lifecycle import revisions
+from approvals.management.typed import typed_or_saved
 from approvals.models import PolicyRevision
 from approvals.policy import lint, parsing, wording
+from effects import canonical
 from effects.errors import NotFound
 from effects.management import base
 from effects.text import visible
 
 
 class Command(base.Command):
-    help = "Check, activate and show the policy."
+    help = "Check, try, activate and show the policy."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         activate = self.add_subcommand(parser, "activate", self.activate, "Make a file the policy.")
@@ -33,6 +37,14 @@ class Command(base.Command):
         show = reader("show", self.show, "Print the active policy.")
         show.add_argument("--revision", type=int, metavar="NUMBER", help="Print this one instead.")
         reader("history", self.history, "List the revisions.")
+        summary = "Show which rule takes a plan, and who would be asked. Records nothing."
+        trial = self.add_subcommand(parser, "try", self.try_, summary, needs="reads", json=True)
+        trial.add_argument("action", metavar="ACTION")
+        trial.add_argument(
+            "arguments", metavar="ARGUMENTS", help="A JSON object, a file that holds one, or -."
+        )
+        trial.add_argument("--agent", required=True, help="The agent that would propose it.")
+        trial.add_argument("--policy", metavar="FILE", help="Try this file, not the active policy.")
 
     def activate(self, *, file: str, **options: Any) -> None:
         # A failed export or pipe leaves an empty file, which would deny every open plan for good.
@@ -53,6 +65,22 @@ class Command(base.Command):
         self.stdout.write(f"The policy is valid: {wording.size(policy)}.")
         if not has_ledger:
             self.stdout.write("No ledger is at hand, so its groups and agents were not checked.")
+
+    def try_(
+        self, *, action: str, arguments: str, agent: str, policy: str | None, **options: Any
+    ) -> None:
+        from approvals.administration import policy_trials  # It imports the connectors' libraries.
+
+        if policy:
+            tried = parsing.parse(parsing.normalise(_read(policy)), actions.current())
+        else:
+            tried = policies.policy_of(policies.active())
+        given = canonical.parse(os.fsencode(typed_or_saved(arguments)))
+        trial = policy_trials.run(tried, agent, actions.named(action), given)
+        if options["json"]:
+            self.write_json(asdict(trial))
+        else:
+            self.stdout.write("\n".join(map(visible, trial.lines())))
 
     def _warn(self, warnings: list[str]) -> None:
         for warning in warnings:

@@ -1,16 +1,17 @@
-"""The policy pages: the active revision, the history and the editor."""
+"""The policy pages: the active revision, the history, the text editor, and activating."""
 
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
 
 from approvals import actions
-from approvals.administration import people, policy_impact, policy_preview
+from approvals.administration import people, policy_preview
 from approvals.authority import policies
 from approvals.lifecycle import revisions
 from approvals.models import PolicyRevision
@@ -98,38 +99,47 @@ def edit(request: HttpRequest, number: int | None = None) -> HttpResponse:
     if request.method != "POST":
         start = active if number is None else get_object_or_404(PolicyRevision, number=number)
         form = PolicyForm(initial={"text": start.text if start else FIRST_POLICY})
-        return _render_editor(request, form, active.number if active else 0)
+        return render_editor(request, form, active.number if active else 0)
 
     form = PolicyForm(request.POST, request.FILES)
     if not form.is_valid():
-        return _render_editor(request, form, form.cleaned_data.get("based_on", 0), status=422)
+        return render_editor(request, form, form.cleaned_data.get("based_on", 0), status=422)
     text, based_on = form.cleaned_data["text"], form.cleaned_data["based_on"]
-    activating = "activate" in request.POST
-    edited = activating and form.cleaned_data["checked"] != canonical.digest(text)
     try:
-        if activating and not edited and (done := _activate(request, text, based_on)):
-            return done
-        active = policies.active()
-        found = policy_preview.build(text, active)
+        return review(
+            request, "approvals/policy/edit.html", text, based_on, **_editor_context(form)
+        )
     except PolicyError as error:
         form.add_error("text", str(error))
-        return _render_editor(request, form, based_on, status=422)
+        return render_editor(request, form, based_on, status=422)
 
-    # The preview compares with what is active now, so from here on the author has seen that.
+
+def review(
+    request: HttpRequest, template: str, text: str, based_on: int, **context: object
+) -> HttpResponse:
+    """Preview a text, or activate it if the request says so and had it previewed.
+
+    Raises `PolicyError` if it cannot be activated.
+    """
+    activating = "activate" in request.POST
+    edited = activating and request.POST.get("checked") != canonical.digest(text)
+    if activating and not edited and (done := _activate(request, text, based_on)):
+        return done
+    active = policies.active()
+    found = policy_preview.build(text, active, cast(User, request.user))
     overtaken = bool(active and active.number != based_on)
-    return _render_editor(
-        request,
-        form,
-        active.number if active else 0,
-        status=409 if overtaken or edited else 200,
-        preview=found,
-        checked=canonical.digest(text),
-        active=active,
-        overtaken=overtaken,
-        edited=edited,
-        recent_days=policy_impact.RECENT_DAYS,
+    context |= {
+        # The preview compares with what is active now, so from here on the author has seen that.
+        "based_on": active.number if active else 0,
+        "preview": found,
+        "checked": canonical.digest(text),
+        "active": active,
+        "overtaken": overtaken,
+        "edited": edited,
         **_in_words(found.policy),
-    )
+    }
+    is_refused = request.method == "POST" and (overtaken or edited)
+    return render(request, template, context, status=409 if is_refused else 200)
 
 
 def _activate(request: HttpRequest, text: str, based_on: int) -> HttpResponse | None:
@@ -144,12 +154,16 @@ def _activate(request: HttpRequest, text: str, based_on: int) -> HttpResponse | 
     return redirect("approvals:policy")
 
 
-def _render_editor(
-    request: HttpRequest, form: PolicyForm, based_on: int, status: int = 200, **context: object
+def render_editor(
+    request: HttpRequest, form: PolicyForm, based_on: int, status: int = 200
 ) -> HttpResponse:
-    context |= {
+    context = {"based_on": based_on, **_editor_context(form)}
+    return render(request, "approvals/policy/edit.html", context, status=status)
+
+
+def _editor_context(form: PolicyForm) -> dict[str, object]:
+    return {
         "form": form,
-        "based_on": based_on,
         "actions": [
             (name, list(action.schema().get("properties", {})))
             for name, action in actions.current().items()
@@ -157,7 +171,6 @@ def _render_editor(
         ],
         "groups": people.groups_in_use(),
     }
-    return render(request, "approvals/policy/edit.html", context, status=status)
 
 
 def _revision_context(shown: PolicyRevision, *, warn: bool = False) -> dict[str, object]:
@@ -171,4 +184,8 @@ def _revision_context(shown: PolicyRevision, *, warn: bool = False) -> dict[str,
 
 def _in_words(parsed: Policy) -> dict[str, object]:
     known = actions.current()
-    return {"rules": wording.rules(parsed, known), "caps": wording.caps(parsed, known)}
+    return {
+        "rules": wording.rules(parsed, known),
+        "caps": wording.caps(parsed, known),
+        "administration": wording.administration(parsed),
+    }
