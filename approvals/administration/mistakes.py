@@ -15,9 +15,8 @@ def known_groups() -> list[str]:
     """List the groups that have members, or that the active policy names."""
     names = set(people.groups_in_use())
     with suppress(PolicyError):  # The policy page says what is wrong with it.
-        for rule in policies.policy_of(policies.active()).rules:
-            of_stages = (name for each in rule.stages for name in (each.group, each.fallback_group))
-            names.update(name for name in (rule.group, *of_stages) if name and ":" not in name)
+        named = policies.policy_of(policies.active()).groups
+        names.update(name for name in named if ":" not in name)
     return sorted(names)
 
 
