@@ -36,6 +36,8 @@ class Registration:
     #: The system that it calls. If it names one, an outage there costs only time: the destination
     #: is rested, and a send that provably did nothing uses up no attempt.
     destination: str | None = None
+    #: False for a local contract that administers the gateway itself, and so sends nothing.
+    pausable: bool = True
 
     def __post_init__(self) -> None:
         if not callable(self.handler):

@@ -26,6 +26,7 @@ class Gate:
         cls, registration: Registration, lease_seconds: float, *, may_call: bool, stuck: bool
     ) -> "Gate":
         paused, rest = holdups.read(registration.contract.name, registration.destination)
+        paused = paused and registration.pausable
         return cls(registration, lease_seconds, may_call, stuck, paused, rest)
 
     @property

@@ -29,6 +29,8 @@ def read(name: str, destination: str | None) -> tuple[bool, Rest | None]:
 
 def of(name: str, version: str) -> Holdup:
     registration = registry.find(name, version)
+    if registration and not registration.pausable:
+        return Holdup()
     paused, rest = read(name, registration.destination if registration else None)
     if rest is None:
         return Holdup(paused)

@@ -74,7 +74,7 @@ def named(contract_name: str) -> list[Pause]:
 
 
 def registered_names() -> set[str]:
-    return {name for name, _ in registry.registrations}
+    return {name for (name, _), each in registry.registrations.items() if each.pausable}
 
 
 def _refuse_unknown(contract_name: str, outcome: str) -> None:
