@@ -189,6 +189,8 @@ A = TypeVar("A", bound=Action | type[Action])
 
 #: By name, then by version. New proposals use the version registered last.
 registered: dict[str, dict[str, Action]] = {}
+#: The gateway's own, by name. `find` knows them, but no agent can list, propose or be granted one.
+built_in: dict[str, Action] = {}
 
 
 def register(action: A) -> A:
@@ -198,14 +200,10 @@ def register(action: A) -> A:
     """
     instance: Action = action() if isinstance(action, type) else action
     _check_definition(instance)
-
-    def send(plan: Any, idempotency_key: str) -> Any:
-        return instance.send(PlanDocument.from_value(plan), idempotency_key=idempotency_key)
-
     if not instance.read_only:
         registration = registry.Registration(
             _contract_of(instance),
-            send,
+            partial(_send, instance),
             PERMIT_GUARD,
             instance.timeout_seconds,
             precheck=partial(_recheck, instance) if rechecked_facts(instance) else None,
@@ -218,6 +216,12 @@ def register(action: A) -> A:
             registry.add(replace(registration, contract=contract))
     registered.setdefault(instance.name, {})[instance.version] = instance
     return action
+
+
+def register_built_in(action: Action) -> None:
+    send = partial(_send, action)
+    registry.add(registry.Registration(action.contract(), send, PERMIT_GUARD, pausable=False))
+    built_in[action.name] = action
 
 
 def current() -> dict[str, Action]:
@@ -233,7 +237,8 @@ def named(name: str) -> Action:
 
 def find(name: str, version: str) -> Action | None:
     """Find an action by its own version, or by the one that a plan stores."""
-    versions = registered.get(name, {})
+    own = built_in.get(name)
+    versions = {own.version: own} if own else registered.get(name, {})
     return versions.get(version) or versions.get(version.removesuffix(WITH_ATTACHMENTS))
 
 
@@ -320,6 +325,10 @@ def _contract_of(action: Action) -> EffectContract:
     if declared or contract.max_attempts != Action.max_attempts:
         return contract
     return replace(contract, max_attempts=sys.maxsize)
+
+
+def _send(action: Action, plan: Any, idempotency_key: str) -> Any:
+    return action.send(PlanDocument.from_value(plan), idempotency_key=idempotency_key)
 
 
 def _recheck(action: Action, plan: Any) -> None:

@@ -9,6 +9,7 @@ class ApprovalsConfig(AppConfig):
 
     def ready(self) -> None:
         from approvals import actions, checks
+        from approvals.administration import agreement
         from approvals.audit import checkpoints
         from approvals.connectors import catalogue
         from approvals.files import uploads
@@ -27,6 +28,7 @@ class ApprovalsConfig(AppConfig):
         triggers.protect(Plan, state=Plan.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):
             triggers.protect(model)
+        agreement.register()
         # An app offers its actions by registering them in a module of this name.
         autodiscover_modules("actions")
         catalogue.load()

@@ -1,6 +1,6 @@
 """The history of an agent or a person: finding its events, and describing each for a page."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -19,8 +19,11 @@ PEOPLE = "people"
 POLICY = "policy"
 
 TITLES: Mapping[str, tuple[str, str]] = {
+    GatewayEvent.POLICY_ACTIVATED: ("info", "Revision activated"),
+    GatewayEvent.CHANGED_ON_HOST: ("info", "Changed on the host"),
     GatewayEvent.AGENT_ADDED: ("good", "Added"),
     GatewayEvent.TOKEN_ROTATED: ("info", "Token replaced"),
+    GatewayEvent.TOKEN_COLLECTED: ("info", "Token collected"),
     GatewayEvent.AGENT_REVOKED: ("stop", "Revoked"),
     GatewayEvent.DELEGATION_GRANTED: ("info", "Delegation granted"),
     GatewayEvent.DELEGATION_REVOKED: ("stop", "Delegation ended"),
@@ -28,6 +31,7 @@ TITLES: Mapping[str, tuple[str, str]] = {
     GatewayEvent.MEMBERSHIP_CHANGED: ("info", "Roles and groups changed"),
     GatewayEvent.EMAIL_CHANGED: ("info", "E-mail address changed"),
     GatewayEvent.PASSWORD_SET: ("info", "Password changed"),
+    GatewayEvent.RESET_SENT: ("info", "Link mailed"),
     GatewayEvent.PERSON_DEACTIVATED: ("stop", "Deactivated"),
     GatewayEvent.PERSON_REACTIVATED: ("good", "Reactivated"),
     GatewayEvent.PASSKEY_ENROLLED: ("good", "Passkey added"),
@@ -49,6 +53,12 @@ class Description:
     detail: str  # Untrusted text.
     starts_at: datetime | None
     ends_at: datetime | None
+    plan_id: str | None  # Of the change, if admins had to agree to it.
+    agreed_by: Sequence[str]
+
+
+def of_policy() -> QuerySet[Event]:
+    return events.history(POLICY).reverse()
 
 
 def of_agent(name: str) -> QuerySet[Event]:
@@ -83,7 +93,8 @@ def describe(event: Event) -> Description:
     )
     if end and "ends_at" in data:
         end = last_moment(end)
-    return Description(event.at, event.actor, tone, title, _detail(event.type, data), start, end)
+    detail, agreement = _detail(event.type, data), (data.get("plan"), data.get("agreed_by", ()))
+    return Description(event.at, event.actor, tone, title, detail, start, end, *agreement)
 
 
 def last_moment(ends_at: datetime) -> datetime:
@@ -107,6 +118,8 @@ def _detail(event_type: str, data: Mapping[str, Any]) -> str:
         return f"Roles: {roles}. Groups: {groups}."
     if event_type == GatewayEvent.EMAIL_CHANGED:
         return str(data["email"] or "Removed")
+    if event_type == GatewayEvent.RESET_SENT:
+        return f"To reset their {data['what']}"
     if event_type.startswith("passkey"):
         return str(data.get("name") or ", ".join(data["names"]))
     if event_type == GatewayEvent.COMPANY_IDENTITY_LINKED:

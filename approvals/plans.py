@@ -15,6 +15,8 @@ SCHEMAS = (1, 2)
 #: What a plan with attachments adds to its action's version. Releases that know no attachments
 #: have no action of that version, so their workers leave the plan alone.
 WITH_ATTACHMENTS = "+attachments"
+#: The agent and the action of a change that admins must agree to. No other can have this name.
+ADMINISTRATION = "_administration"
 _MEMBERS = ("action", "version", "arguments", "expected", "facts")
 _OF_SCHEMA_2 = ("order", "attachments")
 

@@ -7,25 +7,34 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
 from django.db.models import Max, QuerySet
 
 from approvals import actions, history
+from approvals.administration import actors
+from approvals.administration.actors import Actor, Author
 from approvals.authority import delegations, locks
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import transitions
 from approvals.models import Agent, Delegation, Plan
+from approvals.plans import ADMINISTRATION
 from approvals.statuses import OPEN
 from effects import canonical, events, seam, sql
-from effects.contracts import MAX_SECONDS, check_name
+from effects.contracts import MAX_SECONDS
 from effects.errors import InvalidInput, NotFound, Refused
 from effects.money import MAX_AMOUNT_MINOR, is_currency
 
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 TOKEN_PREFIX = "cfa_"
+_ABOUT_A_TOKEN = (
+    GatewayEvent.AGENT_ADDED,
+    GatewayEvent.TOKEN_ROTATED,
+    GatewayEvent.TOKEN_COLLECTED,
+    GatewayEvent.AGENT_REVOKED,
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,7 @@ class Entry:
 
 
 def everyone() -> QuerySet[Agent]:
-    return Agent.objects.order_by("name")
+    return Agent.objects.exclude(name=ADMINISTRATION).order_by("name")
 
 
 def find(name: str) -> Agent:
@@ -77,23 +86,23 @@ def entries(agents: Iterable[Agent]) -> list[Entry]:
     return found
 
 
-def add(name: str, subject: User, grant: Grant = Grant(), *, actor: str) -> str:
+def add(name: str, subject: User, grant: Grant = Grant(), *, actor: Actor) -> str:
     """Add an agent with a delegation, and return its token. Only the token's digest is stored."""
     if not NAME.fullmatch(name):
         raise InvalidInput(
             "must be 1 to 64 ASCII letters, digits and _.- and start with a letter or digit", "name"
         )
-    check_name(actor, "actor")
     token = _new_token()
     with seam.commit("add_agent"):
         locks.to_change_delegation(name)
+        author = actors.check(actor)
         seam.lock([history.AGENTS])
         if taken := Agent.objects.filter(name__iexact=name).first():
             raise Refused("name_taken", f"There is or was an agent named {taken}. Choose another.")
         now, digest = seam.now(), canonical.digest(token)
         agent = Agent.objects.create(name=name, token_digest=digest, created_at=now)
-        _record(GatewayEvent.AGENT_ADDED, agent, now, actor)
-        _grant(agent, subject, grant, now, actor)
+        _record(GatewayEvent.AGENT_ADDED, agent, now, author)
+        _grant(agent, subject, grant, now, author)
     return token
 
 
@@ -102,52 +111,91 @@ def authenticate(token: str) -> Agent | None:
     return agent if agent and agent.revoked_at is None else None
 
 
-def rotate(name: str, *, actor: str, seen: int | None = None) -> str:
+def rotate(name: str, *, actor: Actor, seen: int | None = None) -> str:
     """Replace the token. The delegation and the agent's plans stay as they are."""
-    token = _new_token()
-    with _changing(name, actor, seen) as (agent, now):
+    with _changing(name, actor, seen) as (agent, now, author):
         _refuse_revoked(agent)
-        agent.token_digest = canonical.digest(token)
-        agent.save(update_fields=["token_digest"])
-        _record(GatewayEvent.TOKEN_ROTATED, agent, now, actor)
-    return token
+        _record(GatewayEvent.TOKEN_ROTATED, agent, now, author)
+        return _replace_token(agent)
 
 
-def revoke(name: str, *, actor: str, seen: int | None = None) -> bool:
+def uncollected_tokens(admin: User) -> dict[str, str]:
+    """Map each agent whose token waits for this admin to the plan in which that was agreed."""
+    found = events.history(history.AGENTS).filter(type__in=_ABOUT_A_TOKEN)
+    latest = {event.data["agent"]: event for event in found}
+    return {
+        name: event.data["plan"]
+        for name, event in latest.items()
+        if "agreed_by" in event.data and event.actor == admin.get_username()
+    }
+
+
+def collect_token(name: str, admin: User) -> str:
+    """Make the token that admins agreed to, once, and only for the admin who asked for it."""
+    with _changing(name, admin, None, at_once=True) as (agent, now, author):
+        if (plan_id := uncollected_tokens(admin).get(name)) is None:
+            raise Refused(
+                "no_token",
+                f"No token of {name} waits for you. A token is shown once, to the admin who "
+                "asked for it. If you missed it, replace it.",
+            )
+        _record(GatewayEvent.TOKEN_COLLECTED, agent, now, author, plan=plan_id)
+        return _replace_token(agent)
+
+
+def revoke(name: str, *, actor: Actor, seen: int | None = None) -> bool:
     """End the agent and its delegation for good. Returns False if that had been done."""
-    with _changing(name, actor, seen) as (agent, now):
+    with _changing(name, actor, seen, at_once=True) as (agent, now, author):
         if agent.revoked_at:
             return False
-        _end_delegation(agent, now, actor)
+        _end_delegation(agent, now, author)
         agent.revoked_at = now
         agent.save(update_fields=["revoked_at"])
-        _record(GatewayEvent.AGENT_REVOKED, agent, now, actor)
+        _record(GatewayEvent.AGENT_REVOKED, agent, now, author)
     return True
 
 
-def delegate(name: str, grant: Grant, *, actor: str, seen: int | None = None) -> Delegation:
+def delegate(name: str, grant: Grant, *, actor: Actor, seen: int | None = None) -> Delegation:
     """Replace the delegation. Plans that were proposed under the old one lose their authority."""
-    with _changing(name, actor, seen) as (agent, now):
+    with _changing(name, actor, seen) as (agent, now, author):
         _refuse_revoked(agent)
         subject = delegations.latest(agent.name).subject
-        _end_delegation(agent, now, actor)
-        return _grant(agent, subject, grant, now, actor)
+        _end_delegation(agent, now, author)
+        return _grant(agent, subject, grant, now, author)
 
 
-def revoke_delegation(name: str, *, actor: str, seen: int | None = None) -> None:
+def revoke_delegation(name: str, *, actor: Actor, seen: int | None = None) -> None:
     """End the delegation. The agent can still read its operations, but its proposals are denied."""
-    with _changing(name, actor, seen) as (agent, now):
-        _end_delegation(agent, now, actor)
+    with _changing(name, actor, seen, at_once=True) as (agent, now, author):
+        _end_delegation(agent, now, author)
+
+
+def spent_delegation(admin: User) -> Delegation:
+    """Return the delegation that this admin's changes are filed under, since every plan has one.
+
+    It and its agent are revoked as they are made, so they authorise nothing. The caller holds the
+    policy's lock alone.
+    """
+    if found := Delegation.objects.filter(agent=ADMINISTRATION, subject=admin).first():
+        return found
+    now, author = seam.now(), Author(admin.get_username(), unrestricted=False)
+    no_token = {"token_digest": "", "created_at": now, "revoked_at": now}
+    agent, _ = Agent.objects.get_or_create(name=ADMINISTRATION, defaults=no_token)
+    delegation = _record_grant(agent, admin, Grant([ADMINISTRATION]), now, author)
+    _end_delegation(agent, now, author)
+    delegation.refresh_from_db()
+    return delegation
 
 
 @contextmanager
-def _changing(name: str, actor: str, seen: int | None) -> Iterator[tuple[Agent, datetime]]:
-    check_name(actor, "actor")
+def _changing(
+    name: str, actor: Actor, seen: int | None, *, at_once: bool = False
+) -> Iterator[tuple[Agent, datetime, Author]]:
     with seam.commit("change_agent"):
         locks.to_change_delegation(canonical.storable(name))
-        agent = find(name)
+        author, agent = actors.check(actor, at_once=at_once), find(name)
         history.refuse_if_changed(history.of_agent(name), seen)
-        yield agent, seam.now()
+        yield agent, seam.now(), author
 
 
 def _new_token() -> str:
@@ -155,12 +203,19 @@ def _new_token() -> str:
     return TOKEN_PREFIX + secrets.token_urlsafe(32)
 
 
+def _replace_token(agent: Agent) -> str:
+    token = _new_token()
+    agent.token_digest = canonical.digest(token)
+    agent.save(update_fields=["token_digest"])
+    return token
+
+
 def _refuse_revoked(agent: Agent) -> None:
     if agent.revoked_at:
         raise Refused("agent_revoked", f"Agent {agent} is revoked. Add a new one.")
 
 
-def _grant(agent: Agent, subject: User, grant: Grant, now: datetime, actor: str) -> Delegation:
+def _grant(agent: Agent, subject: User, grant: Grant, now: datetime, author: Author) -> Delegation:
     names = sorted({actions.named(name).name for name in grant.actions})
     limit, currency = grant.limit_minor, grant.limit_currency
     if limit is not None and limit < 1:
@@ -177,25 +232,29 @@ def _grant(agent: Agent, subject: User, grant: Grant, now: datetime, actor: str)
     subject.refresh_from_db()  # They may have been deactivated while the lock was awaited.
     if not subject.is_active:
         raise Refused("subject_inactive", f"{subject.get_username()} is deactivated.")
-    terms = {
-        "actions": names,
-        "limit_minor": limit,
-        "limit_currency": currency,
-        "expires_at": grant.expires_at,
-    }
+    return _record_grant(agent, subject, replace(grant, actions=names), now, author)
+
+
+def _record_grant(
+    agent: Agent, subject: User, grant: Grant, now: datetime, author: Author
+) -> Delegation:
+    terms = vars(grant)
     delegation = Delegation.objects.create(agent=agent, subject=subject, created_at=now, **terms)
     data = {"delegation": delegation.id, "subject": subject.get_username(), **terms}
-    _record(GatewayEvent.DELEGATION_GRANTED, agent, now, actor, **data)
+    _record(GatewayEvent.DELEGATION_GRANTED, agent, now, author, **data)
     return delegation
 
 
-def _end_delegation(agent: Agent, now: datetime, actor: str) -> None:
+def _end_delegation(agent: Agent, now: datetime, author: Author) -> None:
     if live := agent.delegations.filter(revoked_at=None).first():
         live.revoked_at = now
         live.save(update_fields=["revoked_at"])
-        _record(GatewayEvent.DELEGATION_REVOKED, agent, now, actor, delegation=live.id)
+        _record(GatewayEvent.DELEGATION_REVOKED, agent, now, author, delegation=live.id)
         transitions.review_soon(agent.plans.all(), now)
 
 
-def _record(event: GatewayEvent, agent: Agent, now: datetime, actor: str, **data: object) -> None:
-    events.append(history.AGENTS, event, now, actor=actor, agent=agent.name, **data)
+def _record(
+    event: GatewayEvent, agent: Agent, now: datetime, author: Author, **data: object
+) -> None:
+    data = {"agent": agent.name, **author.agreement, **data}
+    events.append(history.AGENTS, event, now, actor=author.name, **data)

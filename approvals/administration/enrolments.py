@@ -16,7 +16,8 @@ from webauthn.helpers.structs import (
 
 from approvals import conf, signing_key
 from approvals.administration import changes
-from approvals.administration.changes import Actor, Change
+from approvals.administration.actors import Actor
+from approvals.administration.changes import Change
 from approvals.event_types import GatewayEvent
 from approvals.models import Nonce, Passkey
 from approvals.notifications import outbox
@@ -124,8 +125,14 @@ def reset(person: User, *, actor: Actor, seen: int | None = None) -> None:
         if actor == person:
             raise Refused("own_passkeys", "Another admin must reset your passkeys.")
         _mark_removed(change, GatewayEvent.PASSKEYS_RESET, list(passkeys_of(person)))
-        text = f"{change.actor} reset your passkeys. You can now add a new one."
+        text = f"{change.author.name} reset your passkeys. You can now add a new one."
         _notify(person, "Your passkeys were reset", text)
+
+
+def remove_all(change: Change) -> None:
+    """Remove the person's passkeys. Unlike a reset, this lets nobody enrol a new one."""
+    if passkeys := list(passkeys_of(change.person)):
+        _mark_removed(change, GatewayEvent.PASSKEY_REMOVED, passkeys)
 
 
 def _reload(person: User, passkey: Passkey) -> Passkey:

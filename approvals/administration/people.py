@@ -13,8 +13,10 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db.models import QuerySet
 
-from approvals.administration import changes, sign_ins
-from approvals.administration.changes import Actor, Change
+from approvals.administration import actors, changes, sign_ins
+from approvals.administration.actors import Actor
+from approvals.administration.changes import Change
+from approvals.authority import admins
 from approvals.event_types import GatewayEvent
 from effects import canonical
 from effects.contracts import check_name
@@ -127,7 +129,9 @@ def set_password(person: User, password: str, *, actor: Actor, seen: int | None 
 
 def set_active(person: User, active: bool, *, actor: Actor, seen: int | None = None) -> None:
     """Someone deactivated cannot sign in, their approvals do not count, and their agents stop."""
-    with changes.begin(person, actor, seen) as change:
+    with changes.begin(person, actor, seen, at_once=not active) as change:
+        if not active and leaves_too_few_admins(person):
+            actors.check(actor)
         if person.is_active != active:
             person.is_active = active
             person.save(update_fields=["is_active"])
@@ -137,6 +141,13 @@ def set_active(person: User, active: bool, *, actor: Actor, seen: int | None = N
             event = GatewayEvent.PERSON_REACTIVATED if active else GatewayEvent.PERSON_DEACTIVATED
             change.record(event)
             change.review_plans()
+
+
+def leaves_too_few_admins(person: User) -> bool:
+    """Say whether the person is an admin without whom the others could not agree to a change."""
+    others = [admin for admin in admins.able_to_sign_in() if admin.pk != person.pk]
+    is_admin = admins.active().filter(pk=person.pk).exists()
+    return is_admin and len(others) < (admins.quorum() or 0)
 
 
 def _check_username(person: User) -> None:
@@ -189,7 +200,7 @@ def _write_membership(
     groups = {name if name in before.groups else _group_name(name) for name in groups}
     # In a host project a group may carry Django permissions, which are not an admin's to hand out.
     powerful = Group.objects.filter(name__in=groups - set(before.groups), permissions__isnull=False)
-    if not change.unrestricted and (group := powerful.first()):
+    if not change.author.unrestricted and (group := powerful.first()):
         raise Refused(
             "superuser", f"The group {group} carries permissions. Only a superuser may add to it."
         )

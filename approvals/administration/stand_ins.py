@@ -9,7 +9,8 @@ from django.db.models import QuerySet
 
 from approvals import history
 from approvals.administration import changes
-from approvals.administration.changes import Actor, Change
+from approvals.administration.actors import Actor
+from approvals.administration.changes import Change
 from approvals.event_types import GatewayEvent
 from approvals.models import StandIn
 from effects.errors import InvalidInput, Refused
@@ -74,7 +75,7 @@ def add(
 
 def cancel(stand_in: StandIn, *, actor: Actor) -> bool:
     """End a stand-in, so their approvals of unsent plans stop counting. False if already over."""
-    with changes.begin(stand_in.absent, actor) as change:
+    with changes.begin(stand_in.absent, actor, at_once=True) as change:
         running = StandIn.objects.filter(id=stand_in.id, cancelled_at=None, ends_at__gt=change.now)
         if cancelled := bool(running.update(cancelled_at=change.now)):
             _record(change, GatewayEvent.STAND_IN_CANCELLED, stand_in)

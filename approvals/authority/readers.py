@@ -50,6 +50,9 @@ def _reads_all(person: User) -> bool:
 
 def _concerns(person: User, now: datetime) -> Q:
     groups = {group for held in approvers.seats(person, now).values() for group in held}
+    groups.discard(Role.ADMIN.group_name)  # Nobody stands in for an admin.
+    if has_role(person, Role.ADMIN):
+        groups.add(Role.ADMIN.group_name)
     turns = Turn.objects.filter(plan=OuterRef("id"), group__in=groups)
     # A fallback group whose time has not come, or came after the plan had ended, never had a say.
     until = Coalesce(OuterRef("ended_at"), Value(now), output_field=DateTimeField())

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -9,6 +10,7 @@ from functools import partial
 from django.db.models import Q, QuerySet
 
 from approvals import actions, conf
+from approvals.authority import locks
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import review, stranded, transitions
 from approvals.lifecycle.guard import DETAILS
@@ -16,6 +18,7 @@ from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, Move
 from approvals.models import Approval, Permit, Plan
 from approvals.notifications import asking
+from approvals.plans import ADMINISTRATION
 from approvals.statuses import OPEN, Status
 from effects import events, interface, registry, sql
 from effects.interface import Batch, Dispatcher, Gate, Job, Search, Step
@@ -49,6 +52,7 @@ class ApprovedPlans:
             f"WHERE status = '{Status.APPROVED}' AND action = %s AND version = %s"
         )
         with dispatcher.commit("admit") as steps:
+            _lock_if_administering(contract.name)
             gate = dispatcher.gate()
             if gate.is_shut_to_new():
                 return []
@@ -70,6 +74,7 @@ def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -
         return Admission(stranded.REASON) if plan.open else _too_late(plan)
     dispatcher = Dispatcher(registration, lease_seconds)
     with dispatcher.commit("admit") as steps:
+        _lock_if_administering(plan.action)
         locked = transitions.lock_and_read(plan)
         if not locked.plan.open:
             return _too_late(locked.plan)
@@ -78,12 +83,19 @@ def admit(plan_id: str, *, lease_seconds: float = conf.Settings.LEASE_SECONDS) -
     return Admission(code, partial(dispatcher.finish, steps[0])) if steps else Admission(code)
 
 
+def _lock_if_administering(action: str) -> None:
+    """Take the policy's lock alone, first. Two that shared it and then needed it would deadlock."""
+    if action == ADMINISTRATION:
+        locks.to_change_policy_or_people()
+
+
 def _admit(
     plans: Sequence[LockedPlan], dispatcher: Dispatcher, gate: Gate
 ) -> tuple[list[str], list[Step]]:
     """Review open plans of one action, and admit those that may run. Return a code for each."""
     now, codes, permits = plans[0].now, [], []
-    with events.written_together():
+    # A change reads its own events, and takes them back if it is refused half way.
+    with nullcontext() if plans[0].plan.is_administrative else events.written_together():
         for locked, verdict in zip(plans, review.judge_all(plans), strict=True):
             obstacle = _obstacle(locked, verdict, gate)
             if obstacle or locked.plan.status != Status.APPROVED:
@@ -178,7 +190,7 @@ def _asked_at(plan: Plan) -> datetime:
 
 def due(now: datetime) -> QuerySet[Plan]:
     """The open plans that a worker should look at now, leaving out what a pause holds back."""
-    held_back = Q(status=Status.APPROVED) & interface.paused("action")
+    held_back = Q(status=Status.APPROVED) & ~Q(action=ADMINISTRATION) & interface.paused("action")
     return Plan.objects.filter(status__in=OPEN, due_at__lte=now).exclude(held_back)
 
 

@@ -122,6 +122,9 @@ def approve(
             signature=signature,
         )
         review.run(locked)
+        if plan.is_administrative and plan.status == Status.APPROVED:
+            # So that it needs no worker. Should this fail, a worker admits it.
+            transaction.on_commit(lambda: admit.admit(plan.id), robust=True)
     return approval
 
 
@@ -161,6 +164,8 @@ def amend(
 
 def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> propose.Draft:
     """Freeze the plan that an amendment would make, so that it can be shown. Nothing is stored."""
+    if old.is_administrative:
+        raise Refused("not_amendable", "A change cannot be amended. Decline it, and make another.")
     verdict = review.judge(transitions.unlocked(old, seam.now())) if old.open else None
     if not (verdict and verdict.chain and verdict.chain.open):
         raise _no_longer_waiting(admit.review_now(old))

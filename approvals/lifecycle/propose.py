@@ -128,6 +128,8 @@ def make_draft(
     # nor of other agents' business keys.
     now = seam.now() if delegation.expires_at else delegation.created_at  # The clock is a query.
     refusal = delegations.refusal_of_action(delegation, action.name, now)
+    if action.name in actions.built_in:  # Its authority comes from the admins who agree.
+        refusal = None
     reading = Reading() if refusal else _first_reading(action, checked)
     version = reading.version or action.version
     expected, facts = dict(reading.expected), dict(reading.facts)
@@ -161,7 +163,7 @@ def make_draft(
     return Draft(plan)
 
 
-def record(locked: NewPlan, draft: Draft, actor: str) -> None:
+def record(locked: LockedPlan, draft: Draft, actor: str) -> None:
     """Store a drafted plan with its first review."""
     _record([(locked, draft, actor)])
 
@@ -170,6 +172,8 @@ def _record(entries: Sequence[tuple[LockedPlan, Draft, str]]) -> None:
     """Store plans that share no cap scope and no business key, so that none bears on another."""
     authorised = []
     for locked, draft, _ in entries:
+        if locked.plan.is_administrative:  # It has no business key.
+            continue
         if not isinstance(draft, UnauthorisedDraft):
             authorised.append(locked.plan)
         elif not delegations.refusal_of_action(locked.delegation, locked.plan.action, locked.now):
@@ -210,6 +214,8 @@ def _note_proposed(locked: LockedPlan, actor: str) -> None:
 
 def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
     """Say what the action's definition added to the plan, since an auditor has no definitions."""
+    if plan.is_administrative:
+        return {}
     action, given = actions.registered[plan.action][plan.document.version], plan.document.arguments
     complete = plan.arguments_with_defaults
     defaults = {name: value for name, value in complete.items() if name not in given}
@@ -280,7 +286,7 @@ def _first_reading(action: Action, arguments: Mapping[str, Any]) -> Reading:
             reading = reads.run(action, lambda: read(action, arguments))
         except (reads.TooManyReads, TimeoutError) as error:
             raise _unavailable(action, error) from error
-    sender = actions.registered[action.name][reading.version or action.version]
+    sender = actions.registered[action.name][reading.version] if reading.version else action
     try:
         recheck.require_known(actions.rechecked_facts(sender), reading.facts)
     except UsageError as error:

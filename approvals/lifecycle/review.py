@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from approvals import totals
-from approvals.authority import approvers, caps, chain, chain_wording, delegations, turns
+from approvals.authority import admins, approvers, caps, chain, chain_wording, delegations, turns
 from approvals.authority.chain import Chain
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
@@ -72,6 +72,7 @@ def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
             except RuleFailed as error:
                 verdict = Verdict(Status.DENIED, error.code, str(error), error.rule)
             private = policy.is_private(proposal) or (verdict.rule and verdict.rule.private)
+            private = private or plan.is_administrative
             verdicts[plan] = replace(verdict, private=True) if private else verdict
     return [verdicts[each.plan] for each in contexts]
 
@@ -82,6 +83,8 @@ def _judge(
     plan, stored = context.plan, not isinstance(context, NewPlan)
     if stored and context.now >= plan.expires_at:
         return _expired(plan)
+    if plan.is_administrative:
+        return _judge_change(context)
     if refusal := delegations.refusal(context.delegation, plan, context.now):
         return Verdict(Status.DENIED, refusal.code, refusal.message)
     if context.policy_error:
@@ -110,6 +113,31 @@ def _judge(
     detail = f'The rule "{rule.name}" allows it.'
     followed = _follow(context, route) if plan.quorum else None  # To void what people gave.
     return replace(verdict, detail=detail, ready_at=context.now, chain=followed)
+
+
+def _judge_change(context: PlanContext) -> Verdict:
+    """Judge an administrative plan by the present quorum. No rule, cap or delegation applies."""
+    plan, author = context.plan, context.delegation.subject.get_username()
+    if context.policy_error:
+        return Verdict(Status.DENIED, "policy_invalid", context.policy_error)
+    if context.policy.admin_quorum is None:
+        why = "The policy no longer asks admins to agree. Make the change again."
+        return Verdict(Status.DENIED, "no_administration", why)
+    if plan.escalation:  # Only a restore sets it.
+        why = "It was open in a backup that has been restored. Make the change again."
+        return Verdict(Status.DENIED, plan.escalation, why)
+    route = admins.route(context.policy.admin_quorum)
+    rule, followed = route.rule, _follow(context, route)
+    # The author's approval follows the first review, in the same commit.
+    own = plan.approvals.filter(person=plan.subject_id).first()
+    if own and own not in followed.approvals:
+        if own.revoked_at and not own.why_void:
+            return Verdict(Status.WITHDRAWN, "withdrawn", f"{author} withdrew it.", rule)
+        why = f"{author}, who asked for it, is no longer an admin."
+        return Verdict(Status.DENIED, "author_not_an_admin", why, rule)
+    expires_at = plan.created_at + timedelta(seconds=rule.expires_seconds)
+    verdict = Verdict(Status.APPROVED, rule=rule, expires_at=expires_at)
+    return _count(verdict, followed, rule, expires_at)
 
 
 def record(locked: LockedPlan, verdict: Verdict) -> None:

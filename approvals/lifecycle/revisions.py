@@ -1,5 +1,7 @@
 """Activate a new policy revision, and have every open plan reviewed under it."""
 
+from collections.abc import Mapping
+
 from approvals import actions
 from approvals.authority import locks
 from approvals.authority.policies import active
@@ -13,10 +15,17 @@ from effects.contracts import check_name
 from effects.errors import Refused
 
 
-def activate(source: str | bytes, *, author: str, based_on: int | None = None) -> PolicyRevision:
+def activate(
+    source: str | bytes,
+    *,
+    author: str,
+    based_on: int | None = None,
+    agreement: Mapping[str, object] | None = None,
+) -> PolicyRevision:
     """Store the text as a new revision, even if it is unchanged.
 
     `based_on` is the revision that the author started from, or 0 if there was none.
+    `agreement` names the plan and the admins who agreed to it, for the event.
     """
     check_name(author, "author")
     text = parsing.normalise(source)
@@ -44,6 +53,7 @@ def activate(source: str | bytes, *, author: str, based_on: int | None = None) -
             actor=author,
             revision=revision.number,
             digest=revision.digest,
+            **agreement or {},
         )
         transitions.review_soon(Plan.objects.all(), now)
     return revision

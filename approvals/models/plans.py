@@ -192,6 +192,11 @@ class Plan(models.Model):
             return str(error)
 
     @property
+    def is_administrative(self) -> bool:
+        """Whether it changes the policy, a person or an agent. Its subject is then its author."""
+        return self.action == plans.ADMINISTRATION
+
+    @property
     def open(self) -> bool:
         return self.status in OPEN
 

@@ -1,6 +1,8 @@
 import pytest
 from django.test import Client
 
+from tests import quorum
+
 
 @pytest.fixture
 def client_of(patient):
@@ -15,3 +17,8 @@ def client_of(patient):
 @pytest.fixture
 def approver(gateway, client_of):
     return client_of(gateway.approver)
+
+
+@pytest.fixture
+def admins(gateway):
+    return quorum.add_admins(gateway)

@@ -14,13 +14,11 @@ from approvals.web.plan import timeline
 from effects.desk import narration
 from effects.events import LedgerEvent
 
-# Pages show these in other ways: what is paused or resting, the policy's revisions, and the
-# results of a batch.
+# Pages show these in other ways: what is paused or resting, and the results of a batch.
 ON_NO_TIMELINE = {
     "paused",
     "resumed",
     "rest_ended",
-    "policy_activated",
     "batch_started",
     "batch_results",
 }
@@ -34,6 +32,7 @@ CHANGE_NO_AUDITED_ROW = {
     *("agent_added", "token_rotated", "agent_revoked", "passkey_renamed"),
     *("person_added", "membership_changed", "email_changed", "password_set"),
     *("person_deactivated", "person_reactivated", "company_identity_linked"),
+    *("token_collected", "reset_sent", "changed_on_host"),
 }
 
 # These mean something only by their data.

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from datetime import datetime
 from typing import Any
 
-from approvals.administration import agents, mistakes, people
+from approvals.administration import agents, host, mistakes, people
 from approvals.authority import delegations
 from effects.errors import InvalidInput
 from effects.management import base
@@ -46,15 +46,20 @@ class Command(base.Command):
     def add(self, *, name: str, subject: str, **options: Any) -> None:
         limit = _parse_limit(options["limit"], options["currency"])
         grant = agents.Grant(options["actions"], *limit, _parse_expiry(options["expires"]))
-        self.stdout.write(agents.add(name, people.find(subject), grant, actor=base.terminal_user()))
+        with host.changing(f"added the agent {name}, acting for {subject}") as actor:
+            token = agents.add(name, people.find(subject), grant, actor=actor)
+        self.stdout.write(token)
         for warning in mistakes.in_delegation(delegations.latest(name)):
             self.stderr.write(f"Warning: {warning}", self.style.WARNING)
 
     def rotate(self, *, name: str, **options: Any) -> None:
-        self.stdout.write(agents.rotate(name, actor=base.terminal_user()))
+        with host.changing(f"replaced the token of the agent {name}") as actor:
+            token = agents.rotate(name, actor=actor)
+        self.stdout.write(token)
 
     def revoke(self, *, name: str, **options: Any) -> None:
-        revoked = agents.revoke(name, actor=base.terminal_user())
+        with host.changing(f"ran the command to revoke the agent {name}") as actor:
+            revoked = agents.revoke(name, actor=actor)
         self.stdout.write(f"Revoked {name}." if revoked else f"{name} was already revoked.")
 
     def show(self, *, json: bool, **options: Any) -> None:

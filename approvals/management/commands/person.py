@@ -3,7 +3,7 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from approvals.administration import enrolments, mistakes, people
+from approvals.administration import enrolments, host, mistakes, people
 from approvals.site.company import configuration, identities
 from effects.errors import InvalidInput
 from effects.management import base
@@ -59,10 +59,11 @@ class Command(base.Command):
     def add(self, *, name: str, email: str, password_stdin: bool, **options: Any) -> None:
         password = _read_password() if password_stdin else people.new_password()
         roles, groups = [Role(role) for role in options["roles"]], options["groups"]
-        actor = base.terminal_user()
-        added = people.add(
-            name, roles=roles, groups=groups, email=email, password=password, actor=actor
-        )
+        given = ", ".join([*roles, *groups]) or "no role"
+        with host.changing(f"added the person {name} ({given})") as actor:
+            added = people.add(
+                name, roles=roles, groups=groups, email=email, password=password, actor=actor
+            )
         for warning in mistakes.in_groups(people.entry(added).groups):
             self.stderr.write(f"Warning: {visible(warning)}", self.style.WARNING)
         self._report(f"Added {name}.", None if password_stdin else password)
@@ -70,16 +71,19 @@ class Command(base.Command):
     def password(self, *, name: str, password_stdin: bool, **options: Any) -> None:
         person = people.find(name)
         password = _read_password() if password_stdin else people.new_password()
-        people.set_password(person, password, actor=base.terminal_user())
+        with host.changing(f"set the password of {name}") as actor:
+            people.set_password(person, password, actor=actor)
         self._report(f"Set the password of {name}.", None if password_stdin else password)
 
     def reset_passkeys(self, *, name: str, **options: Any) -> None:
-        enrolments.reset(people.find(name), actor=base.terminal_user())
+        with host.changing(f"reset the passkeys of {name}") as actor:
+            enrolments.reset(people.find(name), actor=actor)
         self.stdout.write(visible(f"Reset the passkeys of {name}, who can now add a new one."))
 
     def link(self, *, name: str, subject: str, **options: Any) -> None:
         provider = configuration.current()
-        identities.link(people.find(name), provider.issuer, subject, actor=base.terminal_user())
+        with host.changing(f"let the company identity {subject} sign in as {name}") as actor:
+            identities.link(people.find(name), provider.issuer, subject, actor=actor)
         self.stdout.write(visible(f"{subject} at {provider.issuer} now signs in as {name}."))
 
     def show(self, *, json: bool, **options: Any) -> None:

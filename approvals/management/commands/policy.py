@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from django.db import OperationalError, connection
 
 from approvals import actions
-from approvals.administration import policy_preview
+from approvals.administration import host, policy_preview
 from approvals.authority import policies
 from approvals.lifecycle import revisions
 from approvals.management.typed import typed_or_saved
@@ -50,7 +50,8 @@ class Command(base.Command):
         # A failed export or pipe leaves an empty file, which would deny every open plan for good.
         if not (text := parsing.normalise(_read(file))).strip():
             raise CommandError('The file is empty. To deny everything, write a "deny" rule.')
-        revision = revisions.activate(text, author=base.terminal_user())
+        with host.changing("activated a new revision of the policy") as actor:
+            revision = revisions.activate(text, author=actor)
         policy = policies.policy_of(revision)
         self._warn(policy_preview.warnings(policy))
         self.stdout.write(f"Revision {revision.number} is active: {wording.size(policy)}.")

@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
 from approvals.administration import changes, people, sign_ins
-from approvals.administration.changes import Actor
+from approvals.administration.actors import Actor
 from approvals.authority import locks
 from approvals.event_types import GatewayEvent
 from approvals.models import CompanyIdentity

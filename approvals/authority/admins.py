@@ -1,0 +1,48 @@
+"""Who the admins are, and how many of them must agree to a change."""
+
+from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
+from django.db.models import Q, QuerySet
+
+from approvals.authority import policies
+from approvals.policy.parsing import PolicyError
+from approvals.policy.rules import Route, Rule, Then
+from approvals.policy.stages import Decider, Stage
+from effects.web.roles import Role
+
+RULE = "Administration"
+EXPIRES_SECONDS = 7 * 86_400
+
+
+def active() -> QuerySet[User]:
+    people = get_user_model()._default_manager.filter(is_active=True)
+    in_role = people.filter(Q(is_superuser=True) | Q(groups__name=Role.ADMIN.group_name))
+    return people.filter(pk__in=in_role.values("pk"))
+
+
+def able_to_sign_in() -> list[User]:
+    # Someone who has signed in without a password has another way in, such as single sign-on.
+    return [admin for admin in active() if admin.has_usable_password() or admin.last_login]
+
+
+def must_agree() -> bool:
+    """Say whether changes wait for a quorum. A policy that cannot be read does not lift one."""
+    revision = policies.active()
+    try:
+        return policies.policy_of(revision).admin_quorum is not None
+    except PolicyError:
+        return revision is not None and "administration" in revision.text
+
+
+def quorum() -> int | None:
+    """Return the active policy's quorum, if it has one that can be read."""
+    try:
+        return policies.policy_of(policies.active()).admin_quorum
+    except PolicyError:
+        return None
+
+
+def route(quorum: int) -> Route:
+    """The route of every administrative plan."""
+    rule = Rule(RULE, Then.ASK, quorum=quorum, expires_seconds=EXPIRES_SECONDS, private=True)
+    return Route(rule, (Stage(RULE, quorum=quorum, role=Decider.ADMIN),))
