@@ -1,11 +1,12 @@
 """The history of an agent or a person: finding its events, and describing each for a page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Q, QuerySet
+from django.urls import reverse
 
 from approvals.event_types import GatewayEvent
 from effects import canonical, events
@@ -53,8 +54,12 @@ class Description:
     detail: str  # Untrusted text.
     starts_at: datetime | None
     ends_at: datetime | None
-    plan_id: str | None  # Of the change, if admins had to agree to it.
-    agreed_by: Sequence[str]
+    agreed_by: str  # The admins, if they had to agree to it. Untrusted text.
+    plan_id: str
+
+    @property
+    def plan_url(self) -> str:
+        return reverse("approvals:plan", args=self.plan_id.split("/"))
 
 
 def of_policy() -> QuerySet[Event]:
@@ -93,7 +98,8 @@ def describe(event: Event) -> Description:
     )
     if end and "ends_at" in data:
         end = last_moment(end)
-    detail, agreement = _detail(event.type, data), (data.get("plan"), data.get("agreed_by", ()))
+    detail = _detail(event.type, data)
+    agreement = (" and ".join(data.get("agreed_by", ())), data.get("plan", ""))
     return Description(event.at, event.actor, tone, title, detail, start, end, *agreement)
 
 

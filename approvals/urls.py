@@ -2,6 +2,7 @@
 
 from django.urls import URLPattern, URLResolver, path
 
+from approvals.administration.resets import Reset
 from approvals.api import urls as api
 from approvals.authority import approvers
 from approvals.web import (
@@ -13,6 +14,7 @@ from approvals.web import (
     inbox,
     passkeys,
     people,
+    resets,
 )
 from approvals.web.overview import views as overview
 from approvals.web.plan import amend, attachments, questions
@@ -29,6 +31,10 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("accounts/login/", accounts.sign_in, name="login"),
     path("accounts/logout/", accounts.sign_out, name="logout"),
     path("accounts/password/", accounts.change_password, name="password_change"),
+    *(
+        path(f"accounts/reset/{reset}/", resets.follow, {"reset": reset}, name=f"reset_{reset}")
+        for reset in Reset
+    ),
     # The agents' API
     *api.urlpatterns,
     # The inbox and plans
@@ -72,6 +78,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("agents/_add/", agents.add, name="agent_add"),
     path("agents/<name>/", agents.agent, name="agent"),
     path("agents/<name>/delegate/", agents.delegate, name="agent_delegate"),
+    path("agents/<name>/token/", agents.collect_token, name="agent_token"),
     *(
         path(f"agents/<name>/{change}/", agents.change, {"change": change}, name=f"agent_{change}")
         for change in ("rotate", "suspend", "revoke")

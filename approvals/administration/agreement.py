@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -15,7 +16,7 @@ from approvals.administration import actors, agents, change_kinds
 from approvals.administration.actors import Author
 from approvals.administration.change_kinds import Kind
 from approvals.authority import admins, locks
-from approvals.errors import TooLarge
+from approvals.errors import PlanAltered, TooLarge
 from approvals.lifecycle import admit, decide, propose, transitions
 from approvals.models import Plan
 from approvals.plans import ADMINISTRATION, PlanDocument
@@ -45,7 +46,7 @@ class Administer(Action):
     def send(self, plan: PlanDocument, idempotency_key: str) -> dict[str, str]:
         """Make the change. This runs in the commit that admits it, under the policy's lock."""
         try:
-            if why := staleness(plan):
+            if why := _staleness(plan):
                 raise EffectRejected(f"{why} Make the change again.", reason=STALE)
             return {"outcome": change_kinds.of(plan.arguments).apply(_author(idempotency_key))}
         except CounterfoilError as error:
@@ -87,7 +88,18 @@ def waiting(now: datetime) -> QuerySet[Plan]:
     return plans.select_related("subject").order_by("created_at")
 
 
-def staleness(plan: PlanDocument) -> str:
+def waiting_in(stream: str, name: str, now: datetime) -> list[Plan]:
+    """List the open changes to the policy, people or agents, or to the one of that name."""
+    found = []
+    for plan in waiting(now):
+        with suppress(PlanAltered):  # Its next review denies it.
+            change = change_kinds.of(plan.document.arguments)
+            if change.stream == stream and name in ("", change.target):
+                found.append(plan)
+    return found
+
+
+def _staleness(plan: PlanDocument) -> str:
     """Say what has changed since the plan was proposed, or return "" if nothing has."""
     change = change_kinds.of(plan.arguments)
     present = change.read()

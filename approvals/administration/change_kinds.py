@@ -30,6 +30,11 @@ class Kind(Arguments):
     stream: ClassVar[str]  # Where the change is recorded.
     headline: ClassVar[str]  # With the arguments as placeholders.
 
+    @property
+    def target(self) -> str:
+        """The name of the person or agent that it changes."""
+        return ""
+
     def events(self) -> QuerySet[Event]:
         """The history of what it changes, newest first."""
         raise NotImplementedError
@@ -78,6 +83,10 @@ class ActivatePolicy(Kind):
 class OfPerson(Kind):
     stream = history.PEOPLE
     person: str
+
+    @property
+    def target(self) -> str:
+        return self.person
 
     def events(self) -> QuerySet[Event]:
         return history.of_person(self.person)
@@ -165,6 +174,10 @@ class NameStandIn(OfPerson):
 class OfAgent(Kind):
     stream = history.AGENTS
     agent: str
+
+    @property
+    def target(self) -> str:
+        return self.agent
 
     def events(self) -> QuerySet[Event]:
         return history.of_agent(self.agent)

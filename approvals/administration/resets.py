@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from django.conf import settings
 from django.contrib.auth.models import User
 from django.contrib.auth.tokens import PasswordResetTokenGenerator
+from django.db.models import QuerySet
 from django.urls import reverse
 
 from approvals import conf, history
@@ -56,6 +57,11 @@ def obstacle(person: User) -> str:
     if not outbox.address_of(person):
         return "They are deactivated or have no e-mail address, so no link can be sent."
     return ""
+
+
+def owners_of(address: str) -> QuerySet[User]:
+    everyone = people.everyone()
+    return everyone.filter(**{f"{everyone.model.get_email_field_name()}__iexact": address})
 
 
 def offer_password(person: User, *, actor: Actor, seen: int | None = None) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import UTC
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -12,9 +13,10 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 
 from approvals import actions, history
-from approvals.administration import agents, mistakes
+from approvals.administration import agents, change_kinds, mistakes
 from approvals.models import Delegation
 from approvals.web import changes
+from approvals.web.accounts import SignedInRequest
 from approvals.web.changes import AS_TYPED, ChangeForm, PersonChoice, ZonedForm
 from effects.errors import InvalidInput, NotFound
 from effects.money import format_money, is_currency, parse_money
@@ -120,19 +122,23 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
 
 
 @role_required(Role.ADMIN)
-def add(request: HttpRequest) -> HttpResponse:
+def add(request: SignedInRequest) -> HttpResponse:
     form = AgentForm(changes.posted(request))
 
     def perform() -> HttpResponse:
         name, subject = form.cleaned_data["name"], form.cleaned_data["subject"]
-        token = agents.add(name, subject, form.grant, actor=request.user.get_username())
+        token = agents.add(name, subject, form.grant, actor=request.user)
         return _show_token(request, name, token)
 
-    return changes.form_page(request, "agent_add.html", form, perform)
+    def as_plan() -> change_kinds.Kind:
+        name, subject = form.cleaned_data["name"], form.cleaned_data["subject"].get_username()
+        return change_kinds.AddAgent(agent=name, subject=subject, **vars(form.grant))
+
+    return changes.form_page(request, "agent_add.html", form, perform, as_plan)
 
 
 @role_required(Role.ADMIN)
-def delegate(request: HttpRequest, name: str) -> HttpResponse:
+def delegate(request: SignedInRequest, name: str) -> HttpResponse:
     events = history.of_agent(name)
     seen, entry = history.position(events), _find(name)
     initial = {"seen": seen, **DelegationForm.initial_from(entry.delegation)}
@@ -141,22 +147,25 @@ def delegate(request: HttpRequest, name: str) -> HttpResponse:
     def perform() -> HttpResponse:
         if entry.status == "active" and form.is_same_as(entry.delegation):
             return _done(request, name, "The delegation is as it was, so its plans go on.")
-        actor, seen = request.user.get_username(), form.cleaned_data["seen"]
+        actor, seen = request.user, form.cleaned_data["seen"]
         agents.delegate(name, form.grant, actor=actor, seen=seen)
         return _done(request, name, "The new delegation is in force.")
 
+    def as_plan() -> change_kinds.Kind:
+        return change_kinds.Delegate(agent=name, **vars(form.grant))
+
     context = _agent_context(entry)
-    return changes.form_page(request, "agent_delegate.html", form, perform, **context)
+    return changes.form_page(request, "agent_delegate.html", form, perform, as_plan, **context)
 
 
 @role_required(Role.ADMIN)
-def change(request: HttpRequest, name: str, change: str) -> HttpResponse:
+def change(request: SignedInRequest, name: str, change: str) -> HttpResponse:
     """Confirm and make a change that has no fields: "rotate", "suspend" or "revoke"."""
     events = history.of_agent(name)
     form = ChangeForm(changes.posted(request), initial={"seen": history.position(events)})
 
     def perform() -> HttpResponse:
-        actor, seen = request.user.get_username(), form.cleaned_data["seen"]
+        actor, seen = request.user, form.cleaned_data["seen"]
         if change == "rotate":
             return _show_token(request, name, agents.rotate(name, actor=actor, seen=seen))
         if change == "suspend":
@@ -166,7 +175,18 @@ def change(request: HttpRequest, name: str, change: str) -> HttpResponse:
         return _done(request, name, f"{name} is revoked.")
 
     context = _agent_context(_find(name))
-    return changes.form_page(request, f"agent_{change}.html", form, perform, **context)
+    as_plan = partial(change_kinds.ReplaceToken, agent=name) if change == "rotate" else None
+    return changes.form_page(request, f"agent_{change}.html", form, perform, as_plan, **context)
+
+
+@role_required(Role.ADMIN)
+def collect_token(request: SignedInRequest, name: str) -> HttpResponse:
+    form, name = forms.Form(changes.posted(request)), _find(name).agent.name
+
+    def perform() -> HttpResponse:
+        return _show_token(request, name, agents.collect_token(name, request.user))
+
+    return changes.form_page(request, "agent_token.html", form, perform, name=name)
 
 
 def _find(name: str) -> agents.Entry:

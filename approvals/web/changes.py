@@ -2,18 +2,24 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, cast
 from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
+from django.contrib import messages
 from django.contrib.auth import get_user_model
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.utils import timezone
 
 from approvals import history
+from approvals.administration import agreement
+from approvals.administration.actors import NeedsAgreement
+from approvals.administration.change_kinds import Kind
+from approvals.authority import admins
+from approvals.web.accounts import SignedInRequest
 from effects.errors import InvalidInput, Refused
 from effects.models import Event
 from effects.text import visible
@@ -98,14 +104,18 @@ def form_page(
     template: str,
     form: forms.Form,
     perform: Callable[[], HttpResponse],
+    as_plan: Callable[[], Kind] | None = None,
     /,
     **context: object,
 ) -> HttpResponse:
-    """Show the form, or call `perform` if it is valid. A refusal is shown on the filled-in form."""
+    """Show the form, or call `perform` if it is valid. A refusal is shown on the filled-in form.
+
+    Where one admin may not do that alone, the change that `as_plan` gives is put to the others.
+    """
     status = 422 if form.is_bound else 200
     if form.is_valid():
         try:
-            return perform()
+            return _perform_or_ask(request, form, perform, as_plan)
         except InvalidInput as error:
             if error.field in form.fields:
                 message = error.message
@@ -117,8 +127,30 @@ def form_page(
             form.add_error(None, str(refusal))
             if refusal.code == "changed_meanwhile" and isinstance(form, ChangeForm):
                 form.show_present_values()
-    context["form"] = form
+    context |= {"form": form, "asks": bool(as_plan) and admins.must_agree()}
+    context["quorum"] = admins.quorum() if context["asks"] else None
     return render(request, f"approvals/administration/{template}", context, status=status)
+
+
+def _perform_or_ask(
+    request: HttpRequest,
+    form: forms.Form,
+    perform: Callable[[], HttpResponse],
+    as_plan: Callable[[], Kind] | None,
+) -> HttpResponse:
+    try:
+        return perform()
+    except NeedsAgreement:
+        if as_plan is None:
+            raise
+    return ask_admins(cast(SignedInRequest, request), as_plan(), form.cleaned_data.get("seen"))
+
+
+def ask_admins(request: SignedInRequest, change: Kind, seen: int | None) -> HttpResponse:
+    plan = agreement.submit(change, request.user, seen)
+    if plan.open:
+        messages.info(request, "Nothing has changed yet. Your approval counts as the first.")
+    return redirect(plan)
 
 
 def history_context(request: HttpRequest, events: QuerySet[Event]) -> dict[str, Any]:

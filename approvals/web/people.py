@@ -1,10 +1,13 @@
 """The people pages. A new password is shown only in the response to its POST."""
 
+from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.contrib import auth, messages
+from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
 from django.core.exceptions import ValidationError
 from django.core.paginator import Paginator
@@ -14,9 +17,19 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_safe
 
-from approvals import history
-from approvals.administration import agents, enrolments, mistakes, people, staffing, stand_ins
-from approvals.authority import policies
+from approvals import conf, history
+from approvals.administration import (
+    agents,
+    change_kinds,
+    enrolments,
+    mistakes,
+    people,
+    resets,
+    staffing,
+    stand_ins,
+)
+from approvals.administration.resets import Reset
+from approvals.authority import admins, policies
 from approvals.models import Delegation, StandIn
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
@@ -125,10 +138,10 @@ def listing(request: HttpRequest) -> HttpResponse:
 
 @role_required(Role.ADMIN)
 def person(request: SignedInRequest, key: str) -> HttpResponse:
-    found = _find(key)
+    found = find(key)
     events = history.of_person(found.get_username())
     # Read the position first: a change in between then gets the form refused, and is not undone.
-    seen, entry = history.position(events), people.entry(_find(key))
+    seen, entry = history.position(events), people.entry(find(key))
     initial = {"seen": seen, "roles": entry.roles, "groups": entry.groups, "email": entry.email}
     form = PersonForm(changes.posted(request), initial=initial)
 
@@ -136,6 +149,9 @@ def person(request: SignedInRequest, key: str) -> HttpResponse:
         seen = form.cleaned_data["seen"]
         people.set_membership(found, **form.membership, actor=request.user, seen=seen)
         return _done(request, found, "Saved.")
+
+    def as_plan() -> change_kinds.Kind:
+        return change_kinds.ChangePerson(person=entry.name, **form.membership)
 
     now = seam.now()
     theirs = stand_ins.current(now).filter(Q(person=found) | Q(absent=found))
@@ -150,7 +166,7 @@ def person(request: SignedInRequest, key: str) -> HttpResponse:
         "stand_ins": stand_ins.entries(theirs, now),
         **changes.history_context(request, events),
     }
-    return changes.form_page(request, "person.html", form, perform, **context)
+    return changes.form_page(request, "person.html", form, perform, as_plan, **context)
 
 
 @role_required(Role.ADMIN)
@@ -162,21 +178,30 @@ def add(request: SignedInRequest) -> HttpResponse:
         added = people.add(name, **form.membership, password=password, actor=request.user)
         return _show_password(request, added, password)
 
-    return changes.form_page(request, "person_add.html", form, perform)
+    def as_plan() -> change_kinds.Kind:
+        name = get_user_model().normalize_username(form.cleaned_data["name"])
+        return change_kinds.AddPerson(person=name, **form.membership)
+
+    mails = conf.settings.SENDS_MAIL
+    return changes.form_page(request, "person_add.html", form, perform, as_plan, mails=mails)
 
 
 @role_required(Role.ADMIN)
 def change(request: SignedInRequest, key: str, change: str) -> HttpResponse:
     """Confirm and make a change: "password", "passkeys", "deactivate" or "reactivate"."""
-    found = _find(key)
+    found = find(key)
     if change == "password" and found == request.user:
         # That page asks for the old password, so an unattended session cannot change it.
         return redirect("approvals:password_change")
     events = history.of_person(found.get_username())
     form = ChangeForm(changes.posted(request), initial={"seen": history.position(events)})
 
+    by_mail = change in tuple(Reset) and admins.must_agree()
+
     def perform() -> HttpResponse:
         actor, seen = request.user, form.cleaned_data["seen"]
+        if by_mail:
+            return _done(request, found, _mail_reset(found, Reset(change), actor, seen))
         if change == "password":
             password = people.new_password()
             people.set_password(found, password, actor=actor, seen=seen)
@@ -189,8 +214,32 @@ def change(request: SignedInRequest, key: str, change: str) -> HttpResponse:
 
     delegations = _delegations(found)
     open_plans = sum(agents.open_plans(each).count() for each in delegations)
-    context = {"entry": people.entry(found), "delegations": delegations, "open_plans": open_plans}
-    return changes.form_page(request, f"person_{change}.html", form, perform, **context)
+    context = {
+        "entry": people.entry(found),
+        "delegations": delegations,
+        "open_plans": open_plans,
+        "by_mail": by_mail,
+        "obstacle": resets.obstacle(found),
+    }
+    as_plan = _as_plan(found, change)
+    return changes.form_page(request, f"person_{change}.html", form, perform, as_plan, **context)
+
+
+def _as_plan(found: User, change: str) -> Callable[[], change_kinds.Kind] | None:
+    if change == "reactivate":
+        return partial(change_kinds.ReactivatePerson, person=found.get_username())
+    if change == "deactivate" and people.leaves_too_few_admins(found):
+        return partial(change_kinds.DeactivatePerson, person=found.get_username())
+    return None
+
+
+def _mail_reset(owner: User, reset: Reset, actor: User, seen: int) -> str:
+    if reset is Reset.PASSWORD:
+        resets.offer_password(owner, actor=actor, seen=seen)
+        return "A link with which to choose a password is on its way to them."
+    if resets.offer_passkeys(owner, actor=actor, seen=seen):
+        return "Their passkeys are removed. A link that lets them add one is on its way to them."
+    return f"Their passkeys are removed, and they cannot add one yet. {resets.obstacle(owner)}"
 
 
 @role_required(Role.ADMIN)
@@ -203,7 +252,14 @@ def add_stand_in(request: SignedInRequest) -> HttpResponse:
         messages.success(request, "The stand-in is named.")
         return redirect("approvals:people")
 
-    return changes.form_page(request, "stand_in_add.html", form, perform)
+    def as_plan() -> change_kinds.Kind:
+        absent, stand_in = (form.cleaned_data[each].get_username() for each in ("absent", "person"))
+        start, end = form.period
+        return change_kinds.NameStandIn(
+            person=absent, stand_in=stand_in, starts_at=start, ends_at=end
+        )
+
+    return changes.form_page(request, "stand_in_add.html", form, perform, as_plan)
 
 
 @role_required(Role.ADMIN)
@@ -226,7 +282,7 @@ def _active_policy() -> Policy:
         return Policy()  # The policy page says what is wrong with it.
 
 
-def _find(key: str) -> User:
+def find(key: str) -> User:
     try:
         return get_object_or_404(people.everyone(), pk=canonical.storable(key))
     except (ValueError, ValidationError):  # Not a key of this project's user model.
