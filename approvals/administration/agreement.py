@@ -16,14 +16,14 @@ from approvals.administration import actors, agents, change_kinds
 from approvals.administration.actors import Author
 from approvals.administration.change_kinds import Kind
 from approvals.authority import admins, locks
-from approvals.errors import PlanAltered, TooLarge
+from approvals.errors import PlanAltered
 from approvals.lifecycle import admit, decide, propose, transitions
 from approvals.models import Plan
 from approvals.plans import ADMINISTRATION, PlanDocument
 from approvals.recheck import STALE
 from approvals.statuses import OPEN, Status
 from effects import seam
-from effects.errors import CounterfoilError, EffectRejected, InvalidInput, Refused
+from effects.errors import CounterfoilError, EffectRejected, Refused
 
 
 class Administer(Action):
@@ -112,10 +112,7 @@ def _staleness(plan: PlanDocument) -> str:
 def _draft(change: Kind, admin: User) -> propose.Draft:
     plan_id, action = f"{ADMINISTRATION}/{secrets.token_hex(6)}", actions.built_in[ADMINISTRATION]
     delegation, arguments = agents.spent_delegation(admin), change.model_dump(mode="json")
-    try:
-        return propose.make_draft(plan_id, delegation, action, arguments, "")
-    except TooLarge as error:
-        raise InvalidInput(str(error)) from None
+    return propose.make_draft(plan_id, delegation, action, arguments, "")
 
 
 def _author(provider_key: str) -> Author:

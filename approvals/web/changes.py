@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from django import forms
 from django.contrib import messages
 from django.contrib.auth import get_user_model
+from django.contrib.auth.models import User
 from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, QueryDict
@@ -17,10 +18,10 @@ from django.utils import timezone
 from approvals import history
 from approvals.administration import agreement
 from approvals.administration.actors import NeedsAgreement
-from approvals.administration.change_kinds import Kind
+from approvals.administration.change_kinds import ActivatePolicy, Kind
 from approvals.authority import admins
-from approvals.web.accounts import SignedInRequest
-from effects.errors import InvalidInput, Refused
+from approvals.policy.parsing import PolicyError
+from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.models import Event
 from effects.text import visible
 from effects.web.roles import Role
@@ -143,11 +144,29 @@ def _perform_or_ask(
     except NeedsAgreement:
         if as_plan is None:
             raise
-    return ask_admins(cast(SignedInRequest, request), as_plan(), form.cleaned_data.get("seen"))
+    return _ask_admins(request, as_plan(), form.cleaned_data.get("seen"))
 
 
-def ask_admins(request: SignedInRequest, change: Kind, seen: int | None) -> HttpResponse:
-    plan = agreement.submit(change, request.user, seen)
+def activate_policy(request: HttpRequest, text: str, based_on: int) -> HttpResponse:
+    """Activate the text, or put it to the other admins.
+
+    Raises `Refused` if another revision has been activated since, and otherwise `PolicyError`.
+    """
+    change = ActivatePolicy(text=text)
+    try:
+        try:
+            messages.success(request, change.apply(cast(User, request.user), based_on))
+        except NeedsAgreement:
+            return _ask_admins(request, change, based_on)
+    except CounterfoilError as error:
+        if error.code == "policy_changed":
+            raise
+        raise PolicyError(str(error)) from error
+    return redirect("approvals:policy")
+
+
+def _ask_admins(request: HttpRequest, change: Kind, seen: int | None) -> HttpResponse:
+    plan = agreement.submit(change, cast(User, request.user), seen)
     if plan.open:
         messages.info(request, "Nothing has changed yet. Your approval counts as the first.")
     return redirect(plan)
