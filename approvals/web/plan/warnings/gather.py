@@ -77,6 +77,9 @@ def _warnings(
         proposal = review.policy_input(plan)
     except PlanAltered as error:
         return [PlanWarning(error.code, "Altered", str(error), "bad")]
+    if plan.is_administrative:  # This also keeps it out of batches, which show no diff.
+        detail = "It changes who may do what. Read what it changes before you agree."
+        return [PlanWarning("administrative", "An admin's change", detail)]
     escalation = fresh_escalation or (plan.escalation, plan.escalation_detail)
     repeats = list(duplicates.check(record, history))
     found = [
