@@ -14,6 +14,7 @@ from approvals.web.plan import change
 from effects import seam
 
 register = template.Library()
+register.simple_tag(admins.quorum, name="admin_quorum")
 
 
 @register.inclusion_tag("approvals/plan/_change.html")

@@ -13,11 +13,11 @@ from django.views.decorators.http import require_safe
 from approvals import actions
 from approvals.administration import people, policy_preview
 from approvals.authority import policies
-from approvals.lifecycle import revisions
 from approvals.models import PolicyRevision
 from approvals.policy import parsing, wording
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
+from approvals.web import changes
 from effects import canonical
 from effects.errors import Refused
 from effects.web.roles import Role, role_required
@@ -145,12 +145,11 @@ def review(
 def _activate(request: HttpRequest, text: str, based_on: int) -> HttpResponse | None:
     """Activate the text and redirect. Return None if another was activated since `based_on`."""
     try:
-        made = revisions.activate(text, author=request.user.get_username(), based_on=based_on)
+        return changes.activate_policy(request, text, based_on)
     except Refused:
         if (active := policies.active()) is None or active.text != text:
             return None
-        made = active  # A second click.
-    messages.success(request, f"Revision {made.number} is active.")
+    messages.success(request, f"Revision {active.number} is active.")  # A second click.
     return redirect("approvals:policy")
 
 
