@@ -17,11 +17,9 @@ from approvals import conf, history
 from approvals.administration import changes, enrolments, people
 from approvals.administration.actors import Actor
 from approvals.administration.changes import Change
-from approvals.authority import locks
 from approvals.event_types import GatewayEvent
 from approvals.models import CompanyIdentity
 from approvals.notifications import outbox
-from effects import seam
 from effects.errors import Refused
 from effects.text import counted
 
@@ -44,7 +42,7 @@ class _Tokens(PasswordResetTokenGenerator):
         super().__init__()
         self.key_salt = f"counterfoil.reset.{reset}"
 
-    def _make_hash_value(self, user: User, timestamp: int) -> str:  # type: ignore[override]
+    def _make_hash_value(self, user: User, timestamp: int) -> str:
         ended = history.of_person(user.get_username()).filter(type__in=_ENDS_A_LINK)
         state = (user.pk, user.password, outbox.address_of(user), history.position(ended))
         return repr((*state, timestamp))
@@ -93,15 +91,15 @@ def holds(person: User, reset: Reset, token: str) -> bool:
 
 def use(person: User, reset: Reset, token: str, password: str = "") -> None:
     """Follow a link, which then no longer holds."""
-    with seam.commit("use_reset"):
-        locks.to_change_policy_or_people()
-        person.refresh_from_db()
-        if not holds(person, reset, token):
-            raise Refused("link_lapsed", "This link has been used, or has lapsed.")
-        if reset is Reset.PASSWORD:
-            people.set_password(person, password, actor=person.get_username())
-        else:
-            enrolments.reset(person, actor=person.get_username())
+    # Read first, so that any change after the link is checked gets this refused.
+    seen = history.position(history.of_person(name := person.get_username()))
+    person.refresh_from_db()
+    if not holds(person, reset, token):
+        raise Refused("link_lapsed", "This link has been used, or has lapsed.")
+    if reset is Reset.PASSWORD:
+        people.set_password(person, password, actor=name, seen=seen)
+    else:
+        enrolments.reset(person, actor=name, seen=seen)
 
 
 def _send(change: Change, reset: Reset, subject: str, purpose: str) -> None:

@@ -21,6 +21,7 @@ from approvals.administration.actors import NeedsAgreement
 from approvals.administration.change_kinds import ActivatePolicy, Kind
 from approvals.authority import admins
 from approvals.policy.parsing import PolicyError
+from approvals.statuses import Status
 from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.models import Event
 from effects.text import visible
@@ -167,7 +168,7 @@ def activate_policy(request: HttpRequest, text: str, based_on: int) -> HttpRespo
 
 def _ask_admins(request: HttpRequest, change: Kind, seen: int | None) -> HttpResponse:
     plan = agreement.submit(change, cast(User, request.user), seen)
-    if plan.open:
+    if plan.status == Status.AWAITING_APPROVAL:
         messages.info(request, "Nothing has changed yet. Your approval counts as the first.")
     return redirect(plan)
 
