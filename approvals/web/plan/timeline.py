@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from approvals.event_types import GatewayEvent
 from approvals.models import Plan
+from approvals.plans import ADMINISTRATION
 from effects import events
 from effects.desk import narration
 from effects.desk.narration import Data, Line
@@ -42,6 +43,8 @@ def narrate(event: Event) -> Line:
 def _proposed(data: Data, actor: str) -> Narration:
     if predecessor := data.get("predecessor"):
         return "info", f"{actor} made this plan by amending {predecessor}.", ""
+    if data["agent"] == ADMINISTRATION:
+        return "info", f"{actor} asked for this change.", ""
     return "info", f"{data['agent']} proposed it, acting for {data['subject']}.", ""
 
 
