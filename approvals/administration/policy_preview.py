@@ -10,6 +10,7 @@ from approvals import actions
 from approvals.administration import policy_impact, staffing
 from approvals.authority import policies, readers
 from approvals.models import Plan, PolicyRevision
+from approvals.plans import ADMINISTRATION
 from approvals.policy import lint, parsing
 from approvals.policy.rules import Policy
 from approvals.statuses import UNSETTLED
@@ -39,7 +40,8 @@ def build(text: str, active: PolicyRevision | None, viewer: User | None = None) 
     except parsing.PolicyError:
         old = Policy()  # A policy that cannot be read denies everything.
     shown = readers.not_hidden_from(viewer, now) if viewer else Q(private=False)
-    readable = Plan.objects.filter(shown)
+    plans = Plan.objects.exclude(action=ADMINISTRATION)  # No rule decides these.
+    readable = plans.filter(shown)
     return Preview(
         policy,
         warnings(policy),
@@ -49,7 +51,7 @@ def build(text: str, active: PolicyRevision | None, viewer: User | None = None) 
         readable.filter(status__in=UNSETTLED).count(),
         # Not whether any is hidden now, which would tell when a private plan is waiting.
         may_hide=bool(shown)
-        and (any(rule.private for rule in old.rules) or Plan.objects.filter(private=True).exists()),
+        and (any(rule.private for rule in old.rules) or plans.filter(private=True).exists()),
     )
 
 

@@ -58,7 +58,7 @@ def _of_policy(plan: Plan, text: str, number: int, reader: User) -> dict[str, An
     if not plan.open or based_on != policies.active():
         return found
     try:
-        preview = policy_preview.build(text, based_on)
+        preview = policy_preview.build(text, based_on, reader)
     except PolicyError as error:  # An action that it names has gone.
         return found | {"warnings": [f"It can no longer be activated. {error}"]}
     warnings = list(preview.warnings)
@@ -66,7 +66,7 @@ def _of_policy(plan: Plan, text: str, number: int, reader: User) -> dict[str, An
     if present and quorum < present:
         enough = "one admin can act alone" if quorum == 1 else f"{quorum} admins are enough"
         warnings.insert(0, f"Now {present} admins must agree to a change. After this, {enough}.")
-    return found | {"preview": preview, "warnings": warnings}
+    return found | {"preview": preview, "active": based_on, "warnings": warnings}
 
 
 def _shown(values: Mapping[str, Any], name: str) -> str | datetime:

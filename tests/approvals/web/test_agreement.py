@@ -193,6 +193,7 @@ def test_every_admin_is_told_of_a_command_on_the_host(ana, mail, tmp_path):
 
     (policy := tmp_path / "policy.toml").write_text(quorum_of(9))
     call_command("policy", "activate", str(policy), **quiet)
+    assert "needs 9 admins" in quiet["stderr"].getvalue()
     for path in ("/policy/", "/people/", "/agents/"):
         page = ana.get(path).text
         assert "added the person eve" in page
