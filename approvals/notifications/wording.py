@@ -47,16 +47,17 @@ _LEADS = {
 
 
 def headline(event: Event, plan: Plan) -> str:
-    return _headline(_LEADS.get(event) or plan.status.replace("_", " ").capitalize(), plan)
+    lead = _LEADS.get(event) or plan.status.replace("_", " ").capitalize()
+    return _headline(lead, plan, plan.stage if event in REQUESTS else None)
 
 
-def _headline(lead: str, plan: Plan) -> str:
+def _headline(lead: str, plan: Plan, stage: str | None = None) -> str:
     action = actions.find(plan.action, plan.version)
     title = action.label if action else plan.action
     if plan.amount_minor and plan.currency:
         title = f"{title}, {format_money(plan.amount_minor, plan.currency)}"
-    if event in REQUESTS and plan.stage:
-        title = f"{title} (stage: {_defanged(plan.stage)})"
+    if stage:
+        title = f"{title} (stage: {_defanged(stage)})"
     return visible(f"{lead}: {title}")
 
 
