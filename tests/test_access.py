@@ -26,6 +26,7 @@ from approvals.audit import checkpoints
 from approvals.lifecycle import admit
 from approvals.models import Plan
 from approvals.site.company import configuration
+from approvals.web.policy.draft import key_of
 from effects import events, interface
 from effects.ledger import incidents
 from effects.web.roles import Role
@@ -92,6 +93,7 @@ AMENDMENT = {"step": "confirm", "digest": "{digest}", "argument-amount_minor": "
 SELECTION = {"decision": "approve", "plan": "bot/waiting {digest}"}
 PROPOSAL = {"action": "transfer", "arguments": {"payee": "SUP-1", "amount_minor": 1}}
 PASSKEY = "/accounts/passkeys/{passkey}/"  # The approver's.
+RULE = f"/policy/draft/rules/{key_of('Other transfers')}/"
 NOT_THE_OWNER = SIGNED_IN - {"approver"}
 RECORDS = {
     "effects": "operation attempt event incident",
@@ -212,6 +214,19 @@ TABLE = [
     *page("/policy/revisions/", ADMINS),
     *page("/policy/revisions/1/", ADMINS),
     *page("/policy/revisions/1/edit/", ADMINS, post=422),
+    *page("/policy/try/", ADMINS, post=200),
+    *page("/policy/draft/", ADMINS),
+    *page("/policy/draft/text/", ADMINS),
+    *page("/policy/draft/review/", ADMINS, get=302, post=302),
+    *button("/policy/draft/rearrange/", ADMINS),
+    *page("/policy/draft/administration/", ADMINS, post=422),
+    # A 409 is the form again, since the request does not say which version of it was shown.
+    *page("/policy/draft/rules/add/", ADMINS, post=409),
+    *page(RULE, ADMINS, post=409),
+    *page(f"{RULE}stages/add/", ADMINS, post=409),
+    *page(f"{RULE}stages/gone/", ADMINS, get=302, post=409),
+    *page("/policy/draft/caps/add/", ADMINS, post=409),
+    *page("/policy/draft/caps/gone/", ADMINS, get=302, post=409),
     *page("/agents/", ADMINS),
     *page(
         "/agents/_add/", ADMINS, post=200, name="new", subject="{person}", actions="*", zone="UTC"

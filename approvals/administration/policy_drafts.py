@@ -32,12 +32,10 @@ class Draft:
 
 
 def of(author: User) -> Draft:
-    """Return the admin's draft. One that has been activated is finished, and so is deleted."""
-    if row := PolicyDraft.objects.filter(author=author).first():
-        since = PolicyRevision.objects.filter(number__gt=row.based_on)
-        if not since.filter(digest=canonical.digest(row.text)).exists():
-            return Draft(author, row.text, row.based_on, is_edited=True)
-        PolicyDraft.objects.filter(author=author, text=row.text).delete()
+    """Return the admin's draft or, once that has been activated, the active policy."""
+    row = PolicyDraft.objects.filter(author=author).first()
+    if row and not _was_activated(row):
+        return Draft(author, row.text, row.based_on, is_edited=True)
     active = policies.active()
     try:
         policies.policy_of(active)
@@ -57,6 +55,8 @@ def save_if_unchanged(draft: Draft, text: str) -> None:
         rows = PolicyDraft.objects.filter(author=draft.author, text=draft.text)
         saved = bool(rows.update(text=text))
     else:
+        for row in filter(_was_activated, PolicyDraft.objects.filter(author=draft.author)):
+            PolicyDraft.objects.filter(pk=row.pk, text=row.text, based_on=row.based_on).delete()
         values = {"text": text, "based_on": draft.based_on}
         _, saved = PolicyDraft.objects.get_or_create(author=draft.author, defaults=values)
     if not saved:
@@ -65,3 +65,9 @@ def save_if_unchanged(draft: Draft, text: str) -> None:
 
 def discard(draft: Draft) -> None:
     PolicyDraft.objects.filter(author=draft.author, text=draft.text).delete()
+
+
+def _was_activated(row: PolicyDraft) -> bool:
+    """It can be activated long after its review, when another admin agrees."""
+    since = PolicyRevision.objects.filter(number__gt=row.based_on)
+    return since.filter(digest=canonical.digest(row.text)).exists()

@@ -1,7 +1,4 @@
 import json
-import re
-import shlex
-from pathlib import Path
 
 import pytest
 from django.core.management import CommandError
@@ -10,8 +7,6 @@ from approvals.models import Plan
 from effects.models import Event
 from tests.approvals.policy.writing import toml
 from tests.fixtures.orders import MATRIX, add_staff, order
-
-MANUAL = (Path(__file__).parents[3] / "docs" / "policy-editor.md").read_text()
 
 
 @pytest.fixture
@@ -62,15 +57,3 @@ def test_a_file_is_tried_with_the_facts_and_the_subject(attempt):
 def test_an_unknown_agent_is_named(attempt):
     with pytest.raises(CommandError, match="none named bto"):
         attempt(order(1), agent="bto")
-
-
-def test_the_manuals_commands_work(gateway, run_command, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("policy.toml").write_text(toml('then = "ask"'))
-    Path("plan.json").write_text('{"payee": "SUP-42", "amount_minor": 100}')
-    lines = re.findall(r"^counterfoil (.+)$", MANUAL, re.MULTILINE)
-    assert len(lines) == 6
-    for line in lines:
-        assert run_command(
-            *shlex.split(line.replace("ACTION", "transfer").replace("AGENT", "bot"))
-        )[0]

@@ -79,9 +79,12 @@ def test_the_manuals_example_decides_as_its_table_says():
         assert policy.rule_for(proposal).name == name
 
 
-def test_the_manuals_commands_work(run_command, tmp_path, monkeypatch):
+def test_the_manuals_commands_work(gateway, run_command, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "policy-editor.md").read_text()
     monkeypatch.chdir(tmp_path)
     Path("policy.toml").write_text(EXAMPLE)
-    for line in re.findall(r"^counterfoil (.+)$", MANUAL, re.MULTILINE):
+    Path("plan.json").write_text('{"payee": "SUP-42", "amount_minor": 100}')
+    page = page.replace("ACTION", "transfer").replace("AGENT", "bot")
+    for line in re.findall(r"^counterfoil (.+)$", page, re.MULTILINE):
         assert run_command(*shlex.split(line))[0]
     assert policies.active().text == EXAMPLE

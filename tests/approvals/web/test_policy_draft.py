@@ -176,7 +176,9 @@ def test_several_edits_are_activated_once_and_the_draft_ends(client):
     review = client.get(f"{DRAFT}review/")
     assert [activate(client, review)["Location"] for _ in range(2)] == ["/policy/"] * 2
     assert (policies.active().number, policies.active().text) == (3, written)
-    assert not PolicyDraft.objects.exists()
+    assert not client.get(DRAFT).context["draft"].is_edited
+    save(client, SMALL, up_to="2")
+    assert PolicyDraft.objects.get().based_on == 3
 
 
 def test_an_edit_after_the_review_is_not_activated_unseen(client):
@@ -218,9 +220,3 @@ def test_a_plan_is_tried_against_the_draft(client):
     assert [each.asked[0].people for each in stages] == [["ana"], ["ben"]]
     refused = client.post(path, fields | {"arguments.lines.0.quantity": "many"})
     assert (refused.status_code, 'value="many"' in refused.text) == (422, True)
-
-
-@pytest.mark.parametrize("path", [DRAFT, SMALL, f"{DRAFT}review/", "/policy/try/"])
-def test_only_an_admin_gets_in(client, gateway, path):
-    client.force_login(gateway.person("others", Role.APPROVER, Role.OPERATOR, Role.AUDITOR))
-    assert client.get(path).status_code == 403
