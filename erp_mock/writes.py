@@ -42,6 +42,7 @@ class OrderLine(BaseModel):
     description: str
     quantity: Positive
     unit_price_minor: Positive
+    cost_centre: Identifier | None = Field(None, exclude_if=lambda name: name is None)
 
 
 class OrderWrite(Write):

@@ -1,18 +1,20 @@
 """Seeds the demo's people, policy and sample plans. Each step is safe to repeat after a crash."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import count
+from typing import Any
 
 from django.db import transaction
 
 from approvals.administration import agents, people
 from approvals.authority import policies
 from approvals.files import uploads
-from approvals.lifecycle import propose, revisions
-from approvals.models import Agent
+from approvals.lifecycle import decide, propose, revisions
+from approvals.models import Agent, Plan
 from effects.errors import CounterfoilError, Refused
 from effects.web.roles import Role
 from erp_mock import seed as erp
@@ -27,9 +29,19 @@ SUBJECT = "buyer"
 PEOPLE = {
     "approver": Role.APPROVER,
     "second-approver": Role.APPROVER,
+    "it-owner": Role.APPROVER,
+    "facilities-owner": Role.APPROVER,
+    "cfo": Role.APPROVER,
+    "board-member": Role.APPROVER,
     "operator": Role.OPERATOR,
     "auditor": Role.AUDITOR,
     "admin": Role.ADMIN,
+}
+GROUPS = {
+    "it-owner": ["owner-it"],
+    "facilities-owner": ["owner-facilities"],
+    "cfo": ["cfo"],
+    "board-member": ["board"],
 }
 QUOTAS = {"pool": 10, "research": 2, "support": 0}
 POLICY = files("erp_mock.demo").joinpath("policy.toml").read_text(encoding="utf-8")
@@ -42,6 +54,18 @@ QUOTED = [
     ("CB-05", "USB-C cable, 2 m", 8, 1_290),
     ("SV-10", "Set-up and delivery", 1, 18_000),
 ]
+SERVER_ROOM = [
+    ("RS-2U", "Rack server", 3, 612_000, "it"),
+    ("SW-48", "Network switch, 48 ports", 2, 118_400, "it"),
+    ("AC-07", "Cooling unit, installed", 1, 419_000, "facilities"),
+]
+
+
+def _itemised(supplier_id: str, rows: Sequence[tuple[Any, ...]]) -> dict[str, Any]:
+    lines = [dict(zip(Line.model_fields, row, strict=False)) for row in rows]
+    total = sum(line["quantity"] * line["unit_price_minor"] for line in lines)
+    return {"supplier_id": supplier_id, "lines": lines, "amount_minor": total, "currency": "EUR"}
+
 
 # The demo policy sends each of these to a person, so the ERP starts empty. None is to SUP-42 or
 # for INV-1042, which are left for the newcomer to try.
@@ -68,13 +92,14 @@ WAITING = [
     (
         "workstations",
         "itemised_order",
-        {
-            "supplier_id": "SUP-17",
-            "lines": [dict(zip(Line.model_fields, line, strict=True)) for line in QUOTED],
-            "amount_minor": sum(quantity * price for _, _, quantity, price in QUOTED),
-            "currency": "EUR",
-        },
+        _itemised("SUP-17", QUOTED),
         "Workstations for four new colleagues, as in the attached quote.",
+    ),
+    (
+        "server-room",
+        "itemised_order",
+        _itemised("SUP-90", SERVER_ROOM),
+        "Servers and cooling for the new server room.",
     ),
     (
         "capture-1044",
@@ -106,6 +131,7 @@ def seed() -> Secrets | None:
     if seeding.finished:
         return None
     _propose_samples(Agent.objects.get(name=seeding.agent_name))
+    _start_the_chain(seeding)
     # Last, so that a start that is cut off leaves no secrets that nobody was shown.
     return _issue_secrets(seeding)
 
@@ -140,7 +166,7 @@ def _names(name: str) -> Iterator[str]:
 
 def _add_person(name: str, roles: list[Role]) -> bool:
     try:
-        people.add(name, roles=roles, actor=ACTOR)
+        people.add(name, roles=roles, groups=GROUPS.get(name, ()), actor=ACTOR)
     except Refused:  # The name is taken.
         return False
     return True
@@ -152,10 +178,18 @@ def _propose_samples(proposer: Agent) -> None:
         return  # Someone else's policy might let them through, and nobody asked for real orders.
     for operation_id, action, arguments, note in WAITING:
         try:
-            attached = [_upload_quote(proposer)] if action == "itemised_order" else []
+            attached = [_upload_quote(proposer)] if operation_id == "workstations" else []
             propose.propose(proposer, operation_id, action, arguments, note, attached)
         except CounterfoilError as error:
             logger.warning("The sample plan %s was left out: %s", operation_id, error)
+
+
+def _start_the_chain(seeding: Seeding) -> None:
+    """Give the first approval of the sample with stages, but never in a real person's name."""
+    plan = Plan.objects.filter(id=f"{seeding.agent_name}/server-room").first()
+    if plan and "it-owner" in seeding.people:
+        with suppress(Refused):  # An earlier start gave it, or the plan has expired since.
+            decide.approve(plan.id, people.find("it-owner"), plan.digest)
 
 
 def _upload_quote(proposer: Agent) -> dict[str, str]:

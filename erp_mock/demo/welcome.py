@@ -13,6 +13,10 @@ FIRST_ORDER = {
 DUTIES = {
     "approver": "decides plans: start here",
     "second-approver": "for the largest orders, and amended plans",
+    "it-owner": "has approved the server room order",
+    "facilities-owner": "approves that order next",
+    "cfo": "approves it after both owners",
+    "board-member": "may do so once the CFO has had 4 hours",
     "operator": "settles unknown outcomes",
     "auditor": "reads the history",
     "admin": "sets policy, agents and people",
@@ -52,7 +56,7 @@ def text(url: str, secrets: seed.Secrets | None) -> str:
     passwords = {name: secrets.passwords.get(name, "(yours, unchanged)") for name in DUTIES}
     width = max(map(len, passwords.values()))
     sign_ins = [
-        f"     {name:<17}{passwords[name]:<{width}}  {duty}" for name, duty in DUTIES.items()
+        f"     {name:<18}{passwords[name]:<{width}}  {duty}" for name, duty in DUTIES.items()
     ]
     curl = (
         f"curl -X PUT {url}/api/v1/operations/first-order"

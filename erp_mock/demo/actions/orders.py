@@ -79,6 +79,13 @@ class Line(approvals.Arguments):
     description: str = Field(title="Description", max_length=200)
     quantity: int = Field(title="Quantity", ge=1, le=1_000_000)
     unit_price_minor: approvals.Amount = Field(title="Unit price", description="In cents.")
+    # Left out of a plan that has none, so that plans from before it existed keep their bytes.
+    cost_centre: Identifier | None = Field(
+        None,
+        title="Cost centre",
+        description="Such as it or facilities. Give it on every line, or on none.",
+        exclude_if=lambda name: name is None,
+    )
 
 
 @approvals.register

@@ -207,6 +207,7 @@ def test_an_itemised_order_reaches_the_erp_with_its_lines(stage):
     arguments = {**SMALL, "amount_minor": 1_500, "lines": [line]}
     stage.propose("one", "itemised_order", arguments, "awaiting_approval")
     plan = Plan.objects.get()
+    assert plan.document.arguments["lines"] == [line]  # As before lines had a cost centre.
     decide.approve(plan.id, people.find("approver"), plan.digest)
     work()
     assert (Plan.objects.get().status, PurchaseOrder.objects.get().amount_minor) == (

@@ -8,14 +8,14 @@ from django.contrib.auth.models import User
 
 from approvals.administration import agents, people
 from approvals.authority import policies
-from approvals.lifecycle import propose, revisions
-from approvals.models import Agent, Plan, PolicyRevision
+from approvals.lifecycle import decide, propose, revisions
+from approvals.models import Agent, Approval, Plan, PolicyRevision
 from effects.models import Event
-from effects.web.roles import roles_of
+from effects.web.roles import Role, roles_of
 from erp_mock import faults
 from erp_mock.demo import seed, welcome
 from erp_mock.demo.scenarios.stage import work
-from erp_mock.models import Delivery
+from erp_mock.models import Delivery, Receipt
 from tests.erp_mock.client import uses_erp
 
 ALLOW_ALL = '[[rule]]\nname = "All"\naction = "purchase_order"\nthen = "allow"\n'
@@ -35,13 +35,34 @@ def test_the_first_start_fills_the_inbox_and_leaves_the_erp_empty(demo_erp):
     assert list(secrets.passwords) == list(seed.PEOPLE)
     assert_they_work(secrets)
     work()
-    assert [plan.status for plan in Plan.objects.all()] == ["awaiting_approval"] * 6
+    assert [plan.status for plan in Plan.objects.all()] == ["awaiting_approval"] * 7
     assert not Delivery.objects.exists()
     stored = str([*Event.objects.values(), *User.objects.values(), *Agent.objects.values()])
     assert not any(each in stored for each in [secrets.token, *secrets.passwords.values()])
 
     first, _ = propose.propose(seed.agent(), "first-order", **welcome.FIRST_ORDER)
     assert Plan.objects.filter(payee=first.payee).count() == 1
+
+
+@uses_erp
+def test_the_demos_people_can_finish_the_chain_that_the_first_start_began(demo_erp):
+    seed.seed()
+    plan = Plan.objects.get(id=f"{seed.AGENT}/server-room")
+    for name in ("facilities-owner", "cfo"):
+        work()
+        assert not Delivery.objects.exists()
+        assert f"It is the turn of {name}." in Plan.objects.get(id=plan.id).detail
+        decide.approve(plan.id, people.find(name), plan.digest)
+    work()
+    lines = Receipt.objects.get().request["lines"]
+    assert [line["cost_centre"] for line in lines] == ["it", "it", "facilities"]
+
+
+@uses_erp
+def test_the_first_start_approves_nothing_for_a_person_who_was_there_before(demo_erp):
+    people.add("it-owner", roles=[Role.APPROVER], groups=["owner-it"], actor="engineer")
+    seed.seed()
+    assert (Plan.objects.count(), Approval.objects.count()) == (7, 0)
 
 
 @uses_erp
@@ -54,7 +75,8 @@ def test_a_second_start_changes_nothing(demo_erp):
 
 @uses_erp
 @pytest.mark.parametrize(
-    ("module", "name"), [(agents, "add"), (propose, "propose"), (agents, "rotate")]
+    ("module", "name"),
+    [(agents, "add"), (propose, "propose"), (decide, "approve"), (agents, "rotate")],
 )
 def test_a_start_that_was_cut_off_is_finished_by_the_next(demo_erp, monkeypatch, module, name):
     real = getattr(module, name)
@@ -69,7 +91,8 @@ def test_a_start_that_was_cut_off_is_finished_by_the_next(demo_erp, monkeypatch,
     secrets = seed.seed()
     assert list(secrets.passwords) == list(seed.PEOPLE)
     assert_they_work(secrets)
-    assert [model.objects.count() for model in (Plan, Agent, PolicyRevision)] == [6, 1, 1]
+    assert [model.objects.count() for model in (Plan, Agent, PolicyRevision)] == [7, 1, 1]
+    assert Approval.objects.count() == 1
 
 
 @uses_erp
@@ -90,7 +113,7 @@ def test_what_was_set_up_before_the_first_start_stays_as_it_is(demo_erp):
 def test_an_outage_costs_a_sample_and_not_the_start(demo_erp):
     faults.arm("outage")
     assert_they_work(seed.seed())
-    assert Plan.objects.count() == 5
+    assert Plan.objects.count() == 6
 
 
 @pytest.mark.slow
