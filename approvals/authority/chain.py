@@ -62,6 +62,20 @@ class Progress:
     def has_escalated(self, now: datetime) -> bool:
         return bool(self.needs and self.escalates_at and self.escalates_at <= now)
 
+    def can_escalate(self, now: datetime, expires_at: datetime) -> bool:
+        """Say whether the fallback group's time can come before the plan expires."""
+        escalates_at = _escalates_at(self.stage, self.opened_at or now)
+        return bool(escalates_at and escalates_at < expires_at)
+
+    def needs_after(self, seat: Seat, now: datetime) -> list[Need]:
+        """List what the stage would still lack after an approval from this seat."""
+        for_all = seat in self.fallback and self.has_escalated(now)
+        after = (
+            replace(need, missing=need.missing - 1) if for_all or seat in need.seats else need
+            for need in self.needs
+        )
+        return [need for need in after if need.missing]
+
 
 @dataclass(frozen=True)
 class Chain:

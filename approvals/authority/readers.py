@@ -25,6 +25,11 @@ def may_read(person: User, plan: Plan | None, now: datetime) -> bool:
     return bool(roles_of(person) or approvers.seats(person, now))
 
 
+def readable_by(person: User, now: datetime) -> Q:
+    """Match the plans that this person may read."""
+    return not_hidden_from(person, now) if may_read(person, None, now) else Q(subject=person)
+
+
 def not_hidden_from(person: User, now: datetime) -> Q:
     """Match every plan but the private ones that this person may not read."""
     return Q() if _reads_all(person) else Q(private=False) | _concerns(person, now)

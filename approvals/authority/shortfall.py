@@ -6,7 +6,7 @@ that somebody can.
 """
 
 from collections.abc import Collection, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from approvals.authority.chain import Chain, Need, Progress
@@ -20,8 +20,7 @@ def find(
     """Return a stage and a need of it that cannot be met, from the `first` remaining stage on."""
     earlier: list[Place] = []
     for stage in chain.remaining[first:]:
-        wait = timedelta(seconds=stage.stage.fallback_seconds or 0)
-        fallback = stage.fallback if (stage.opened_at or chain.now) + wait < expires_at else ()
+        fallback = stage.fallback if stage.can_escalate(chain.now, expires_at) else ()
         choices = []
         for need in stage.needs:
             owners = frozenset(s.owner for s in (*need.seats, *fallback) if not s.is_of(without))

@@ -8,12 +8,12 @@ from django.contrib.auth.models import User
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Left, StrIndex
 
-from approvals.authority.approvers import Seats
+from approvals.authority.approvers import Seats, stands_in
 from approvals.authority.chain import Chain
 from approvals.models import Approval, Plan, Turn
 from approvals.policy.stages import Decider, Stage
-from approvals.statuses import Status
-from effects import sql
+from approvals.statuses import OPEN, Status
+from effects import seam, sql
 from effects.web.roles import Role, has_role
 
 # What the amendments of one proposal share: their ID up to the tilde. Empty for any other plan.
@@ -50,6 +50,16 @@ def waiting_for(person: User, seats: Seats, now: datetime) -> QuerySet[Plan]:
         agreeing = started.filter(group=Role.ADMIN.group_name)
         fits |= Q(Exists(agreeing)) & ~_approved(person.pk, now)
     return waiting(now).alias(lineage=_LINEAGE).filter(fits)
+
+
+def has_inbox(person: User) -> bool:
+    """Say whether someone who is no approver has an inbox.
+
+    A stand-in has one. So has a subject or an admin while a plan waits for them, or while they can
+    take an approval back.
+    """
+    given = Approval.objects.filter(person=person, revoked_at=None, plan__status__in=OPEN)
+    return stands_in(person) or waiting_for(person, {}, seam.now()).exists() or given.exists()
 
 
 def _turns(chain: Chain) -> Iterator[tuple[str, datetime | None]]:
