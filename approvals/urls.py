@@ -4,7 +4,7 @@ from django.urls import URLPattern, URLResolver, path
 
 from approvals.administration.resets import Reset
 from approvals.api import urls as api
-from approvals.authority import approvers
+from approvals.authority import turns
 from approvals.web import (
     accounts,
     agents,
@@ -114,7 +114,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("audit/plans/<agent>/<operation_id>/bundle", audit.record_bundle, name="audit_bundle"),
 ]
 
-navigation.register("Inbox", "approvals:inbox", [Role.APPROVER], 10, also=approvers.stands_in)
+navigation.register("Inbox", "approvals:inbox", [Role.APPROVER], 10, also=turns.has_inbox)
 navigation.register("Audit", "approvals:audit", [Role.AUDITOR], 25)
 navigation.register("Overview", "approvals:overview", Role, 30)
 navigation.register("Policy", "approvals:policy", [Role.ADMIN], 40)

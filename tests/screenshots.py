@@ -65,6 +65,9 @@ def walk(demo, page, shoot):
     page.get_by_role("link", name="Amend").click()
     shoot("amend", "main form")
 
+    page.goto(f"{demo.url}{PLANS}/server-room/")
+    shoot("chain", "#fields")
+
 
 def main(folder=IMAGES):
     with tempfile.TemporaryDirectory() as home, sync_playwright() as playwright:

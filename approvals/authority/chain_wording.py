@@ -1,6 +1,7 @@
 """Say in sentences what a waiting plan needs, as its agent and its page are told. Pure."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from django.utils.text import get_text_list
@@ -27,19 +28,50 @@ def names(seats: Iterable[Seat], conjunction: str = "or") -> str:
 
 def needs(stage: Progress) -> str:
     """Say what a stage lacks, as in "1 more approval from the group finance"."""
+    return _listed([need(stage, each) for each in stage.needs], "and")
+
+
+def need(stage: Progress, lacking: Need) -> str:
     if stage.stage.role is Decider.SUBJECT:
         return "the confirmation of the person that the agent acts for"
-    return _listed([_need(stage, need) for need in stage.needs], "and")
+    noun = "more approval" if lacking.missing < stage.stage.quorum else "approval"
+    source = " from an admin" if stage.stage.role is Decider.ADMIN else ""
+    # An agent's value can be part of a group's name.
+    source = f" from the group {visible(lacking.group)}" if lacking.group else source
+    return counted(lacking.missing, noun) + source
+
+
+def after_approval(chain: Chain, seat: Seat) -> str:
+    """Say what the plan waits for after an approval from this seat. Return "" if it is the last."""
+    stage, *later = chain.remaining
+    if left := stage.needs_after(seat, chain.now):
+        more = f", and after that {counted(len(later), 'more stage')}" if later else ""
+        return f"It then still needs {needs(replace(stage, needs=left))}{more}."
+    if not later:
+        return ""
+    if name := later[0].stage.name:
+        return f'It then passes to the stage "{name}".'
+    return f"It then still needs {needs(later[0])}."
+
+
+def needed_later(chain: Chain, seat: Seat, expires_at: datetime) -> str:
+    """Warn a person whose approval now would leave too few for a later stage, or return ""."""
+    found = shortfall.find(chain, expires_at, without={seat.holder, seat.owner}, first=1)
+    if found is None or shortfall.find(chain, expires_at, first=1):
+        return ""
+    return (
+        "A person counts in one stage only. If you approve now, too few people are left who may "
+        f"give {need(*found)}{_within(found[0])}, and nobody can finish the plan."
+    )
 
 
 def dead_end(chain: Chain, expires_at: datetime) -> str:
     """Say why nobody who is left can finish the chain, or return "" if somebody can."""
     if (found := shortfall.find(chain, expires_at)) is None:
         return ""
-    stage, need = found
     return (
         f"As things stand, nobody can finish it: too few people are left who may give "
-        f"{_need(stage, need)}{_within(stage)}."
+        f"{need(*found)}{_within(found[0])}."
     )
 
 
@@ -55,18 +87,10 @@ def _sentences(chain: Chain, rule: str, expires_at: datetime) -> Iterator[str]:
         since = "Since" if stage.has_escalated(chain.now) else "From"
         yield f"{since} {at:%Y-%m-%d %H:%M} UTC the group {group} may also decide."
     for each in later:
-        who = names(seat for need in each.needs for seat in need.seats)
+        who = names(seat for lacking in each.needs for seat in lacking.seats)
         yield f"Then it needs {needs(each)}{_within(each)}{f': {who}' if who else ''}."
     if problem := dead_end(chain, expires_at):
         yield problem
-
-
-def _need(stage: Progress, need: Need) -> str:
-    noun = "more approval" if need.missing < stage.stage.quorum else "approval"
-    source = " from an admin" if stage.stage.role is Decider.ADMIN else ""
-    # An agent's value can be part of a group's name.
-    source = f" from the group {visible(need.group)}" if need.group else source
-    return counted(need.missing, noun) + source
 
 
 def _within(stage: Progress) -> str:

@@ -6,6 +6,7 @@ says what has become of the plan.
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from datetime import timedelta
 from typing import Any
 
@@ -25,6 +26,7 @@ from approvals.models import Approval, Plan
 from approvals.passkeys import signatures, signing
 from approvals.passkeys.signatures import Signature, Statement
 from approvals.policy.rules import Rule
+from approvals.policy.stages import Decider
 from approvals.statuses import Status
 from effects import canonical, events, interface, seam, sql
 from effects.errors import CounterfoilError, InvalidInput, Refused
@@ -32,6 +34,7 @@ from effects.web.roles import Role
 
 # Each amendment lengthens the chain that every later check of an approver must walk.
 MAX_AMENDMENTS = 20
+NOT_AMENDABLE = "A change that waits for admins cannot be amended."
 
 
 def find(plan_id: str, person: User) -> Plan:
@@ -74,13 +77,28 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.
 
 
 def approve(
-    plan_id: str, person: User, digest: str, *, reason: str = "", assertion: str = ""
+    plan_id: str,
+    person: User,
+    digest: str,
+    *,
+    reason: str = "",
+    assertion: str = "",
+    shown_stage: str | None = None,
 ) -> Approval:
-    """Record an approval, which lasts as long as the plan, and review the plan again."""
+    """Record an approval, which lasts as long as the plan, and review the plan again.
+
+    Given the name of the stage that the person was shown, it is refused for any other stage.
+    """
     propose.check_text(reason, "reason")
     with _deciding("approve", find(plan_id, person), digest) as (locked, chain, rule):
         plan, now, stage = locked.plan, locked.now, chain.remaining[0].stage
         seat = approvers.seat_to_approve(person, plan, chain)
+        # A browser rewrites the line ends in a form.
+        if shown_stage is not None and shown_stage.splitlines() != stage.name.splitlines():
+            raise Refused(
+                "stage_changed",
+                "The plan is at another stage than when you opened it. Read it again, then decide.",
+            )
         if refusal := stranded.refusal(plan):
             raise refusal
         hold_until = now + timedelta(seconds=rule.hold_seconds)
@@ -170,6 +188,8 @@ def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> pr
     if not (verdict and verdict.chain and verdict.chain.open):
         raise _no_longer_waiting(admit.review_now(old))
     approvers.seat_to_decline(person, old, verdict.chain)
+    if is_for_admins(verdict):
+        raise Refused("not_amendable", NOT_AMENDABLE)
     root, _, suffix = old.id.partition("~")
     number = int(suffix.partition("-")[0] or 0) + 1
     if number > MAX_AMENDMENTS:
@@ -183,7 +203,15 @@ def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> pr
     # No agent can choose an ID with a tilde. The digest keeps the provider key from being used
     # for other content, should the plan be amended differently after a restore.
     plan.id, plan.predecessor = f"{root}~{number}-{plan.digest[:8]}", old
+    plan.amended_by = person
     return draft
+
+
+def judge_successor(draft: propose.Draft) -> Verdict:
+    """Work out who would have to approve a draft from `draft_successor`. Nothing is stored."""
+    plan = copy(draft.plan)
+    plan.created_at = plan.expires_at = now = seam.now()
+    return review.judge(NewPlan(**vars(transitions.unlocked(plan, now))))
 
 
 def supersede(
@@ -192,7 +220,6 @@ def supersede(
     """Put a draft from `draft_successor` in the plan's place, exactly as it was frozen."""
     propose.check_text(reason, "reason")
     successor = draft.plan
-    successor.amended_by = person
     with _deciding("amend", old, digest, successor) as (locked, chain, _):
         approvers.seat_to_decline(person, locked.plan, chain)
         successor.private = locked.plan.private
@@ -236,6 +263,11 @@ def revoke(plan_id: str, person: User) -> Plan:
 def can_be_stopped(verdict: Verdict) -> bool:
     """Tell whether an approved plan can be declined. One that policy allowed has no approvers."""
     return verdict.status is Status.APPROVED and bool(verdict.approvals)
+
+
+def is_for_admins(verdict: Verdict) -> bool:
+    stages = verdict.chain.stages if verdict.chain else ()
+    return any(each.stage.role is Decider.ADMIN for each in stages)
 
 
 @contextmanager

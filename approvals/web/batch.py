@@ -4,7 +4,7 @@ The session holds the selection, so its address shows the confirmation and, late
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,7 +18,7 @@ from django.views.decorators.http import require_http_methods
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from approvals.authority import approvers
+from approvals.authority import approvers, readers, turns
 from approvals.lifecycle import decide, propose
 from approvals.models import Approval, Plan
 from approvals.passkeys import signing, trust
@@ -39,6 +39,7 @@ from effects.web.roles import role_required
 MAX_PLANS = 50
 WARNED = "It has a warning, so open it to decide."
 TAKEN_BACK = "Your approval was taken back."
+NO_SUCH_PLAN = "There is no such plan."
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Item:
     obstacle: str = ""  # Why it is left out. Untrusted text.
     warnings: Sequence[PlanWarning] = ()
     needs_passkey: bool = False
+    stage: str = ""  # The name of the one that is open.
+    after_approval: str = ""
 
 
 class SelectionField(forms.Field):
@@ -64,8 +67,18 @@ class SelectionField(forms.Field):
         return digests
 
 
+class StagesField(forms.Field):
+    """Reads values of the form "ID STAGE" into a dict of the stages' names by ID."""
+
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> dict[str, str]:
+        return {key: name for key, _, name in (each.partition(" ") for each in value or ())}
+
+
 class BatchForm(forms.Form):
     plan = SelectionField(error_messages={"required": "Select at least one plan first."})
+    stage = StagesField(required=False)
     reason = ReasonField(help_text="Optional. It is recorded with each approval.")
     assertion = forms.CharField(required=False)
 
@@ -74,11 +87,12 @@ class BatchForm(forms.Form):
 @role_required()
 @require_http_methods(["GET", "HEAD", "POST"])
 def approve_several(request: SignedInRequest) -> HttpResponse:
-    person = request.user
-    if not approvers.seats(person, seam.now()):
+    person, batch = request.user, batch_session.load(request)
+    # A subject's inbox closes once their plans are sent, which is what the results show.
+    reads_results = request.method != "POST" and batch and batch.obstacles is not None
+    if not (reads_results or approvers.seats(person, seam.now()) or turns.has_inbox(person)):
         advice = "You are not an approver, nor standing in for one today. Nothing was changed."
         return error_page(request, 403, "You cannot approve plans", advice)
-    batch = batch_session.load(request)
     if request.method == "POST":
         return _submit(request, batch)
     if batch is None and (kept := getattr(request, "unrecorded", None)):
@@ -119,10 +133,9 @@ def _submit(request: SignedInRequest, shown: Batch | None) -> HttpResponse:
     # A program that posts only the documented fields was shown no page that could have gone stale.
     if shown and shown.obstacles is None and any(item.warnings for item in items):
         return _confirmation(request, shown, items, form, stopped=True)
-    reason, assertion = form.cleaned_data["reason"], form.cleaned_data["assertion"]
     obstacles = {
         item.plan_id: (item.obstacle, [_stored(each) for each in item.warnings])
-        for item in _approve_all(items, request.user, reason, assertion)
+        for item in _approve_all(items, request.user, form)
         if item.obstacle
     }
     # The results also list the plans that the confirmation had left out.
@@ -167,15 +180,19 @@ def _confirmation(
 
 def _results(request: SignedInRequest, batch: Batch) -> HttpResponse:
     """Show what has become of each plan by now. A poll gets 204 if that is what it shows."""
-    own = Approval.objects.filter(plan__in=batch.digests, person=request.user, revoked_at=None)
-    approved = set(own.values_list("plan_id", "digest"))
-    plans = Plan.objects.in_bulk(batch.digests)
+    own = Approval.objects.filter(plan__in=batch.digests, person=request.user).order_by("id")
+    approved = {(each.plan_id, each.digest) for each in own if not each.revoked_at}
+    why_void = {each.plan_id: each.why_void for each in own}
+    plans = _readable(batch.digests, request.user)
     items = []
     for key, digest in batch.digests.items():
         item = Item(key, digest, plans.get(key))
-        if (key, digest) not in approved:
-            obstacle, found = (batch.obstacles or {}).get(key, (TAKEN_BACK, []))
-            if obstacle == WARNED and item.plan and item.plan.status != Status.AWAITING_APPROVAL:
+        if item.plan is None:
+            item = replace(item, obstacle=NO_SUCH_PLAN)
+        elif (key, digest) not in approved:
+            lost = why_void.get(key) or TAKEN_BACK
+            obstacle, found = (batch.obstacles or {}).get(key, (lost, []))
+            if obstacle == WARNED and item.plan.status != Status.AWAITING_APPROVAL:
                 obstacle, found = f"It was left out for a warning. {item.plan.detail}", []
             item = replace(item, obstacle=obstacle, warnings=[_restored(each) for each in found])
         items.append(item)
@@ -190,7 +207,7 @@ def _results(request: SignedInRequest, batch: Batch) -> HttpResponse:
         "version": version,
         "live": not all(plan.final for plan in plans.values()),
         "outcomes": outcomes.most_common(),
-        "taken_back": any(item.obstacle == TAKEN_BACK for item in items),
+        "lost": len(batch.obstacles or ()) < len(items),
     }
     status = 200 if context["included"] else 409
     return render(request, "approvals/batch.html", context, status=status)
@@ -212,9 +229,14 @@ def _context(request: SignedInRequest, batch: Batch, items: Sequence[Item]) -> d
     }
 
 
+def _readable(ids: Collection[str], person: User) -> dict[str, Plan]:
+    plans = Plan.objects.filter(readers.readable_by(person, seam.now()))
+    return plans.select_related("subject").in_bulk(ids)
+
+
 def _preview(digests: Mapping[str, str], person: User) -> list[Item]:
     """Check which of these plans, given as digests by ID, could be approved together now."""
-    plans = Plan.objects.select_related("subject").in_bulk(digests)
+    plans = _readable(digests, person)
     items = [_examine(Item(key, digest, plans.get(key)), person) for key, digest in digests.items()]
     eligible = [item.plan for item in items if item.plan and not item.obstacle]
     stale = destination_check.check(eligible, destination_check.LONG_WAIT_SECONDS)
@@ -222,22 +244,29 @@ def _preview(digests: Mapping[str, str], person: User) -> list[Item]:
     return [_leave_out_if_warned(item, found.get(item.plan_id, [])) for item in items]
 
 
-def _approve_all(items: Sequence[Item], person: User, reason: str, assertion: str) -> list[Item]:
+def _approve_all(items: Sequence[Item], person: User, form: BatchForm) -> list[Item]:
     """Approve each plan that can be. In the result, an item with no obstacle was approved."""
-    propose.check_text(reason, "reason")
+    propose.check_text(form.cleaned_data["reason"], "reason")
     return [
-        item if item.obstacle else _approve_one(item, person, reason, assertion) for item in items
+        item if item.obstacle else _approve_one(item, person, form.cleaned_data) for item in items
     ]
 
 
-def _approve_one(item: Item, person: User, reason: str, assertion: str) -> Item:
+def _approve_one(item: Item, person: User, posted: Mapping[str, Any]) -> Item:
     # Earlier approvals in this batch may have used up a cap. Any other warning that they would
     # raise, such as by changing what is usual, is about plans that the person saw together.
     state = current_state(Plan.objects.get(id=item.plan_id), person, seam.now())
     if state.may_approve and any(use.exceeded for use in state.cap_uses):
         return replace(item, obstacle=WARNED, warnings=warnings.for_plan(state))
     try:
-        decide.approve(item.plan_id, person, item.digest, reason=reason, assertion=assertion)
+        decide.approve(
+            item.plan_id,
+            person,
+            item.digest,
+            reason=posted["reason"],
+            assertion=posted["assertion"],
+            shown_stage=posted["stage"].get(item.plan_id),
+        )
     except CounterfoilError as error:
         return replace(item, obstacle=str(error))
     return item
@@ -245,12 +274,18 @@ def _approve_one(item: Item, person: User, reason: str, assertion: str) -> Item:
 
 def _examine(item: Item, person: User) -> Item:
     if item.plan is None:
-        return replace(item, obstacle="There is no such plan.")
+        return replace(item, obstacle=NO_SUCH_PLAN)
     state = current_state(item.plan, person, seam.now())
     if not state.may_approve:
         return replace(item, obstacle=f"{state.why_not} {state.verdict.detail}".strip())
     if item.digest != item.plan.digest:
         return replace(item, obstacle="It is not the plan that you were shown.")
+    if decide.is_for_admins(state.verdict):
+        return replace(item, obstacle="It is a change for admins, so open it to decide.")
+    if state.needed_later:
+        return replace(item, obstacle=f"{state.needed_later} Open it to decide.")
+    stage = state.stage.name if state.stage else ""
+    item = replace(item, stage=stage, after_approval=state.after_approval)
     if state.needs_passkey:
         if not trust.usable(person):
             return replace(item, obstacle="It must be signed with a passkey, and you have none.")

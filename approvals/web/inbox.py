@@ -14,19 +14,20 @@ from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
-from approvals.authority import approvers, turns
+from approvals.authority import approvers, readers, turns
 from approvals.errors import PlanAltered
-from approvals.models import Approval, Plan
+from approvals.models import Approval, Plan, Turn
 from approvals.search import conditions, paging
 from approvals.statuses import Status
 from approvals.web import inbox_filters
 from approvals.web.accounts import SignedInRequest
 from approvals.web.inbox_filters import FilterForm
 from approvals.web.plan import warnings
+from approvals.web.plan.state import is_confirmation
 from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, seam
 from effects.web import navigation
-from effects.web.roles import role_required
+from effects.web.roles import Role, role_required
 
 PAGE_SIZE = 25
 TABS = ("mine", "waiting", "decided", "all")
@@ -39,6 +40,7 @@ class Row:
     warnings: Sequence[PlanWarning]
     mine: bool  # Waiting for this person.
     decision: str  # What this person did with it, if anything.
+    for_admins: bool
 
     @property
     def key(self) -> str:
@@ -47,7 +49,7 @@ class Row:
 
     @property
     def selectable(self) -> bool:
-        return self.mine and not self.warnings
+        return self.mine and not (self.warnings or self.for_admins)
 
     @property
     def altered(self) -> bool:
@@ -58,16 +60,24 @@ class Row:
 @require_safe
 def inbox(request: SignedInRequest) -> HttpResponse:
     person, now, polled = request.user, seam.now(), bool(HtmxDetails(request))
-    if not (seats := approvers.seats(person, now)):
+    seats = approvers.seats(person, now)
+    # The list of a subject or an admin stays open when its last plan has gone.
+    if not (seats or (polled and "X-No-Seat" in request.headers) or turns.has_inbox(person)):
         if polled:  # Their inbox is open, so say why it is about to disappear.
             messages.warning(request, "You are no longer an approver, nor standing in for one.")
         home = navigation.home_url(person)
         return HttpResponseClientRedirect(home) if polled else redirect(home)
 
-    waiting = {"mine": turns.waiting_for(person, seats, now), "waiting": turns.waiting(now)}
+    readable = readers.readable_by(person, now)
+    waiting = {
+        "mine": turns.waiting_for(person, seats, now),
+        "waiting": turns.waiting(now).filter(readable),
+    }
     tab = request.GET["tab"] if request.GET.get("tab") in TABS else "mine"
     counts = {name: plans.count() for name, plans in waiting.items()}
     form = FilterForm(request.GET, waiting=tab in waiting)
+    if not (seats or readers.may_read(person, None, now)):
+        del form.fields["agent"]  # Its choices would name other people's agents.
     page: Page[Plan] | paging.Page
     plans: list[Plan] = []
     total = 0
@@ -80,9 +90,8 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         condition = form.condition(now)
         if tab == "decided":
             condition &= conditions.decided_by(person.pk)
-        page = paging.page(
-            Plan.objects.select_related("subject"), condition, request.GET, PAGE_SIZE
-        )
+        history = Plan.objects.filter(readable).select_related("subject")
+        page = paging.page(history, condition, request.GET, PAGE_SIZE)
         plans = page.plans
     if not (polled or form.errors):
         inbox_filters.remember(request)
@@ -103,6 +112,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         "version": version,
         "polled": polled,
         "person": person,
+        "has_seat": bool(seats),
     }
     template = "approvals/_inbox_list.html" if polled else "approvals/inbox.html"
     return render(request, template, context, status=422 if form.errors else 200)
@@ -125,19 +135,33 @@ def _rows(plans: Sequence[Plan], person: User, mine: QuerySet[Plan], now: dateti
     found = warnings.for_plans(undecided, person, now)
     my_ids = set(mine.filter(id__in=ids).values_list("id", flat=True))
     decisions = _decisions(plans, person)
+    for_admins = Turn.objects.filter(plan__in=my_ids, group=Role.ADMIN.group_name)
+    admin_ids = set(for_admins.values_list("plan", flat=True))
     return [
-        Row(plan, statuses[key], found.get(key, ()), key in my_ids, decisions.get(key, ""))
+        Row(
+            plan,
+            statuses[key],
+            found.get(key, ()),
+            key in my_ids,
+            decisions.get(key, ""),
+            key in admin_ids,
+        )
         for key, plan in zip(ids, plans, strict=True)
     ]
 
 
 def _decisions(plans: Sequence[Plan], person: User) -> dict[str, str]:
-    ids = [plan.id for plan in plans]
-    approvals = Approval.objects.filter(plan__in=ids, person=person).order_by("id")
-    found = {
-        each.plan_id: "You took your approval back" if each.revoked_at else "You approved"
-        for each in approvals
-    }
-    amended = Plan.objects.filter(predecessor__in=ids, amended_by=person)
+    by_id = {plan.id: plan for plan in plans}
+    approvals = Approval.objects.filter(plan__in=by_id, person=person).order_by("id")
+    found = {each.plan_id: _decision(each, by_id[each.plan_id]) for each in approvals}
+    amended = Plan.objects.filter(predecessor__in=by_id, amended_by=person)
     found |= dict.fromkeys(amended.values_list("predecessor_id", flat=True), "You amended")
     return found | {plan.id: "You declined" for plan in plans if plan.declined_by_id == person.pk}
+
+
+def _decision(approval: Approval, plan: Plan) -> str:
+    confirmed = is_confirmation(approval, plan)
+    noun = "confirmation" if confirmed else "approval"
+    if approval.revoked_at:
+        return f"Your {noun} is void" if approval.why_void else f"You took your {noun} back"
+    return "You confirmed" if confirmed else "You approved"

@@ -52,7 +52,7 @@ class FilterForm(forms.Form):
         found = words.condition(wanted["q"])
         if wanted["action"]:
             found &= conditions.action(wanted["action"])
-        if wanted["agent"]:
+        if wanted.get("agent"):
             found &= conditions.agent(wanted["agent"])
         if wanted.get("status"):
             found &= conditions.shown_status(wanted["status"], now)

@@ -59,7 +59,7 @@ def test_a_half_typed_reason_outlives_every_change(gateway, page, visit):
     reason = page.get_by_label("Reason")
     reason.fill(REASON)
     gateway.approve(plan, gateway.person("other", Role.APPROVER))
-    expect(page.locator("#outcome")).to_contain_text("other has approved")
+    expect(page.locator("#chain")).to_contain_text("other has approved")
     expect(reason).to_be_focused()
     propose.withdraw(gateway.agent, "one")
     expect(page.locator("#status")).to_contain_text("Withdrawn")

@@ -1,6 +1,7 @@
 """The page that amends a plan: edit its arguments, see the difference, confirm."""
 
 from functools import partial
+from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.models import User
@@ -10,7 +11,9 @@ from django.views.decorators.http import require_http_methods
 
 from approvals import actions
 from approvals.lifecycle import decide
+from approvals.lifecycle.review import Verdict
 from approvals.models import Plan
+from approvals.web.plan import chain
 from approvals.web.plan.amend_form import AmendForm
 from approvals.web.plan.amendments import Amendment
 from approvals.web.plan.forms import AmendmentNoteForm
@@ -32,6 +35,8 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if state.altered or action is None:
         problem = state.altered or f"It cannot be amended, as {plan.action} is not registered."
         return render_plan(request, plan, person, problem=problem, status=409)
+    if decide.is_for_admins(state.verdict):
+        return render_plan(request, plan, person, problem=decide.NOT_AMENDABLE, status=409)
 
     posted = request.method == "POST"
     # A form that met an ended session comes back whole, with its ticks and other pages' edits.
@@ -43,7 +48,7 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     note = AmendmentNoteForm(data if posted or kept else None)
     step = request.POST.get("step", "review") if posted and not form.follow_button() else "edit"
     problem = "" if state.may_decline else f"You cannot amend this plan. {state.why_not}"
-    amendment = None
+    amendment, outlook = None, {}
     if step != "edit" and not problem and form.check() and note.is_valid():
         try:
             draft = decide.draft_successor(plan, person, form.arguments)
@@ -53,6 +58,7 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
                 messages.success(request, "This is the amended plan. Someone else must approve it.")
                 return redirect(successor)
             amendment, problem = drafted, OUTDATED if step == "confirm" else ""
+            outlook = _outlook(decide.judge_successor(draft))
         except InvalidInput as error:
             form.add_refusal(error)
         except CounterfoilError as error:
@@ -64,8 +70,15 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     context = {"plan": plan, "state": state, "form": form, "note": note, "problem": problem}
     status = 409 if problem else 200 if amendment or step == "edit" else 422
     return render(
-        request, "approvals/amend.html", context | {"amendment": amendment}, status=status
+        request, "approvals/amend.html", context | outlook | {"amendment": amendment}, status=status
     )
+
+
+def _outlook(verdict: Verdict) -> dict[str, Any]:
+    """Show who would have to approve the new plan, or why it would be denied."""
+    if verdict.chain and verdict.expires_at:
+        return {"chain": chain.ahead_of(verdict.chain, verdict.expires_at)}
+    return {"denial": verdict.detail}
 
 
 def _was_shown(amendment: Amendment, previewed: str | None) -> bool:

@@ -26,6 +26,11 @@ class DecisionForm(forms.Form):
     )
     reason = ReasonField(help_text="Needed only for a decline, and then the agent is told it.")
     assertion = forms.CharField(required=False)
+    stage = forms.CharField(required=False, strip=False)
+
+    def clean_stage(self) -> str | None:
+        """Tell a plain rule's stage, whose name is empty, from a form that names no stage."""
+        return self.cleaned_data["stage"] if "stage" in self.data else None
 
 
 class QuestionForm(forms.Form):

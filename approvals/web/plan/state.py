@@ -13,11 +13,13 @@ from django.contrib.auth.models import User
 from django.utils.text import get_text_list
 
 from approvals import actions
-from approvals.authority import approvers, caps, readers
+from approvals.authority import approvers, caps, chain_wording, readers
+from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
 from approvals.lifecycle import decide, review, stranded, transitions, unsent
 from approvals.models import Approval, Plan
 from approvals.policy.rules import Policy
+from approvals.policy.stages import CONFIRMATION, Decider, Stage
 from approvals.statuses import OPEN, Status
 from effects import interface
 from effects.errors import Refused
@@ -34,6 +36,8 @@ class PlanState:
     refusal: str = ""  # Why this person cannot approve a plan that waits, or stop an approved one.
     may_decline: bool = False  # Whoever may decline a plan that waits may also amend it.
     may_stop: bool = False  # Whether they may decline a plan that is approved.
+    seat: Seat | None = None  # From which they would approve it now.
+    stranded: bool = False  # Whether no registered action can send it.
 
     @property
     def status(self) -> Status:
@@ -52,6 +56,32 @@ class PlanState:
         return self.waiting and not self.refusal
 
     @property
+    def stage(self) -> Stage | None:
+        """The stage that is open."""
+        chain = self.verdict.chain
+        return chain.open.stage if chain and chain.open else None
+
+    @property
+    def confirms(self) -> bool:
+        """Tell whether this person's approval is, or would be, the subject's confirmation."""
+        stages = self.verdict.chain.stages if self.verdict.chain else ()
+        asked = any(each.stage.role is Decider.SUBJECT for each in stages)
+        return asked and self.person.pk == self.plan.subject_id
+
+    @cached_property
+    def after_approval(self) -> str:
+        """Say what the plan would wait for after this person's approval, if it is not the last."""
+        chain = self.verdict.chain
+        return chain_wording.after_approval(chain, self.seat) if chain and self.seat else ""
+
+    @cached_property
+    def needed_later(self) -> str:
+        chain, expires_at = self.verdict.chain, self.verdict.expires_at
+        if not (chain and expires_at and self.seat):
+            return ""
+        return chain_wording.needed_later(chain, self.seat, expires_at)
+
+    @property
     def needs_passkey(self) -> bool:
         return bool(self.verdict.rule and self.verdict.rule.passkey)
 
@@ -60,6 +90,12 @@ class PlanState:
         """Find the approval that this person could take back."""
         own = (a for a in self.verdict.approvals if self.person.pk in (a.person_id, a.seat_id))
         return next(own, None)
+
+    @property
+    def has_later_stages(self) -> bool:
+        """Tell whether a stage follows the one in which this person's approval counts."""
+        earlier = self.verdict.chain.stages[:-1] if self.verdict.chain else ()
+        return any(self.own_approval in each.approvals for each in earlier)
 
     @property
     def held_until(self) -> datetime | None:
@@ -91,7 +127,8 @@ class PlanState:
 
     @property
     def amendable(self) -> bool:
-        return self.may_decline and self.plan.action in actions.current()
+        registered = self.plan.action in actions.current()
+        return self.may_decline and registered and not decide.is_for_admins(self.verdict)
 
     @property
     def cap_uses(self) -> list[caps.Use]:
@@ -104,6 +141,10 @@ class PlanState:
         if self.waiting:
             return self.refusal
         return f"It is no longer waiting: it is {self.status.replace('_', ' ')}."
+
+
+def is_confirmation(approval: Approval, plan: Plan) -> bool:
+    return (approval.stage, approval.person_id) == (CONFIRMATION.name, plan.subject_id)
 
 
 def holdup_of(plan: Plan) -> interface.Holdup:
@@ -129,15 +170,16 @@ def current_state(plan: Plan, person: User, now: datetime) -> PlanState:
 def _open_state(plan: Plan, person: User, now: datetime, altered: str) -> PlanState:
     context = transitions.unlocked(plan, now)
     verdict = review.judge(context)
-    if verdict.status in OPEN and stranded.refusal(plan):  # No number of approvals would do.
+    unsendable = stranded.refusal(plan) if verdict.status in OPEN else None
+    if unsendable:  # No number of approvals would do.
         verdict = replace(verdict, detail="As things stand, it cannot be approved or sent.")
-    refusal, may_decline, may_stop = "", False, False
+    refusal, may_decline, may_stop, seat = "", False, False, None
     if verdict.chain and verdict.status is Status.AWAITING_APPROVAL:
         try:
             approvers.seat_to_decline(person, plan, verdict.chain)
             may_decline = True
-            approvers.seat_to_approve(person, plan, verdict.chain)
-            if unsendable := stranded.refusal(plan):
+            seat = approvers.seat_to_approve(person, plan, verdict.chain)
+            if unsendable:
                 refusal = unsendable.message
         except Refused as error:
             refusal = error.message
@@ -149,8 +191,9 @@ def _open_state(plan: Plan, person: User, now: datetime, altered: str) -> PlanSt
             refusal = error.message
     elif verdict.status is Status.APPROVED:
         refusal = "Policy allowed it, so no approver decides it. An operator can pause sending."
-    return PlanState(
-        plan, person, now, verdict, context.policy, altered, refusal, may_decline, may_stop
+    state = PlanState(plan, person, now, verdict, context.policy, altered, refusal)
+    return replace(
+        state, may_decline=may_decline, may_stop=may_stop, seat=seat, stranded=bool(unsendable)
     )
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from approvals.event_types import GatewayEvent
 from approvals.models import Plan
 from approvals.plans import ADMINISTRATION
+from approvals.policy.stages import CONFIRMATION, Decider
 from effects import events
 from effects.desk import narration
 from effects.desk.narration import Data, Line
@@ -48,8 +49,24 @@ def _proposed(data: Data, actor: str) -> Narration:
     return "info", f"{data['agent']} proposed it, acting for {data['subject']}.", ""
 
 
+def _awaiting_approval(data: Data, actor: str) -> Narration:
+    sentence = "Waiting for approval."
+    if group := data.get("fallback_group"):
+        sentence = f"The stage {_quote(data['stage'])} has escalated to the group {group}."
+    elif data.get("stage") == CONFIRMATION.name:
+        sentence = "Waiting for confirmation."
+    elif stage := data.get("stage"):
+        sentence = f"The stage {_quote(stage)} is open."
+    return "wait", sentence, data.get("detail", "")
+
+
 def _approval_given(data: Data, actor: str) -> Narration:
-    return "good", f"{actor} approved it{_how_decided(data)}.", _quote(data.get("reason"))
+    did = "approved it"
+    if data.get("role") == Decider.SUBJECT:
+        did = "confirmed it"
+    elif stage := data.get("stage"):
+        did += f" in the stage {_quote(stage)}"
+    return "good", f"{actor} {did}{_how_decided(data)}.", _quote(data.get("reason"))
 
 
 def _approval_revoked(data: Data, actor: str) -> Narration:
@@ -98,7 +115,7 @@ def _quote(words: str | None) -> str:
 
 NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
     GatewayEvent.PROPOSED: _proposed,
-    GatewayEvent.AWAITING_APPROVAL: _with_detail("wait", "Waiting for approval."),
+    GatewayEvent.AWAITING_APPROVAL: _awaiting_approval,
     GatewayEvent.APPROVAL_GIVEN: _approval_given,
     GatewayEvent.APPROVAL_REVOKED: _approval_revoked,
     GatewayEvent.APPROVAL_VOIDED: _with_detail("neutral", "An approval no longer counts."),

@@ -18,13 +18,14 @@ from approvals import traits
 from approvals.authority import approvers, readers, turns
 from approvals.errors import PlanAltered
 from approvals.lifecycle import admit, decide, guard
-from approvals.models import Plan
+from approvals.models import Approval, Plan
 from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
 from approvals.web import inbox_filters
 from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import (
     amendments,
+    chain,
     destination_check,
     differences,
     new_warnings,
@@ -35,7 +36,13 @@ from approvals.web.plan import (
 )
 from approvals.web.plan.forms import DecisionForm, QuestionForm
 from approvals.web.plan.new_warnings import Checked
-from approvals.web.plan.state import PlanState, current_state, find_alteration, holdup_of
+from approvals.web.plan.state import (
+    PlanState,
+    current_state,
+    find_alteration,
+    holdup_of,
+    is_confirmation,
+)
 from effects import canonical, events, interface, redaction, seam
 from effects.errors import InvalidInput, Refused
 from effects.models import Operation
@@ -151,7 +158,7 @@ def render_plan(
         "form": form or DecisionForm(),
         "question_form": question_form or QuestionForm(),
         "problem": problem,
-        "has_inbox": bool(seats),
+        "has_inbox": bool(seats) or turns.has_inbox(person),
         "inbox_url": inbox_filters.last_url(request),
         "next": inbox_filters.next_after(
             request, plan, turns.waiting_for(person, seats, state.now)
@@ -168,18 +175,31 @@ def render_plan(
 
 
 def _decide(
-    plan: Plan, person: User, decision: str, digest: str, reason: str, assertion: str
+    plan: Plan,
+    person: User,
+    decision: str,
+    digest: str,
+    reason: str,
+    assertion: str,
+    stage: str | None,
 ) -> str:
     if decision == "approve":
-        decide.approve(plan.id, person, digest, reason=reason, assertion=assertion)
-        return "Your approval is recorded."
+        given = decide.approve(
+            plan.id, person, digest, reason=reason, assertion=assertion, shown_stage=stage
+        )
+        return f"Your {_noun(given, plan)} is recorded."
     if decision == "decline":
         decide.decline(plan.id, person, digest, reason=reason, assertion=assertion)
         return "You declined this plan. It will not be sent."
     plan = decide.revoke(plan.id, person)
-    if plan.approvals.filter(Q(person=person) | Q(seat=person), revoked_at=None).exists():
+    own = plan.approvals.filter(Q(person=person) | Q(seat=person))
+    if own.filter(revoked_at=None).exists():
         return "The plan had ended without being sent, so there was nothing to take back."
-    return "Your approval is taken back."
+    return f"Your {_noun(own.latest('id'), plan)} is taken back."
+
+
+def _noun(approval: Approval, plan: Plan) -> str:
+    return "confirmation" if is_confirmation(approval, plan) else "approval"
 
 
 def _is_repeat(plan: Plan, person: User, decision: str, refusal: Refused) -> bool:
@@ -209,6 +229,7 @@ def _version(plan: Plan) -> str:
     inputs = (
         event_count,
         plan.status,
+        plan.detail,  # It names who can approve, which changes with no event of the plan's.
         plan.revision_id,
         plan.due_at,
         passed,
@@ -235,8 +256,9 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
     own = state.own_approval
     offer = signing.offer(request, person, required=state.needs_passkey)
     rule = state.verdict.rule
-    # The text above the form states these.
-    terms = rule and (rule.quorum, rule.hold_seconds, state.proviso)
+    # The form, or the text above it, states these.
+    stage = (state.stage and state.stage.name, state.needed_later, state.refusal)
+    terms = rule and (stage, rule.hold_seconds, state.proviso)
     may = (state.may_approve, state.may_decline, state.may_stop, bool(state.held_until))
     choices = (state.status, may, own and own.id, offer, terms)
     known = {} if state.altered else plan.document.arguments
@@ -244,6 +266,7 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
     return {
         "plan": plan,
         "state": state,
+        "chain": chain.of(state),
         "version": version,
         "signing": offer,
         "choices": canonical.digest(repr(choices))[:16],

@@ -7,7 +7,20 @@ from django.utils.html import strip_tags
 
 
 def words(response):
-    return " ".join(html.unescape(strip_tags(response.text)).split())
+    return _words(response.text)
+
+
+def part(response, name):
+    """Read the element with this ID, as far as the next closing tag of a div."""
+    return _words(re.search(f'<div id="{name}".*?</div>', response.text, re.DOTALL)[0])
+
+
+def _words(markup):
+    return " ".join(html.unescape(strip_tags(markup)).split())
+
+
+def listed(response):
+    return re.findall(r'data-plan="bot/(.+?)"', response.text)
 
 
 def warnings(response):

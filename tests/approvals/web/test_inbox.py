@@ -12,12 +12,8 @@ from approvals.lifecycle import decide
 from approvals.models import Plan, StandIn
 from approvals.web.plan.state import current_state
 from effects.web.roles import Role
-from tests.approvals.web.reading import words
+from tests.approvals.web.reading import listed, words
 from tests.fixtures.gateway import POLICY
-
-
-def listed(response):
-    return re.findall(r'data-plan="bot/(.+?)"', response.text)
 
 
 def amend(plan, person, amount_minor):
