@@ -194,7 +194,11 @@ def _read(now: datetime, *queries: _Query | None) -> list[Record]:
 
 
 def _readable(records: list[Record], reader: User, now: datetime) -> list[Record]:
-    hidden = readers.hidden_among([each.id for each in records if each.private], reader, now)
+    if not readers.may_read(reader, None, now):  # A subject with no role reads only their own.
+        own = Plan.objects.filter(subject=reader, id__in=[each.id for each in records])
+        hidden = {each.id for each in records} - {*own.values_list("id", flat=True)}
+    else:
+        hidden = readers.hidden_among([each.id for each in records if each.private], reader, now)
     return [each for each in records if each.id not in hidden]
 
 
