@@ -26,7 +26,6 @@ from approvals.models import Approval, Plan
 from approvals.passkeys import signatures, signing
 from approvals.passkeys.signatures import Signature, Statement
 from approvals.policy.rules import Rule
-from approvals.policy.stages import Decider
 from approvals.statuses import Status
 from effects import canonical, events, interface, seam, sql
 from effects.errors import CounterfoilError, InvalidInput, Refused
@@ -34,7 +33,7 @@ from effects.web.roles import Role
 
 # Each amendment lengthens the chain that every later check of an approver must walk.
 MAX_AMENDMENTS = 20
-NOT_AMENDABLE = "A change that waits for admins cannot be amended."
+NOT_AMENDABLE = "A change cannot be amended. Decline it, and make another."
 
 
 def find(plan_id: str, person: User) -> Plan:
@@ -183,13 +182,11 @@ def amend(
 def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> propose.Draft:
     """Freeze the plan that an amendment would make, so that it can be shown. Nothing is stored."""
     if old.is_administrative:
-        raise Refused("not_amendable", "A change cannot be amended. Decline it, and make another.")
+        raise Refused("not_amendable", NOT_AMENDABLE)
     verdict = review.judge(transitions.unlocked(old, seam.now())) if old.open else None
     if not (verdict and verdict.chain and verdict.chain.open):
         raise _no_longer_waiting(admit.review_now(old))
     approvers.seat_to_decline(person, old, verdict.chain)
-    if is_for_admins(verdict):
-        raise Refused("not_amendable", NOT_AMENDABLE)
     root, _, suffix = old.id.partition("~")
     number = int(suffix.partition("-")[0] or 0) + 1
     if number > MAX_AMENDMENTS:
@@ -263,11 +260,6 @@ def revoke(plan_id: str, person: User) -> Plan:
 def can_be_stopped(verdict: Verdict) -> bool:
     """Tell whether an approved plan can be declined. One that policy allowed has no approvers."""
     return verdict.status is Status.APPROVED and bool(verdict.approvals)
-
-
-def is_for_admins(verdict: Verdict) -> bool:
-    stages = verdict.chain.stages if verdict.chain else ()
-    return any(each.stage.role is Decider.ADMIN for each in stages)
 
 
 @contextmanager

@@ -280,8 +280,6 @@ def _examine(item: Item, person: User) -> Item:
         return replace(item, obstacle=f"{state.why_not} {state.verdict.detail}".strip())
     if item.digest != item.plan.digest:
         return replace(item, obstacle="It is not the plan that you were shown.")
-    if decide.is_for_admins(state.verdict):
-        return replace(item, obstacle="It is a change for admins, so open it to decide.")
     if state.needed_later:
         return replace(item, obstacle=f"{state.needed_later} Open it to decide.")
     stage = state.stage.name if state.stage else ""

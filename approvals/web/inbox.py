@@ -16,7 +16,7 @@ from django_htmx.middleware import HtmxDetails
 
 from approvals.authority import approvers, readers, turns
 from approvals.errors import PlanAltered
-from approvals.models import Approval, Plan, Turn
+from approvals.models import Approval, Plan
 from approvals.search import conditions, paging
 from approvals.statuses import Status
 from approvals.web import inbox_filters
@@ -27,7 +27,7 @@ from approvals.web.plan.state import is_confirmation
 from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, seam
 from effects.web import navigation
-from effects.web.roles import Role, role_required
+from effects.web.roles import role_required
 
 PAGE_SIZE = 25
 TABS = ("mine", "waiting", "decided", "all")
@@ -40,7 +40,6 @@ class Row:
     warnings: Sequence[PlanWarning]
     mine: bool  # Waiting for this person.
     decision: str  # What this person did with it, if anything.
-    for_admins: bool
 
     @property
     def key(self) -> str:
@@ -49,7 +48,7 @@ class Row:
 
     @property
     def selectable(self) -> bool:
-        return self.mine and not (self.warnings or self.for_admins)
+        return self.mine and not self.warnings
 
     @property
     def altered(self) -> bool:
@@ -135,17 +134,8 @@ def _rows(plans: Sequence[Plan], person: User, mine: QuerySet[Plan], now: dateti
     found = warnings.for_plans(undecided, person, now)
     my_ids = set(mine.filter(id__in=ids).values_list("id", flat=True))
     decisions = _decisions(plans, person)
-    for_admins = Turn.objects.filter(plan__in=my_ids, group=Role.ADMIN.group_name)
-    admin_ids = set(for_admins.values_list("plan", flat=True))
     return [
-        Row(
-            plan,
-            statuses[key],
-            found.get(key, ()),
-            key in my_ids,
-            decisions.get(key, ""),
-            key in admin_ids,
-        )
+        Row(plan, statuses[key], found.get(key, ()), key in my_ids, decisions.get(key, ""))
         for key, plan in zip(ids, plans, strict=True)
     ]
 

@@ -31,12 +31,12 @@ OUTDATED = (
 @partial(plan_view, previews=True)
 @require_http_methods(["GET", "HEAD", "POST"])
 def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
+    if plan.is_administrative:
+        return render_plan(request, plan, person, problem=decide.NOT_AMENDABLE, status=409)
     state, action = current_state(plan, person, seam.now()), actions.current().get(plan.action)
     if state.altered or action is None:
         problem = state.altered or f"It cannot be amended, as {plan.action} is not registered."
         return render_plan(request, plan, person, problem=problem, status=409)
-    if decide.is_for_admins(state.verdict):
-        return render_plan(request, plan, person, problem=decide.NOT_AMENDABLE, status=409)
 
     posted = request.method == "POST"
     # A form that met an ended session comes back whole, with its ticks and other pages' edits.

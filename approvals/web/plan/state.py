@@ -127,8 +127,7 @@ class PlanState:
 
     @property
     def amendable(self) -> bool:
-        registered = self.plan.action in actions.current()
-        return self.may_decline and registered and not decide.is_for_admins(self.verdict)
+        return self.may_decline and self.plan.action in actions.current()
 
     @property
     def cap_uses(self) -> list[caps.Use]:

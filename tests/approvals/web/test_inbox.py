@@ -126,3 +126,16 @@ def test_an_open_inbox_says_why_it_closes(gateway, approver):
     people.set_membership(gateway.approver, roles=[Role.ADMIN], groups=[], actor="test")
     home = approver.get("/", headers={"HX-Request": "true"})["HX-Redirect"]
     assert "You are no longer an approver" in words(approver.get(home))
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_admin_has_an_inbox_while_a_change_waits_for_them(admins, client_of):
+    ana, ben = client_of(admins.ana), client_of(admins.ben)
+    assert ben.get("/").status_code == 302
+    path = f"/people/{admins.cy.pk}/"
+    seen = ana.get(path).context["form"].initial["seen"]
+    url = ana.post(path, {"seen": seen, "roles": ["admin", "auditor"]}).url
+    [row] = ben.get("/").context["rows"]
+    assert (row.plan.get_absolute_url(), row.selectable) == (url, False)
+    assert "Back to the inbox" in words(ben.get(url))
+    assert "A change cannot be amended." in words(ben.get(f"{url}amend/"))

@@ -10,8 +10,6 @@ from django.utils import timezone
 
 from approvals.administration import people
 from approvals.models import Approval, Plan, StandIn
-from approvals.policy.rules import Rule
-from approvals.policy.stages import Decider, Stage
 from effects.web.roles import Role
 from tests.approvals.web.plan.staged import staged
 from tests.approvals.web.reading import can_approve, decide, listed, part, words
@@ -155,20 +153,6 @@ def test_a_form_of_one_stage_does_not_count_for_another(gateway, cast, client_of
 def test_a_stage_whose_name_has_two_lines_can_be_approved(gateway, cast, client_of):
     gateway.activate(staged().replace('"Finance"', r'"Finance\nand legal"'))
     decide(client_of(cast.cleo), plan := cast.past_the_owners(), stage="Finance\r\nand legal")
-    assert gateway.status(plan) == "approved"
-
-
-def test_an_admin_finds_a_change_in_the_inbox_and_must_open_it(gateway, client_of, monkeypatch):
-    monkeypatch.setattr(Rule, "stages_for", lambda *_: (Stage("Admins", role=Decider.ADMIN),))
-    admin = client_of(gateway.person("admin", Role.ADMIN))
-    assert admin.get("/").status_code == 302
-    url = (plan := gateway.propose()).get_absolute_url()
-    assert listed(admin.get("/")) == ["one"]
-    assert 'type="checkbox"' not in admin.get("/").text
-    assert batch_form(admin, plan)[1]["plan"] == []
-    assert "Amend" not in words(admin.get(url))
-    assert admin.get(f"{url}amend/").status_code == 409
-    decide(admin, plan, stage="Admins")
     assert gateway.status(plan) == "approved"
 
 
