@@ -16,7 +16,7 @@ from django.db.models import Max, QuerySet
 from approvals import actions, history
 from approvals.administration import actors
 from approvals.administration.actors import Actor, Author
-from approvals.authority import delegations, locks
+from approvals.authority import delegations, locks, readers
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import transitions
 from approvals.models import Agent, Delegation, Plan
@@ -68,9 +68,10 @@ def find(name: str) -> Agent:
     raise NotFound(f"There is no agent named {name}.")
 
 
-def open_plans(delegation: Delegation) -> QuerySet[Plan]:
-    """Return the plans that will be denied if this delegation ends."""
-    return Plan.objects.filter(agent=delegation.agent_id, delegation=delegation, status__in=OPEN)
+def count_open_plans(delegation: Delegation, reader: User) -> int:
+    """Count the plans that will be denied if this delegation ends, of those that one may read."""
+    plans = Plan.objects.filter(agent=delegation.agent_id, delegation=delegation, status__in=OPEN)
+    return plans.filter(readers.not_hidden_from(reader, seam.now())).count()
 
 
 def entries(agents: Iterable[Agent]) -> list[Entry]:

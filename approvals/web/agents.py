@@ -7,6 +7,7 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.contrib.auth.models import User
 from django.core.paginator import Paginator
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -116,8 +117,10 @@ def listing(request: HttpRequest) -> HttpResponse:
 
 @role_required(Role.ADMIN)
 @require_safe
-def agent(request: HttpRequest, name: str) -> HttpResponse:
-    context = _agent_context(_find(name)) | changes.history_context(request, history.of_agent(name))
+def agent(request: SignedInRequest, name: str) -> HttpResponse:
+    context = _agent_context(_find(name), request.user) | changes.history_context(
+        request, history.of_agent(name)
+    )
     return render(request, "approvals/administration/agent.html", context)
 
 
@@ -154,7 +157,7 @@ def delegate(request: SignedInRequest, name: str) -> HttpResponse:
     def as_plan() -> change_kinds.Kind:
         return change_kinds.Delegate(agent=name, **vars(form.grant))
 
-    context = _agent_context(entry)
+    context = _agent_context(entry, request.user)
     return changes.form_page(request, "agent_delegate.html", form, perform, as_plan, **context)
 
 
@@ -174,7 +177,7 @@ def change(request: SignedInRequest, name: str, change: str) -> HttpResponse:
         agents.revoke(name, actor=actor, seen=seen)
         return _done(request, name, f"{name} is revoked.")
 
-    context = _agent_context(_find(name))
+    context = _agent_context(_find(name), request.user)
     as_plan = partial(change_kinds.ReplaceToken, agent=name) if change == "rotate" else None
     return changes.form_page(request, f"agent_{change}.html", form, perform, as_plan, **context)
 
@@ -196,10 +199,10 @@ def _find(name: str) -> agents.Entry:
         raise Http404 from None
 
 
-def _agent_context(entry: agents.Entry) -> dict[str, object]:
+def _agent_context(entry: agents.Entry, reader: User) -> dict[str, object]:
     return {
         "entry": entry,
-        "open_plans": agents.open_plans(entry.delegation).count(),
+        "open_plans": agents.count_open_plans(entry.delegation, reader),
         "warnings": mistakes.in_delegation(entry.delegation),
     }
 

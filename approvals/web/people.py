@@ -213,7 +213,7 @@ def change(request: SignedInRequest, key: str, change: str) -> HttpResponse:
         return _done(request, found, f"{visible(found.get_username())} is {change}d.")
 
     delegations = _delegations(found)
-    open_plans = sum(agents.open_plans(each).count() for each in delegations)
+    open_plans = sum(agents.count_open_plans(each, request.user) for each in delegations)
     context = {
         "entry": people.entry(found),
         "delegations": delegations,

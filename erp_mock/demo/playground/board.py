@@ -52,7 +52,9 @@ def rows() -> list[Row]:
     if (agent := seed.agent()) is None:
         return []
     samples = [f"{agent.name}/{operation_id}" for operation_id, *_ in seed.WAITING]
-    plans = agent.plans.filter(action__in=ACTIONS).exclude(id__in=samples, decided_at=None)
+    plans = agent.plans.filter(action__in=ACTIONS, private=False).exclude(
+        id__in=samples, decided_at=None
+    )
     return [_row(plan) for plan in plans.order_by("-created_at")[:ROWS]]
 
 

@@ -123,7 +123,7 @@ def test_a_repeat_of_it_is_warned_of_without_naming_it(gateway, cast, salary, cl
     pay(gateway, cast, salary)
     gateway.activate('[[rule]]\nname = "All"\nthen = "ask"')
     page = client_of(cast["approver"]).get(gateway.propose("again", 777_700).get_absolute_url())
-    assert "A private plan looks like this one" in words(page)
+    assert "Another plan looks like this one" in words(page)
     assert "salary-1" not in page.text
 
 
@@ -138,6 +138,11 @@ def test_the_overview_counts_it_only_for_those_who_may_read_it(gateway, cast, sa
 
     assert counts("hr") == counts("auditor") == (2, 1, 1, 1)
     assert counts("approver") == counts("admin") == (1, 0, None, 0)
+
+
+def test_an_agents_page_does_not_count_it(gateway, cast, salary, client_of):
+    gateway.propose("expenses", 100_000)
+    assert client_of(cast["admin"]).get("/agents/bot/").context["open_plans"] == 1
 
 
 @pytest.mark.parametrize(

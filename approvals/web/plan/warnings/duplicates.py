@@ -53,7 +53,7 @@ def check(plan: Record, history: History) -> Iterator[PlanWarning]:
             yield PlanWarning(f"look_alike_{kind}", title, detail, tone, found[0], found)
     if history.has_hidden_alike:
         detail = "You may not read it. Ask an operator or an auditor whether this plan repeats it."
-        yield PlanWarning("private_look_alike", "A private plan looks like this one", detail)
+        yield PlanWarning("private_look_alike", "Another plan looks like this one", detail)
     if repeats.numbered:
         yield from _under_another_amount(plan, history.of_payee)
         yield from _under_another_payee(plan, history)

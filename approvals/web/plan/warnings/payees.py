@@ -28,7 +28,7 @@ def check(plan: Record, history: History) -> Iterator[PlanWarning]:
         title = "No person has approved this payee"
         yield PlanWarning("never_approved", title, detail, basis=allowed[:3])
     else:
-        detail = f"No plan of this kind has been applied for {plan.payee} before."
+        detail = f"No plan of this kind that you may read has been applied for {plan.payee}."
         declined = [each for each in history.of_payee if not each.live]
         yield PlanWarning("first_payee", "First time for this payee", detail, basis=declined)
 
