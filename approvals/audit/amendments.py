@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from approvals.audit.rebuild import Rebuilt
 from approvals.audit.records import is_amendment
 from approvals.audit.report import Discrepancy
+from approvals.policy.stages import Decider
 from effects.events import stream_of
 
 
@@ -19,7 +20,12 @@ class Amendments:
     def add(self, stream: str, rebuilt: Rebuilt) -> None:
         if predecessor := rebuilt.plan.get("predecessor"):
             self._origins[stream] = (stream_of(str(predecessor)), str(rebuilt.plan["amended_by"]))
-            used = [each for each in rebuilt.approvals.values() if each["consumed_at"]]
+            # A subject may confirm their own amendment, since somebody else must approve it too.
+            used = [
+                each
+                for key, each in rebuilt.approvals.items()
+                if each["consumed_at"] and rebuilt.roles[key] != Decider.SUBJECT
+            ]
             if used:
                 self._approvers[stream] = {each[key] for each in used for key in ("person", "seat")}
 

@@ -1,41 +1,51 @@
 """The checks that a plan which was sent had the authority that its permit claims. Pure."""
 
-from datetime import datetime, timedelta
+from collections.abc import Sequence
 
 from approvals import plans
 from approvals.actions import PERMIT_GUARD
-from approvals.audit import hash_chain
+from approvals.audit import hash_chain, used_approvals
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.rebuild import Rebuilt
 from approvals.audit.records import Record
-from approvals.audit.report import Discrepancy, reading
+from approvals.audit.report import Discrepancy, Evidence, reading
 from approvals.event_types import GatewayEvent
 from approvals.passkeys import signatures
-from approvals.policy.rules import PolicyInput, Rule, Then
-from effects.events import OPERATION_PREFIX, timestamp
+from approvals.policy.rules import PolicyInput, Route, Rule, RuleFailed, Then
+from approvals.policy.stages import Decider
+from effects.events import OPERATION_PREFIX
+
+_POLICY_COLUMNS = ("action", "agent", "subject", "amount_minor", "currency", "payee")
 
 
-def check(stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHistory) -> None:
-    """Check one operation's authority. `rebuild.compare` must have accepted its rows first."""
+def check(
+    stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHistory
+) -> Sequence[Evidence]:
+    """Check one operation's authority. `rebuild.compare` must have accepted its rows first.
+
+    Return how far the history bears out each approval that was used.
+    """
     _check_signatures(stream, rebuilt, history)
     name, permit = f"{stream}, permit", rebuilt.permit
     if not permit:
         if rebuilt.sends and (rebuilt.plan or rebuilt.operation["guard"] == PERMIT_GUARD):
             raise Discrepancy(str(rebuilt.sends[0]), "It was sent without a permit.")
-        return
+        return []
     plan = record["plans"][0]
     with reading(name):
         of_plan = {column: plan[column] for column in ("digest", "subject", "delegation")}
         hash_chain.compare(name, permit, of_plan, "the plan's is")
         _check_current(name, permit, permit["created_at"], history)
         _check_delegation(name, plan, history.delegations[permit["delegation"]])
-        _check_approvals(stream, rebuilt, _recompute_rule(name, plan, rebuilt, history), history)
+        route = _recompute_route(name, plan, rebuilt, history)
+        evidence = used_approvals.check(stream, rebuilt, route, history)
     if not rebuilt.operation:
         raise Discrepancy(name, "No operation was recorded with it.")
     sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
     hash_chain.compare(f"{stream}, operation", rebuilt.operation, sent, "its permit calls for")
     for link in rebuilt.sends:
         _check_current(str(link), permit, link.at, history)
+    return evidence
 
 
 def _check_signatures(stream: str, rebuilt: Rebuilt, history: AuthorityHistory) -> None:
@@ -53,6 +63,7 @@ def _check_signatures(stream: str, rebuilt: Rebuilt, history: AuthorityHistory) 
                 digest=rebuilt.plan["digest"],
                 person=link.actor or "",
                 expires_at=(link.data if approving else signature["statement"])["expires_at"],
+                stage=link.data.get("stage") if approving else None,
             )
             signatures.check(signature, enrolment, expected)
             if signature["statement"]["nonce"] in nonces:
@@ -83,51 +94,35 @@ def _check_delegation(name: str, plan: Record, delegation: Record) -> None:
         raise Discrepancy(name, f"Delegation {plan['delegation']} does not cover the plan.")
 
 
-def _recompute_rule(name: str, plan: Record, rebuilt: Rebuilt, history: AuthorityHistory) -> Rule:
-    """Run the permit's policy revision on the plan again, and return the rule that it gives."""
+def _recompute_route(name: str, plan: Record, rebuilt: Rebuilt, history: AuthorityHistory) -> Route:
+    """Run the permit's policy revision on the plan again, and return the route that it gives."""
     permit = rebuilt.permit
     if (policy := history.policy(permit["revision"])) is None:
         raise Discrepancy(name, f"The text of policy revision {permit['revision']} is lost.")
-    arguments = rebuilt.with_defaults(plans.thaw(plan["canonical"], plan["digest"]).arguments)
+    document = plans.thaw(plan["canonical"], plan["digest"])
     proposal = PolicyInput(
-        plan["action"], plan["agent"], arguments, plan["amount_minor"], plan["currency"]
+        arguments=rebuilt.with_defaults(document.arguments),
+        facts=document.facts,
+        **{column: plan[column] for column in _POLICY_COLUMNS},
     )
-    rule = policy.rule_for(proposal)
-    if rule is None or rule.then is Then.DENY:
-        raise Discrepancy(name, f"Policy revision {permit['revision']} denies the plan.")
-    escalated = bool(permit["approval_ids"] or plan["predecessor"])
-    rule = policy.route_for(proposal, rule, escalated=escalated).rule
-    hash_chain.compare(name, permit, {"rule": rule.name}, "the policy gives")
-    return rule
+    denial = f"Policy revision {permit['revision']} denies the plan."
+    try:
+        rule = policy.rule_for(proposal)
+        if rule is None or rule.then is Then.DENY:
+            raise Discrepancy(name, denial)
+        route = policy.route_for(proposal, rule, escalated=_was_escalated(rebuilt, rule))
+    except RuleFailed as error:
+        raise Discrepancy(name, f"{denial} {error}") from None
+    hash_chain.compare(name, permit, {"rule": route.rule.name}, "the policy gives")
+    return route
 
 
-def _check_approvals(stream: str, rebuilt: Rebuilt, rule: Rule, history: AuthorityHistory) -> None:
-    plan, at = rebuilt.plan, rebuilt.permit["created_at"]
-    hold = timedelta(seconds=rule.hold_seconds)
-    used = {key: rebuilt.approvals[key] for key in rebuilt.permit["approval_ids"]}
-    for key, approval in used.items():
-        name = f"{stream}, approval {key}"
-        person, seat = approval["person"], approval["seat"]
-        hash_chain.compare(name, approval, {"digest": plan["digest"]}, "the plan's is")
-        given_at = datetime.fromisoformat(approval["created_at"])
-        hold_until = max(approval["hold_until"], timestamp(given_at + hold))
-        if approval["revoked_at"] or not hold_until <= at < approval["expires_at"]:
-            raise Discrepancy(name, "It was revoked, on hold or expired when it was used.")
-        # Sends are checked against the permit's expiry, but only the approval's was signed.
-        if rebuilt.permit["expires_at"] > approval["expires_at"]:
-            raise Discrepancy(name, "The permit outlives it.")
-        if {person, seat} & {plan["subject"], plan["amended_by"]}:
-            raise Discrepancy(name, "It comes from the plan's subject, or from whoever amended it.")
-        signature = approval["signature"]
-        if rule.passkey and not (signature and history.passkey(signature["credential_id"], at)):
-            raise Discrepancy(
-                name, f'The rule "{rule.name}" needs it signed with a current passkey.'
-            )
-        if seat != person and not history.stood_in(person, seat, at):
-            raise Discrepancy(name, f"{person} was not standing in for {seat} when it was used.")
-    count = min(len({each[role] for each in used.values()}) for role in ("person", "seat"))
-    if rule.then is Then.ASK and count < rule.quorum:
-        raise Discrepancy(
-            f"{stream}, permit",
-            f'The rule "{rule.name}" needs {rule.quorum} of the approvers, and it had {count}.',
-        )
+def _was_escalated(rebuilt: Rebuilt, rule: Rule) -> bool:
+    """Say whether the plan needed an approver, where its rule asks for none.
+
+    A review's event has one reason, which may be another. Its quorum then shows the escalation.
+    """
+    roles = {rebuilt.roles[key] for key in rebuilt.permit["approval_ids"]}
+    own_quorum = 1 if rule.then is Then.CONFIRM else 0
+    asked_more = rebuilt.plan.get("quorum", 0) > own_quorum
+    return rebuilt.escalated or asked_more or bool(roles - {Decider.SUBJECT})

@@ -1,10 +1,11 @@
-"""Past policies, delegations, stand-ins and passkeys, rebuilt from the shared streams."""
+"""Past policies, delegations, people, stand-ins and passkeys, rebuilt from the shared streams."""
 
 from collections.abc import Callable
 from typing import Any
 
 from approvals.audit import hash_chain
 from approvals.audit.hash_chain import Link
+from approvals.audit.memberships import Memberships, Standing
 from approvals.audit.records import SHARED, Record
 from approvals.audit.report import Discrepancy, reading
 from approvals.event_types import GatewayEvent
@@ -15,6 +16,12 @@ from approvals.policy.rules import Policy
 from effects import canonical
 
 _GRANT_KEYS = ("agent", "subject", "actions", "limit_minor", "limit_currency", "expires_at")
+_CHANGES_OF_STANDING = (
+    GatewayEvent.PERSON_ADDED,
+    GatewayEvent.MEMBERSHIP_CHANGED,
+    GatewayEvent.PERSON_DEACTIVATED,
+    GatewayEvent.PERSON_REACTIVATED,
+)
 
 
 class AuthorityHistory:
@@ -25,6 +32,7 @@ class AuthorityHistory:
         self.revisions: dict[int, Record] = {}
         self.delegations: dict[int, Record] = {}
         self.stand_ins: dict[int, Record] = {}
+        self.memberships = Memberships()
         self._texts: dict[str, str] = {}  # By digest.
         self._policies: dict[int, Policy] = {}
         # When each was last relied on. The event that ended it may be read only after that use.
@@ -73,11 +81,18 @@ class AuthorityHistory:
         ends = (delegation["revoked_at"], delegation["expires_at"])
         return delegation["created_at"] <= at and all(at <= end for end in ends if end)
 
-    def stood_in(self, person: str, absent: str, at: str) -> bool:
+    def held(self, person: str, standing: Standing, since: str, until: str) -> bool:
+        if held := self.memberships.held(person, standing, since, until):
+            self._record_use("the standing of", f"{person} as {standing}", until)
+        return held
+
+    def stood_in(self, person: str, absent: str, since: str, until: str) -> bool:
+        """Say whether one naming of the stand-in covered both times."""
         for key, each in self.stand_ins.items():
-            in_force = each["starts_at"] <= at <= (each["cancelled_at"] or each["ends_at"])
+            ends_at = each["cancelled_at"] or each["ends_at"]
+            in_force = each["starts_at"] <= since and until <= ends_at
             if in_force and (each["person"], each["absent"]) == (person, absent):
-                self._record_use("stand-in", key, at)
+                self._record_use("stand-in", key, until)
                 return True
         return False
 
@@ -113,6 +128,9 @@ class AuthorityHistory:
             case "agents", GatewayEvent.DELEGATION_REVOKED:
                 self.delegations[data["delegation"]]["revoked_at"] = link.at
                 self._check_unused_since("delegation", data["delegation"], link)
+            case "people", change if change in _CHANGES_OF_STANDING:
+                for lost in sorted(self.memberships.apply(link)):
+                    self._check_unused_since("the standing of", f"{data['person']} as {lost}", link)
             case "people", GatewayEvent.STAND_IN_NAMED:
                 row = {name: data[name] for name in ("person", "absent", "starts_at", "ends_at")}
                 self._add(link, self.stand_ins, data["stand_in"], row | {"cancelled_at": None})

@@ -34,6 +34,11 @@ _PLAN_STATUSES = {
 _PROPOSED = ("action", "version", "digest", "agent", "subject", "delegation", "note", "predecessor")
 _FROM_ARGUMENTS = ("amount_minor", "currency", "payee")
 _ADMITTED = ("digest", "subject", "delegation", "revision", "rule", "expires_at")
+# The reasons for which a plan waits for a person whatever its rule says.
+_ESCALATIONS = ("amended", "cap_exceeded", "lines_exceed_amount", "look_alike_unknown", "restored")
+# The columns that a bundle from an earlier release lacks, with the values that its rows have now.
+_LATER_PLAN_COLUMNS = {"stage": None, "fallback_group": None, "private": False}
+_LATER_APPROVAL_COLUMNS = {"stage": "", "groups": None, "why_void": None}
 _RECEIPT = ("output", "evidence", "provider_operation_id")
 
 
@@ -45,6 +50,8 @@ class Rebuilt:
     proposal: Record = field(default_factory=dict)  # The data of its `proposed` event.
     expires_at: str | None = None  # A review may shorten a plan's life without an event.
     approvals: dict[int, Record] = field(default_factory=dict)
+    roles: dict[int, str | None] = field(default_factory=dict)  # By approval. None if older.
+    escalated: bool = False  # Whether an event says that it needs a person whatever its rule says.
     signed: list[Link] = field(default_factory=list)  # Decisions that carry a signature.
     permit: Record = field(default_factory=dict)
     operation: Record = field(default_factory=dict)
@@ -70,11 +77,12 @@ def compare(stream: str, record: Record, rebuilt: Rebuilt) -> None:
     def compare_one(noun: str, rows: list[Record], expected: Record) -> None:
         hash_chain.compare_rows(f"{stream}, {noun}", rows, {None: expected} if expected else {})
 
-    compare_one("plan", record["plans"], rebuilt.plan)
+    compare_one("plan", [_LATER_PLAN_COLUMNS | row for row in record["plans"]], rebuilt.plan)
     for row in record["plans"]:
         with reading(f"{stream}, plan"):
             _check_plan(f"{stream}, plan", row, rebuilt)
-    hash_chain.compare_rows(f"{stream}, approval", record["approvals"], rebuilt.approvals, "id")
+    approvals = [_LATER_APPROVAL_COLUMNS | row for row in record["approvals"]]
+    hash_chain.compare_rows(f"{stream}, approval", approvals, rebuilt.approvals, "id")
     compare_one("permit", record["permits"], rebuilt.permit)
     name = f"{stream}, operation"
     with reading(name):
@@ -99,7 +107,10 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
         rebuilt.proposal = dict(data)
         amended_by = link.actor if data.get("predecessor") else None
         rebuilt.plan |= {"amended_by": amended_by, "created_at": link.at}
-        rebuilt.plan |= {"status": None, "declined_by": None}
+        rebuilt.plan |= {"status": None, "declined_by": None, **_LATER_PLAN_COLUMNS}
+        rebuilt.escalated = bool(data.get("predecessor"))
+    elif link.type == GatewayEvent.RESTORED:
+        rebuilt.escalated = True
     elif link.type in tuple(Status) and link.type not in statuses.ADMITTED:
         _move_plan(rebuilt, link, link.type)
         if link.type == Status.DECLINED:
@@ -107,6 +118,9 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
         if "quorum" in data:  # From a review. If no rule matched, the last rule stays.
             rebuilt.plan |= {"quorum": data["quorum"], "group": data.get("group")}
             rebuilt.plan["rule"] = data.get("rule", rebuilt.plan.get("rule"))
+            rebuilt.plan |= {name: data.get(name) for name in ("stage", "fallback_group")}
+            rebuilt.plan["private"] |= data.get("private", False)
+            rebuilt.escalated |= data.get("reason") in _ESCALATIONS
         ends = (rebuilt.expires_at, data.get("expires_at"))
         rebuilt.expires_at = min(filter(None, ends), default=None)
     elif link.type == GatewayEvent.APPROVAL_GIVEN:
@@ -121,9 +135,19 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
             "created_at": link.at,
             "revoked_at": None,
             "consumed_at": None,
+            "stage": data.get("stage", ""),
+            "groups": data.get("groups"),
+            "why_void": None,
         }
-    elif link.type in (GatewayEvent.APPROVAL_REVOKED, GatewayEvent.APPROVAL_VOIDED):
+        rebuilt.roles[data["approval"]] = data.get("role")
+        if ("role" in data) != isinstance(data.get("groups"), list) or (
+            "stage" in data and "role" not in data
+        ):
+            raise Discrepancy(str(link), "It has only some of a role, groups and a stage.")
+    elif link.type == GatewayEvent.APPROVAL_REVOKED:
         rebuilt.approvals[data["approval"]]["revoked_at"] = link.at
+    elif link.type == GatewayEvent.APPROVAL_VOIDED:
+        rebuilt.approvals[data["approval"]] |= {"revoked_at": link.at, "why_void": data["detail"]}
     elif link.type == GatewayEvent.ADMITTED:
         _refuse_repeat(link, rebuilt.permit)
         _move_plan(rebuilt, link, Status.IN_PROGRESS.value)

@@ -67,13 +67,14 @@ OPERATION_TABLES = {
         Plan,
         "id",
         "canonical digest agent subject delegation note predecessor amended_by created_at action "
-        "version amount_minor currency payee status declined_by rule group quorum expires_at",
+        "version amount_minor currency payee status declined_by rule group quorum expires_at "
+        "stage fallback_group private",
     ),
     "approvals": Table(
         Approval,
         "plan",
         "id digest person seat reason created_at hold_until expires_at revoked_at consumed_at "
-        "signature",
+        "signature stage groups why_void",
     ),
     "permits": Table(
         Permit, "plan", "digest subject delegation revision rule approval_ids created_at expires_at"

@@ -4,12 +4,21 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import StrEnum
 
 from effects.errors import CounterfoilError
 from effects.text import counted
 
 #: What reading JSON of an unexpected shape can raise.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class Evidence(StrEnum):
+    """How far the history of people bears out an approval that was used."""
+
+    PROVED = "approval with its membership"
+    OLDER = "approval from before groups were recorded"
+    OUTSIDE = "approval without its membership"
 
 
 class Discrepancy(Exception):
@@ -80,6 +89,12 @@ class Report:
                 "Each plan that was sent had the delegation, the permit and the approvals that the "
                 "policy of that moment required, for exactly its bytes."
             )
+        if proved := self.counts[Evidence.PROVED]:
+            yield (
+                f"For {counted(proved, 'approval')} that a permit used, the history of people "
+                "shows the role and the groups that its stage asked for, unbroken until then. "
+                "Stages were met in order, by different people."
+            )
         if self.counts["signed decision"]:
             yield (
                 f"For {count('signed decision')}, the signature holds: for that operation and "
@@ -130,8 +145,18 @@ class Report:
             )
         if self.counts["signed decision"]:
             yield "What a signer's screen showed, or who held the passkey that was enrolled."
-        if self.counts["approval"]:
-            yield "That approvers held their roles and groups, and that caps were kept."
+        if count := self.counts[Evidence.OLDER]:
+            yield (
+                f"That the givers of the older approvals ({count:,}) held their roles and groups. "
+                "Earlier releases did not record them."
+            )
+        if count := self.counts[Evidence.OUTSIDE]:
+            yield (
+                f"That the givers of some approvals ({count:,}) held their roles and groups. "
+                "They were added outside Counterfoil, and the history does not show it."
+            )
+        if self.counts["permit"]:
+            yield "That caps were kept."
         if count := self.counts["operation without a plan"]:
             operations = counted(count, "operation")
             yield f"Any authority for {operations} without a plan, run as a library call."

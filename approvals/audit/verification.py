@@ -129,7 +129,7 @@ class _Verifier:
             rebuilt = rebuild.from_events(links)
             self.amendments.add(name, rebuilt)
             rebuild.compare(name, record, rebuilt)
-            authority.check(name, record, rebuilt, self.history)
+            self.report.counts.update(authority.check(name, record, rebuilt, self.history))
             self._count(rebuilt)
         return None
 
