@@ -4,6 +4,7 @@ import json
 import math
 from copy import copy
 
+from tests.simulator import stages
 from tests.simulator.history import digest
 
 
@@ -38,9 +39,9 @@ def lack(story, setting, stories, claimed):
     life = min(policy.expires_seconds, activation(setting, proposal.at)["policy"].expires_seconds)
     if claimed.clock >= proposal.at.clock + life:
         return "The plan had expired."
-    asks = proposal["amount_minor"] > policy.allow_up_to_minor or _amenders(story, stories)
-    if asks and not has_quorum(story, setting, stories, claimed):
-        return "It lacked the approvals that the policy asks for."
+    amended = bool(_amenders(story, stories))
+    if stage := unmet_stage(story, setting, stories, claimed, escalated=amended):
+        return f"It lacked the approvals for {stage.name or 'its rule'}."
     return None
 
 
@@ -66,28 +67,31 @@ def is_certain(story, setting, stories, moment):
     return lack(story, setting, stories, moment) is None
 
 
-def has_quorum(story, setting, stories, claimed):
+def unmet_stage(story, setting, stories, claimed, *, escalated):
+    """The first stage that the plan had not met, if there is one."""
+    policy = activation(setting, story.admitted)["policy"]
+    met = passages(story, setting, stories, claimed, escalated=escalated)
+    return next(
+        iter(stages.required(policy, story.proposal, escalated=escalated)[len(met) :]), None
+    )
+
+
+def passages(story, setting, stories, claimed, *, escalated):
     """Standing and holds are judged at admission; expiry and revocation at the claim."""
     proposal, admitted = story.proposal, story.admitted
     policy = activation(setting, admitted)["policy"]
+    required = stages.required(policy, proposal, escalated=escalated)
+    hold_seconds = 0 if required == [stages.CONFIRMATION] else policy.hold_seconds
+    approvals = [
+        deed
+        for deed in stages.last_words(story, claimed)
+        if deed["digest"] == digest(proposal["body"])
+        and (not hold_seconds or admitted.clock >= deed.at.clock + hold_seconds)
+        and claimed.clock < deed.at.clock + (deed["valid_seconds"] or math.inf)
+    ]
     subject = delegation(setting, proposal["agent"], proposal.at).details.get("subject")
-    deeds = story.of("approves", "revokes")
-
-    def approves(person):
-        deed = _last([each for each in deeds if each["person"] == person], claimed)
-        seat = _last([each for each in setting.of("seats") if each["person"] == person], admitted)
-        return (
-            deed is not None
-            and deed.kind == "approves"
-            and deed["digest"] == digest(proposal["body"])
-            and admitted.clock >= deed.at.clock + policy.hold_seconds
-            and claimed.clock < deed.at.clock + (deed["valid_seconds"] or math.inf)
-            and seat["approver"]
-            and policy.group in (None, *seat["groups"])
-        )
-
-    people = {deed["person"] for deed in deeds} - {subject} - _amenders(story, stories)
-    return sum(map(approves, people)) >= policy.quorum
+    amenders = _amenders(story, stories)
+    return stages.passed(required, approvals, story, setting, subject=subject, amenders=amenders)
 
 
 def activation(setting, moment):

@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.simulator import authority, excuses, pacing
+from tests.simulator import authority, excuses, pacing, situations
 
 PROPERTIES = {
     0: "nothing raises an error that it should not",
@@ -48,6 +48,7 @@ class Violation(NamedTuple):
 class Judgement:
     violations: list[Violation] = field(default_factory=list)
     excused: Counter = field(default_factory=Counter)  # By property and excuse.
+    reached: set[str] = field(default_factory=set)  # Of `situations.ALL`.
 
 
 class Story:
@@ -75,6 +76,7 @@ def judge(history):
     setting = Story(entries.pop(None, []))
     stories = {operation: Story(found) for operation, found in entries.items()}
     judgement = Judgement([Violation(0, None, each["error"]) for each in setting.of("raised")])
+    judgement.reached = situations.reached(setting, stories)
     for operation, story in stories.items():
         faults = {
             1: _second_effects(story, judgement.excused),
@@ -172,7 +174,8 @@ def _exceeded_caps(story, setting, stories):
             if recent and _scope(cap, other, setting) == _scope(cap, story, setting):
                 total_minor += json.loads(other.proposal["body"])["arguments"]["amount_minor"]
     if total_minor > cap.total_minor and (
-        cap.then == "deny" or not authority.has_quorum(story, setting, stories, story.admitted)
+        cap.then == "deny"
+        or authority.unmet_stage(story, setting, stories, story.admitted, escalated=True)
     ):
         yield f"It took the total to {total_minor}, over {cap}."
 

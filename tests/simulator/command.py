@@ -10,7 +10,7 @@ from random import Random
 from tqdm import tqdm
 
 from effects.recovery import Row
-from tests.simulator import checker, excuses, simulation
+from tests.simulator import checker, excuses, simulation, situations
 from tests.simulator.mix import Mix
 from tests.simulator.mutants import MUTANTS
 
@@ -53,6 +53,7 @@ def _try(seed, broken, keep_history):
     if broken:
         violations = [each for each in violations if each.property == MUTANTS[broken].property]
     counts = judgement.excused + Counter(entry.kind for entry in history)
+    counts.update(judgement.reached)
     counts["operations"] = len({entry.operation for entry in history if entry.kind == "shows"})
     for row, times in rows.items():
         counts["decisions", row], counts["histories", row] = times, 1
@@ -78,6 +79,9 @@ def _report(totals, broken):
     print(f"\n{'Row of the recovery table':<48}{'Decisions':>16}{'Histories':>16}")
     for row in Row:
         print(f"{row:<48}{totals['decisions', row]:>16,}{totals['histories', row]:>16,}")
+    print(f"\n{'Situation':<64}{'Histories':>16}")
+    for situation in situations.ALL:
+        print(f"{situation:<64}{totals[situation]:>16,}")
     print(f"\n{'Excused because':<48}{'Second effects':>16}{'False statuses':>16}")
     for excuse in excuses.ALL:
         print(f"{excuse:<48}{totals[1, excuse]:>16,}{totals[3, excuse]:>16,}")

@@ -50,8 +50,18 @@ class Cap:
 
 
 @dataclass(frozen=True)
+class Stage:
+    name: str
+    groups: tuple[str, ...] = ()  # "{supplier}" in a name stands for the plan's supplier.
+    quorum: int = 1
+    above_minor: int = 0
+    fallback_group: str | None = None
+    fallback_seconds: int | None = None
+
+
+@dataclass(frozen=True)
 class Policy:
-    """Small amounts pass, middling ones need approval, and the rest are denied."""
+    """Small amounts pass, larger ones need the subject or approvers, and the rest are denied."""
 
     allow_up_to_minor: int
     ask_up_to_minor: int
@@ -60,3 +70,6 @@ class Policy:
     hold_seconds: int = 0
     expires_seconds: int = 300
     cap: Cap | None = None
+    confirm_up_to_minor: int = 0
+    stages: tuple[Stage, ...] = ()  # In place of `group` and `quorum`.
+    admin_quorum: int | None = None

@@ -5,8 +5,9 @@ needs three rare things at once is found sooner than under one even mixture.
 """
 
 from dataclasses import dataclass, replace
+from random import Random
 
-from tests.simulator.history import Cap, Policy
+from tests.simulator.history import Cap, Policy, Stage
 
 # Every span is short, so that a few minutes hold several leases, lifetimes and deadlines.
 LEASE_SECONDS = 10
@@ -102,6 +103,11 @@ class Mix:
     scripted: int  # Operations that scripts run through the library, with no plan.
     operator_moves: int
     one_host: bool  # Whether a dead process can be proved dead.
+    absences: float = 0  # The chance that an approver loses their standing just after approving.
+
+    @property
+    def staged(self):
+        return bool(self.policies[0].stages)
 
     @classmethod
     def drawn(cls, random):
@@ -120,7 +126,7 @@ class Mix:
             policies = tuple(replace(p, expires_seconds=LONG_EXPIRY_SECONDS) for p in policies)
         if outage and random.random() < 0.5:  # Or few plans would get through it free of doubt.
             faults = dict(random.sample(list(faults.items()), 1))
-        return cls(
+        mix = cls(
             providers=providers,
             policies=policies,
             faults=faults,
@@ -136,6 +142,42 @@ class Mix:
             operator_moves=pick([0, 0, 2, 5]),
             one_host=pick([True, False]),
         )
+        # With numbers of its own, so that a change here leaves the other seeds' histories alone.
+        return _with_stages(mix, Random(repr((providers, faults, changes))))
+
+
+def _with_stages(mix, random):
+    if not mix.proposals or random.random() >= 0.3:
+        return mix
+    pick = random.choice
+    policies = [
+        replace(
+            policy,
+            allow_up_to_minor=pick([0, 100]),
+            confirm_up_to_minor=pick([0, 200, 300]),
+            ask_up_to_minor=600,
+            group=None,
+            quorum=1,
+            stages=_stages(random),
+            expires_seconds=max(policy.expires_seconds, 300),
+        )
+        for policy in mix.policies
+    ]
+    return replace(mix, policies=tuple(policies), absences=pick([0, 0.2, 0.4]))
+
+
+def _stages(random):
+    pick = random.choice
+
+    def stage(name, groups, **terms):
+        seconds = pick([None, 4, 10])
+        fallback = {"fallback_group": seconds and "board", "fallback_seconds": seconds}
+        return Stage(name, groups, **terms, **fallback)
+
+    owners = stage("Owners", pick([("owner-{supplier}",), ("owner-metals", "owner-paper")]))
+    finance = stage("Finance", ("finance",), quorum=pick([1, 1, 1, 2]))
+    officers = stage("Officers", ("officers",), above_minor=pick([0, 300]))
+    return pick([(owners, finance), (owners, officers), (owners, finance, officers)])
 
 
 def _terms(random, name):

@@ -1,12 +1,15 @@
 """Rules, each broken from outside the product. None of them writes to the history."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from unittest.mock import patch
 
-from approvals.authority import caps, policies, quorum
+from approvals.authority import caps, chain, policies
+from approvals.lifecycle import review
 from approvals.lifecycle.guard import PermitGuard
 from approvals.models import Permit
+from approvals.policy.rules import Rule
 from effects import recovery
 from effects.contracts import Cause
 from effects.ledger import answers, claims, outcomes, rests
@@ -65,6 +68,10 @@ def _puts_off_keyed_resends(mix):
     return all(terms.keyed for terms in mix.providers) and "rate_limited" in mix.faults
 
 
+def _has_stages(mix):
+    return mix.staged
+
+
 def _has_an_outage(mix):
     return mix.outage and mix.proposals
 
@@ -113,10 +120,36 @@ def compare_policy_content(real, guard, operation, now):
         return real(guard, operation, now)
 
 
-@breaks(quorum, "defect", caught_by=2)
+@breaks(chain, "defect", caught_by=2)
 def count_expired_approval(real, approval, plan, now):
     approval.expires_at = plan.expires_at
     return real(approval, plan, now)
+
+
+@breaks(Rule, "stages_for", caught_by=2, within_reach=_has_stages)
+def skip_a_stage(real, rule, proposal):
+    stages = real(rule, proposal)
+    return stages[1:] or stages
+
+
+@breaks(review, "_note_chain", caught_by=2, within_reach=lambda mix: mix.absences)
+def revive_a_void_approval(real, locked, followed):
+    real(locked, replace(followed, void={}))
+
+
+@breaks(chain, "_escalates_at", caught_by=2, within_reach=_has_stages)
+def fall_back_early(real, stage, opened_at):
+    return real(stage, opened_at) and opened_at
+
+
+@breaks(chain._Count, "add", caught_by=2, within_reach=_has_stages)
+def count_a_person_in_two_stages(real, count, approval):
+    refusal, again = real(count, approval), copy(approval)
+    if not refusal and (following := count.stages[count._place_of(approval) + 1 :]):
+        again.stage = following[0].name
+        if not real(count, again):
+            count.counted[count.places[again.stage]].pop()  # A permit lists each approval once.
+    return refusal
 
 
 @breaks(outcomes, "_refusal_is_final", caught_by=3)

@@ -3,8 +3,8 @@
 from effects.desk import resolving
 from effects.ledger.resolutions import Statement
 from effects.models import Operation
+from tests.simulator.cast import request
 from tests.simulator.observer import reference
-from tests.simulator.people import request
 from tests.simulator.scheduler import Process
 
 MOVES = {

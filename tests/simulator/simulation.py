@@ -15,7 +15,7 @@ from django.db import connection
 from approvals import actions
 from effects import recovery, registry
 from effects.desk import backlog
-from tests.simulator import mix, network, people
+from tests.simulator import cast, mix, network, people
 from tests.simulator.observer import Observer, reference
 from tests.simulator.operators import Operators
 from tests.simulator.provider import Provider
@@ -38,15 +38,15 @@ def prepare():
         call_command("migrate", verbosity=0)
     with connection.cursor() as cursor:
         cursor.execute("CREATE TABLE local_effect (id INTEGER PRIMARY KEY, body TEXT)")
-    cast = people.add_cast()
+    added = cast.add()
     snapshot = sqlite3.connect(":memory:")
     connection.connection.backup(snapshot)
-    return snapshot, cast
+    return snapshot, added
 
 
 def run(seed):
     """The history, and how often each row of the recovery table decided in it."""
-    snapshot, cast = prepare()
+    snapshot, added = prepare()
     snapshot.backup(connection.connection)
     random, observer = Random(seed), Observer()
     world = World(random, mix.Mix.drawn(random), after_commit=lambda: observer.look(world))
@@ -56,19 +56,19 @@ def run(seed):
         _counting_rows() as rows,
         world.installed(),  # It ends first, as its tasks need the others while they unwind.
     ):
-        director = world.spawn(lambda: _direct(world, observer, cast), Process("setup"))
+        director = world.spawn(lambda: _direct(world, observer, added), Process("setup"))
         world.run(until=lambda: director.dead)
     return world.history, rows
 
 
-def _direct(world, observer, cast):
-    suppliers = dict.fromkeys(people.SUPPLIERS, 1)
+def _direct(world, observer, added):
+    suppliers = dict.fromkeys(cast.SUPPLIERS, 1)
     providers = {terms.name: Provider(world, terms, suppliers) for terms in world.mix.providers}
     links = [network.Link(world, provider) for provider in providers.values()]
     contracts = [(network.register(link), link) for link in links]
     for terms in world.mix.providers:
         world.note("connects", terms=terms)
-    crowd = people.People(world, observer, cast, suppliers)
+    crowd = people.People(world, observer, added, suppliers)
     crowd.prepare()
 
     world.note("starts the faults", **world.mix.faults)

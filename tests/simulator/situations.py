@@ -1,0 +1,67 @@
+"""What a history reached. A property says little unless some histories put it to the test."""
+
+from tests.simulator import authority, stages
+
+ALL = (
+    IN_STAGES := "An effect after several stages",
+    GROUPS := "An effect after several groups in one stage",
+    FALLBACK := "An effect on a fallback group's approval",
+    CONFIRMED := "An effect on the subject's confirmation",
+    ESCALATED := "An effect on a confirmation, then an approval",
+    STAND_IN := "An effect on a stand-in's approval",
+    TAKEN_BACK := "An earlier stage's approval taken back",
+    REACTIVATED := "A giver deactivated and reactivated meanwhile",
+    REJOINED := "A giver out of a group or role and back meanwhile",
+    STAND_IN_ENDED := "A giver's stand-in ended meanwhile",
+)
+
+
+def reached(setting, stories):
+    found = set()
+    for story in stories.values():
+        if story.proposal and story.of("approves"):
+            found.update(_while_it_waited(story, setting))
+            if story.effects and story.admitted:
+                found.update(_on_its_way(story, setting, stories))
+    return found
+
+
+def _on_its_way(story, setting, stories):
+    passages = authority.passages(story, setting, stories, story.admitted, escalated=True)
+    confirmed = any(each.stage is stages.CONFIRMATION for each in passages)
+    approvals = [deed for each in passages for deed in each.approvals]
+    facts = {
+        IN_STAGES: len(passages) - confirmed > 1,
+        GROUPS: any(len(each.groups) > 1 and len(each.approvals) > 1 for each in passages),
+        FALLBACK: any(each.by_fallback for each in passages),
+        CONFIRMED: confirmed,
+        ESCALATED: confirmed and len(passages) > 1,
+        STAND_IN: any(each["person"] != each["seat"] for each in approvals),
+    }
+    return [name for name, holds in facts.items() if holds]
+
+
+def _while_it_waited(story, setting):
+    still_open = ("awaiting_approval", "approved")
+    end = next((e.at for e in story.plan if e["status"] not in still_open), story.plan[-1].at)
+    for deed in story.of("approves"):
+        meanwhile = [each for each in setting.entries if deed.at.step < each.at.step < end.step]
+        own = [each for each in meanwhile if each.details.get("person") == deed["seat"]]
+        if {"deactivates", "reactivates"} <= {each.kind for each in own}:
+            yield REACTIVATED
+        if sum(each.kind == "seats" for each in own) > 1:
+            yield REJOINED
+        if deed["person"] != deed["seat"] and any(
+            e.kind == "cancels a stand-in" for e in meanwhile
+        ):
+            yield STAND_IN_ENDED
+    for deed in story.of("revokes"):
+        before = deed.at._replace(step=deed.at.step - 1)
+        *earlier, _ = [*stages.last_words(story, before)] or [None]
+        in_stages = len(authority.activation(setting, before)["policy"].stages) > 1
+        if (
+            in_stages
+            and deed.at.step < end.step
+            and deed["person"] in [e["person"] for e in earlier]
+        ):
+            yield TAKEN_BACK
