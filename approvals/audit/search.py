@@ -11,6 +11,7 @@ from functools import partial
 
 from django.http import QueryDict
 
+from approvals.audit import approval_list
 from approvals.models import Approval, Plan
 from approvals.search import conditions, paging
 from approvals.search.conditions import Condition
@@ -23,7 +24,7 @@ ROWS_PER_QUERY = 500
 COLUMNS = (
     *("proposed_at", "operation", "action", "agent", "subject", "payee", "currency", "amount"),
     *("amount_minor", "status", "reason", "rule", "policy_revision", "approved_by", "ended_at"),
-    *("provider_operation_id", "digest", "note"),
+    *("provider_operation_id", "digest", "note", "approvals"),
 )
 # Where the decimal mark is a comma, a spreadsheet starts a new cell at each semicolon.
 _FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
@@ -88,7 +89,11 @@ def as_csv(query: Query) -> Iterator[str]:
         found = page(query, QueryDict(link[1:]), ROWS_PER_QUERY)
         operations = Operation.objects.filter(id__in=[plan.id for plan in found.plans])
         references = dict(operations.values_list("id", "provider_operation_id"))
-        yield _csv(_row(*each, references.get(each[0].id)) for each in with_approvers(found.plans))
+        given = approval_list.of(found.plans)
+        yield _csv(
+            [*_row(plan, names, references.get(plan.id)), " | ".join(map(str, given[plan.id]))]
+            for plan, names in with_approvers(found.plans)
+        )
         link = found.older
 
 

@@ -15,7 +15,7 @@ from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
 from approvals import signing_key
-from approvals.audit import bundles, checkpoints, search, verification
+from approvals.audit import approval_list, bundles, checkpoints, search, verification
 from approvals.audit.records import Scope
 from approvals.models import Checkpoint, Head, Permit, Plan
 from approvals.statuses import Status
@@ -156,7 +156,7 @@ def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
     context = {
         "plan": plan,
         "report": verification.of_database(Scope(plan.id)),
-        "approvals": plan.approvals.select_related("person", "seat").order_by("id"),
+        "approvals": approval_list.of([plan])[plan.id],
         "permit": Permit.objects.filter(plan=plan).first(),
         "successor": Plan.objects.filter(predecessor=plan).first(),
         "operation": operation,

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 import pytest
 from django.contrib.auth.models import Group, User
+from django.urls import reverse
 
 from approvals.administration import people, stand_ins
 from approvals.audit import verification
@@ -377,3 +378,20 @@ def test_a_host_projects_own_user_is_not_proved(company):
     report = verification.of_database()
     assert any("some approvals (1)" in each for each in report.not_proved)
     assert any(each.startswith("For 2 approvals that") for each in report.proved)
+
+
+def test_the_record_and_the_csv_show_each_approvals_stage_role_and_groups(company, client_of):
+    company.approve("pia")
+    leave_and_rejoin(people.find("pia"))
+    company.send("pia", "oli", "fay")
+    auditor = client_of(company.gateway.person("auditor", Role.AUDITOR))
+
+    page = auditor.get(reverse("approvals:audit_story", args=["bot", "one"])).text
+    for words in ("Owners", "Approver in cfo, office", "Void: pia may no longer approve"):
+        assert words in page
+    assert (
+        '"Owners: pia (approver in plant). Void: pia may no longer approve this plan. | '
+        "Owners: pia (approver in plant). Used for the permit | "
+        "Owners: oli (approver in cfo, office). Used for the permit | "
+        'Finance: fay (approver in cfo). Used for the permit"'
+    ) in auditor.get("/audit/plans.csv").getvalue().decode()
