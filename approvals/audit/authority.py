@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from approvals import plans
 from approvals.actions import PERMIT_GUARD
-from approvals.audit import hash_chain, used_approvals
+from approvals.audit import administration, hash_chain, used_approvals
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.rebuild import Rebuilt
 from approvals.audit.records import Record
@@ -35,16 +35,17 @@ def check(
     with reading(name):
         of_plan = {column: plan[column] for column in ("digest", "subject", "delegation")}
         hash_chain.compare(name, permit, of_plan, "the plan's is")
-        _check_current(name, permit, permit["created_at"], history)
+        _check_current(name, rebuilt, permit["created_at"], history)
         _check_delegation(name, plan, history.delegations[permit["delegation"]])
         route = _recompute_route(name, plan, rebuilt, history)
+        hash_chain.compare(name, permit, {"rule": route.rule.name}, "the policy gives")
         evidence = used_approvals.check(stream, rebuilt, route, history)
     if not rebuilt.operation:
         raise Discrepancy(name, "No operation was recorded with it.")
     sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
     hash_chain.compare(f"{stream}, operation", rebuilt.operation, sent, "its permit calls for")
     for link in rebuilt.sends:
-        _check_current(str(link), permit, link.at, history)
+        _check_current(str(link), rebuilt, link.at, history)
     return evidence
 
 
@@ -71,11 +72,13 @@ def _check_signatures(stream: str, rebuilt: Rebuilt, history: AuthorityHistory) 
             nonces.add(signature["statement"]["nonce"])
 
 
-def _check_current(name: str, permit: Record, at: str, history: AuthorityHistory) -> None:
-    revision = permit["revision"]
+def _check_current(name: str, rebuilt: Rebuilt, at: str, history: AuthorityHistory) -> None:
+    permit, revision = rebuilt.permit, rebuilt.permit["revision"]
+    # The authority of an administrative plan is its admins'. Its delegation is never in force.
+    delegated = not administration.is_administrative(rebuilt.plan)
     if not history.was_active(revision, at):
         raise Discrepancy(name, f"Policy revision {revision} was not the active one then.")
-    if not history.was_in_force(permit["delegation"], at):
+    if delegated and not history.was_in_force(permit["delegation"], at):
         raise Discrepancy(name, f"Delegation {permit['delegation']} was not in force then.")
     if at >= permit["expires_at"]:
         raise Discrepancy(name, "The permit had expired by then.")
@@ -99,6 +102,8 @@ def _recompute_route(name: str, plan: Record, rebuilt: Rebuilt, history: Authori
     permit = rebuilt.permit
     if (policy := history.policy(permit["revision"])) is None:
         raise Discrepancy(name, f"The text of policy revision {permit['revision']} is lost.")
+    if administration.is_administrative(plan):
+        return administration.route(name, policy, rebuilt)
     document = plans.thaw(plan["canonical"], plan["digest"])
     proposal = PolicyInput(
         arguments=rebuilt.with_defaults(document.arguments),
@@ -110,11 +115,9 @@ def _recompute_route(name: str, plan: Record, rebuilt: Rebuilt, history: Authori
         rule = policy.rule_for(proposal)
         if rule is None or rule.then is Then.DENY:
             raise Discrepancy(name, denial)
-        route = policy.route_for(proposal, rule, escalated=_was_escalated(rebuilt, rule))
+        return policy.route_for(proposal, rule, escalated=_was_escalated(rebuilt, rule))
     except RuleFailed as error:
         raise Discrepancy(name, f"{denial} {error}") from None
-    hash_chain.compare(name, permit, {"rule": route.rule.name}, "the policy gives")
-    return route
 
 
 def _was_escalated(rebuilt: Rebuilt, rule: Rule) -> bool:

@@ -95,6 +95,11 @@ class Report:
                 "shows the role and the groups that its stage asked for, unbroken until then. "
                 "Stages were met in order, by different people."
             )
+        if self.counts["agreed change"]:
+            yield (
+                f"For {count('agreed change')} to the policy, people or agents, the quorum of "
+                "admins that was in force agreed in person, to what was then changed."
+            )
         if self.counts["signed decision"]:
             yield (
                 f"For {count('signed decision')}, the signature holds: for that operation and "
@@ -154,6 +159,11 @@ class Report:
             yield (
                 f"That the givers of some approvals ({count:,}) held their roles and groups. "
                 "They were added outside Counterfoil, and the history does not show it."
+            )
+        if count := self.counts["change without agreement"]:
+            yield (
+                f"That admins agreed to some changes made under a quorum ({count:,}). They came "
+                "from the host, company sign-in or code, or their plans are not in this export."
             )
         if self.counts["permit"]:
             yield "That caps were kept."

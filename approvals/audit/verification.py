@@ -6,7 +6,7 @@ from itertools import islice
 from typing import BinaryIO
 
 from approvals import signing_key
-from approvals.audit import authority, bundles, hash_chain, rebuild, records
+from approvals.audit import administration, authority, bundles, hash_chain, rebuild, records
 from approvals.audit.amendments import Amendments
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.checkpoint_checks import CheckpointChecks, SavedCheckpoint
@@ -74,6 +74,7 @@ class _Verifier:
         self.checkpoints = CheckpointChecks(report, trusted, saved)
         self.history = AuthorityHistory(self.checkpoints.check_signer)
         self.amendments = Amendments()
+        self.changes = administration.Changes(self.history)
         self.files = Files()
 
     def close(self) -> None:
@@ -103,6 +104,11 @@ class _Verifier:
         problems += islice(self.checkpoints.missing(), MAX_PROBLEMS)
         problems += islice(self.amendments.problems(), MAX_PROBLEMS)
         problems += islice(self.files.missing(), MAX_PROBLEMS)
+        if not self.report.scope:
+            problems += islice(self.changes.without_plans(), MAX_PROBLEMS)
+        if not problems:
+            with self.collecting(), reading("the history of changes"):
+                self.report.counts["change without agreement"] = self.changes.count_unproved()
         del problems[MAX_PROBLEMS:]
         self.report.counts["policy revision"] = len(self.history.revisions)
         self.report.counts["delegation"] = len(self.history.delegations)
@@ -117,7 +123,9 @@ class _Verifier:
             raise Discrepancy("a record", f"Its kind, {record['record']}, is unknown.")
         name = str(record["name"])
         if name in SHARED:
-            return self.history.extend(record)
+            known = len(self.history.links[name])
+            self.history.extend(record)
+            return self.changes.add_events(name, self.history.links[name][known:])
         self.files.expect(record)
         heads = self.checkpoints.pop_heads(name)
         if not self.checkpoints.mark_seen(name):
@@ -130,6 +138,7 @@ class _Verifier:
             self.amendments.add(name, rebuilt)
             rebuild.compare(name, record, rebuilt)
             self.report.counts.update(authority.check(name, record, rebuilt, self.history))
+            self.report.counts["agreed change"] += self.changes.check_plan(name, record, rebuilt)
             self._count(rebuilt)
         return None
 
