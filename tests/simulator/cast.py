@@ -20,6 +20,7 @@ ROLES = {
     **{name: [] for name in ("buyer", "deputy")},
     **{name: [Role.APPROVER] for name in GROUPS},
     **{name: [Role.ADMIN] for name in ADMINS},
+    ADMINS[-1]: [Role.ADMIN, Role.APPROVER],  # So that they can have a stand-in.
 }
 # One agent acts for an approver, who must never approve its plans.
 SUBJECTS = {"bot": "buyer", "aide": "manager"}

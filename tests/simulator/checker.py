@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.simulator import authority, excuses, pacing, situations
+from tests.simulator import administration, authority, excuses, pacing, situations
 
 PROPERTIES = {
     0: "nothing raises an error that it should not",
@@ -21,6 +21,7 @@ PROPERTIES = {
     "nothing",
     7: "no sender claims more than it sends at once",
     8: "no call starts inside a Retry-After that was already recorded",
+    9: "no admin changes anything on the site without the quorum that was in force",
 }
 
 APPLIED = {"applied", "confirmed"}
@@ -76,6 +77,8 @@ def judge(history):
     setting = Story(entries.pop(None, []))
     stories = {operation: Story(found) for operation, found in entries.items()}
     judgement = Judgement([Violation(0, None, each["error"]) for each in setting.of("raised")])
+    alone = administration.changes_without_quorum(setting)
+    judgement.violations += [Violation(9, None, detail) for detail in alone]
     judgement.reached = situations.reached(setting, stories)
     for operation, story in stories.items():
         faults = {

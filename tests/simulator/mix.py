@@ -163,6 +163,9 @@ def _with_stages(mix, random):
         )
         for policy in mix.policies
     ]
+    if random.random() < 0.5:
+        quorums = (pick([2, 2, 3]), pick([None, 2, 3]))
+        policies = [replace(p, admin_quorum=q) for p, q in zip(policies, quorums, strict=True)]
     return replace(mix, policies=tuple(policies), absences=pick([0, 0.2, 0.4]))
 
 

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from unittest.mock import patch
 
-from approvals.authority import caps, chain, policies
+from approvals.authority import admins, caps, chain, policies
 from approvals.lifecycle import review
 from approvals.lifecycle.guard import PermitGuard
 from approvals.models import Permit
@@ -70,6 +70,10 @@ def _puts_off_keyed_resends(mix):
 
 def _has_stages(mix):
     return mix.staged
+
+
+def _has_admins(mix):
+    return mix.policies[0].admin_quorum
 
 
 def _has_an_outage(mix):
@@ -191,3 +195,13 @@ def claim_ahead_of_sending(real, lanes, lane, claim, dispatcher, turn):
 @breaks(rests, "_fail", caught_by=8, within_reach=_has_an_outage)
 def keep_retry_after_to_one_plan(real, rest, operation_id, report, now):
     real(rest, operation_id, replace(report, retry_after_seconds=None), now)
+
+
+@breaks(admins, "route", caught_by=9, within_reach=_has_admins)
+def let_an_admin_agree_alone(real, quorum):
+    return real(1)
+
+
+@breaks(admins, "must_agree", caught_by=9, within_reach=_has_admins)
+def let_an_admin_act_at_once(real):
+    return False

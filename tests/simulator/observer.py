@@ -8,6 +8,9 @@ from datetime import UTC
 
 from django.db import connection
 
+from approvals.plans import ADMINISTRATION
+from tests.simulator import policy_files
+
 
 class Observer:
     def __init__(self):
@@ -17,20 +20,27 @@ class Observer:
         self.local_effects = 0
         self.due_at = {}  # The times at which each table has work.
         self.holders = set()
+        self.waiting_changes = []
+        self.last_agreement = self.last_event = 0
 
     def look(self, world):
         self.changes = connection.connection.total_changes
         self._note_attempts(world)
         self._note_local_effects(world)
+        if world.mix.policies[0].admin_quorum:
+            self._note_agreements(world)
+            self._note_changes(world)
         plans = _query("SELECT id, status, NULL, due_at, NULL FROM approvals_plan ORDER BY id")
         operations = _query(
             "SELECT id, status, output, due_at, lease_holder FROM effects_operation ORDER BY id"
         )
         self.holders = {holder for *_, holder in operations if holder}
+        waiting = [row_id for row_id, status, *_ in plans if status == "awaiting_approval"]
+        self.waiting_changes = list(filter(_is_a_change, waiting))
         for table, rows in (("operation", operations), ("plan", plans)):
             self.due_at[table] = [row[3].replace(tzinfo=UTC) for row in rows if row[3]]
             for row_id, status, output, *_ in rows:
-                if self.statuses.get((table, row_id)) != status:
+                if self.statuses.get((table, row_id)) != status and not _is_a_change(row_id):
                     self.statuses[table, row_id] = status
                     shown = {"result": json.loads(output)} if output else {}
                     world.note("shows", reference(row_id), actor=table, status=status, **shown)
@@ -45,6 +55,8 @@ class Observer:
     def _note_attempts(self, world):
         sql = "SELECT operation_id, number, outcome, error FROM effects_attempt ORDER BY id"
         for row_id, number, outcome, error in _query(sql):
+            if _is_a_change(row_id):
+                continue
             name, before = reference(row_id), self.attempts.get((row_id, number))
             self.attempts[row_id, number] = (outcome, error)
             if before is None:
@@ -60,6 +72,41 @@ class Observer:
             world.note("sends", operation, request=number, claimed=now, body=body)
             world.note("applies", operation, arrived=now, request=number, sound=True)
             self.local_effects = number
+
+    def _note_agreements(self, world):
+        """The last admin to agree also makes the change, and may die before hearing of either."""
+        sql = (
+            "SELECT a.id, plan_id, username FROM approvals_approval a "
+            "JOIN auth_user u ON u.id = person_id WHERE a.id > ? ORDER BY a.id"
+        )
+        for number, plan, person in _query(sql, self.last_agreement):
+            self.last_agreement = number
+            if _is_a_change(plan):
+                world.note("agrees", plan=plan, person=person)
+
+    def _note_changes(self, world):
+        """Note what was changed in an admin's name, and then the new state of things."""
+        sql = (
+            "SELECT id, body FROM effects_event WHERE id > ? "
+            "AND type IN ('policy_activated', 'membership_changed') ORDER BY id"
+        )
+        for number, body in _query(sql, self.last_event):
+            self.last_event, event = number, json.loads(body)
+            if not event["actor"].startswith("admin"):
+                continue
+            if "revision" in (data := event["data"]):
+                sql = "SELECT text FROM approvals_policyrevision WHERE number = ?"
+                [[text]] = _query(sql, data["revision"])
+                policy = next(p for p in world.mix.policies if policy_files.text(p) == text)
+                kind, what = "activates", {"policy": policy}
+            else:
+                kind, what = "seats", {key: data[key] for key in ("person", "roles", "groups")}
+            world.note("changes", author=event["actor"], plan=data.get("plan"), what=what)
+            world.note(kind, **what)
+
+
+def _is_a_change(row_id):
+    return row_id.startswith(ADMINISTRATION)
 
 
 def reference(row_id):

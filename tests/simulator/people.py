@@ -7,6 +7,7 @@ from approvals.lifecycle import propose, revisions
 from effects.ledger import pauses
 from effects.web.roles import Role
 from tests.simulator import policy_files
+from tests.simulator.admins import Admins
 from tests.simulator.approvers import Approvers
 from tests.simulator.cast import AMOUNTS_MINOR, APPROVERS, HOST, SUBJECTS, SUPPLIERS, request
 from tests.simulator.mix import SETBACK_SECONDS
@@ -23,6 +24,7 @@ class People:
         self.policy = None
         self.staff = Staff(world, cast)
         self.approvers = Approvers(world, observer, cast, self.staff)
+        self.admins = Admins(world, observer, cast, self.staff)
         self.setback_seconds = 0
 
     def prepare(self):
@@ -52,6 +54,8 @@ class People:
             request(world, HOST, getattr(self, f"change_{change}"), after=random.uniform(5, 40))
         if world.mix.proposals:
             world.spawn(self.approvers.watch_inbox, Process("inbox"), background=True)
+        if world.mix.policies[0].admin_quorum:
+            world.spawn(self.admins.work, Process("admins"), background=True)
         self.staff.begin()
 
     # Agents

@@ -1,5 +1,6 @@
 """One seed's history: a storm of faults, then a calm in which the workers must finish."""
 
+import itertools
 import os
 import sqlite3
 from collections import Counter
@@ -7,12 +8,14 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import cache
 from random import Random
+from types import SimpleNamespace
 from unittest.mock import patch
 
 from django.core.management import call_command
 from django.db import connection
 
 from approvals import actions
+from approvals.administration import agreement
 from effects import recovery, registry
 from effects.desk import backlog
 from tests.simulator import cast, mix, network, people
@@ -53,6 +56,7 @@ def run(seed):
     with (
         patch.dict(actions.registered, clear=True),
         patch.dict(registry.registrations, clear=True),
+        patch.object(agreement, "secrets", _ids_in_order()),
         _counting_rows() as rows,
         world.installed(),  # It ends first, as its tasks need the others while they unwind.
     ):
@@ -68,6 +72,8 @@ def _direct(world, observer, added):
     contracts = [(network.register(link), link) for link in links]
     for terms in world.mix.providers:
         world.note("connects", terms=terms)
+    if world.mix.policies[0].admin_quorum:
+        agreement.register()
     crowd = people.People(world, observer, added, suppliers)
     crowd.prepare()
 
@@ -96,6 +102,11 @@ def _direct(world, observer, added):
         terms = providers[operation.contract_name.removesuffix("_script")].terms
         name = reference(operation.id)
         world.note("is on the desk", name, actor="desk", may_stay_unknown=terms.keeps_unknown)
+
+
+def _ids_in_order():
+    numbers = itertools.count(1)
+    return SimpleNamespace(token_hex=lambda size: str(next(numbers)))
 
 
 def _paused(world):

@@ -1,6 +1,6 @@
 """What a history reached. A property says little unless some histories put it to the test."""
 
-from tests.simulator import authority, stages
+from tests.simulator import administration, authority, stages, standing
 
 ALL = (
     IN_STAGES := "An effect after several stages",
@@ -13,17 +13,33 @@ ALL = (
     REACTIVATED := "A giver deactivated and reactivated meanwhile",
     REJOINED := "A giver out of a group or role and back meanwhile",
     STAND_IN_ENDED := "A giver's stand-in ended meanwhile",
+    AGREED := "A change that several admins agreed to",
+    NOT_AGREED := "A change that its quorum never agreed to",
+    ADMIN_LEFT := "An admin out of office after agreeing to a change not made",
 )
 
 
 def reached(setting, stories):
-    found = set()
+    found = set(_among_admins(setting))
     for story in stories.values():
         if story.proposal and story.of("approves"):
             found.update(_while_it_waited(story, setting))
             if story.effects and story.admitted:
                 found.update(_on_its_way(story, setting, stories))
     return found
+
+
+def _among_admins(setting):
+    changes = setting.of("changes")
+    if any(len(administration.in_agreement(each, setting)) > 1 for each in changes):
+        yield AGREED
+    for deed in setting.of("agrees"):
+        if deed["plan"] not in [each["plan"] for each in changes]:
+            yield NOT_AGREED
+            if not standing.held(
+                setting, deed["person"], deed.at, setting.entries[-1].at, role="admin"
+            ):
+                yield ADMIN_LEFT
 
 
 def _on_its_way(story, setting, stories):

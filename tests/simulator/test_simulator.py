@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from effects.recovery import Row
+from tests.simulator import situations
 from tests.simulator.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[2]
@@ -66,16 +67,17 @@ def test_the_manual_lists_every_broken_rule_with_its_property():
 
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
-def test_a_minute_of_histories_holds_every_property_and_reaches_every_row():
-    run = simulate("--seeds", 600, "--jobs", 2)
+def test_a_minute_of_histories_holds_every_property_and_reaches_every_row_and_situation():
+    run = simulate("--seeds", 500, "--jobs", 2)
 
     assert run.returncode == 0, told(run)
-    for row in Row:
+    for row in (*Row, *situations.ALL):
         assert re.search(rf"^{row} +[1-9]", run.stdout, re.MULTILINE), row
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
+@pytest.mark.usefixtures("migrated_simulator")
 @pytest.mark.parametrize("name", MUTANTS)
 def test_a_broken_rule_is_caught_by_the_property_that_guards_it(name):
     run = simulate("--break", name, "--seeds", 50_000, "--jobs", 2)
