@@ -21,6 +21,14 @@ def obstacle():
     return None
 
 
+def unpack_release(folder):
+    """Put the release's source under the folder, and return its root."""
+    archive, source = Path(folder, "source.zip"), Path(folder, "source")
+    subprocess.run(["git", "archive", "--output", archive, RELEASE], cwd=ROOT, check=True)
+    shutil.unpack_archive(archive, source)
+    return source
+
+
 def install_release(venv):
     """Make `venv` an environment with the release and its locked dependencies. Returns its `bin`.
 
@@ -28,9 +36,7 @@ def install_release(venv):
     """
     venv = Path(venv).resolve()
     with tempfile.TemporaryDirectory() as scratch:
-        archive, source = Path(scratch, "source.zip"), Path(scratch, "source")
-        subprocess.run(["git", "archive", "--output", archive, RELEASE], cwd=ROOT, check=True)
-        shutil.unpack_archive(archive, source)
+        source = unpack_release(scratch)
         options = ["--frozen", "--no-editable", "--no-default-groups"]
         extras = ["--extra=mcp", "--extra=postgres"]
         # Both variables may be set already, and would then name the present code's environment.
