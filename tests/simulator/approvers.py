@@ -46,6 +46,7 @@ class Approvers:
         chain = review.judge(transitions.unlocked(plan, self.world.now())).chain
         holders = {seat.holder for seat in chain.asked} if chain else ()
         asked = [name for name in ROLES if self.cast[name].pk in holders]
+        asked += ["deputy"] * 3 * ("deputy" in asked)
         return self.random.choice(
             asked if asked and self.random.random() < 0.85 else [*ROLES]
         ), plan

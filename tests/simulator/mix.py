@@ -154,7 +154,7 @@ def _with_stages(mix, random):
         replace(
             policy,
             allow_up_to_minor=pick([0, 100]),
-            confirm_up_to_minor=pick([0, 200, 300]),
+            confirm_up_to_minor=pick([0, 300, 300, 400]),
             ask_up_to_minor=600,
             group=None,
             quorum=1,

@@ -37,9 +37,14 @@ class Mutant:
 MUTANTS = {}
 
 
-def breaks(owner, name, *, caught_by, within_reach=lambda mix: True):
+def breaks(owner, name, *, caught_by, within_reach=lambda mix: True, staged=False):
+    """Histories with stages take longer, so only the rules that need them are sought there."""
+
+    def is_worth_trying(mix):
+        return mix.staged == staged and within_reach(mix)
+
     def register(broken):
-        mutant = Mutant(caught_by, within_reach, owner, name, broken)
+        mutant = Mutant(caught_by, is_worth_trying, owner, name, broken)
         MUTANTS[broken.__name__.replace("_", "-")] = mutant
         return broken
 
@@ -66,10 +71,6 @@ def _cap_is_tight(mix):
 
 def _puts_off_keyed_resends(mix):
     return all(terms.keyed for terms in mix.providers) and "rate_limited" in mix.faults
-
-
-def _has_stages(mix):
-    return mix.staged
 
 
 def _has_admins(mix):
@@ -130,23 +131,23 @@ def count_expired_approval(real, approval, plan, now):
     return real(approval, plan, now)
 
 
-@breaks(Rule, "stages_for", caught_by=2, within_reach=_has_stages)
+@breaks(Rule, "stages_for", caught_by=2, staged=True)
 def skip_a_stage(real, rule, proposal):
     stages = real(rule, proposal)
     return stages[1:] or stages
 
 
-@breaks(review, "_note_chain", caught_by=2, within_reach=lambda mix: mix.absences)
+@breaks(review, "_note_chain", caught_by=2, staged=True, within_reach=lambda mix: mix.absences)
 def revive_a_void_approval(real, locked, followed):
     real(locked, replace(followed, void={}))
 
 
-@breaks(chain, "_escalates_at", caught_by=2, within_reach=_has_stages)
+@breaks(chain, "_escalates_at", caught_by=2, staged=True)
 def fall_back_early(real, stage, opened_at):
     return real(stage, opened_at) and opened_at
 
 
-@breaks(chain._Count, "add", caught_by=2, within_reach=_has_stages)
+@breaks(chain._Count, "add", caught_by=2, staged=True)
 def count_a_person_in_two_stages(real, count, approval):
     refusal, again = real(count, approval), copy(approval)
     if not refusal and (following := count.stages[count._place_of(approval) + 1 :]):
@@ -197,11 +198,11 @@ def keep_retry_after_to_one_plan(real, rest, operation_id, report, now):
     real(rest, operation_id, replace(report, retry_after_seconds=None), now)
 
 
-@breaks(admins, "route", caught_by=9, within_reach=_has_admins)
+@breaks(admins, "route", caught_by=9, staged=True, within_reach=_has_admins)
 def let_an_admin_agree_alone(real, quorum):
     return real(1)
 
 
-@breaks(admins, "must_agree", caught_by=9, within_reach=_has_admins)
+@breaks(admins, "must_agree", caught_by=9, staged=True, within_reach=_has_admins)
 def let_an_admin_act_at_once(real):
     return False

@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from approvals.administration import people, stand_ins
-from tests.simulator.cast import GROUPS, HOST, ROLES, SUBJECTS, request
+from tests.simulator.cast import APPROVERS, GROUPS, HOST, ROLES, SUBJECTS, request
 
 
 class Staff:
@@ -19,7 +19,7 @@ class Staff:
 
     def begin(self):
         if self.world.mix.staged and self.random.random() < 0.6:
-            request(self.world, HOST, self.name_stand_in, self.random.choice(list(GROUPS)))
+            request(self.world, HOST, self.name_stand_in, self.random.choice(list(APPROVERS)))
 
     def unsettle(self, person, seat):
         """Sometimes take away what an approval that was just given rests on, and give it back."""
