@@ -9,12 +9,12 @@ ALL = (
     CONFIRMED := "An effect on the subject's confirmation",
     ESCALATED := "An effect on a confirmation, then an approval",
     STAND_IN := "An effect on a stand-in's approval",
-    TAKEN_BACK := "An earlier stage's approval taken back",
+    TAKEN_BACK := "An approval taken back after a later one was given",
     REACTIVATED := "A giver deactivated and reactivated meanwhile",
     REJOINED := "A giver out of a group or role and back meanwhile",
     STAND_IN_ENDED := "A giver's stand-in ended meanwhile",
     AGREED := "A change that several admins agreed to",
-    NOT_AGREED := "A change that its quorum never agreed to",
+    NOT_MADE := "A change that was proposed and not made",
     ADMIN_LEFT := "An admin out of office after agreeing to a change not made",
 )
 
@@ -35,7 +35,7 @@ def _among_admins(setting):
         yield AGREED
     for deed in setting.of("agrees"):
         if deed["plan"] not in [each["plan"] for each in changes]:
-            yield NOT_AGREED
+            yield NOT_MADE
             if not standing.held(
                 setting, deed["person"], deed.at, setting.entries[-1].at, role="admin"
             ):
