@@ -16,11 +16,13 @@ ACTIONS = ["order", "refund"]
 AGENTS = ["bot", "Bot", "aide"]
 # Values that differ only in spelling make the strictest of several rules decide.
 VALUES = ["SUP-42", "sup-42", " SUP-42", "\uff33UP-42", "SUP-7", "1", 1, True, 0, False]
+SUPPLIER = "arguments.supplier"
 AMOUNTS_MINOR = [0, 1, 500, 501, 2**63 - 1]
 
 
 def draw_policy(random):
     pick = random.choice
+    close = random.random() < 0.4  # Rules that differ only in spelling and in whom they ask.
 
     def some(values):
         return pick([pick(values), random.sample(values, 2)])
@@ -36,7 +38,7 @@ def draw_policy(random):
         optional = {
             "action": some(ACTIONS),
             "agent": some(AGENTS),
-            "arguments.supplier": some(VALUES),
+            SUPPLIER: some(VALUES),
             "currency": pick(["EUR", "eur", "USD"]),
             "up_to_minor": pick(AMOUNTS_MINOR),
             "expires_seconds": pick([601, 90_000]),
@@ -48,7 +50,9 @@ def draw_policy(random):
             "hold_seconds": pick([0, 60, 600]),
         }
         required = {"name": name, "then": then}
-        required |= {"arguments.supplier": some(VALUES)} if random.random() < 0.4 else {}
+        if close:
+            return table("rule", required | {"then": "ask", SUPPLIER: pick(VALUES[:4])}, asking)
+        required |= {SUPPLIER: some(VALUES)} if random.random() < 0.4 else {}
         return table("rule", required, optional | asking if "sk" in then else optional)
 
     def cap(name):
