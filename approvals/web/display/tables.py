@@ -26,7 +26,7 @@ class Column:
 
 def columns_of(place: Place, items: Sequence[Place]) -> list[Column]:
     """Lay out the columns, if the items are like objects with no code or diff in them."""
-    if not all(isinstance(item.value, dict) for item in items):
+    if not all(isinstance(item.value, dict) and item.value for item in items):
         return []
     shape = place.shape.item()
     names = shape.ordered(name for item in items for name in item.value)

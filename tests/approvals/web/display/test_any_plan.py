@@ -6,7 +6,7 @@ from collections import Counter
 from html import unescape
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from approvals import actions
@@ -126,6 +126,7 @@ def assert_all_drawn(values, root):
 
 @settings(examples, max_examples=300)
 @given(objects, objects, members)
+@example({"a": [{}, {"a": None}]}, {}, {"display": {}, "title": ""})
 def test_every_value_is_drawn_and_none_becomes_markup(arguments, facts, declared):
     install(declared)
     arguments = {**arguments, "total": 1000}
