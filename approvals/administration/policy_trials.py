@@ -8,7 +8,7 @@ from django.utils.text import capfirst
 
 from approvals import actions, plans, traits
 from approvals.actions import Action
-from approvals.administration import trials
+from approvals.administration import action_trials
 from approvals.authority import chain_wording, delegations
 from approvals.authority.chain import Progress
 from approvals.lifecycle import review
@@ -109,10 +109,10 @@ def _unsaved_plan(agent_name: str, action: Action, arguments: Any) -> Plan:
     if agent is None:
         raise InvalidInput(f"there is none named {agent_name}", "agent")
     delegation, now = delegations.latest(agent.name), seam.now()
-    document = trials.validated(action, arguments)
+    document = action_trials.validated(action, arguments)
     complete = traits.of(action).with_defaults(document.arguments)
     amount_minor, currency = action.amount_of(complete) or (None, None)
-    document = trials.with_facts(action, document)
+    document = action_trials.with_facts(action, document)
     text = plans.freeze(document)
     return Plan(
         id=f"{agent.name}/",  # No stored plan has an empty operation ID.

@@ -87,14 +87,14 @@ class Command(base.Command):
     def try_(
         self, *, name: str, arguments: str, reply: str | None, json: bool, **options: Any
     ) -> None:
-        from approvals.administration import trials  # It imports the connectors' libraries.
+        from approvals.administration import action_trials  # It imports the connectors' libraries.
 
         if name not in actions.registered:  # It may be a tool that has not been listed yet.
             for problem in catalogue.refresh() + catalogue.loaded.warnings:
                 self.stderr.write(problem, style_func=str)
         given = canonical.parse(os.fsencode(typed_or_saved(arguments)))
         pasted = None if reply is None else typed_or_saved(reply)
-        report = trials.run(actions.named(name), given, pasted)
+        report = action_trials.run(actions.named(name), given, pasted)
         if json:
             self.write_json(report)
         else:
