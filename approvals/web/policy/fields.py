@@ -25,8 +25,10 @@ _UNITS = {
     **dict.fromkeys(("", "h", "hour", "hours"), 3_600),
     **dict.fromkeys(("d", "day", "days"), 86_400),
 }
-# "1,500" is left out, since it is one and a half to some readers.
-_PERIOD = re.compile(r"(\d{0,10}\.\d{1,6}|\d{1,10}(?:,\d{1,2})?)\s*([a-z]*)")
+# "1,500" and "1.500" are left out: each is one and a half to some readers, and 1500 to others.
+_PERIOD = re.compile(
+    r"(?![1-9]\d{0,2}\.\d{3}(?!\d))(\d{0,10}\.\d{1,6}|\d{1,10}(?:,\d{1,2})?)\s*([a-z]*)"
+)
 
 
 class HoursField(forms.Field):
