@@ -6,12 +6,13 @@ and caps that alternate, and it counts the comment above a table as part of the 
 
 import re
 import tomllib
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import tomli_w
 import tomlkit
+from tomlkit.items import Item
 
 #: Where a table is: `("rule", 0)`, `("rule", 0, "stage", 1)`, `("cap", 2)`, `("administration",)`.
 Place = tuple[Any, ...]
@@ -62,6 +63,14 @@ def add(text: str, kind: Place, table: Mapping[str, Any]) -> str:
     return _join(sections)
 
 
+def add_stage_from(text: str, rule: Place, name: str, keys: Sequence[str]) -> str:
+    """Move some keys of a rule into a new stage, with the comments at the ends of their lines."""
+    own = next(each for each in _split(_with_headers(text, rule)) if each.place == rule)
+    written = tomlkit.parse(own.body)
+    moved = {key: written.item(key) for key in keys if key in written}
+    return add(update(text, rule, dict.fromkeys(keys)), (*rule, "stage"), {"name": name, **moved})
+
+
 def remove(text: str, place: Place) -> str:
     """Remove a table with its stages, and the comments in them and directly above them."""
     sections = _split(_with_headers(text, place))
@@ -95,18 +104,24 @@ def _split(text: str) -> list[_Section]:
     latest: dict[Place, int] = {}
     for header in _HEADER.finditer(text):
         if _is_toml(before := text[start : header.start()]):  # Otherwise it is inside a value.
-            sections[-1].body, rest = _cut_after_last_value(before)
-            lines = rest.split("\n")[:-1]
-            blank = [number for number, line in enumerate(lines, 1) if not line.strip()]
-            gap = "".join(f"{line}\n" for line in lines[: max(blank, default=0)])
-            if blank:  # A comment directly below a table is part of it.
-                below = "".join(f"{line}\n" for line in lines[: blank[0] - 1])
-                sections[-1].body += below
-                rest, gap = rest[len(below) :], gap[len(below) :]
-            sections.append(_Section(_place(header[0], latest), gap, rest[len(gap) :] + header[0]))
+            sections[-1].body, gap, comment = _divide(before)
+            sections.append(_Section(_place(header[0], latest), gap, comment + header[0]))
             start = header.end()
-    sections[-1].body, rest = _cut_after_last_value(text[start:])
-    return [*sections, _Section((), gap=rest)]
+    # With a blank line added, the last comment is no table's heading. `_join` drops that line.
+    sections[-1].body, gap, _ = _divide(text[start:] + "\n")
+    return [*sections, _Section((), gap)]
+
+
+def _divide(text: str) -> tuple[str, str, str]:
+    """Divide what is between two headers: the first table's, neither's, and the second table's.
+
+    A comment belongs to the table that it touches. If it touches both, it belongs to the second.
+    """
+    body, rest = _cut_after_last_value(text)
+    if not (blank := list(re.finditer(r"^[ \t]*\n", rest, re.MULTILINE))):
+        return body, "", rest
+    start, end = blank[0].start(), blank[-1].end()
+    return body + rest[:start], rest[start:end], rest[end:]
 
 
 def _cut_after_last_value(text: str) -> tuple[str, str]:
@@ -189,6 +204,8 @@ def _differs(old: object, new: object) -> bool:
 
 
 def _item(value: Any) -> Any:
+    if isinstance(value, Item):
+        return value
     if isinstance(value, dict):
         table = tomlkit.inline_table()
         table.update({key: _item(each) for key, each in value.items()})

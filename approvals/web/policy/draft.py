@@ -112,11 +112,9 @@ def stage(request: HttpRequest, rule_key: str, key: str | None = None) -> HttpRe
 
     def keep_own_approvers(text: str) -> str:
         """A rule with stages has no group or quorum, and adding one must not drop an approval."""
-        own = {name: _table(text, ("rule", number)).get(name) for name in ("group", "quorum")}
-        text = editing.update(text, ("rule", number), dict.fromkeys(own))
         if owner.group or owner.quorum > 1:
-            return editing.add(text, ("rule", number, "stage"), {"name": FIRST_STAGE, **own})
-        return text
+            return editing.add_stage_from(text, ("rule", number), FIRST_STAGE, ("group", "quorum"))
+        return editing.update(text, ("rule", number), {"quorum": None})
 
     kind, is_gone = ("rule", number, "stage"), bool(key and not found)
     return _edit(request, draft, form, kind, index, is_gone=is_gone, prepare=keep_own_approvers)

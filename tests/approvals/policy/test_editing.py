@@ -51,6 +51,11 @@ def test_removing_a_table_keeps_the_comment_of_the_next():
     assert 'hold_seconds = 100\n\n# The CFO travels.\n[[rule.stage]]\nname = "Finance"' in text
 
 
+@pytest.mark.parametrize("text", ['[[rule]]\nname = "a"\n# passkey = true\n', "# Our policy.\n"])
+def test_a_comment_at_the_end_of_the_file_does_not_pass_to_a_new_rule(text):
+    assert editing.add(text, ("rule",), {"name": "b"}) == f'{text}\n[[rule]]\nname = "b"\n'
+
+
 def test_rules_and_caps_that_alternate_stay_where_they_are():
     assert editing.update(ODD, ("cap", 0), {"name": "z"}) == ODD.replace('"c"', '"z"')
 

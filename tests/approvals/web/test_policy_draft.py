@@ -108,8 +108,10 @@ def test_another_currency_counts_as_above_unless_the_rule_allows(client):
 
 
 def test_a_first_stage_does_not_drop_the_rules_own_approvers(client, gateway):
-    gateway.activate(toml('then = "ask"; group = "cfo"; quorum = 2'))
-    (rule,) = parsing.parse(save(client, f"{FIRST}stages/add/", name="Then", group="board")).rules
+    gateway.activate(toml('then = "ask"; group = "cfo"  # By the statutes.; quorum = 2'))
+    written = save(client, f"{FIRST}stages/add/", name="Then", group="board")
+    assert 'name = "First approval"\ngroup = "cfo"  # By the statutes.\nquorum = 2\n' in written
+    (rule,) = parsing.parse(written).rules
     assert [(each.group, each.quorum) for each in rule.stages] == [("cfo", 2), ("board", 1)]
 
 
@@ -136,6 +138,7 @@ def test_caps_and_administration_need_no_toml(client):
         (LARGER, {"hold_seconds": "24"}, "must end before"),
         (FINANCE, {"above": "20000"}, "code too"),
         (FINANCE, {"fallback_seconds": "1,500"}, "Enter hours"),
+        (FINANCE, {"fallback_seconds": "1.000 minutes"}, "Enter hours"),
         (FINANCE, {"fallback_group": ""}, "Choose the group"),
         (FINANCE, {"remind_seconds": "5 s"}, "shortest is 1 minute"),
         (CENTRES, {"field": ""}, "Choose the field"),
