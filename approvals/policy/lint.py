@@ -12,6 +12,7 @@ from approvals.actions import Action
 from approvals.policy import lint_expressions, wording
 from approvals.policy.action_schema import ANY_CURRENCY, ActionSchema
 from approvals.policy.rules import Cap, Policy, Rule, Then, same
+from effects.money import format_money
 
 # A rule with more combinations than this is compared whole, with one earlier rule at a time.
 MAX_COMBINATIONS = 200
@@ -26,6 +27,7 @@ def warnings(policy: Policy, actions: Mapping[str, Action]) -> list[str]:
         problems = list(_impossible(rule, known)) or _shadowed(rule, policy.rules[:index])
         reached = [each for each in _covered(rule, known) if not _obstacle(rule, each)]
         problems += [*lint_expressions.problems(rule, reached), *_too_late(rule)]
+        problems += _too_small(rule, policy.rules[:index], reached)
         found += [f"{title(index + 1, rule)} {problem}" for problem in problems]
     for number, cap in enumerate(policy.caps, 1):
         found += [
@@ -89,6 +91,17 @@ def _too_late(rule: Rule) -> Iterator[str]:
                     f'never {verb} in the stage "{stage.name}": that takes '
                     f"{wording.period(seconds)}, and a plan expires after {life}."
                 )
+
+
+def _too_small(rule: Rule, earlier: Sequence[Rule], covered: Sequence[ActionSchema]) -> list[str]:
+    """Find a plan that reaches a rule whose stages are all for larger amounts."""
+    # An earlier rule's condition may hold, so it is assumed to.
+    takers = [replace(each, when=None) for each in earlier]
+    smallest = sorted({1, *((each.up_to_minor or 0) + 1 for each in earlier)})
+    for amount, code in lint_expressions.without_a_stage(rule, covered, smallest):
+        if not _shadowing_rules(replace(rule, currency=code, up_to_minor=amount), takers):
+            return [f"denies a plan of {format_money(amount, code)}: none of its stages applies."]
+    return []
 
 
 def _shadowed(rule: Rule, earlier: Sequence[Rule]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from django.utils.text import get_text_list
 
@@ -23,6 +24,23 @@ def problems(rule: Rule, covered: Sequence[ActionSchema]) -> Iterator[str]:
             yield from _unknown_fields(expression, place, covered)
             yield from _amounts(expression, place, rule, covered)
     yield from _skipped_stages(rule, covered)
+
+
+def without_a_stage(
+    rule: Rule, covered: Sequence[ActionSchema], amounts: Sequence[int]
+) -> Iterator[tuple[int, str]]:
+    """List those of the amounts, with a currency, that fit the rule and none of its stages."""
+    conditions = [stage.when for stage in rule.stages if stage.when]
+    if not conditions or len(conditions) < len(rule.stages):
+        return
+    codes = _currencies(rule, covered)
+    if ANY_CURRENCY in codes:
+        codes |= {code for when in conditions for code in when.compared_to("currency")}
+    for code, amount in product(sorted(filter(is_currency, codes - {ANY_CURRENCY})), amounts):
+        fits = amount <= (rule.up_to_minor or MAX_AMOUNT_MINOR)
+        fits = fits and (not rule.when or _outcome(rule.when, code, amount) is True)
+        if fits and all(_outcome(when, code, amount) is False for when in conditions):
+            yield amount, code
 
 
 def _unknown_fields(
@@ -92,9 +110,9 @@ def _reads(expression: Expression, part: int, covered: Sequence[ActionSchema]) -
     )
 
 
-def _outcome(when: Expression, currency: str) -> object:
-    """Evaluate for the largest amount in a currency. None if it fails or needs more than that."""
+def _outcome(when: Expression, currency: str, amount_minor: int = MAX_AMOUNT_MINOR) -> object:
+    """Evaluate for an amount, by default the largest. None if it fails or reads anything else."""
     try:
-        return when.value({"currency": currency, "amount_minor": MAX_AMOUNT_MINOR})
+        return when.value({"currency": currency, "amount_minor": amount_minor})
     except EvaluationError:
         return None

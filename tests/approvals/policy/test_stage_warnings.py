@@ -32,7 +32,10 @@ def when(source, keys=ASK):
         (STAGE + "groups = 'arguments.lines.map(l, l.centre)'", 'groups of the stage "S"'),
         (STAGE + "when = 'amount_minor > 5'", "without its currency"),
         (when("arguments.amount_minor > 5"), "without its currency"),
-        (STAGE + "when = 'currency == \"EUR\" && amount_minor > 5'", 'skip the stage "S"'),
+        (
+            STAGE + 'when = \'currency == "EUR" && amount_minor > 5\'; [[rule.stage]]; name = "T"',
+            'skip the stage "S"',
+        ),
         (when('currency == "eur"'), 'Write a code such as "EUR"'),
         (when('currency == "USD"', 'action = "order"; then = "ask"'), "can be in USD"),
         (when('currency != "EUR" || amount_minor > 0'), "limit of 0"),
@@ -71,6 +74,22 @@ def test_a_rule_with_a_condition_hides_only_one_with_the_same_condition():
     assert warnings(when("arguments.urgent"), ASK) == []
     assert "comes first" in warnings(when("arguments.urgent"), when("arguments . urgent"))[0]
     assert "comes first" in warnings(ASK, when("arguments.urgent"))[0]
+
+
+@pytest.mark.parametrize(
+    ("keys", "source"),
+    [
+        (ASK, 'currency != "EUR" || amount_minor > 2000000'),
+        (f'{ASK}; currency = "EUR"', "amount_minor > 2000000"),
+    ],
+)
+def test_a_rule_whose_stages_are_all_for_large_amounts_is_named(keys, source):
+    rule = when(source, f'{keys}; [[rule.stage]]; name = "S"')
+    allow = 'currency = "EUR"; then = "allow"; up_to_minor = {}'.format
+    (warning,) = warnings(allow(500_000), rule)
+    assert "denies a plan of EUR 5,000.01: none of its stages applies" in warning
+    assert warnings(allow(2_000_000), rule) == []
+    assert warnings(f'{rule}; [[rule.stage]]; name = "Always"') == []
 
 
 def test_a_cap_of_nothing_draws_a_warning():
