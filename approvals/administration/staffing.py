@@ -6,14 +6,14 @@ from dataclasses import replace
 from datetime import timedelta
 
 from approvals.administration import people
-from approvals.authority import approvers, chain, shortfall
+from approvals.authority import admins, approvers, chain, shortfall
 from approvals.authority.chain import Seat
 from approvals.expressions import EvaluationError
 from approvals.models import Agent, Delegation, Plan
 from approvals.policy import patterns
 from approvals.policy.lint import title
 from approvals.policy.rules import Policy, Route, Rule, Then
-from approvals.policy.stages import MAX_GROUPS, Decider, Stage, StageRule
+from approvals.policy.stages import MAX_GROUPS, Stage, StageRule
 from approvals.policy.wording import count
 from effects import seam
 
@@ -23,7 +23,7 @@ def warnings(policy: Policy) -> list[str]:
 
 
 def of_approvers(policy: Policy) -> list[str]:
-    seats, existing = _own_seats(Decider.APPROVER), people.groups_in_use()
+    seats, existing = _own_seats(), people.groups_in_use()
     live = list(Delegation.objects.filter(revoked_at=None).select_related("subject").order_by("id"))
     return [
         f"{title(number, rule)} {problem}"
@@ -34,10 +34,10 @@ def of_approvers(policy: Policy) -> list[str]:
 
 
 def _of_admins(policy: Policy) -> Iterator[str]:
-    if policy.admin_quorum and policy.admin_quorum > (admins := len(_own_seats(Decider.ADMIN))):
+    if policy.admin_quorum and policy.admin_quorum > (present := admins.active().count()):
         yield (
             f"[administration] needs {count(policy.admin_quorum, 'admin')} to agree to a change, "
-            f"but this installation has {count(admins, 'active admin')}."
+            f"but this installation has {count(present, 'active admin')}."
         )
 
 
@@ -51,9 +51,9 @@ def _of_agents(policy: Policy) -> Iterator[str]:
                 yield f'{title(number, rule)} names the agent "{name}", which is revoked.'
 
 
-def _own_seats(role: Decider) -> list[Seat]:
+def _own_seats() -> list[Seat]:
     """Leave stand-ins out: they come and go, and add no seat."""
-    seats = approvers.roster([Stage(role=role)], None, seam.now())
+    seats = approvers.roster([Stage()], None, seam.now())
     return [seat for seat in seats if seat.holder == seat.owner]
 
 
@@ -68,9 +68,9 @@ def _unfilled(
     rule: Rule, seats: Sequence[Seat], existing: Sequence[str], live: Sequence[Delegation]
 ) -> list[str]:
     stated = rule.stages or (StageRule("", rule.group, quorum=rule.quorum),)
-    forms = {each: _forms(each, existing) for each in stated}
+    possible = {each: _possible_stages(each, existing) for each in stated}
     found: list[str] = []
-    for each, stages in forms.items():
+    for each, stages in possible.items():
         for stage in stages:
             found += _too_few(rule, stage, seats, live)
         if each.groups and not stages and (per := patterns.GroupPerValue.read(each.groups.source)):
@@ -83,10 +83,10 @@ def _unfilled(
                 f'falls back to the group "{each.fallback_group}" in the stage "{each.name}", '
                 "but it has no active approvers."
             )
-    return found or list(dict.fromkeys(_shared_people(rule, forms, seats)))
+    return found or list(dict.fromkeys(_shared_people(rule, possible, seats)))
 
 
-def _forms(stated: StageRule, existing: Sequence[str]) -> list[Stage]:
+def _possible_stages(stated: StageRule, existing: Sequence[str]) -> list[Stage]:
     """List what a stage can become for some plan, as far as that is known without one."""
     always = replace(stated, when=None)
     if stated.groups and (per := patterns.GroupPerValue.read(stated.groups.source)):
@@ -128,19 +128,24 @@ def _too_few(
 
 
 def _shared_people(
-    rule: Rule, forms: dict[StageRule, list[Stage]], seats: Sequence[Seat]
+    rule: Rule, possible: dict[StageRule, list[Stage]], seats: Sequence[Seat]
 ) -> Iterator[str]:
     """Find stages that have enough people each, but not when a person counts only once.
 
-    Each form of each stage is tried beside the stages that every large plan meets. Stages with
-    other conditions may exclude one another, so they are not tried together.
+    Each possible stage is tried beside the stages that every large plan has. Stages with other
+    conditions may exclude one another, so they are not tried together.
     """
     now = seam.now()
     plan, expires_at = Plan(created_at=now), now + timedelta(seconds=rule.expires_seconds)
-    certain = [each for each in forms if len(forms[each]) == 1 and _meets_large_plans(each)]
-    for tried, stages in forms.items() if len(forms) > 1 else ():
+    certain = {
+        stated: stages[0]
+        for stated, stages in possible.items()
+        if len(stages) == 1 and _applies_to_large_plans(stated)
+    }
+    for tried, stages in possible.items() if len(possible) > 1 else ():
         for stage in stages:
-            route = [stage if e is tried else forms[e][0] for e in forms if e in (tried, *certain)]
+            chosen = certain | {tried: stage}
+            route = [chosen[stated] for stated in possible if stated in chosen]
             followed = chain.follow(plan, Route(rule, tuple(route)), [], seats, (), {}, now)
             if short := shortfall.find(followed, expires_at):
                 plans = f' for a plan that needs "{stage.groups[0]}"' if len(stages) > 1 else ""
@@ -152,6 +157,6 @@ def _shared_people(
                     return
 
 
-def _meets_large_plans(stage: StageRule) -> bool:
+def _applies_to_large_plans(stage: StageRule) -> bool:
     above, rest = patterns.split_condition(stage.when.source) if stage.when else (None, "")
     return not rest and (above is None or above.or_other_currency)

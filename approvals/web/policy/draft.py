@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 import tomli_w
 from django.contrib import messages
 from django.contrib.auth.models import User
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST, require_safe
 
@@ -21,6 +21,7 @@ from approvals.policy.editing import Place
 from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Cap, Rule, Then
 from approvals.policy.stages import StageRule
+from approvals.web.changes import posted
 from approvals.web.policy import views
 from approvals.web.policy.limit_forms import AdministrationForm, CapForm
 from approvals.web.policy.rule_form import RuleForm
@@ -96,7 +97,7 @@ def rearrange(request: HttpRequest) -> HttpResponse:
 def rule(request: HttpRequest, key: str | None = None) -> HttpResponse:
     draft = draft_of(request)
     index, found = _find(draft.policy.rules, key)
-    form = RuleForm(_posted(request), draft.policy, found)
+    form = RuleForm(posted(request), draft.policy, found)
     return _edit(request, draft, form, ("rule",), index, is_gone=bool(key and not found))
 
 
@@ -105,10 +106,10 @@ def stage(request: HttpRequest, rule_key: str, key: str | None = None) -> HttpRe
     draft = draft_of(request)
     number, owner = _find(draft.policy.rules, rule_key)
     if owner is None or owner.then is not Then.ASK:
-        form = StageForm(_posted(request), draft.policy, Rule("", Then.ASK), None)
+        form = StageForm(posted(request), draft.policy, Rule("", Then.ASK), None)
         return _refuse(request, form, "Your draft no longer has this rule, or it no longer asks.")
     index, found = _find(owner.stages, key)
-    form = StageForm(_posted(request), draft.policy, owner, found)
+    form = StageForm(posted(request), draft.policy, owner, found)
 
     def keep_own_approvers(text: str) -> str:
         """A rule with stages has no group or quorum, and adding one must not drop an approval."""
@@ -124,14 +125,14 @@ def stage(request: HttpRequest, rule_key: str, key: str | None = None) -> HttpRe
 def cap(request: HttpRequest, key: str | None = None) -> HttpResponse:
     draft = draft_of(request)
     index, found = _find(draft.policy.caps, key)
-    form = CapForm(_posted(request), draft.policy, found)
+    form = CapForm(posted(request), draft.policy, found)
     return _edit(request, draft, form, ("cap",), index, is_gone=bool(key and not found))
 
 
 @role_required(Role.ADMIN)
 def administration(request: HttpRequest) -> HttpResponse:
     draft, place = draft_of(request), ("administration",)
-    form = AdministrationForm(_posted(request), draft.policy)
+    form = AdministrationForm(posted(request), draft.policy)
     if not form.is_valid():
         return _render(request, form, status=422 if form.is_bound else 200)
     text = draft.text
@@ -235,10 +236,6 @@ def _render(
 ) -> HttpResponse:
     context = {"form": form, "seen": seen, "first_stage": FIRST_STAGE}
     return render(request, f"approvals/policy/forms/{form.kind}.html", context, status=status)
-
-
-def _posted(request: HttpRequest) -> QueryDict | None:
-    return request.POST if request.method == "POST" else None
 
 
 def _table(text: str, place: Place) -> dict[str, Any]:

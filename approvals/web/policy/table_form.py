@@ -13,10 +13,7 @@ from approvals.administration import people
 from approvals.expressions import Condition
 from approvals.policy import patterns
 from approvals.policy.rules import NAMES, Policy
-from approvals.web.policy.fields import (
-    choices,
-    read_money,
-)
+from approvals.web.policy.fields import choices, read_money
 from effects.errors import InvalidInput
 from effects.money import format_money
 from effects.text import visible

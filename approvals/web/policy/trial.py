@@ -13,6 +13,7 @@ from approvals.actions import Action
 from approvals.administration import policy_trials
 from approvals.models import Agent
 from approvals.schema_parts import SchemaPart
+from approvals.web.changes import posted
 from approvals.web.policy.draft import draft_of
 from approvals.web.policy.fields import choices, read_money
 from approvals.web.policy.table_form import writes
@@ -106,7 +107,7 @@ def try_a_plan(request: HttpRequest) -> HttpResponse:
     draft, offered = draft_of(request), writes()
     action = next((each for each in offered if each.name == request.GET.get("action")), None)
     action = action or (offered[0] if len(offered) == 1 else None)
-    form = action and TrialForm(request.POST if request.method == "POST" else None, action)
+    form = action and TrialForm(posted(request), action)
     context: dict[str, Any] = {"draft": draft, "actions": offered, "action": action, "form": form}
     if action and form and form.is_valid():
         try:
