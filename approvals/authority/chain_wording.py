@@ -19,7 +19,7 @@ def waiting(chain: Chain, rule: str, expires_at: datetime) -> str:
 
 
 def approved_by(chain: Chain) -> str:
-    return " and ".join(each.person.get_username() for each in chain.approvals)
+    return str(get_text_list([each.person.get_username() for each in chain.approvals], "and"))
 
 
 def names(seats: Iterable[Seat], conjunction: str = "or") -> str:
