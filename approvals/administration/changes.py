@@ -42,16 +42,17 @@ class Change:
                 "change their password or e-mail address.",
             )
 
-    def review_plans(self) -> None:
-        """Void what this person may no longer approve, before a later change could revive it.
-
-        A worker reviews the other plans that depend on them, or may name them.
-        """
+    def review_approvals(self) -> None:
+        """Void what this person may no longer approve, before a change could revive it."""
         given = Approval.objects.filter(
             Q(person=self.person) | Q(seat=self.person), revoked_at=None
         )
         for plan in Plan.objects.filter(status__in=OPEN, id__in=given.values("plan")):
             review.run(transitions.lock_and_read(plan))
+
+    def review_plans(self) -> None:
+        """Review their approvals now. A worker reviews other plans that may depend on them."""
+        self.review_approvals()
         dependent = Q(subject=self.person) | Q(status=Status.AWAITING_APPROVAL)
         transitions.review_soon(Plan.objects.filter(dependent), self.now)
 

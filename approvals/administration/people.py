@@ -110,6 +110,7 @@ def set_membership(
     with changes.begin(person, actor, seen) as change:
         before = entry(person)
         if (set(roles), set(groups)) != (set(before.roles), set(before.groups)):
+            change.review_approvals()  # They may have lost a group outside Counterfoil.
             _write_membership(change, roles, groups, GatewayEvent.MEMBERSHIP_CHANGED)
             change.review_plans()
         if email is not None:
@@ -133,6 +134,7 @@ def set_active(person: User, active: bool, *, actor: Actor, seen: int | None = N
         if not active and leaves_too_few_admins(person):
             actors.check(actor)
         if person.is_active != active:
+            change.review_approvals()  # They may have been deactivated outside Counterfoil.
             person.is_active = active
             person.save(update_fields=["is_active"])
             # On reactivation too, since a host project's own pages may have deactivated them.

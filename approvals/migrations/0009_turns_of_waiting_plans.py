@@ -1,5 +1,6 @@
 from django.apps.registry import Apps
 from django.db import migrations
+from django.db.models import F
 
 
 def give_turns(apps: Apps, schema_editor: object) -> None:
@@ -10,6 +11,8 @@ def give_turns(apps: Apps, schema_editor: object) -> None:
         Turn(plan_id=key, group=group or "counterfoil:approver", starts_at=created_at)
         for key, group, created_at in waiting.values_list("id", "group", "created_at")
     )
+    # Earlier releases did not mark the approvals that had stopped counting. A review does.
+    waiting.filter(approvals__isnull=False).update(due_at=F("created_at"))
 
 
 class Migration(migrations.Migration):

@@ -1,11 +1,14 @@
 from datetime import timedelta
+from importlib import import_module
 
 import pytest
+from django.apps import apps
+from django.contrib.auth.models import Group, User
 
 from approvals.administration import people, stand_ins
 from approvals.authority import approvers, turns
 from approvals.lifecycle import admit, decide
-from approvals.models import Plan
+from approvals.models import Plan, Turn
 from approvals.web.plan.state import current_state
 from effects import events, seam
 from effects.errors import Refused
@@ -13,6 +16,7 @@ from effects.web.roles import Role
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
+UPGRADE = import_module("approvals.migrations.0009_turns_of_waiting_plans")
 HOUR = 3600
 POLICY = """
 [[rule]]
@@ -300,3 +304,32 @@ def test_a_subjects_own_amendment_needs_somebody_else_too(company):
     assert admit.admit(company.id).code == "approval_missing"
     company.approve("approver")
     assert company.effects() == 1
+
+
+def deactivate_unnoticed_and_reactivate(company):
+    User.objects.filter(username="it").update(is_active=False)
+    people.set_active(company.people["it"], True, actor="test")
+
+
+def leave_unnoticed_and_return(company):
+    company.people["it"].groups.remove(Group.objects.get(name="it"))
+    company.regroup("it", "it")
+
+
+@pytest.mark.parametrize("lose", [deactivate_unnoticed_and_reactivate, leave_unnoticed_and_return])
+def test_a_loss_that_no_review_has_marked_is_not_undone_by_the_next_change(company, lose):
+    """A host project's own pages mark nothing, and neither did the first release."""
+    company.propose("it")
+    company.approve("it", "cfo")
+    lose(company)
+    assert (company.counted(), company.effects()) == ([], 0)
+
+
+def test_the_upgrade_has_a_half_approved_plan_reviewed(company):
+    company.propose()
+    company.approve("it")
+    User.objects.filter(username="it").update(is_active=False)
+    Turn.objects.all().delete()
+    UPGRADE.give_turns(apps, None)
+    company.gateway.work()
+    assert company.plan.approvals.get().why_void == "it may no longer approve this plan."
