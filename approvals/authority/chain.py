@@ -200,6 +200,8 @@ class _Count:
             why = f"{cause.message} So the later approval by {who} is void."
         elif place not in self.opened_at:
             why = f"The approval by {who} is void, because an earlier stage is not met."
+        elif self._repeats(approval):
+            why = f"The approval by {who} is void, because it repeats one that counts."
         elif not (groups := self._groups_of(approval, place)):
             why = f"{who} may no longer approve this plan."
         else:
@@ -244,6 +246,13 @@ class _Count:
             stood = earlier.revoked_at is None or earlier.revoked_at > approval.created_at
             if stood and self.places.get(earlier.stage, place) < place:
                 yield refusal
+
+    def _repeats(self, approval: Approval) -> bool:
+        return any(
+            each.person_id == approval.person_id or each.seat_id == approval.seat_id
+            for given in self.counted
+            for each in given
+        )
 
     def _groups_of(self, approval: Approval, place: int) -> list[str | None]:
         """List the groups that an approval counts for. None stands for anyone in the role."""

@@ -6,9 +6,11 @@ from django.apps import apps
 from django.contrib.auth.models import Group, User
 
 from approvals.administration import people, stand_ins
-from approvals.authority import approvers, turns
+from approvals.authority import approvers, chain, turns
 from approvals.lifecycle import admit, decide
 from approvals.models import Plan, Turn
+from approvals.policy.rules import Route, Rule, Then
+from approvals.policy.stages import Stage
 from approvals.web.plan.state import current_state
 from effects import events, seam
 from effects.errors import Refused
@@ -333,3 +335,16 @@ def test_the_upgrade_has_a_half_approved_plan_reviewed(company):
     UPGRADE.give_turns(apps, None)
     company.gateway.work()
     assert company.plan.approvals.get().why_void == "it may no longer approve this plan."
+
+
+def test_a_copy_of_an_approval_does_not_count_again(company):
+    """The guard counts rows that may be forged, and a signature is as valid on a copy."""
+    company.propose("it")
+    company.approve("it")
+    plan, now = company.plan, seam.now()
+    given, twin = plan.approvals.get(), plan.approvals.get()
+    twin.id += 1
+    route = Route(Rule("Two", Then.ASK), (Stage("Owners", ("it",), quorum=2),))
+    seats = approvers.roster(route.stages, plan.subject_id, now)
+    followed = chain.follow(plan, route, [given, twin], seats, (), {}, now)
+    assert (followed.approvals, followed.ready_at) == ([given], None)
