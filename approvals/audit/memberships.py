@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from approvals.audit.hash_chain import Link
 from approvals.event_types import GatewayEvent
+from effects.web.roles import Role
 
 #: What a person can hold and lose, worded to follow "was": `ACTIVE`, `in_role` or `in_group`.
 Standing = str
@@ -18,7 +19,8 @@ def in_role(name: str) -> Standing:
 
 
 def in_group(name: str) -> Standing:
-    return f"in the group {name}"
+    roles = {role.group_name: role for role in Role}
+    return in_role(roles[name]) if name in roles else f"in the group {name}"
 
 
 @dataclass

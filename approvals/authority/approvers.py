@@ -45,7 +45,7 @@ def seats(person: User, now: datetime) -> Seats:
 
 def roster(stages: Iterable[Stage], subject: Any, now: datetime) -> list[Seat]:
     """List every seat that could bear on these stages, now or once a stand-in begins."""
-    wanted = Q(pk__in=[])
+    wanted, for_admins = Q(pk__in=[]), False
     for stage in stages:
         if stage.role is Decider.SUBJECT:
             wanted |= Q(pk=subject)
@@ -53,7 +53,7 @@ def roster(stages: Iterable[Stage], subject: Any, now: datetime) -> list[Seat]:
             groups = [*(stage.groups or [Role(stage.role).group_name]), stage.fallback_group]
             wanted |= Q(groups__name__in=list(filter(None, groups)))
         if stage.role is Decider.ADMIN:
-            wanted |= Q(is_superuser=True)
+            wanted, for_admins = wanted | Q(is_superuser=True), True
     # Through a subquery: the filter's own join would yield the wanted groups and no others.
     owners = _active().filter(pk__in=_active().filter(wanted).values("pk")).order_by("pk")
     username = get_user_model().USERNAME_FIELD
@@ -63,7 +63,9 @@ def roster(stages: Iterable[Stage], subject: Any, now: datetime) -> list[Seat]:
         "pk", username, "groups__name", "is_superuser"
     ):
         names[key] = name
-        held[key].update(filter(None, [group, root and Role.ADMIN.group_name]))
+        held[key].update(
+            filter(None, [group, Role.ADMIN.group_name if for_admins and root else None])
+        )
     own = {key: Seat(key, key, frozenset(held[key]), name) for key, name in names.items()}
     named = StandIn.objects.filter(cancelled_at=None, ends_at__gt=now, person__is_active=True)
     rows = named.order_by("id").values_list(

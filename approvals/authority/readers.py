@@ -13,6 +13,7 @@ from django.db.models.functions import Coalesce
 
 from approvals.authority import approvers
 from approvals.models import Approval, Plan, Turn
+from approvals.plans import ADMINISTRATION
 from effects.web.roles import Role, has_role, roles_of
 
 
@@ -55,12 +56,12 @@ def _reads_all(person: User) -> bool:
 
 def _concerns(person: User, now: datetime) -> Q:
     groups = {group for held in approvers.seats(person, now).values() for group in held}
-    groups.discard(Role.ADMIN.group_name)  # Nobody stands in for an admin.
-    if has_role(person, Role.ADMIN):
-        groups.add(Role.ADMIN.group_name)
     turns = Turn.objects.filter(plan=OuterRef("id"), group__in=groups)
     # A fallback group whose time has not come, or came after the plan had ended, never had a say.
     until = Coalesce(OuterRef("ended_at"), Value(now), output_field=DateTimeField())
     turns = turns.filter(Q(starts_at=None) | Q(starts_at__lte=until))
     given = Approval.objects.filter(plan=OuterRef("id"), person=person, revoked_at=None)
-    return Q(subject=person) | Q(amended_by=person) | Q(Exists(turns)) | Q(Exists(given))
+    deciding = Q(Exists(turns)) & ~Q(action=ADMINISTRATION)  # Nobody stands in for an admin.
+    if has_role(person, Role.ADMIN):
+        deciding |= Q(action=ADMINISTRATION)
+    return Q(subject=person) | Q(amended_by=person) | deciding | Q(Exists(given))

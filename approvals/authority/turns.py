@@ -11,6 +11,7 @@ from django.db.models.functions import Left, StrIndex
 from approvals.authority.approvers import Seats, stands_in
 from approvals.authority.chain import Chain
 from approvals.models import Approval, Plan, Turn
+from approvals.plans import ADMINISTRATION
 from approvals.policy.stages import Decider, Stage
 from approvals.statuses import OPEN, Status
 from effects import seam, sql
@@ -41,14 +42,13 @@ def waiting_for(person: User, seats: Seats, now: datetime) -> QuerySet[Plan]:
     started = Turn.objects.filter(plan=OuterRef("id"), starts_at__lte=now)
     fits = Q(pk__in=[])
     for seat, groups in seats.items():
-        approving = started.filter(group__in=groups - {Role.ADMIN.group_name})
-        fits |= Q(Exists(approving)) & _uninvolved(seat, now)
+        approving = Q(Exists(started.filter(group__in=groups))) & ~Q(action=ADMINISTRATION)
+        fits |= approving & _uninvolved(seat, now)
     if person.pk not in seats or len(seats) > 1:
         fits &= _uninvolved(person.pk, now, as_seat=False)
     fits |= Q(Exists(started.filter(group=Turn.SUBJECT)), subject=person)
     if has_role(person, Role.ADMIN):
-        agreeing = started.filter(group=Role.ADMIN.group_name)
-        fits |= Q(Exists(agreeing)) & ~_approved(person.pk, now)
+        fits |= Q(action=ADMINISTRATION) & ~_approved(person.pk, now)
     return waiting(now).alias(lineage=_LINEAGE).filter(fits)
 
 

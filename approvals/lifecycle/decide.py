@@ -111,13 +111,14 @@ def approve(
 
         # An earlier approval from this person or seat no longer counts; this one replaces it.
         _revoke_all(locked, plan.approvals.filter(Q(person=person) | Q(seat=seat.owner)), person)
+        roles = {role.group_name for role in Role} - {*stage.groups, stage.fallback_group}
         approval = Approval.objects.create(
             plan=plan,
             digest=digest,
             person=person,
             seat_id=seat.owner,
             stage=stage.name,
-            groups=sorted(seat.groups - {role.group_name for role in Role}),
+            groups=sorted(seat.groups - roles),
             reason=reason.strip(),
             created_at=now,
             hold_until=hold_until,

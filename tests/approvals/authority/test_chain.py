@@ -15,6 +15,7 @@ from approvals.web.plan.state import current_state
 from effects import events, seam
 from effects.errors import Refused
 from effects.web.roles import Role
+from tests.approvals.audit.scenes import first_problem
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -348,3 +349,14 @@ def test_a_copy_of_an_approval_does_not_count_again(company):
     seats = approvers.roster(route.stages, plan.subject_id, now)
     followed = chain.follow(plan, route, [given, twin], seats, (), {}, now)
     assert (followed.approvals, followed.ready_at) == ([given], None)
+
+
+@pytest.mark.parametrize("role", [Role.OPERATOR, Role.ADMIN])
+def test_a_rule_may_name_a_roles_group_as_it_could_in_the_first_release(company, role):
+    company.gateway.activate(f'[[rule]]\nname = "All"\nthen = "ask"\ngroup = "{role.group_name}"')
+    company.regroup("it", roles=[Role.APPROVER, role])
+    company.regroup("lab", roles=[role])
+    company.propose()
+    assert company.asked() == {"it"}
+    company.approve("it")
+    assert (company.effects(), first_problem()) == (1, None)
