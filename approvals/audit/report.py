@@ -19,6 +19,7 @@ class Evidence(StrEnum):
     PROVED = "approval with its membership"
     OLDER = "approval from before groups were recorded"
     OUTSIDE = "approval without its membership"
+    EARLIER_BREAK = "approval with a break in its membership under an earlier policy"
 
 
 class Discrepancy(Exception):
@@ -159,6 +160,11 @@ class Report:
             yield (
                 f"That the givers of some approvals ({count:,}) held their roles and groups. "
                 "They were added outside Counterfoil, and the history does not show it."
+            )
+        if count := self.counts[Evidence.EARLIER_BREAK]:
+            yield (
+                f"That some approvals ({count:,}) never stopped counting. Their givers left a "
+                "group and rejoined it under an earlier policy, which may not have asked for it."
             )
         if count := self.counts["change without agreement"]:
             yield (

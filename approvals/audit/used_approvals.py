@@ -26,7 +26,10 @@ def check(
             _check_role(name, approval, stage, rebuilt.plan)
             used.append((name, approval, stage))
     groups = stages.count(stream, route, used, rebuilt.plan["created_at"])
-    return [_check_standing(name, approval, groups[name], history) for name, approval, _ in used]
+    return [
+        _check_standing(name, approval, groups[name], history, policy_since)
+        for name, approval, _ in used
+    ]
 
 
 def _check_terms(
@@ -67,7 +70,7 @@ def _check_role(name: str, approval: Record, stage: Stage, plan: Record) -> None
 
 
 def _check_standing(
-    name: str, approval: Record, groups: Sequence[str], history: AuthorityHistory
+    name: str, approval: Record, groups: Sequence[str], history: AuthorityHistory, policy_since: str
 ) -> Evidence:
     """Check that what let its giver approve was theirs when it was given, and until it was used."""
     person, seat, role = approval["person"], approval["seat"], approval["role"]
@@ -80,8 +83,18 @@ def _check_standing(
         return Evidence.OLDER
     needed = [(person, memberships.ACTIVE), (seat, memberships.ACTIVE)]
     needed += [] if role == Decider.SUBJECT else [(seat, memberships.in_role(role))]
-    needed += [(seat, memberships.in_group(group)) for group in groups]
-    evidence = Evidence.PROVED
+    evidence, (given_at, used_at) = Evidence.PROVED, period
+    for standing in map(memberships.in_group, groups):
+        # To leave a group voids nothing while no policy asks for that group.
+        if (
+            given_at < policy_since
+            and not history.held(seat, standing, given_at, used_at)
+            and history.held(seat, standing, given_at, given_at)
+            and history.held(seat, standing, policy_since, used_at)
+        ):
+            evidence = Evidence.EARLIER_BREAK
+        else:
+            needed.append((seat, standing))
     for who, standing in needed:
         if not history.held(who, standing, *period):
             if history.memberships.is_complete(who):

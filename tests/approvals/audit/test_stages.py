@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from approvals.administration import people, stand_ins
 from approvals.audit import verification
+from approvals.audit.report import Evidence
 from approvals.lifecycle import decide
 from approvals.models import Approval, Permit, Plan, PolicyRevision, StandIn
 from effects import canonical, events, seam
@@ -303,6 +304,18 @@ def test_void_approvals_verify_unless_one_is_used(company):
     rows = next(each for each in records if each.get("name") == ONE)["approvals"]
     rows[0]["consumed_at"] = rows[-1]["consumed_at"]  # The database itself would refuse that.
     assert "It was used, although it is void" in problems(verify_bundle(signed_again(records)))[0]
+
+
+def test_a_group_that_was_left_and_rejoined_before_a_policy_asked_for_it_verifies(company):
+    company.approve("pia", "oli")
+    for groups in (["office"], ["office", "cfo"]):
+        company.clock.advance(10)
+        people.set_membership(people.find("oli"), roles=[Role.APPROVER], groups=groups, actor="t")
+    company.clock.advance(10)
+    company.gateway.activate(STAGED.replace('"office"', '"cfo"'))
+    company.send("fay")
+    counts = verify_bundle(export()).counts
+    assert (counts[Evidence.PROVED], counts[Evidence.EARLIER_BREAK]) == (2, 1)
 
 
 def test_an_approval_from_before_the_policy_had_stages_verifies_in_the_first(company):
