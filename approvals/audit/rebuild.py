@@ -35,7 +35,10 @@ _PROPOSED = ("action", "version", "digest", "agent", "subject", "delegation", "n
 _FROM_ARGUMENTS = ("amount_minor", "currency", "payee")
 _ADMITTED = ("digest", "subject", "delegation", "revision", "rule", "expires_at")
 # The reasons for which a plan waits for a person whatever its rule says.
-_ESCALATIONS = ("amended", "cap_exceeded", "lines_exceed_amount", "look_alike_unknown", "restored")
+_ESCALATIONS = (
+    *("amended", "cap_exceeded", "earlier_business_key", "lines_exceed_amount"),
+    *("look_alike_unknown", "restored"),
+)
 # The columns that a bundle from an earlier release lacks, with the values that its rows have now.
 _LATER_PLAN_COLUMNS = {"stage": None, "fallback_group": None, "private": False}
 _LATER_APPROVAL_COLUMNS = {"stage": "", "groups": None, "why_void": None}

@@ -9,6 +9,7 @@ from django.urls import reverse
 from approvals.administration import people, stand_ins
 from approvals.audit import verification
 from approvals.audit.report import Evidence
+from approvals.authority import business_keys
 from approvals.lifecycle import decide
 from approvals.models import Approval, Permit, Plan, PolicyRevision, StandIn
 from effects import canonical, events, seam
@@ -355,6 +356,13 @@ def test_a_confirmation_in_place_of_an_approval_is_found(company, hidden):
             rewrite(ONE, setting("approved", **hidden))
             Plan.objects.update(**hidden)
     assert 'The stage "Owners" needs 1' in first_problem()
+
+
+def test_a_confirmation_alone_of_a_repeat_under_an_earlier_business_key_is_found(company):
+    company.send("buyer", amount_minor=100)
+    with tampering():
+        rewrite(ONE, setting("awaiting_approval", reason=business_keys.ESCALATION))
+    assert 'the policy gives "Large"' in first_problem()
 
 
 def test_a_subject_may_confirm_their_own_amendment(company):
