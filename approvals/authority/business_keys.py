@@ -127,8 +127,11 @@ class _NewKeys:
 
     def refuse_duplicate(self) -> None:
         if holder := self._duplicated():
+            # An amender may not be one of its readers.
+            hidden = holder.private and self.plan.amended_by_id
+            name = "A private plan" if hidden else _name(holder, self.plan)
             raise Duplicate(
-                f"{_name(holder, self.plan)} has the same {', '.join(self.action.business_key)} "
+                f"{name} has the same {', '.join(self.action.business_key)} "
                 f"and is {_status(holder)}. {_advice(holder, self.plan)}"
             )
 

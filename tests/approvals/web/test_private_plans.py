@@ -2,6 +2,7 @@ import pytest
 from django.urls import reverse
 
 from approvals.authority import readers
+from approvals.errors import Duplicate
 from approvals.lifecycle import decide
 from approvals.models import Plan
 from effects import seam
@@ -91,6 +92,17 @@ def test_it_stays_private_through_a_new_policy_and_an_amendment(gateway, cast, s
     gateway.activate(POLICY.replace("private = true", ""))
     gateway.work()
     assert "admin" not in who_reads(other, cast)
+
+
+def test_an_amender_who_would_duplicate_it_is_not_told_its_name(gateway, cast, monkeypatch):
+    monkeypatch.setattr(type(gateway.transfer), "business_key", ("payee",))
+    gateway.propose("salary-1", 777_700)
+    other = gateway.propose("expenses", 100, payee="SUP-1")
+    arguments = {**other.document.arguments, "payee": "SUP-42"}
+    with pytest.raises(Duplicate, match=r"^A private plan has the same payee"):
+        decide.amend(other.id, cast["approver"], other.digest, arguments)
+    with pytest.raises(Duplicate, match=r"^Operation salary-1 has"):
+        gateway.propose("again", 100)
 
 
 def test_a_plan_that_is_denied_before_its_private_rule_decides_is_private(gateway, cast):
