@@ -6,11 +6,14 @@ new bank account that nobody typed.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
+from django.contrib.auth.models import User
 from django.utils.safestring import SafeString
 
+from approvals.authority import readers
 from approvals.event_types import GatewayEvent
 from approvals.models import Plan
 from approvals.web import display
@@ -57,6 +60,11 @@ class Amendment:
             for heading, (before, after) in kinds.items()
             if (found := display.changed_values(before, after, action))
         ]
+
+    def is_shown_to(self, person: User, now: datetime) -> bool:
+        """An amendment can pass to other approvers, who may not read a private plan before it."""
+        private = [each.id for each in (self.old, self.new) if each.private]
+        return not readers.hidden_among(private, person, now)
 
     def _defaults(self, plan: Plan) -> dict[str, Any]:
         given = {*self.old.document.arguments, *self.new.document.arguments}

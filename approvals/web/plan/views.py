@@ -169,7 +169,11 @@ def render_plan(
         interface.raise_incident(plan.id, PlanAltered.code, state.altered)
     else:
         context["request_text"] = _request_text(plan) if state.open or plan.admitted else None
-        context["amendments"] = amendments.leading_to(plan)
+        context["amendments"] = [
+            each
+            for each in amendments.leading_to(plan)
+            if each.is_shown_to(state.person, state.now)
+        ]
         context |= _checks_context(state, checked) if state.open else {}
     return render(request, "approvals/plan.html", context, status=status)
 

@@ -94,6 +94,16 @@ def test_it_stays_private_through_a_new_policy_and_an_amendment(gateway, cast, s
     assert "admin" not in who_reads(other, cast)
 
 
+def test_an_amendment_that_others_decide_shows_them_nothing_of_it(gateway, cast, salary, client_of):
+    gateway.transfer.facts["payee_name"] = "Other Metals"
+    arguments = {**salary.document.arguments, "amount_minor": 5}
+    url = decide.amend(salary.id, cast["hr"], salary.digest, arguments).get_absolute_url()
+    assert all(each in client_of(cast["hr"]).get(url).text for each in ("7,777", "Example Metals"))
+    page = client_of(cast["approver"]).get(url)
+    assert "A fact is not as it was before the plan was amended" in words(page)
+    assert not [each for each in ("7,777", "777700", "Example Metals") if each in page.text]
+
+
 def test_an_amender_who_would_duplicate_it_is_not_told_its_name(gateway, cast, monkeypatch):
     monkeypatch.setattr(type(gateway.transfer), "business_key", ("payee",))
     gateway.propose("salary-1", 777_700)

@@ -41,7 +41,7 @@ def for_plan(state: PlanState) -> list[PlanWarning]:
     [record] = queries.records_of([plan])
     history = queries.histories([record], state.person, state.now)[plan.id]
     found = _warnings(plan, record, history, state.policy, state.now, escalation)
-    warnings = [*_changed_by_amending(plan), *(_with_repeated(state, each) for each in found)]
+    warnings = [*_changed_by_amending(state), *(_with_repeated(state, each) for each in found)]
     # A plan keeps only its first reason for needing a person, which may not have been a cap.
     if escalation and escalation[0] != "cap_exceeded":
         over, title = [use for use in state.cap_uses if use.exceeded], _ESCALATIONS["cap_exceeded"]
@@ -128,9 +128,9 @@ def _with_repeated(state: PlanState, warning: PlanWarning) -> PlanWarning:
     return warning
 
 
-def _changed_by_amending(plan: Plan) -> Iterator[PlanWarning]:
+def _changed_by_amending(state: PlanState) -> Iterator[PlanWarning]:
     """Keep a changed fact in view after an amendment has taken it in, however many follow."""
-    steps = [each for each in reversed(amendments.leading_to(plan)) if not each.altered]
+    steps = [each for each in reversed(amendments.leading_to(state.plan)) if not each.altered]
     changed = [
         (step, change)
         for step in steps
@@ -138,6 +138,8 @@ def _changed_by_amending(plan: Plan) -> Iterator[PlanWarning]:
     ]
     if changed:
         detail = " ".join(change.sentence for _, change in changed)
+        if not all(step.is_shown_to(state.person, state.now) for step, _ in changed):
+            detail = "The earlier plan is private. Check this plan's facts before you approve."
         # Another payee is expected to have other facts.
         tone = "bad" if any(step.old.payee == step.new.payee for step, _ in changed) else "warn"
         title = "A fact is not as it was before the plan was amended"
