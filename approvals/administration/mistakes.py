@@ -1,22 +1,18 @@
 """Warnings for groups and delegations that are valid, but probably not what was meant."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 
 from approvals import actions
 from approvals.administration import people
 from approvals.authority import policies
 from approvals.models import Delegation
 from approvals.policy.action_schema import ActionSchema
-from approvals.policy.parsing import PolicyError
 
 
 def known_groups() -> list[str]:
     """List the groups that have members, or that the active policy names."""
     names = set(people.groups_in_use())
-    with suppress(PolicyError):  # The policy page says what is wrong with it.
-        named = policies.policy_of(policies.active()).groups
-        names.update(name for name in named if ":" not in name)
+    names.update(name for name in policies.in_force().policy.groups if ":" not in name)
     return sorted(names)
 
 

@@ -5,7 +5,6 @@ from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
 from approvals.authority import policies
-from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Route, Rule, Then
 from approvals.policy.stages import Decider, Stage
 from effects.web.roles import Role
@@ -27,19 +26,14 @@ def able_to_sign_in() -> list[User]:
 
 def must_agree() -> bool:
     """Say whether changes wait for a quorum. A policy that cannot be read does not lift one."""
-    revision = policies.active()
-    try:
-        return policies.policy_of(revision).admin_quorum is not None
-    except PolicyError:
-        return revision is not None and "administration" in revision.text
+    revision, policy, error = policies.in_force()
+    unreadable = revision.text if revision and error else ""
+    return policy.admin_quorum is not None or "administration" in unreadable
 
 
 def quorum() -> int | None:
     """Return the active policy's quorum, if it has one that can be read."""
-    try:
-        return policies.policy_of(policies.active()).admin_quorum
-    except PolicyError:
-        return None
+    return policies.in_force().policy.admin_quorum
 
 
 def route(quorum: int) -> Route:

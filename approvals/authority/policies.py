@@ -1,6 +1,7 @@
 """Read the active policy revision, or an earlier one."""
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from approvals.models import PolicyRevision
 from approvals.policy import parsing
@@ -11,6 +12,21 @@ from effects.errors import NotFound
 
 def active() -> PolicyRevision | None:
     return sql.last(PolicyRevision)
+
+
+class InForce(NamedTuple):
+    revision: PolicyRevision | None
+    policy: Policy
+    error: str | None
+
+
+def in_force() -> InForce:
+    """Read the active policy. One that cannot be read allows nothing, and `error` says why."""
+    revision = active()
+    try:
+        return InForce(revision, policy_of(revision), None)
+    except parsing.PolicyError as error:
+        return InForce(revision, Policy(), str(error))
 
 
 def find(number: int) -> PolicyRevision:

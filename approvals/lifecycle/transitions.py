@@ -18,7 +18,6 @@ from approvals.authority import business_keys, caps, delegations, locks, policie
 from approvals.event_types import GatewayEvent
 from approvals.models import Delegation, Plan, PolicyRevision
 from approvals.notifications import notices
-from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from approvals.statuses import FINAL, MOVES, OPEN, SPENDING, Status
 from effects import canonical, events, interface, seam, sql
@@ -98,7 +97,7 @@ def lock_and_read(plan: Plan, successor: Plan | None = None) -> LockedPlan:
     """Do as `lock` does, in a transaction that is already open."""
     plans = [plan, successor] if successor else [plan]
     locks.to_rely_on_authority(plan.agent_id)
-    revision, policy, policy_error = _active_policy()
+    revision, policy, policy_error = policies.in_force()
     # Only a new plan takes a business key: one that has ended never becomes live again.
     keys = chain(*business_keys.lock_names([successor])) if successor else ()
     # The columns that name these locks never change, so they could be read beforehand.
@@ -119,7 +118,7 @@ def lock_new(
     with seam.commit(name):
         authority = [locks.of_authority(each.agent_id) for each in plans]
         seam.lock(*zip(*authority, strict=True), shared=True)
-        revision, policy, policy_error = _active_policy()
+        revision, policy, policy_error = policies.in_force()
         keys = business_keys.lock_names(plans)
         scopes = [[*caps.lock_names(policy, each), *keys[n]] for n, each in enumerate(plans)]
         seam.lock(chain(*scopes), [each.stream for each in plans])
@@ -155,13 +154,13 @@ def read_locked(plan_ids: Sequence[str]) -> list[LockedPlan]:
     """
     now, plans = seam.now(), sql.load(Plan, "id", plan_ids)
     granted = delegations.by_id(plan.delegation_id for plan in plans)
-    policy = _active_policy()
+    policy = policies.in_force()
     return [LockedPlan(plan, now, granted[plan.delegation_id], *policy) for plan in plans]
 
 
 def unlocked(plan: Plan, now: datetime) -> PlanContext:
     """Gather what a page needs to judge the plan without writing anything."""
-    return PlanContext(plan, now, plan.delegation, *_active_policy())
+    return PlanContext(plan, now, plan.delegation, *policies.in_force())
 
 
 def move(moves: Sequence[Move], now: datetime) -> None:
@@ -203,12 +202,3 @@ def _set_status(plan: Plan, status: Status, now: datetime, reason: str | None, d
         plan.due_at = None
     if status in FINAL:
         plan.ended_at = now
-
-
-def _active_policy() -> tuple[PolicyRevision | None, Policy, str | None]:
-    """A revision that cannot be read gives a policy that allows nothing, and the reason."""
-    revision = policies.active()
-    try:
-        return revision, policies.policy_of(revision), None
-    except PolicyError as error:
-        return revision, Policy(), str(error)

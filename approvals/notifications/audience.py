@@ -17,8 +17,9 @@ def with_keys(keys: Iterable[Any]) -> QuerySet[User]:
     return _active().filter(pk__in=keys)
 
 
-def in_role(role: Role) -> QuerySet[User]:
-    return with_keys(_active().filter(Q(groups__name=role.group_name) | Q(is_superuser=True)))
+def operators() -> QuerySet[User]:
+    in_role = Q(groups__name=Role.OPERATOR.group_name) | Q(is_superuser=True)
+    return with_keys(_active().filter(in_role))
 
 
 def involved_in(plan: Plan) -> QuerySet[User]:

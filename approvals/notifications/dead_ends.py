@@ -7,9 +7,9 @@ from datetime import datetime, timedelta
 from django.contrib.auth.models import User
 from django.db.models import Count, Min, QuerySet
 
-from approvals.authority import readers, turns
+from approvals.authority import admins, readers, turns
 from approvals.models import Channel, DeadEndMail, Message, Plan
-from approvals.notifications import audience, configuration, outbox, wording
+from approvals.notifications import configuration, outbox, wording
 from approvals.notifications.wording import Event
 from effects import seam
 from effects.web.roles import Role, has_role
@@ -48,10 +48,10 @@ def tell_admins(now: datetime) -> None:
         return
     seam.lock([_LOCK])
     queued = Message.objects.filter(plan=None, event_type=Event.DEAD_END)
-    admins = audience.in_role(Role.ADMIN).exclude(pk__in=queued.values("person"))
+    untold = admins.active().exclude(pk__in=queued.values("person"))
     subject, text = wording.dead_end_mail()
     messages = [
-        outbox.mail_message(each, subject, text) for each in admins if outbox.address_of(each)
+        outbox.mail_message(each, subject, text) for each in untold if outbox.address_of(each)
     ]
     if not messages:
         return

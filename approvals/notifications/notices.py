@@ -11,7 +11,6 @@ from approvals.models import Asked, Channel, Message, Plan
 from approvals.notifications import audience, configuration, dead_ends, outbox, wording
 from approvals.notifications.wording import REQUESTS, Event
 from approvals.statuses import Status
-from effects.web.roles import Role
 
 
 def queue_status_change(plan: Plan, before: str | None, now: datetime) -> None:
@@ -24,7 +23,7 @@ def queue_status_change(plan: Plan, before: str | None, now: datetime) -> None:
     if before == Status.AWAITING_APPROVAL:
         Asked.objects.filter(plan=plan).delete()
     if plan.status == Status.QUARANTINED:
-        queue(Event.QUARANTINED, plan, now, audience.in_role(Role.OPERATOR))
+        queue(Event.QUARANTINED, plan, now, audience.operators())
     elif plan.final and _is_routine(plan, before):
         queue(Event.ENDED, plan, now, on=[Channel.WEBHOOK])
     elif plan.final:
@@ -92,7 +91,7 @@ def is_stale(message: Message, now: datetime) -> bool:
     if person and not audience.may_be_told(person, plan, now):
         return True
     if event == Event.QUARANTINED:
-        is_operator = not person or audience.in_role(Role.OPERATOR).contains(person)
+        is_operator = not person or audience.operators().contains(person)
         return not (plan.status == Status.QUARANTINED and is_operator)
     if event in REQUESTS:
         waits = plan.status == Status.AWAITING_APPROVAL and now < plan.expires_at

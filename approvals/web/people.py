@@ -31,8 +31,6 @@ from approvals.administration import (
 from approvals.administration.resets import Reset
 from approvals.authority import admins, policies
 from approvals.models import Delegation, StandIn
-from approvals.policy.parsing import PolicyError
-from approvals.policy.rules import Policy
 from approvals.web import changes
 from approvals.web.accounts import SignedInRequest
 from approvals.web.changes import AS_TYPED, ChangeForm, PersonChoice, ZonedForm
@@ -130,7 +128,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     context = {
         "page": page,
         "entries": [people.entry(each) for each in page],
-        "warnings": staffing.of_approvers(_active_policy()),
+        "warnings": staffing.of_approvers(policies.in_force().policy),
         "stand_ins": stand_ins.entries(stand_ins.current(now), now),
     }
     return render(request, "approvals/administration/people.html", context)
@@ -273,13 +271,6 @@ def cancel_stand_in(request: SignedInRequest, key: int) -> HttpResponse:
 
     form = forms.Form(changes.posted(request))
     return changes.form_page(request, "stand_in_cancel.html", form, perform, stand_in=stand_in)
-
-
-def _active_policy() -> Policy:
-    try:
-        return policies.policy_of(policies.active())
-    except PolicyError:
-        return Policy()  # The policy page says what is wrong with it.
 
 
 def find(key: str) -> User:

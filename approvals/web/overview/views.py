@@ -9,8 +9,6 @@ from approvals.authority import policies, readers
 from approvals.models import Plan
 from approvals.notifications import dead_ends, health
 from approvals.policy import wording
-from approvals.policy.parsing import PolicyError
-from approvals.policy.rules import Policy
 from approvals.web.accounts import SignedInRequest
 from approvals.web.overview import chart, figures
 from effects import seam
@@ -20,11 +18,7 @@ from effects.web.roles import Role, has_role, role_required
 @role_required(*Role)
 @require_safe
 def overview(request: SignedInRequest) -> HttpResponse:
-    now, revision, policy_error = seam.now(), policies.active(), None
-    try:
-        policy = policies.policy_of(revision)
-    except PolicyError as error:
-        policy, policy_error = Policy(), str(error)
+    now, (revision, policy, policy_error) = seam.now(), policies.in_force()
     caps = zip(policy.caps, wording.caps(policy, actions.current()), strict=True)
     hidden = readers.hidden_from(request.user, now)
     days = figures.outcomes_by_day(hidden, now)

@@ -10,7 +10,6 @@ from approvals.authority import business_keys, policies, readers
 from approvals.errors import PlanAltered
 from approvals.lifecycle import review, stranded
 from approvals.models import Plan
-from approvals.policy.parsing import PolicyError
 from approvals.policy.rules import Policy
 from approvals.web.plan import amendments, differences
 from approvals.web.plan.state import PlanState
@@ -53,10 +52,7 @@ def for_plans(plans: Sequence[Plan], reader: User, now: datetime) -> dict[str, l
     """List the warnings of many plans, by ID. That takes a few queries, however many they are."""
     if not plans:
         return {}
-    try:
-        policy = policies.policy_of(policies.active())
-    except PolicyError:  # Then every plan is denied, and says why.
-        policy = Policy()
+    policy = policies.in_force().policy
     records = queries.records_of(plans)
     histories = queries.histories(records, reader, now)
     return {
