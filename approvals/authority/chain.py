@@ -203,7 +203,7 @@ class _Count:
         elif self._repeats(approval):
             why = f"The approval by {who} is void, because it repeats one that counts."
         elif not (groups := self._groups_of(approval, place)):
-            why = f"{who} may no longer approve this plan."
+            why = f"{who} lost the authority to approve this plan."
         else:
             self.counted[place].append(approval)
             for group in groups:

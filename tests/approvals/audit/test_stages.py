@@ -408,10 +408,10 @@ def test_the_record_and_the_csv_show_each_approvals_stage_role_and_groups(compan
     auditor = client_of(company.gateway.person("auditor", Role.AUDITOR))
 
     page = auditor.get(reverse("approvals:audit_story", args=["bot", "one"])).text
-    for words in ("Owners", "Approver in cfo, office", "Void: pia may no longer approve"):
+    for words in ("Owners", "Approver in cfo, office", "Void: pia lost the authority to approve"):
         assert words in page
     assert (
-        '"Owners: pia (approver in plant). Void: pia may no longer approve this plan. | '
+        '"Owners: pia (approver in plant). Void: pia lost the authority to approve this plan. | '
         "Owners: pia (approver in plant). Used for the permit | "
         "Owners: oli (approver in cfo, office). Used for the permit | "
         'Finance: fay (approver in cfo). Used for the permit"'

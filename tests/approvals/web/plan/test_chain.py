@@ -182,7 +182,7 @@ def test_plans_follow_a_stand_in_who_begins_and_ends(gateway, cast, fake_clock, 
     fake_clock.advance(3600)
     gateway.work()
     assert listed(client_of(cast.ana).get("/")) == ["one"]
-    assert "Void deputy may no longer approve" in part(page_of(cast.ana, plan), "chain")
+    assert "Void deputy lost the authority to approve" in part(page_of(cast.ana, plan), "chain")
 
 
 def test_an_amender_is_warned_that_too_few_would_be_left(gateway, approver):
