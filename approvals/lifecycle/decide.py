@@ -156,7 +156,8 @@ def decline(plan_id: str, person: User, digest: str, *, reason: str, assertion: 
     with _deciding("decline", plan, digest, declining=True) as (locked, chain, _):
         seat = approvers.seat_to_decline(person, locked.plan, chain).owner
         if not reason.strip():
-            raise InvalidInput("is required, so that the agent can be told why", "reason")
+            asker = "its author" if plan.is_administrative else "the agent"
+            raise InvalidInput(f"is required, so that {asker} can be told why", "reason")
         name = person.get_username()
         absent = None if seat == person.pk else get_user_model()._default_manager.get(pk=seat)
         locked.plan.decided_at, locked.plan.declined_by = locked.now, person
