@@ -162,11 +162,9 @@ def _slack_json(preview: str, texts: list[dict[str, object]]) -> str:
 
 
 def _facts(plan: Plan) -> list[str]:
-    facts = {
-        "What": plan.summary,
-        "Agent": f"{plan.agent_id}, for {plan.subject.get_username()}",
-        "Operation": plan.operation_id,
-    }
+    name = plan.subject.get_username()
+    asker = {"Admin": name} if plan.is_administrative else {"Agent": f"{plan.agent_id}, for {name}"}
+    facts = {"What": plan.summary, **asker, "Operation": plan.operation_id}
     if plan.status == Status.AWAITING_APPROVAL:
         moment = plan.expires_at.astimezone(UTC)
         facts["Expires"] = f"{moment.day} {moment:%b %Y, %H:%M} UTC"
