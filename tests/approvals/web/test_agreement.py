@@ -199,3 +199,10 @@ def test_every_admin_is_told_of_a_command_on_the_host(ana, mail, tmp_path):
         assert "added the person eve" in page
         assert "activated a new revision" in page
         assert "9 admins must agree to a change, and 4 can sign in" in page
+
+
+def test_a_passkey_link_does_not_lead_to_the_passkeys_of_whoever_is_signed_in(admins, ana, mail):
+    send(ana, f"/people/{admins.ben.pk}/passkeys/")
+    page = ana.post(link_for("ben"), follow=True)
+    assert page.redirect_chain == [("/accounts/login/?next=/accounts/passkeys/", 302)]
+    assert "ben can add a passkey again." in page.text
