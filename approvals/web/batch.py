@@ -54,6 +54,17 @@ class Item:
     after_approval: str = ""
 
 
+@dataclass(frozen=True)
+class Words:
+    verb: str
+    past: str
+
+
+APPROVING = Words("approve", "approved")
+CONFIRMING = Words("confirm", "confirmed")
+MIXED = Words("approve or confirm", "approved or confirmed")
+
+
 class SelectionField(forms.Field):
     """Reads values of the form "ID DIGEST" into a dict of digests by ID."""
 
@@ -79,7 +90,7 @@ class StagesField(forms.Field):
 class BatchForm(forms.Form):
     plan = SelectionField(error_messages={"required": "Select at least one plan first."})
     stage = StagesField(required=False)
-    reason = ReasonField(help_text="Optional. It is recorded with each approval.")
+    reason = ReasonField(help_text="Optional. It is recorded with each plan.")
     assertion = forms.CharField(required=False)
 
 
@@ -224,9 +235,16 @@ def _context(request: SignedInRequest, batch: Batch, items: Sequence[Item]) -> d
         "inbox_url": inbox_filters.last_url(request),
         "decided": False,
         "included": included,
+        "words": _words(items, request.user),
         "left_out": [item for item in items if item.obstacle],
         "totals": _totals(included),
     }
+
+
+def _words(items: Sequence[Item], person: User) -> Words:
+    """Name the decision. All that anyone can give their own agent's plan is a confirmation."""
+    own = {item.plan.subject_id == person.pk for item in items if item.plan and not item.obstacle}
+    return CONFIRMING if own == {True} else MIXED if True in own else APPROVING
 
 
 def _readable(ids: Collection[str], person: User) -> dict[str, Plan]:

@@ -27,7 +27,7 @@ from approvals.web.plan.state import is_confirmation
 from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, seam
 from effects.web import navigation
-from effects.web.roles import role_required
+from effects.web.roles import Role, has_role, role_required
 
 PAGE_SIZE = 25
 TABS = ("mine", "waiting", "decided", "all")
@@ -112,6 +112,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         "polled": polled,
         "person": person,
         "has_seat": bool(seats),
+        "verb": "approve" if seats or has_role(person, Role.ADMIN) else "confirm",
     }
     template = "approvals/_inbox_list.html" if polled else "approvals/inbox.html"
     return render(request, template, context, status=422 if form.errors else 200)

@@ -119,3 +119,16 @@ def test_the_results_of_a_batch_outlast_the_inbox(gateway, buyer, paid):
     url = buyer.post("/plans/approve/", fields).context["here"]
     gateway.work()
     assert "Now: 1 Applied" in words(buyer.get(url))
+
+
+def test_a_batch_of_confirmations_speaks_of_no_approval(gateway, buyer, paid):
+    paid()
+    plan = gateway.propose()
+    assert "Review and confirm" in words(buyer.get("/"))
+    fields = {"plan": f"{plan.id} {plan.digest}"}
+    before = words(buyer.post("/plans/approve/", fields))
+    assert "Confirm 1 plan?" in before
+    assert "approv" not in before.lower()
+    after = words(buyer.post("/plans/approve/", fields | {"decision": "approve"}))
+    assert "You confirmed 1 plan" in after
+    assert "Confirmed by you" in after
