@@ -1,6 +1,6 @@
 """The figures of the overview. Each query reads open work or a recent window, never all history.
 
-Each figure leaves out the `hidden` plans, which are the private ones that its reader may not see.
+Each figure leaves out the `hidden` plans: admins' changes, and what its reader may not see.
 """
 
 import math

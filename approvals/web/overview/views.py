@@ -8,6 +8,7 @@ from approvals import actions
 from approvals.authority import policies, readers
 from approvals.models import Plan
 from approvals.notifications import dead_ends, health
+from approvals.plans import ADMINISTRATION
 from approvals.policy import wording
 from approvals.web.accounts import SignedInRequest
 from approvals.web.overview import chart, figures
@@ -20,7 +21,9 @@ from effects.web.roles import Role, has_role, role_required
 def overview(request: SignedInRequest) -> HttpResponse:
     now, (revision, policy, policy_error) = seam.now(), policies.in_force()
     caps = zip(policy.caps, wording.caps(policy, actions.current()), strict=True)
-    hidden = readers.hidden_from(request.user, now)
+    # The figures are about what agents propose, so they also leave out admins' changes.
+    changes = Plan.objects.filter(private=True, agent=ADMINISTRATION)
+    hidden = readers.hidden_from(request.user, now) | changes
     days = figures.outcomes_by_day(hidden, now)
     rows = [day.counts for day in days]
     drawing = chart.stacked(rows)
