@@ -169,7 +169,7 @@ def activate_policy(request: HttpRequest, text: str, based_on: int) -> HttpRespo
 def _ask_admins(request: HttpRequest, change: Kind, seen: int | None) -> HttpResponse:
     plan = agreement.submit(change, cast(User, request.user), seen)
     if plan.status == Status.AWAITING_APPROVAL:
-        messages.info(request, "Nothing has changed yet. Your approval counts as the first.")
+        messages.info(request, "You have asked for this change. Your approval counts as the first.")
     return redirect(plan)
 
 

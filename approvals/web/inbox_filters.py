@@ -9,7 +9,8 @@ from django.http import HttpRequest, QueryDict
 from django.urls import reverse
 
 from approvals import actions
-from approvals.models import Agent, Plan
+from approvals.administration import agents
+from approvals.models import Plan
 from approvals.search import conditions, words
 from approvals.search.conditions import Condition
 from approvals.statuses import Status
@@ -42,7 +43,7 @@ class FilterForm(forms.Form):
         del self.fields["status" if waiting else "order"]
         choices = {
             "action": [(name, action.label) for name, action in actions.current().items()],
-            "agent": list(Agent.objects.order_by("name").values_list("name", "name")),
+            "agent": list(agents.everyone().values_list("name", "name")),
         }
         for name, options in choices.items():
             self.fields[name] = forms.ChoiceField(required=False, choices=[("", "Any"), *options])

@@ -12,7 +12,7 @@ from approvals.errors import DestinationUnavailable
 from approvals.lifecycle import propose
 from approvals.models import Plan
 from approvals.outbound import reads
-from approvals.plans import PlanDocument
+from approvals.plans import ADMINISTRATION, PlanDocument
 from approvals.web.plan import differences
 from approvals.web.plan.warnings import PlanWarning
 from effects.errors import InvalidInput
@@ -27,6 +27,13 @@ READS_AT_ONCE = 4
 _UNCHECKED = "The facts could not be checked"
 SLOW = PlanWarning("unchecked", _UNCHECKED, "The destination has not answered in time.")
 FAILED = PlanWarning("unchecked", _UNCHECKED, "The destination could not be read just now.")
+OUTDATED = PlanWarning(
+    "stale",
+    "This change is out of date",
+    "What it changes has changed since it was asked for. As things stand it will not be made, "
+    "even if you agree. Decline it, and ask for it again.",
+    "bad",
+)
 
 
 def applies_to(plan: Plan) -> bool:
@@ -89,6 +96,8 @@ def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:
     changes = [*differences.between(document.facts, reading.facts), *revisions]
     if not changes:
         return None
+    if action.name == ADMINISTRATION:
+        return OUTDATED
     detail = " ".join(change.sentence for change in changes)
     if revisions:
         detail += " Expect the destination to refuse the plan."

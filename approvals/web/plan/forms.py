@@ -3,8 +3,10 @@
 from typing import Any
 
 from django import forms
+from django.http import QueryDict
 
 from approvals.lifecycle.propose import MAX_NOTE_CHARACTERS
+from approvals.models import Plan
 
 
 class ReasonField(forms.CharField):
@@ -27,6 +29,11 @@ class DecisionForm(forms.Form):
     reason = ReasonField(help_text="Needed only for a decline, and then the agent is told it.")
     assertion = forms.CharField(required=False)
     stage = forms.CharField(required=False, strip=False)
+
+    def __init__(self, plan: Plan, data: QueryDict | None = None) -> None:
+        super().__init__(data)
+        if plan.is_administrative:
+            self.fields["reason"].help_text = "Needed only for a decline. The other admins see it."
 
     def clean_stage(self) -> str | None:
         """Tell a plain rule's stage, whose name is empty, from a form that names no stage."""

@@ -148,7 +148,7 @@ def is_confirmation(approval: Approval, plan: Plan) -> bool:
 
 def holdup_of(plan: Plan) -> interface.Holdup:
     """Find what would hold back the plan's next send, if it may still have one."""
-    if plan.final or plan.status == Status.QUARANTINED:
+    if plan.final or plan.status == Status.QUARANTINED or plan.is_administrative:
         return interface.Holdup()
     return interface.holdup_of(plan.action, plan.version)
 

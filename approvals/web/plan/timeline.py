@@ -11,6 +11,7 @@ from approvals.policy.stages import CONFIRMATION, Decider
 from effects import events
 from effects.desk import narration
 from effects.desk.narration import Data, Line
+from effects.events import LedgerEvent
 from effects.models import Event
 
 # Months of probes make a long history, so its middle is left out. Django's admin has all of it.
@@ -35,7 +36,8 @@ def build(plan: Plan) -> Timeline:
 
 
 def narrate(event: Event) -> Line:
-    if narrator := NARRATORS.get(event.type):
+    administrative = event.stream.startswith(events.stream_of(f"{ADMINISTRATION}/"))
+    if narrator := (CHANGE_NARRATORS if administrative else NARRATORS).get(event.type):
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged event.
             return Line(event.at, *narrator(event.data, event.actor or "Counterfoil"))
     return narration.narrate(event)
@@ -44,8 +46,6 @@ def narrate(event: Event) -> Line:
 def _proposed(data: Data, actor: str) -> Narration:
     if predecessor := data.get("predecessor"):
         return "info", f"{actor} made this plan by amending {predecessor}.", ""
-    if data["agent"] == ADMINISTRATION:
-        return "info", f"{actor} asked for this change.", ""
     return "info", f"{data['agent']} proposed it, acting for {data['subject']}.", ""
 
 
@@ -129,4 +129,14 @@ NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
     GatewayEvent.DENIED: _with_detail("stop", "Denied."),
     GatewayEvent.EXPIRED: _with_detail("neutral", "Expired."),
     GatewayEvent.WITHDRAWN: lambda *_: ("neutral", "The agent withdrew it.", ""),
+}
+
+# An admin's change has no agent and no provider, and is not sent anywhere.
+CHANGE_NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
+    **NARRATORS,
+    GatewayEvent.PROPOSED: lambda _, actor: ("info", f"{actor} asked for this change.", ""),
+    GatewayEvent.APPROVED: _with_detail("info", "Enough admins have agreed."),
+    GatewayEvent.WITHDRAWN: _with_detail("neutral", "Withdrawn."),
+    LedgerEvent.CONFIRMED: lambda *_: ("good", "The change was made.", ""),
+    LedgerEvent.REJECTED: lambda data, _: ("stop", "It was not made.", data.get("error", "")),
 }

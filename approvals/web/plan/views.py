@@ -86,7 +86,7 @@ def plan_view(view: PlanView, *, previews: bool = False) -> Callable[..., HttpRe
 def plan(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if request.method != "POST":
         return render_plan(request, plan, person)
-    form, checked = DecisionForm(request.POST), None
+    form, checked = DecisionForm(plan, request.POST), None
     if form.is_valid():
         decision = form.cleaned_data["decision"]
         try:
@@ -119,7 +119,7 @@ def live(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     context = _consistent_context(request, plan, person)
     # The form is left alone, with its text and its focus, unless the choices in it have changed.
     context["choices_changed"] = request.GET.get("choices") != context["choices"]
-    context |= {"form": DecisionForm(), "question_form": QuestionForm()}
+    context |= {"form": DecisionForm(plan), "question_form": QuestionForm()}
     return render(request, "approvals/plan/_live.html", context)
 
 
@@ -155,7 +155,7 @@ def render_plan(
     state: PlanState = context["state"]
     seats = approvers.seats(person, state.now)
     context |= {
-        "form": form or DecisionForm(),
+        "form": form or DecisionForm(plan),
         "question_form": question_form or QuestionForm(),
         "problem": problem,
         "has_inbox": bool(seats) or turns.has_inbox(person),
@@ -194,6 +194,8 @@ def _decide(
         return f"Your {_noun(given, plan)} is recorded."
     if decision == "decline":
         decide.decline(plan.id, person, digest, reason=reason, assertion=assertion)
+        if plan.is_administrative:
+            return "You declined this change. It will not be made."
         return "You declined this plan. It will not be sent."
     plan = decide.revoke(plan.id, person)
     own = plan.approvals.filter(Q(person=person) | Q(seat=person))
