@@ -42,6 +42,7 @@ def test_two_admins_set_up_a_matrix_and_an_order_walks_it(
     build_matrix(first, "Costed order")
     press(first, "Ask the other admins")
     expect(first.locator("#chain")).to_contain_text("second")
+    expect(forecast := first.get_by_role("heading", name="Plans that are waiting")).to_be_visible()
 
     with Client(live_server.url, gateway.token) as agent:
         assert agent.propose("early", "costed_order", order(100, "sales")).reason == "no_rule"
@@ -49,6 +50,9 @@ def test_two_admins_set_up_a_matrix_and_an_order_walks_it(
         expect(second.locator("#change")).to_contain_text('fallback_group = "board"')
         press(second, "Approve")
         expect(second.locator("#status")).to_contain_text("Applied")
+        expect(first.locator("#status")).to_contain_text("Applied")
+        expect(forecast).to_be_hidden()
+        expect(first.get_by_role("heading", name="Changes since revision")).to_be_visible()
 
         waiting = agent.propose("one", "costed_order", order(2_491_800, "sales", "plant"))
         assert "It is the turn of ana or ben." in waiting.detail

@@ -6,7 +6,8 @@ import pytest
 
 from approvals.administration import agreement, people
 from approvals.administration.change_kinds import AddPerson
-from approvals.models import Message, Plan
+from approvals.models import Plan
+from approvals.notifications import wording
 from effects.ledger import pauses
 from effects.web.roles import Role
 from tests.approvals.web.reading import decide, warnings, words
@@ -45,7 +46,7 @@ def read(client, plan):
 def test_it_is_made_by_the_last_approval_even_while_sending_is_paused(ask, ana, ben):
     pauses.pause(actor="test")
     plan = ask()
-    assert "That withdraws the change." in read(ana, plan)
+    assert "Taking it back withdraws the change." in read(ana, plan)
     for text in ("This change has not been made.", "Yours is the last approval that it needs."):
         assert text in read(ben, plan)
 
@@ -65,7 +66,8 @@ def test_its_author_withdraws_it(ask, ana):
 
 
 def test_another_admin_declines_it(ask, ben):
-    assert "its author can be told why" in words(decide(ben, plan := ask(), "decline"))
+    plan = ask()
+    assert "its author can be told why" in words(decide(ben, plan, "decline"))
     decide(ben, plan, "decline", reason="Who?")
     assert "It will not be made." in read(ben, plan)
 
@@ -84,8 +86,7 @@ def test_lists_and_mail_name_its_author(gateway, ask, ben, client_of):
     for page in (ben.get("/"), auditor.get("/audit/")):
         assert plan.operation_id in words(page)
         assert "_administration" not in words(page)
-    gateway.work()
-    assert "Admin: ana" in Message.objects.get(plan=plan, person__username="ben").body
+    assert "Admin: ana" in wording.mail(wording.Event.WAITING, plan)
 
 
 def test_the_overview_counts_only_the_plans_of_agents(gateway, ask, ben, client_of):
