@@ -4,16 +4,16 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from approvals.administration import people, stand_ins
+from approvals.administration import agreement, people, stand_ins
+from approvals.administration.change_kinds import ActivatePolicy
 from approvals.lifecycle import admit, decide
 from approvals.models import Asked, Message, StandIn
-from approvals.policy.rules import Policy, Route
-from approvals.policy.stages import Decider, Stage
 from effects import seam
 from effects.running import due
 from effects.web.roles import Role
 from tests.approvals.notifications.test_notices import ASK, HOUR, person, stand_in, types
 from tests.fixtures.passkeys import enrol
+from tests.quorum import quorum_of
 from tests.racing import race
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -180,12 +180,11 @@ def test_only_the_subject_is_asked_to_confirm(gateway, mailed):
     assert mailed() == ["buyer"]
 
 
-def test_a_stage_of_admins_asks_them_and_not_their_stand_ins(gateway, mailed, monkeypatch):
-    stages = (Stage("Admins", quorum=2, role=Decider.ADMIN),)
-    monkeypatch.setattr(Policy, "route_for", lambda self, plan, rule, **_: Route(rule, stages))
+def test_a_change_asks_the_other_admins_and_not_their_stand_ins(gateway, mailed):
     first = person("first", Role.ADMIN)
     stand_in("deputy", person("second", Role.ADMIN, Role.APPROVER))
-    gateway.approve(gateway.propose(), first)
+    gateway.activate(quorum_of(2))
+    agreement.submit(ActivatePolicy(text=ASK), first)
     assert mailed() == ["second"]
 
 
