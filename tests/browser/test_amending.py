@@ -45,7 +45,7 @@ def test_a_table_is_amended_on_a_phone_without_javascript(lined_order, new_page,
     press(page, "Set the amount to the lines' total")
     expect(page.get_by_label("Amount (EUR)")).to_have_value("3,090.00")
     press(page, "See the difference")
-    press(page, "Make the new plan")
+    press(page, "Make the new plan anyway")  # Its amender is the only approver.
     expect(page.locator("#amendment")).to_be_visible()
 
     first, _, *rest = plan.document.arguments["lines"]
