@@ -28,10 +28,9 @@ CHANGE_NO_AUDITED_ROW = {
     *("asking", "waiting", "sender_dead", "authority_refused", "check_requested"),
     *("question_asked", "reply_given"),
     *("incident_raised", "incident_acknowledged", "imported_event"),
-    *("paused", "resumed", "rest_ended", "restored", "batch_started", "batch_results"),
+    *("paused", "resumed", "rest_ended", "batch_started", "batch_results"),
     *("agent_added", "token_rotated", "agent_revoked", "passkey_renamed"),
-    *("person_added", "membership_changed", "email_changed", "password_set"),
-    *("person_deactivated", "person_reactivated", "company_identity_linked"),
+    *("email_changed", "password_set", "company_identity_linked"),
     *("token_collected", "reset_sent", "changed_on_host"),
 }
 

@@ -335,7 +335,7 @@ def test_the_upgrade_has_a_half_approved_plan_reviewed(company):
     Turn.objects.all().delete()
     UPGRADE.give_turns(apps, None)
     company.gateway.work()
-    assert company.plan.approvals.get().why_void == "it may no longer approve this plan."
+    assert company.plan.approvals.get().why_void == "it lost the authority to approve this plan."
 
 
 def test_a_copy_of_an_approval_does_not_count_again(company):
