@@ -107,12 +107,11 @@ def test_a_hint_that_could_not_work_is_refused_by_name(define, hint, error):
     assert error in str(refusal.value)
 
 
-@pytest.mark.django_db  # Some system checks ask the database for its features.
 def test_in_python_faulty_lines_are_refused_and_other_faults_are_a_system_check():
     with pytest.raises(UsageError, match='unknown argument "cost"'):
         approvals.register(type("A", (Order,), {"lines": {"at": "/lines", "price": "cost"}}))
     approvals.register(type("B", (Order,), {"display": {"width": 80}, "reference": "PO"}))
-    found = [each.msg for each in checks.run_checks() if each.id == "approvals.W003"]
+    found = [each.msg for each in checks.run_checks(databases=[]) if each.id == "approvals.W003"]
     assert [each.partition(":")[0].partition(".")[0] for each in found] == ["display", "reference"]
 
 
