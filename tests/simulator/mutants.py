@@ -151,7 +151,7 @@ def fall_back_early(real, stage, opened_at):
 def count_a_person_in_two_stages(real, count, approval):
     refusal, again = real(count, approval), copy(approval)
     if not refusal and (following := count.stages[count._place_of(approval) + 1 :]):
-        again.stage = following[0].name
+        again.stage, count._repeats = following[0].name, lambda approval: False
         if not real(count, again):
             count.counted[count.places[again.stage]].pop()  # A permit lists each approval once.
     return refusal
