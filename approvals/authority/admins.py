@@ -1,10 +1,9 @@
 """Who the admins are, and how many of them must agree to a change."""
 
-from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
-from approvals.authority import policies
+from approvals.authority import accounts, policies
 from approvals.policy.rules import Route, Rule, Then
 from approvals.policy.stages import Decider, Stage
 from effects.web.roles import Role
@@ -14,9 +13,7 @@ EXPIRES_SECONDS = 7 * 86_400
 
 
 def active() -> QuerySet[User]:
-    people = get_user_model()._default_manager.filter(is_active=True)
-    in_role = people.filter(Q(is_superuser=True) | Q(groups__name=Role.ADMIN.group_name))
-    return people.filter(pk__in=in_role.values("pk"))
+    return accounts.in_role(Role.ADMIN)
 
 
 def able_to_sign_in() -> list[User]:

@@ -13,7 +13,7 @@ from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 
-from approvals.authority import chain_wording
+from approvals.authority import accounts, chain_wording
 from approvals.authority.chain import Chain, Seat
 from approvals.models import Plan, StandIn
 from approvals.policy.stages import Decider, Stage
@@ -33,7 +33,7 @@ def seats(person: User, now: datetime) -> Seats:
 
     They are read each time, since a role can be lost while a page is open.
     """
-    people = _active()
+    people = accounts.active()
     if not people.filter(pk=person.pk).exists():
         return {}
     absent = stand_ins(now).filter(person=person).order_by("id").values_list("absent", flat=True)
@@ -55,7 +55,11 @@ def roster(stages: Iterable[Stage], subject: Any, now: datetime) -> list[Seat]:
         if stage.role is Decider.ADMIN:
             wanted, for_admins = wanted | Q(is_superuser=True), True
     # Through a subquery: the filter's own join would yield the wanted groups and no others.
-    owners = _active().filter(pk__in=_active().filter(wanted).values("pk")).order_by("pk")
+    owners = (
+        accounts.active()
+        .filter(pk__in=accounts.active().filter(wanted).values("pk"))
+        .order_by("pk")
+    )
     username = get_user_model().USERNAME_FIELD
     names: dict[Any, str] = {}
     held: defaultdict[Any, set[str]] = defaultdict(set)
@@ -141,7 +145,3 @@ def _first_held(person: User, among: Sequence[Seat]) -> Seat | None:
 def _not_their_turn(chain: Chain, lead: str) -> Refused:
     needed = f" It needs {chain_wording.needs(chain.open)} now." if chain.open else ""
     return Refused("not_your_turn", lead + needed)
-
-
-def _active() -> QuerySet[User]:
-    return get_user_model()._default_manager.filter(is_active=True)

@@ -6,11 +6,13 @@ from datetime import datetime
 from django.contrib.auth.models import User
 from django.db.models import Q
 
+from approvals.authority import accounts
 from approvals.authority.chain import Chain
 from approvals.models import Asked, Channel, Message, Plan
 from approvals.notifications import audience, configuration, dead_ends, outbox, wording
 from approvals.notifications.wording import REQUESTS, Event
 from approvals.statuses import Status
+from effects.web.roles import Role
 
 
 def queue_status_change(plan: Plan, before: str | None, now: datetime) -> None:
@@ -23,7 +25,7 @@ def queue_status_change(plan: Plan, before: str | None, now: datetime) -> None:
     if before == Status.AWAITING_APPROVAL:
         Asked.objects.filter(plan=plan).delete()
     if plan.status == Status.QUARANTINED:
-        queue(Event.QUARANTINED, plan, now, audience.operators())
+        queue(Event.QUARANTINED, plan, now, accounts.in_role(Role.OPERATOR))
     elif plan.final and _is_routine(plan, before):
         queue(Event.ENDED, plan, now, on=[Channel.WEBHOOK])
     elif plan.final:
@@ -91,7 +93,7 @@ def is_stale(message: Message, now: datetime) -> bool:
     if person and not audience.may_be_told(person, plan, now):
         return True
     if event == Event.QUARANTINED:
-        is_operator = not person or audience.operators().contains(person)
+        is_operator = not person or accounts.in_role(Role.OPERATOR).contains(person)
         return not (plan.status == Status.QUARANTINED and is_operator)
     if event in REQUESTS:
         waits = plan.status == Status.AWAITING_APPROVAL and now < plan.expires_at
