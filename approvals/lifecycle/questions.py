@@ -11,13 +11,11 @@ from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
 
 from approvals.authority import approvers, readers
-from approvals.authority.chain import Chain
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import decide, propose, review, transitions
 from approvals.lifecycle.transitions import LockedPlan
 from approvals.models import Agent, Plan
 from approvals.notifications import outbox, wording
-from approvals.policy.stages import Decider
 from approvals.statuses import OPEN
 from effects import events
 from effects.errors import InvalidInput, Refused
@@ -50,11 +48,6 @@ def about(plan: Plan) -> list[Question]:
     return list(found.values())
 
 
-def has_agent(chain: Chain) -> bool:
-    """Tell whether an agent proposed the plan. One that admins decide came from an admin."""
-    return all(each.stage.role is not Decider.ADMIN for each in chain.stages)
-
-
 def ask(plan_id: str, person: User, text: str) -> Question:
     """Record a question and wake the agent. Asking it again before the reply changes nothing."""
     text, name = _checked(text), person.get_username()
@@ -64,7 +57,7 @@ def ask(plan_id: str, person: User, text: str) -> Question:
         if not (chain and chain.stages):
             raise Refused("approved", "Policy allowed this plan, so no approver decides it.")
         approvers.seat_to_decline(person, plan, chain)
-        if not has_agent(chain):
+        if plan.is_administrative:
             raise Refused("no_agent", "An admin asked for this change, so no agent can reply.")
         asked = about(plan)
         for each in asked:

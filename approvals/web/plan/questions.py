@@ -16,8 +16,7 @@ from effects.errors import InvalidInput, Refused
 
 
 def may_ask(state: PlanState) -> bool:
-    chain = state.verdict.chain
-    return bool((state.may_decline or state.may_stop) and chain and questions.has_agent(chain))
+    return (state.may_decline or state.may_stop) and not state.plan.is_administrative
 
 
 @plan_view
