@@ -113,15 +113,16 @@ class Chain:
     def reached(self) -> list[Seat]:
         """The seats from which it can be declined: those of every stage that has opened."""
         approved = {(each.person_id, each.seat_id) for each in self.approvals}
-        return [
-            seat
-            for each in self.stages
-            if each.opened_at
-            for seat in (*each.members, *each.fallback_members)
-            if seat in each.members
-            or each.has_escalated(self.now)
-            or (seat.holder, seat.owner) in approved
-        ]
+        seats: list[Seat] = []
+        for each in self.stages:
+            if each.opened_at:
+                seats += each.members
+                seats += (
+                    seat
+                    for seat in each.fallback_members
+                    if each.has_escalated(self.now) or (seat.holder, seat.owner) in approved
+                )
+        return seats
 
 
 def follow(
@@ -141,10 +142,11 @@ def follow(
     count = _Count(plan, route.stages, held, amenders)
     void, refusal = {}, None
     for approval in approvals:
-        if not (refusal := defect(approval, plan, now)) and (
-            refusal := objections.get(approval.id) or count.add(approval)
-        ):
-            void[approval] = refusal
+        refusal = defect(approval, plan, now)
+        if refusal is None:
+            refusal = objections.get(approval.id) or count.add(approval)
+            if refusal:
+                void[approval] = refusal
         if refusal:
             count.ended[approval] = refusal
 
@@ -241,7 +243,7 @@ class _Count:
         return self.places.get(approval.stage, moved)
 
     def _losses_before(self, place: int, approval: Approval) -> Iterator[Refused]:
-        """Say why approvals of earlier stages, which stood when this one was given, have ended."""
+        """Find the earlier stages' approvals that ended after this one was given, and say why."""
         for earlier, refusal in self.ended.items():
             stood = earlier.revoked_at is None or earlier.revoked_at > approval.created_at
             if stood and self.places.get(earlier.stage, place) < place:

@@ -162,7 +162,7 @@ def _lack_of_signatures(
 
 
 def _seat_at_the_time(approval: Approval, route: Route) -> Seat:
-    """Admission checked the giver's groups, and a later change of them does not end a permit."""
+    """Rebuild the seat as the approval recorded it. To leave a group later ends no permit."""
     unrecorded = [group for stage in route.stages for group in stage.groups]
     groups = unrecorded if approval.groups is None else approval.groups
     return Seat(
