@@ -1,0 +1,1 @@
+"""Compare the ledger with what a destination holds."""
