@@ -1,9 +1,15 @@
 """One thing that a destination holds, as its listing or a statement gives it. Pure."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
+
+from effects.errors import InvalidInput
+from effects.money import is_currency
+
+#: What a listing can say of a record, beside the action's arguments.
+FIELDS = ("id", "key", "at", "amount_minor", "currency", "applied", "item")
 
 
 @dataclass(frozen=True)
@@ -23,3 +29,14 @@ class Record:
 
 class ListingFailed(Exception):
     """A listing failed or was cut short. The records that it gave before still stand."""
+
+
+def argument_named(name: str, money: Collection[str] | None) -> str | None:
+    """Return the argument that a listed value gives, if any. `arguments.id` gives `id`."""
+    return None if name in FIELDS and name not in (money or ()) else name.removeprefix("arguments.")
+
+
+def currency_code(value: object) -> str:
+    if not (isinstance(value, str) and value.isascii() and is_currency(value.upper())):
+        raise InvalidInput("must be an ISO 4217 currency code", "currency")
+    return value.upper()

@@ -37,6 +37,10 @@ class Traits:
         """Map the JSON pointer of each object whose keys must not be sorted to their order."""
         return {}
 
+    def key_as_sent(self, idempotency_key: str) -> str:
+        """Return an operation's key in the form in which its provider gets it, and lists it."""
+        return idempotency_key
+
     def request_text(self, plan: PlanDocument, idempotency_key: str) -> str | None:
         """Write out the request that will be sent, with secrets masked, if it is known."""
         return None
