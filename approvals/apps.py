@@ -17,6 +17,7 @@ class ApprovalsConfig(AppConfig):
         from approvals.lifecycle.guard import PermitGuard
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
         from approvals.notifications import configuration, delivery
+        from approvals.reconciliation import tables
         from approvals.search import indexing
         from effects import interface, registry, triggers
         from effects.management import base
@@ -28,6 +29,7 @@ class ApprovalsConfig(AppConfig):
         triggers.protect(Plan, state=Plan.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):
             triggers.protect(model)
+        tables.protect()
         agreement.register()
         # An app offers its actions by registering them in a module of this name.
         autodiscover_modules("actions")

@@ -46,3 +46,13 @@ class GatewayEvent(StrEnum):
     STAND_IN_NAMED = auto()
     STAND_IN_CANCELLED = auto()
     CHANGED_ON_HOST = auto()
+    # The ledger was compared with a destination, or a person acted on what was found.
+    RUN_REQUESTED = auto()
+    RUN_ENDED = auto()
+    FINDING_OPENED = auto()
+    FINDING_GONE = auto()
+    FINDING_EXPLAINED = auto()
+    FINDING_CORRECTED = auto()
+    MATCH_ACCEPTED = auto()
+    CORRECTION_RECORDED = auto()
+    PERIOD_SIGNED_OFF = auto()

@@ -21,7 +21,7 @@ from effects.ledger.incidents import raise_incident
 from effects.ledger.pauses import is_paused, paused, pauses_in_force
 from effects.ledger.restores import Gap, may_be_a_repeat, record_restore
 from effects.ledger.rests import in_force as rests_in_force
-from effects.ledger.values import Request, Step
+from effects.ledger.values import Request, Step, checked_remark
 from effects.registry import Registration
 from effects.running.async_bridge import call
 from effects.running.calls import refuse_open_transaction
@@ -48,6 +48,7 @@ __all__ = [
     "Step",
     "actions_at",
     "call",
+    "checked_remark",
     "connection_released",
     "due_operations",
     "finders",

@@ -78,6 +78,14 @@ def digest_of(action: Action, arguments: Mapping[str, Any]) -> str | None:
     return key_digests.by_place(action.name, map(parts.get, action.business_key))
 
 
+def value_of(action: Action, arguments: Mapping[str, Any]) -> str | None:
+    """Work out `KeyValue.digest` under the action's present key, if it has one."""
+    if not action.business_key:
+        return None
+    parts = {name: arguments.get(name) for name in action.business_key}
+    return key_digests.by_name(action.name, parts, exact=action.business_key_exact)
+
+
 def lock_names(plans: Sequence[Plan]) -> list[list[str]]:
     """Name the locks that `take` needs for each plan. The caller already holds the policy's."""
     keys = {name: _keys_of(name) for name in {plan.action for plan in plans}}

@@ -6,6 +6,15 @@ from approvals.models.files import File
 from approvals.models.notifications import Asked, Channel, DeadEndMail, Message, Outage, Reminder
 from approvals.models.plans import Approval, Permit, Plan, Reservation, Turn
 from approvals.models.policy import PolicyDraft, PolicyRevision
+from approvals.models.reconciliation import (
+    Correction,
+    Finding,
+    Period,
+    Run,
+    RunRecord,
+    Sighting,
+    SignOff,
+)
 from approvals.models.search import SearchBitmap, SearchPosition, SearchSegment
 
 __all__ = [
@@ -16,24 +25,31 @@ __all__ = [
     "Channel",
     "Checkpoint",
     "CompanyIdentity",
+    "Correction",
     "DeadEndMail",
     "Delegation",
     "File",
+    "Finding",
     "Head",
     "KeyValue",
     "Message",
     "Nonce",
     "Outage",
     "Passkey",
+    "Period",
     "Permit",
     "Plan",
     "PolicyDraft",
     "PolicyRevision",
     "Reminder",
     "Reservation",
+    "Run",
+    "RunRecord",
     "SearchBitmap",
     "SearchPosition",
     "SearchSegment",
+    "Sighting",
+    "SignOff",
     "StandIn",
     "Turn",
 ]

@@ -1,0 +1,87 @@
+"""Keep a run's records in the database, so that a run needs no more memory for more of them."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+
+from approvals.models import Run, RunRecord
+from approvals.models.reconciliation import Source
+from approvals.reconciliation.tables import ROWS_PER_COMMIT
+from approvals.records import Record
+from effects import canonical, events, seam, sql
+
+
+def rows_for(run: Run, records: Sequence[Record]) -> list[RunRecord]:
+    """Build the next rows of a run.
+
+    A listing that shifts between two pages gives a record twice, and it is kept once. Two rows of a
+    statement are two records, even with one reference.
+    """
+    firsts = [_name(record.id, 0) for record in records]
+    stored = sql.query_in(
+        "SELECT name, run_id FROM approvals_runrecord WHERE name IN ({keys})", firsts
+    )
+    taken = {name for name, run_id in stored if run_id == run.pk}
+    rows: list[RunRecord] = []
+    for record, name in zip(records, firsts, strict=True):
+        position = run.record_count + len(rows)
+        if name in taken and run.source == Source.LISTING:
+            continue
+        if name in taken:
+            name = _name(record.id, position)
+        taken.add(name)
+        rows.append(_row(run, record, name, position))
+    return rows
+
+
+def batches(run: Run) -> Iterator[list[RunRecord]]:
+    for start in range(0, run.record_count, ROWS_PER_COMMIT):
+        some = run.records.filter(position__range=(start, start + ROWS_PER_COMMIT - 1))
+        yield list(some.order_by("position"))
+
+
+def line_of(row: RunRecord) -> str:
+    """Write a record as the line of canonical JSON that goes into its run's digest."""
+    value = {
+        "id": row.record_id,
+        "at": row.at and events.timestamp(row.at),
+        "key": row.key,
+        "amount_minor": row.amount_minor,
+        "currency": row.currency,
+        "arguments": json.loads(row.arguments),
+        "applied": row.applied,
+    }
+    return canonical.encode_trusted(value) + "\n"
+
+
+def digest_of(run: Run) -> str:
+    """Hash the lines of the run's records, in the order in which they were read."""
+    digest = hashlib.sha256()
+    for rows in batches(run):
+        digest.update("".join(map(line_of, rows)).encode())
+    return digest.hexdigest()
+
+
+def discard(run: Run) -> None:
+    for start in reversed(range(0, run.record_count, ROWS_PER_COMMIT)):
+        with seam.commit("discard_records"):
+            run.records.filter(position__gte=start).delete()
+
+
+def _name(record_id: str, repeat: int) -> str:
+    return canonical.digest(f"{repeat} {canonical.storable(record_id)}")
+
+
+def _row(run: Run, record: Record, name: str, position: int) -> RunRecord:
+    return RunRecord(
+        run_id=run.pk,
+        position=position,
+        record_id=canonical.storable(record.id),
+        name=name,
+        at=record.at,
+        key=canonical.storable(record.key) if record.key else None,
+        amount_minor=record.amount_minor,
+        currency=canonical.storable(record.currency).upper() if record.currency else None,
+        arguments=canonical.encode(dict(record.arguments), "arguments"),
+        applied=record.applied,
+    )

@@ -1,0 +1,36 @@
+"""What all of reconciliation's writes share: one lock for each action, and short commits."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import islice
+from typing import TypeVar
+
+from approvals.models import Correction, Finding, Period, Run, Sighting, SignOff
+from effects import seam, triggers
+
+# Few enough that a commit of them holds SQLite's write lock only for a moment.
+ROWS_PER_COMMIT = 400
+
+T = TypeVar("T")
+
+
+def protect() -> None:
+    for model in (Period, Correction, SignOff):
+        triggers.protect(model)
+    for changing in (Run, Finding, Sighting):
+        triggers.protect(changing, state=changing.STATE)
+
+
+@contextmanager
+def commit(name: str, action_name: str) -> Iterator[datetime]:
+    """Open a commit that may change the action's runs and findings, and add to their streams."""
+    with seam.commit(name):
+        seam.lock([f"reconciliation:{action_name}"])
+        yield seam.now()
+
+
+def in_batches(items: Iterable[T]) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, ROWS_PER_COMMIT)):
+        yield batch
