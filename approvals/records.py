@@ -1,6 +1,6 @@
 """One thing that a destination holds, as its listing or a statement gives it. Pure."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -29,11 +29,6 @@ class Record:
 
 class ListingFailed(Exception):
     """A listing failed or was cut short. The records that it gave before still stand."""
-
-
-def argument_named(name: str, money: Collection[str] | None) -> str | None:
-    """Return the argument that a listed value gives, if any. `arguments.id` gives `id`."""
-    return None if name in FIELDS and name not in (money or ()) else name.removeprefix("arguments.")
 
 
 def currency_code(value: object) -> str:

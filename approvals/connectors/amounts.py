@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 from fractions import Fraction
 
+from approvals import hints
 from approvals.connectors.definitions import Money
 from effects import money
 from effects.errors import InvalidInput
@@ -31,6 +32,18 @@ class Amounts:
         if not 1 <= minor <= money.MAX_AMOUNT_MINOR:
             most = money.format_money(money.MAX_AMOUNT_MINOR, currency)
             raise InvalidInput(f"must be above 0, and at most {most}", field)
+        return int(minor)
+
+    def listed(self, value: object, currency: str, name: str) -> int:
+        """Convert a record's `amount_minor`, or its amount in the action's unit, of any sign."""
+        if (amount := hints.number(value)) is None:
+            raise InvalidInput("must be a number, with no separator for thousands", name)
+        if name == "amount_minor" or self.definition.unit == "minor":
+            amount /= 10 ** self._places(currency)
+        minor = amount * 10 ** money.decimals_of(currency)
+        if minor.denominator != 1:
+            step = money.format_money(1, currency)
+            raise InvalidInput(f"must come to a multiple of {step}", name)
         return int(minor)
 
     def major_text(self, value: object, currency: str, field: str) -> str:

@@ -14,17 +14,20 @@ from approvals.connectors.definitions import (
     Conditions,
     HttpDefinition,
     Lookup,
+    ProbeDefinition,
     ReadDefinition,
+    RecordsDefinition,
     Send,
     ToolDefinition,
     WriteKeys,
 )
 from approvals.connectors.facts import Facts
 from approvals.connectors.http import HttpCall
+from approvals.connectors.listings import Listing
 from approvals.connectors.masks import Mask
 from approvals.connectors.probes import Probe
 from approvals.connectors.schemas import Schema
-from approvals.connectors.templates import Headers, Structure, Url
+from approvals.connectors.templates import Headers, Structure, Template, Url
 from approvals.connectors.tools import ToolCall
 from approvals.connectors.upstreams import Upstream
 from approvals.connectors.variables import Variables
@@ -44,14 +47,15 @@ def http_action(name: str, definition: HttpDefinition, tokens: Tokens) -> Define
     schema = Schema(definition.arguments, f"{where}.schema")
     schema.check_for_mistakes()
     mask = Mask(definition.hide, f"{where}.hide")
-    request = partial(_request, tokens, variables, mask, definition.timeout_seconds)
-    call = _send(definition, request(definition.send, f"{where}.send"), variables, where)
+    seconds = definition.timeout_seconds
+    get = _request(tokens, variables, mask, seconds, definition.send, f"{where}.send")
+    call = _send(definition, get, variables, where)
 
-    def lookup(table: Lookup, here: str) -> Call:
+    def lookup(table: Lookup, here: str, variables: Variables) -> Call:
         if table.tool is not None:
             raise InvalidInput("is for the tools of an upstream. Give a url", f"{here}.tool")
-        own = request(table, here)
-        own.share_credentials(call, has_a_plan=table is definition.probe)
+        own = _request(tokens, variables, mask, seconds, table, here)
+        own.share_credentials(call, partial(_can_fill, table))
         return own
 
     conditions = {f"{where}.send": definition.send}
@@ -85,7 +89,7 @@ def check_upstream(upstream: Upstream, tokens: Tokens) -> list[str]:
     """Raise for any mistake that can be found without its tools. Return its variables' faults."""
     Verdicts("", {upstream.where: upstream.definition}, ToolCall.NAMES)
     connectors = [_tool_connector(upstream, tool, tokens) for tool in upstream.definition.tools]
-    return upstream.variables.faults + [f for each in connectors for f in each.variables.faults]
+    return upstream.variables.faults + [f for each in connectors for f in each.faults]
 
 
 def _tool_connector(upstream: Upstream, tool: str, tokens: Tokens) -> Connector:
@@ -108,7 +112,7 @@ def _tool_connector(upstream: Upstream, tool: str, tokens: Tokens) -> Connector:
         rejected_on=definition.rejected_on,
     )
 
-    def lookup(table: Lookup, here: str) -> Call:
+    def lookup(table: Lookup, here: str, variables: Variables) -> Call:
         if table.tool is None:
             return _request(tokens, variables, mask, server.timeout_seconds, table, here)
         if table.tool not in server.reads:
@@ -124,7 +128,7 @@ def tool_action(upstream: Upstream, tool: str, tokens: Tokens) -> DefinedAction:
     server, where = upstream.definition, f"{upstream.where}.tools.{tool}"
     definition = server.tools.get(tool, ToolDefinition())
     connector = _tool_connector(upstream, tool, tokens)
-    for lookup in (definition.facts, definition.probe):
+    for lookup in (definition.facts, definition.probe, definition.records):
         if lookup and lookup.tool and lookup.tool not in upstream.tools:
             raise InvalidInput(f"needs {lookup.tool}, which the server does not list", where)
     document = listed = upstream.tools[tool]["inputSchema"]
@@ -163,6 +167,13 @@ def _request(
     return HttpCall(url, headers, token, mask, seconds)
 
 
+def _can_fill(table: Lookup, template: Template) -> bool:
+    """A probe has the whole plan, facts have its arguments, and a listing has neither."""
+    if isinstance(table, RecordsDefinition):
+        return not template.placeholders
+    return isinstance(table, ProbeDefinition) or not placeholders.need_a_plan(template)
+
+
 def _send(definition: HttpDefinition, get: HttpCall, variables: Variables, where: str) -> HttpCall:
     send, body = definition.send, None
     if send.body is not None:
@@ -183,7 +194,7 @@ def _connector(
     keys: WriteKeys,
     call: Call,
     conditions: Mapping[str, Conditions],
-    lookup: Callable[[Lookup, str], Call],
+    lookup: Callable[[Lookup, str, Variables], Call],
     variables: Variables,
     limit: CallLimit | None,
     where: str,
@@ -191,14 +202,18 @@ def _connector(
     contradictions.in_a_write(keys, call, where)
     verdicts = Verdicts(name, conditions, call.NAMES)
     amounts = Amounts(keys.money, f"{where}.money") if keys.money else None
-    facts = probe = None
+    facts = probe = listing = None
     if keys.facts:
         here = f"{where}.facts"
-        facts = Facts(keys.facts, lookup(keys.facts, here), here)
+        facts = Facts(keys.facts, lookup(keys.facts, here, variables), here)
     if keys.probe:
         here = f"{where}.probe"
-        probe = Probe(keys.probe, keys, lookup(keys.probe, here), verdicts, variables, here)
-    connector = Connector(call, verdicts, variables, limit, amounts, facts, probe)
+        look = lookup(keys.probe, here, variables)
+        probe = Probe(keys.probe, keys, look, verdicts, variables, here)
+    if keys.records:
+        here, own = f"{where}.records", Variables()
+        listing = Listing(keys.records, keys, lookup(keys.records, here, own), amounts, own, here)
+    connector = Connector(call, verdicts, variables, limit, amounts, facts, probe, listing)
     for template in connector.templates:
         for text in template.placeholders:
             if (fact := text.removeprefix(FACT)) != text:

@@ -1,4 +1,4 @@
-"""A call to a provider and its reply. A send, a probe, a read and a fact are each one call."""
+"""A call to a provider and its reply: a send, a probe, a read, a fact or a page of records."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

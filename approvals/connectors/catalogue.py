@@ -143,7 +143,7 @@ def _register(source: bytes, folder: Path) -> None:
         _add(built, building.http_action(name, definition, tokens), f"actions.{name}")
     for name, read in document.reads.items():
         _add(built, building.http_read(name, read, tokens), f"reads.{name}")
-    faults = [fault for each in built.values() for fault in each.connector.variables.faults]
+    faults = [fault for each in built.values() for fault in each.connector.faults]
     for name, server in document.upstreams.items():
         _check_name(name, f"upstreams.{name}")
         loaded.upstreams.append(upstream := Upstream(name, server, tokens, folder))

@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from approvals.connectors.amounts import Amounts
 from approvals.connectors.calls import Call, Reply
 from approvals.connectors.facts import Facts
+from approvals.connectors.listings import Listing
 from approvals.connectors.placeholders import Inputs
 from approvals.connectors.probes import Probe
 from approvals.connectors.templates import Template
 from approvals.connectors.variables import Variables
 from approvals.connectors.verdicts import Judgement, Verdict, Verdicts
 from approvals.outbound import reads
+from approvals.records import ListingFailed
 from effects import interface
 from effects.contracts import CallLimit, Referenced
 from effects.errors import EffectPending, EffectRejected, InvalidInput, ReportsFailure, TryLater
@@ -30,6 +33,12 @@ class Connector:
     amounts: Amounts | None = None
     facts: Facts | None = None
     probe: Probe | None = None
+    listing: Listing | None = None
+
+    @property
+    def faults(self) -> list[str]:
+        """What is wrong with the variables of any of its calls."""
+        return self.variables.faults + (self.listing.variables.faults if self.listing else [])
 
     @property
     def templates(self) -> list[Template]:
@@ -84,10 +93,19 @@ class Connector:
 
         self.variables.require()
         try:
-            with self._turn():
-                return self.call.answer(self.call.ask(inputs))
+            return self.call.answer(self._ask(self.call, inputs))
         except TooLong as error:
             raise InvalidInput(f"{error} Ask for less.") from None
+
+    def records(self, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
+        assert self.listing
+        if self.faults:
+            raise ListingFailed(f"{self.faults[0]}.")
+        return self.listing.read(start, end, self._ask)
+
+    def _ask(self, call: Call, inputs: Inputs) -> Reply:
+        with self._turn():
+            return call.ask(inputs)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

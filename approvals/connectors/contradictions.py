@@ -10,7 +10,7 @@ from effects.errors import InvalidInput
 
 
 def in_a_write(keys: WriteKeys, call: Call, where: str) -> None:
-    for key, table in {"facts": keys.facts, "probe": keys.probe}.items():
+    for key, table in {"facts": keys.facts, "probe": keys.probe, "records": keys.records}.items():
         if table and (table.url is None) == (table.tool is None):
             raise InvalidInput("needs either a url or a tool", f"{where}.{key}")
         if table and (table.arguments if table.url else table.headers or table.auth):

@@ -66,6 +66,9 @@ class DefinedAction(Action, Traits):
             self.enforces_facts = connector.call.has_a_precondition
         if connector.probe:
             self.probe = self._look
+        if connector.listing:
+            self.records = connector.records
+            connector.listing.values.check_names(schema.properties)
         self._check_names(where)
         self._take_hints(keys, where)
         self._placeholders = Placeholders(
@@ -163,6 +166,11 @@ class DefinedAction(Action, Traits):
                     yield actions.filled(text, self, plan)
             except EvaluationError as error:
                 yield f"A check could not be made: {error}."
+
+    def key_as_sent(self, idempotency_key: str) -> str:
+        sent = {text for each in self.connector.call.templates for text in each.placeholders}
+        only_as_a_uuid = "key:uuid" in sent and "key" not in sent
+        return placeholders.as_uuid(idempotency_key) if only_as_a_uuid else idempotency_key
 
     def request_text(self, plan: PlanDocument, idempotency_key: str) -> str:
         return self._text(self.connector.call, self.inputs(plan, idempotency_key))

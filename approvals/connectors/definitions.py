@@ -107,6 +107,13 @@ class ProbeDefinition(Lookup):
     items: str | None = None
 
 
+class RecordsDefinition(Lookup):
+    items: str
+    values: dict[str, str]
+    applied_when: str | None = None
+    next: str | None = None
+
+
 class CommonKeys(Table):
     """The keys that reads and writes share."""
 
@@ -132,6 +139,7 @@ class WriteKeys(CommonKeys, Hints):
     idempotency: Idempotency | None = None
     facts: FactsDefinition | None = None
     probe: ProbeDefinition | None = None
+    records: RecordsDefinition | None = None
     sets_state: bool = False
     settle_within_seconds: Seconds = EffectContract.settle_within_seconds
     warnings: list[WarningDefinition] = []

@@ -2,16 +2,16 @@
 
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from approvals.connectors import forms
 from approvals.connectors.calls import Call, Form, Reply, form_of_error
 from approvals.connectors.masks import Mask
 from approvals.connectors.oauth import Token
-from approvals.connectors.placeholders import Inputs, arguments_in, need_a_plan
+from approvals.connectors.placeholders import Inputs, arguments_in
 from approvals.connectors.templates import Headers, Structure, Template, Url
 from approvals.hints import FACT
 from approvals.outbound import json_values
@@ -71,7 +71,7 @@ class HttpCall(Call):
         headers = [self.headers.by_name.get(name) for name in ("if-match", "if-unmodified-since")]
         return any(text.startswith(FACT) for each in headers if each for text in each.placeholders)
 
-    def share_credentials(self, send: "HttpCall", *, has_a_plan: bool) -> None:
+    def share_credentials(self, send: "HttpCall", can_fill: Callable[[Template], bool]) -> None:
         """Take on a send's headers and token. They go to the send's host, and to no other."""
         if self.url.base != send.url.base:
             return
@@ -79,8 +79,22 @@ class HttpCall(Call):
             self.token = self.token or send.token
         for name, template in send.headers.by_name.items():
             is_for_a_write = name.startswith(("content-", "if-"))
-            if not is_for_a_write and (has_a_plan or not need_a_plan(template)):
+            if not is_for_a_write and can_fill(template):
                 self.headers.by_name.setdefault(name, template)
+
+    def at(self, address: str, inputs: Inputs) -> "HttpCall":
+        """Return this call for an address that its reply gave. Credentials go to no other host."""
+        import httpx
+
+        here = httpx.URL(self.url.fill(inputs.values))
+        try:
+            there = here.join(address)
+        except (httpx.InvalidURL, ValueError):
+            raise InvalidInput("The next page's address is not a URL.") from None
+        if (there.scheme, there.host, there.port) != (here.scheme, here.host, here.port):
+            raise InvalidInput("The next page is on another scheme, host or port.")
+        there = there.copy_with(userinfo=here.userinfo, fragment=None)
+        return replace(self, url=self.url.replaced_by(str(there)))
 
     def payload(self, inputs: Inputs) -> Any:
         return self.body.fill(inputs.values) if self.body else inputs.arguments

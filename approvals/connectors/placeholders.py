@@ -56,6 +56,11 @@ def carry_the_key(templates: Iterable[Template]) -> bool:
     return any(text in KEYS for template in templates for text in template.placeholders)
 
 
+def as_uuid(key: str) -> str:
+    # Some providers insist on version 4. The bytes are a hash, so they look random enough.
+    return str(uuid.UUID(bytes=hashlib.sha256(key.encode()).digest()[:16], version=4))
+
+
 def need_a_plan(template: Template) -> bool:
     """Whether it uses the key or a fact, which a proposal does not have yet."""
     return any(parse(text).argument is None for text in template.placeholders)
@@ -91,8 +96,7 @@ class Placeholders:
 
     def inputs(self, arguments: Mapping[str, Any], key: str, facts: Mapping[str, Any]) -> Inputs:
         complete = self._schema.with_defaults(arguments)
-        # Some providers insist on version 4. The bytes are a hash, so they look random enough.
-        key_uuid = str(uuid.UUID(bytes=hashlib.sha256(key.encode()).digest()[:16], version=4))
+        key_uuid = as_uuid(key)
         values: dict[str, Any] = {"key": key, "key:uuid": key_uuid}
         values |= {FACT + name: fact for name, fact in facts.items()}
         for text, (name, format) in self._used.items():

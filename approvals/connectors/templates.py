@@ -3,6 +3,7 @@
 A template is parsed once, when the file is read. The values that fill it are never parsed.
 """
 
+import copy
 import json
 import re
 from collections.abc import Callable, Mapping
@@ -169,6 +170,12 @@ class Url:
             for name, sign, rest in (pair.partition("=") for pair in pairs)
         ]
         self.templates = [*self._segments, *(each for pair in self._query for each in pair)]
+
+    def replaced_by(self, address: str) -> "Url":
+        """Return a URL that is this very address. Nothing in it is read as a template."""
+        url = copy.copy(self)
+        url.base, url._segments, url._query, url.templates = address, [], [], []
+        return url
 
     def fill(self, values: Values, more: Values | None = None) -> str:
         """Return the URL. The arguments in `more` are added to its query."""

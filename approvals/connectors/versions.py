@@ -25,7 +25,7 @@ CHARACTERS = 16
 _HINTS = (*Hints.model_fields, "warnings")
 _WITHOUT_MEANING = {
     *("title", "description", "at_once", "hide", "client_secret"),
-    *("timeout_seconds", "settle_within_seconds", "reads", "tools"),
+    *("timeout_seconds", "settle_within_seconds", "reads", "tools", "records"),
     *_HINTS,
 }
 
@@ -45,7 +45,7 @@ def assign(
 
 def as_first_released(table: Table, *without: str) -> dict[str, Any]:
     """Dump a table without the later keys that mean nothing for a version."""
-    content = table.content("at_once", "hide", *_HINTS, *without)
+    content = table.content("at_once", "hide", "records", *_HINTS, *without)
     content.get("send", {}).pop("reference", None)
     return content
 

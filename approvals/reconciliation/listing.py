@@ -114,8 +114,13 @@ def _time(value: object) -> datetime | None:
 
 
 def _arguments(action: Action, values: Mapping[str, Any]) -> dict[str, Any]:
-    named = {records.argument_named(name, action.money): value for name, value in values.items()}
-    arguments = {name: value for name, value in named.items() if name and value is not None}
+    """Pick the values that are arguments. One with a field's name is written `arguments.id`."""
+    keyed_money = {*action.business_key} & {*(action.money or ())}
+    arguments = {
+        name.removeprefix("arguments."): value
+        for name, value in values.items()
+        if value is not None and (name not in records.FIELDS or name in keyed_money)
+    }
     for name, value in arguments.items():
         if not isinstance(value, str | int | float | list | dict):
             raise InvalidInput("must be a JSON value", name)
