@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from functools import lru_cache
 from operator import sub
+from statistics import median
 
 from django.contrib.auth import get_user_model
 from django.db.models import Count, FloatField, Min, Q, QuerySet, Sum
@@ -101,8 +102,7 @@ def decision_times(hidden: QuerySet[Plan], now: datetime) -> DecisionTimes | Non
     waits = sorted((end - start).total_seconds() for start, end in times[:MAX_DECISIONS] if end)
     if not waits:
         return None
-    median, p90 = (waits[math.ceil(len(waits) * part) - 1] for part in (0.5, 0.9))
-    return DecisionTimes(len(waits), median, p90)
+    return DecisionTimes(len(waits), median(waits), waits[math.ceil(len(waits) * 0.9) - 1])
 
 
 def top_cap_usage(cap: Cap, hidden: QuerySet[Plan], now: datetime) -> list[CapUsage]:

@@ -76,7 +76,7 @@ def test_time_to_decision_counts_only_peoples_recent_decisions(gateway, fake_clo
         plan = gateway.propose(f"after-{minutes}")
         fake_clock.advance(minutes * 60)
         decide.decline(plan.id, gateway.approver, plan.digest, reason="No.")
-    assert figures.decision_times(NONE, fake_clock.now()) == figures.DecisionTimes(10, 300, 540)
+    assert figures.decision_times(NONE, fake_clock.now()) == figures.DecisionTimes(10, 330, 540)
 
 
 def test_outcomes_fall_on_the_utc_day_on_which_they_came(gateway, fake_clock):
