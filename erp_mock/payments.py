@@ -33,6 +33,20 @@ def set_modes(
         return PaymentModes.objects.update_or_create({**changes, "revision": revision}, id=1)[0]
 
 
+def back_to_normal() -> None:
+    """Honour keys and answer lookups promptly.
+
+    From the modes that promise nothing, this also goes back one revision, so that plans from before
+    them can still be sent. That is safe: those modes ran none of their requests, these promise all
+    that any plan counts on, and a plan of the revision that is given up counts on nothing.
+    """
+    with transaction.atomic(using=DATABASE):
+        old = modes()
+        set_modes(keys=PaymentModes.Keys.HONOURED, lookup=PaymentModes.Lookup.PROMPT)
+        if (old.keys, old.lookup) == (PaymentModes.Keys.IGNORED, PaymentModes.Lookup.NONE):
+            PaymentModes.objects.update(revision=old.revision - 1)
+
+
 def forget_keys() -> int:
     """End the lifetime of every payment key now. Returns how many were forgotten."""
     if modes().keys != PaymentModes.Keys.FORGOTTEN:

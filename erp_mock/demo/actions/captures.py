@@ -95,7 +95,7 @@ def _fence(plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
 def _under_the_same_modes(plan: PlanDocument, answer: OutcomeProbeResult) -> OutcomeProbeResult:
     """Under other modes the ERP may have forgotten a capture, so its "no" proves nothing.
 
-    The revision only rises. If it is the plan's after the answer, it was so during it.
+    If the revision is the plan's after the answer, no mode that forgets keys has come between.
     """
     denies = answer.status in (ProbeStatus.REFUSED, ProbeStatus.NOT_COMMITTED)
     if denies and erp.read("/payments")["revision"] != plan.expected["payments"]:

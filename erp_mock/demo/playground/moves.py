@@ -57,7 +57,7 @@ def change_bank_account(supplier_id: str) -> None:
 
 def reset_erp() -> None:
     faults.clear()
-    payments.set_modes(keys="honoured", lookup="prompt")
+    payments.back_to_normal()
 
 
 def _agent() -> Agent:

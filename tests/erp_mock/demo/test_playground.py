@@ -3,11 +3,12 @@ import re
 import pytest
 
 from approvals.administration import people
+from approvals.lifecycle import decide
 from approvals.models import Plan
 from erp_mock import faults, suppliers
 from erp_mock.demo import seed
 from erp_mock.demo.scenarios.stage import work
-from erp_mock.models import ArmedFault, PurchaseOrder
+from erp_mock.models import ArmedFault, Capture, PurchaseOrder
 from tests.erp_mock.client import uses_erp
 
 pytestmark = uses_erp
@@ -59,6 +60,16 @@ def test_an_order_to_a_supplier_blocked_meanwhile_shows_as_refused_on_both_sides
     assert not PurchaseOrder.objects.exists()
     visitor.post(PAGE, {"move": "supplier", "supplier": "SUP-42", "change": "unblock"})
     assert suppliers.get("SUP-42").status == "eligible"
+
+
+def test_a_sample_capture_still_works_once_the_erp_is_back_to_normal(visitor):
+    visitor.post(PAGE, STEP | {"step": "blind"})
+    work()
+    visitor.post(PAGE, {"move": "mend"})
+    sample = Plan.objects.get(id__endswith="/capture-1044")
+    decide.approve(sample.id, people.find("approver"), sample.digest)
+    work()
+    assert Capture.objects.filter(invoice="INV-1044").count() == 1
 
 
 def test_the_board_is_sent_again_only_when_it_has_changed(visitor):
