@@ -53,7 +53,8 @@ def write(side: str, body: dict[str, Any], key: str, *, keyed: bool = True) -> d
     """Send a write, and return its result. A refusal is final for the key only if `keyed`."""
     response = _request("POST", f"/{side}", json=body, headers={"Idempotency-Key": key})
     if response.status_code in (200, 201):
-        return dict(response.json()["result"])
+        result = response.json()["result"]
+        return {**result, "provider_operation_id": _number(result)}
     if response.status_code == 202:
         raise EffectPending("The ERP has accepted the request, and has yet to run it.")
     if response.status_code == 422:
@@ -79,13 +80,20 @@ def _answer(response: httpx.Response) -> OutcomeProbeResult:
     found = response.json() if response.status_code in (200, 404) else {}
     status = found.get("status")
     if status == "applied":
-        return OutcomeProbeResult(ProbeStatus.COMMITTED, found["result"])
+        return OutcomeProbeResult(
+            ProbeStatus.COMMITTED, found["result"], provider_operation_id=_number(found["result"])
+        )
     if status == "not_applied":
         evidence = {name: found[name] for name in ("reason", "detail", "changes")}
         return OutcomeProbeResult(ProbeStatus.REFUSED, evidence=evidence)
     if status in WITHOUT_RECEIPT:
         return OutcomeProbeResult(WITHOUT_RECEIPT[status], evidence={"lookup": status})
     raise ErpFailure(response)
+
+
+def _number(result: dict[str, Any]) -> str | None:
+    """Find the ERP's own number for an effect, such as `order_number`."""
+    return next((value for name, value in result.items() if name.endswith("_number")), None)
 
 
 def _request(

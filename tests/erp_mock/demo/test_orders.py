@@ -111,6 +111,7 @@ def test_every_fault_ends_in_one_order(stage, fault, settings):
     deliveries.release()
     stage.work("recovers", "applied")
     assert stage.operation.output_value["order_number"] == PurchaseOrder.objects.get().number
+    assert stage.operation.provider_operation_id == PurchaseOrder.objects.get().number
 
 
 def test_a_rate_limit_is_waited_out(stage):
