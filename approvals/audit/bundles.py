@@ -35,7 +35,7 @@ def export(scope: Scope) -> Iterator[str]:
         "at": events.timestamp(seam.now()),
         "key": signing_key.public_key(),
     }
-    return lines(chain([header], records.read(scope)))
+    return lines(chain([header], records.read(scope, every_checkpoint=True)))
 
 
 def lines(contents: Iterable[Record]) -> Iterator[str]:

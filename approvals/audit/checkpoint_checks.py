@@ -84,9 +84,10 @@ class CheckpointChecks:
             heads = [(each["stream"], each["sequence"], each["digest"]) for each in record["heads"]]
             # Only a partial bundle may withhold heads.
             withheld = record["withheld"] if self.report.scope else []
-            leaves = [*(checkpoints.leaf(*head) for head in heads), *withheld]
-            if checkpoints.root(leaves) != body["heads"]:
-                raise Discrepancy(name, "Its list of heads is not the one that was signed.")
+            if heads or withheld is not None:  # With neither, it only links its neighbours.
+                leaves = [*(checkpoints.leaf(*head) for head in heads), *withheld]
+                if checkpoints.root(leaves) != body["heads"]:
+                    raise Discrepancy(name, "Its list of heads is not the one that was signed.")
             self.database.executemany(
                 "INSERT INTO head VALUES (?, ?, ?, ?)",
                 [(str(each[0]), int(each[1]), str(each[2]), number) for each in heads],
@@ -144,7 +145,7 @@ class CheckpointChecks:
     def missing(self) -> Iterator[Discrepancy]:
         for saved in self.unseen:
             why = (
-                "This part of the history does not hold it. Export everything to check against it."
+                "This part of the history does not hold it. Export the part again to check it."
                 if self.report.scope
                 else "It is missing: history was cut back, or this copy is older than it."
             )

@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any, TypeVar
 
 from django.contrib.auth import get_user_model
@@ -127,14 +127,15 @@ class Scope:
         return (self.since or date.min) <= moment.astimezone(UTC).date() <= (self.until or date.max)
 
 
-def read(scope: Scope) -> Iterator[Record]:
+def read(scope: Scope, *, every_checkpoint: bool = False) -> Iterator[Record]:
+    """With `every_checkpoint`, a part of the history can be checked against any that was kept."""
     streams: Iterable[str]
     if scope == Scope():
         yield from _checkpoints(_distinct(Checkpoint, "number"))
         streams = _every_stream()
     else:
         streams = _with_earlier_amendments(_streams_in(scope))
-        yield from _checkpoints_covering(streams)
+        yield from _checkpoints_of_part(streams, every_checkpoint)
     reached: dict[str, int] = {}
     with _snapshot():
         found = _shared_records(reached)
@@ -209,13 +210,22 @@ def is_amendment(stream: str) -> bool:
     return "~" in stream
 
 
-def _checkpoints_covering(streams: list[str]) -> Iterator[Record]:
+def _checkpoints_of_part(streams: list[str], every: bool) -> Iterator[Record]:
+    """Yield those that cover the streams. With `every`, the rest come too, without their heads."""
+    signed = list(_distinct(Checkpoint, "number")) if every else []
     numbers: set[int] = set()
     for names in _batches(streams, KEYS_PER_QUERY):
         numbers.update(Head.objects.filter(stream__in=names).values_list("checkpoint", flat=True))
     shared = Head.objects.filter(stream__in=SHARED).values("stream")
     numbers.update(shared.annotate(last=Max("checkpoint")).values_list("last", flat=True))
-    return _checkpoints(sorted(numbers), disclosed={*SHARED, *streams})
+    disclosed = {*SHARED, *streams}
+    for covering, run in groupby(sorted(numbers.union(signed)), numbers.__contains__):
+        if covering:
+            yield from _checkpoints(run, disclosed)
+            continue
+        for some in _batches(run, KEYS_PER_QUERY):
+            for row in _CHECKPOINTS.rows(number__in=some):
+                yield {"record": "checkpoint", **row, "heads": [], "withheld": None}
 
 
 def _checkpoints(

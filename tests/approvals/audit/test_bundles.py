@@ -251,11 +251,23 @@ def test_a_part_that_is_held_against_no_kept_checkpoint_says_so(history):
     assert "rewritten by someone who holds the key" in report.not_proved[1]
 
 
-def test_a_part_cannot_be_held_against_a_checkpoint_that_it_lacks(history):
-    history.gateway.propose("later")
-    kept = keep(checkpoints.make()[0])
-    report = verify_bundle(export(operation="bot/small"), saved=[kept])
-    assert "Export everything" in problems(report)[0]
+def test_a_part_is_held_against_any_checkpoint_that_was_signed_before_its_export(history):
+    earlier = export(operation="bot/small")
+    for name in ("later", "latest"):
+        history.gateway.propose(name)
+        kept = keep(checkpoints.make()[0])
+    for scope in ({"operation": "bot/small"}, {"until": seam.now().date() - timedelta(days=1)}):
+        report = verify_bundle(export(**scope), saved=[kept])
+        assert (problems(report), report.saved) == ([], [4])
+        assert report.counts["anchored event"] == report.counts["event"]
+    assert "Export the part again" in problems(verify_bundle(earlier, saved=[kept]))[0]
+
+
+def test_a_bundle_of_everything_cannot_leave_out_a_checkpoints_heads(history):
+    records = records_of(export())
+    first = next(each for each in records if each["record"] == "checkpoint")
+    first.update(heads=[], withheld=None)
+    assert "not the one that was signed" in problems(verify_bundle(signed_again(records)))[0]
 
 
 def test_a_period_holds_the_operations_begun_in_it(history):
