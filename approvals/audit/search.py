@@ -1,8 +1,5 @@
-"""The auditor's search for plans, and its CSV export, escaped against formula injection."""
+"""The auditor's search for plans, and its CSV export."""
 
-import csv
-import io
-import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -11,29 +8,28 @@ from functools import partial
 
 from django.http import QueryDict
 
-from approvals.audit import approval_list
+from approvals import traits
+from approvals.audit import approval_list, spreadsheets
 from approvals.models import Approval, Plan
-from approvals.search import conditions, paging
+from approvals.search import conditions, paging, texts, words
 from approvals.search.conditions import Condition
 from effects import events
 from effects.models import Operation
-from effects.money import format_money
-from effects.text import visible
 
 ROWS_PER_QUERY = 500
 COLUMNS = (
     *("proposed_at", "operation", "action", "agent", "subject", "payee", "currency", "amount"),
     *("amount_minor", "status", "reason", "rule", "policy_revision", "approved_by", "ended_at"),
     *("provider_operation_id", "digest", "note", "approvals"),
+    *("provider_key", "business_key", "operators"),
 )
-# Where the decimal mark is a comma, a spreadsheet starts a new cell at each semicolon.
-_FORMULA = re.compile(r"""(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
 
 @dataclass(frozen=True)
 class Query:
     """Each condition that is left empty matches everything. Days are in UTC, and inclusive."""
 
+    q: str = ""
     operation: str = ""
     person: str = ""
     agent: str = ""
@@ -48,8 +44,9 @@ class Query:
     @property
     def condition(self) -> Condition:
         """All but the days."""
-        texts: list[tuple[Callable[[str], Condition], str]] = [
+        typed: list[tuple[Callable[[str], Condition], str]] = [
             (partial(conditions.agent, any_case=True), self.agent),
+            (words.condition, self.q),
             (conditions.payee, self.payee),
             (conditions.status, self.status),
             (conditions.currency, self.currency),
@@ -59,7 +56,7 @@ class Query:
         found = Condition()
         if self.least is not None or self.most is not None:
             found = conditions.amount(self.least, self.most)
-        for condition, text in texts:
+        for condition, text in typed:
             if text:
                 found &= condition(text)
         return found
@@ -83,37 +80,46 @@ def with_approvers(plans: Iterable[Plan]) -> list[tuple[Plan, list[str]]]:
 
 
 def as_csv(query: Query) -> Iterator[str]:
-    yield "\ufeff" + _csv([COLUMNS])  # Without a BOM, Excel does not read UTF-8.
+    return spreadsheets.as_csv(COLUMNS, map(_rows, _every_page(query)))
+
+
+def _every_page(query: Query) -> Iterator[list[Plan]]:
     link: str | None = "?"
     while link:
         found = page(query, QueryDict(link[1:]), ROWS_PER_QUERY)
-        operations = Operation.objects.filter(id__in=[plan.id for plan in found.plans])
-        references = dict(operations.values_list("id", "provider_operation_id"))
-        given = approval_list.of(found.plans)
-        yield _csv(
-            [*_row(plan, names, references.get(plan.id)), " | ".join(map(str, given[plan.id]))]
-            for plan, names in with_approvers(found.plans)
-        )
+        yield found.plans
         link = found.older
 
 
-def _row(plan: Plan, approvers: list[str], reference: str | None) -> list[object]:
-    amount = None
-    if plan.amount_minor and plan.currency:
-        amount = format_money(plan.amount_minor, plan.currency).split()[1].replace(",", "")
-    return [
-        *(events.timestamp(plan.created_at), plan.id, plan.action, plan.agent_id),
-        *(plan.subject.get_username(), plan.payee, plan.currency, amount, plan.amount_minor),
-        *(plan.status, plan.reason, plan.rule, plan.revision_id, ", ".join(approvers)),
-        *(plan.ended_at and events.timestamp(plan.ended_at), reference, plan.digest, plan.note),
-    ]
+def _rows(plans: list[Plan]) -> Iterator[spreadsheets.Row]:
+    ids = [plan.id for plan in plans]
+    operations = Operation.objects.only("provider_operation_id", "provider_key").in_bulk(ids)
+    business_keys = {
+        each.id: each.business_key for each in texts.of(Plan.objects.filter(id__in=ids))
+    }
+    approvals, verdicts = approval_list.of(plans), defaultdict(list)
+    for plan_id, kind, operator in conditions.verdicts(ids):
+        verdicts[plan_id].append(f"{operator}: {kind.replace('_', ' ')}")
+    for plan, approvers in with_approvers(plans):
+        sent = operations.get(plan.id)
+        yield [
+            *(events.timestamp(plan.created_at), plan.id, plan.action, plan.agent_id),
+            *(plan.subject.get_username(), plan.payee, plan.currency),
+            *(spreadsheets.amount(plan.amount_minor, plan.currency), plan.amount_minor),
+            *(plan.status, plan.reason, plan.rule, plan.revision_id, ", ".join(approvers)),
+            *(
+                plan.ended_at and events.timestamp(plan.ended_at),
+                sent and sent.provider_operation_id,
+            ),
+            *(plan.digest, plan.note, " | ".join(map(str, approvals[plan.id]))),
+            *(
+                sent and _key_as_sent(plan, sent),
+                business_keys[plan.id],
+                " | ".join(verdicts[plan.id]),
+            ),
+        ]
 
 
-def _csv(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
-
-
-def _cell(value: object) -> str:
-    return "" if value is None else _FORMULA.sub("'", visible(str(value)))
+def _key_as_sent(plan: Plan, operation: Operation) -> str | None:
+    action, key = plan.definition, operation.provider_key
+    return traits.of(action).key_as_sent(key) if action and key else key

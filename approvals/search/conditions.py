@@ -1,13 +1,17 @@
 """What plans can be searched for. `indexing` must index whatever these look up."""
 
-import re
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import reduce
+from operator import or_
 from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models import OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.functions import Concat
 from django.db.models.lookups import IsNull
 
 from approvals.models import Approval, Plan
@@ -16,7 +20,11 @@ from approvals.search.terms import AllOf, AnyOf, Facet, Lookup
 from approvals.search.texts import Text
 from approvals.statuses import OPEN, Status
 from effects import canonical
-from effects.models import Operation
+from effects.events import OPERATION_PREFIX, LedgerEvent, stream_of
+from effects.models import Event, Operation
+
+#: The events that name an operator as their actor, if one gave the verdict.
+VERDICTS = (LedgerEvent.CONFIRMED, LedgerEvent.REJECTED, LedgerEvent.RETRY_AUTHORISED)
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,13 @@ def agent(name: str, *, any_case: bool = False) -> Condition:
 
 
 def payee(part: str) -> Condition:
-    return Condition(_containing("payee", part), terms.containing(part))
+    """Match part of the payee, or of its name."""
+    folded = terms.fold(part)
+
+    def test(text: Text) -> bool:
+        return folded in terms.fold(text.payee or "") or folded in terms.fold(text.payee_name)
+
+    return Condition(lookup=terms.containing(part), tests=(test,))
 
 
 def currency(code: str) -> Condition:
@@ -83,10 +97,18 @@ def shown_status(name: str, now: datetime) -> Condition:
 
 
 def operation(text: str) -> Condition:
-    """Match part of a plan's ID, or the whole of its provider's reference."""
-    referenced = Operation.objects.filter(id=OuterRef("id"), provider_operation_id__iexact=text)
-    by_reference = Condition(_exists(referenced), terms.ending_with(Facet.REFERENCE, [text]))
-    return Condition(Q(id__icontains=text), terms.containing(text)) | by_reference
+    """Match part of a plan's ID, or the whole of one of its values, such as an invoice's number.
+
+    The provider's key and reference count as values, and so do the identifiers in its result.
+    """
+    in_plan = Condition(
+        Q(id__icontains=text) | _has_value("canonical", text), terms.containing(text)
+    )
+    named = Q(provider_operation_id__iexact=text) | Q(provider_key__iexact=text)
+    if terms.IDENTIFIER.fullmatch(text):
+        named |= _has_value("output", text)
+    sent = Operation.objects.filter(named, id=OuterRef("id"))
+    return in_plan | Condition(_exists(sent), terms.ending_with(Facet.REFERENCE, [text]))
 
 
 def decided_by(person: Any) -> Condition:
@@ -97,7 +119,7 @@ def decided_by(person: Any) -> Condition:
 
 
 def involving(name: str) -> Condition:
-    """Match plans that the person was the subject of, or approved, declined, amended or settled."""
+    """Match plans that the person was the subject of, decided, settled or had sent again."""
     model = get_user_model()
     named = model._base_manager.filter(**{f"{model.USERNAME_FIELD}__iexact": name})
     people = list(named.values_list("pk", flat=True))
@@ -110,22 +132,30 @@ def involving(name: str) -> Condition:
         | _exists(approved.exclude(~Q(person__in=people), ~Q(seat__in=people)))
         | _amended_by(people)
     )
-    settled = Operation.objects.filter(
-        id=OuterRef("id"),
-        reason="operator",
-        evidence__istartswith=f'{{"actor":{canonical.encode(name)},',
+    settled = Event.objects.filter(
+        stream=Concat(Value(OPERATION_PREFIX), OuterRef("id")),
+        type__in=VERDICTS,
+        body__istartswith=f'{{"actor":{canonical.encode(name)},',
     )
     as_operator = Condition(_exists(settled), terms.ending_with(Facet.OPERATOR, [name]))
     return Condition(took_part, terms.ending_with(Facet.PERSON, people)) | as_operator
 
 
-def _containing(column: str, part: str) -> Q:
-    """Ignore case in any script. SQLite, and PostgreSQL in the C locale, do so only in ASCII."""
-    if part.isascii():
-        return Q(**{f"{column}__icontains": part})
-    spellings = (sorted({each, each.lower(), each.upper()}) for each in part)
-    pattern = "".join(f"(?:{'|'.join(map(re.escape, each))})" for each in spellings)
-    return Q(**{f"{column}__regex": pattern})
+def verdicts(plan_ids: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the plan's ID, the event's type and the operator of each verdict on these plans."""
+    given = Event.objects.filter(stream__in=map(stream_of, plan_ids), type__in=VERDICTS)
+    given = given.exclude(body__startswith='{"actor":null').order_by("stream", "sequence")
+    for stream, kind, body in given.values_list("stream", "type", "body"):
+        with suppress(ValueError, LookupError, TypeError):  # `audit verify` reports damage.
+            yield stream.removeprefix(OPERATION_PREFIX), kind, str(json.loads(body)["actor"])
+
+
+def _has_value(column: str, text: str) -> Q:
+    """Match JSON in which some member is this text or number, whole."""
+    spellings = [f":{canonical.encode(text)}"]
+    if text.isdigit():
+        spellings += [f":{text},", f":{text}}}"]
+    return reduce(or_, (Q(**{f"{column}__icontains": each}) for each in spellings))
 
 
 def _amended_by(people: Iterable[Any]) -> Q:

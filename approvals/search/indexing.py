@@ -4,11 +4,10 @@ A search reads the plans that are newer than the last segment one by one, so it 
 however far this has got.
 """
 
-import json
+import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -17,7 +16,7 @@ from django.db.models import Max
 
 from approvals.event_types import GatewayEvent
 from approvals.models import Plan, SearchBitmap, SearchPosition, SearchSegment
-from approvals.search import bitmaps, terms, texts
+from approvals.search import bitmaps, conditions, terms, texts
 from approvals.search.terms import Facet
 from approvals.statuses import FINAL
 from effects import seam, sql
@@ -35,6 +34,8 @@ IDLE_SECONDS = 60
 MAX_UNRECORDED_EVENTS = 2000
 # Keeps each read short, and bounds the memory that large plans take.
 POSITIONS_PER_QUERY = 256
+
+_IDENTIFIERS = re.compile(rf':"?({terms.IDENTIFIER.pattern})[",}}]')
 
 _idle_until = 0.0
 
@@ -206,12 +207,12 @@ def _endings(ids: Sequence[str]) -> Iterator[tuple[str, Facet, object]]:
             yield key, Facet.DECIDER, _person(person)
             yield key, Facet.PERSON, _person(person)
             yield key, Facet.PERSON, _person(seat)
-    for key, reference, reason, evidence in sql.query_in(
-        "SELECT id, provider_operation_id, reason, evidence FROM effects_operation "
+    for key, reference, provider_key, output in sql.query_in(
+        "SELECT id, provider_operation_id, provider_key, output FROM effects_operation "
         "WHERE id IN ({keys})",
         ids,
     ):
-        yield key, Facet.REFERENCE, reference
-        if reason == "operator":
-            with suppress(ValueError, LookupError, TypeError):  # `audit verify` reports damage.
-                yield key, Facet.OPERATOR, str(json.loads(evidence)["actor"])
+        for value in (reference, provider_key, *_IDENTIFIERS.findall(output or "")):
+            yield key, Facet.REFERENCE, value
+    for key, _, operator in conditions.verdicts(ids):
+        yield key, Facet.OPERATOR, operator

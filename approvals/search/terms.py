@@ -18,6 +18,8 @@ BUCKETS = 16_384
 #: One more bucket, for the plans that had not ended when they were last indexed.
 UNENDED = BUCKETS
 DIGEST_PREFIX = 8
+#: A value in a provider's result that is indexed, as an order's number is.
+IDENTIFIER = re.compile(r"[A-Za-z0-9_./#-]{1,64}")
 _AMOUNT_BITS = 63
 # Words are split at JSON's punctuation too, so that most of a plan's words recur in others.
 _WORD = re.compile(r'[^\s"{}\[\],:]+')

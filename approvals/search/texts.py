@@ -1,13 +1,15 @@
 """The text of a plan that a search reads: its ID, note and bytes, its subject and its title."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
 from django.contrib.auth import get_user_model
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from approvals import actions
+from approvals import actions, hints, traits
 from approvals.models import Plan
 
 # Bounds the memory that large plans take.
@@ -30,11 +32,31 @@ class Text(NamedTuple):
     version: str
     amount_minor: int | None
     currency: str | None
+    payee: str | None
     subject_name: str
 
     @property
     def names(self) -> str:
         return f"{self.id} {self.subject_name} {self.note}"
+
+    @property
+    def payee_name(self) -> str:
+        """The fact that its action declares as the payee's name, or else those called names."""
+        declared = hints.of(actions.find(self.action, self.version)).payee_name
+        with suppress(ValueError, LookupError, TypeError):  # `audit verify` reports damage.
+            facts = json.loads(self.canonical)["facts"]
+            names = [declared] if declared else [each for each in facts if each.endswith("name")]
+            return " ".join(str(facts.get(name, "")) for name in names)
+        return ""
+
+    @property
+    def business_key(self) -> str:
+        """The arguments that make up its action's business key, as a person would write them."""
+        if action := actions.find(self.action, self.version):
+            with suppress(ValueError, LookupError, TypeError):
+                given = traits.of(action).with_defaults(json.loads(self.canonical)["arguments"])
+                return " | ".join(str(given.get(name, "")) for name in action.business_key)
+        return ""
 
     @property
     def title(self) -> str:

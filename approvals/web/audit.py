@@ -63,6 +63,7 @@ class PeriodForm(forms.Form):
 
 
 class SearchForm(PeriodForm):
+    q = _text_field("Any words")
     operation = _text_field("ID or reference")
     person = _text_field("Person")
     agent = _text_field("Agent")
@@ -75,7 +76,17 @@ class SearchForm(PeriodForm):
     most = _text_field("Amount to", inputmode="decimal")
     currency = _text_field("Currency", autocapitalize="characters")
 
-    field_order = ["operation", "person", "agent", "payee", "status", "currency", "least", "most"]
+    field_order = [
+        "q",
+        "operation",
+        "person",
+        "agent",
+        "payee",
+        "status",
+        "currency",
+        "least",
+        "most",
+    ]
 
     def clean_currency(self) -> str:
         currency: str = self.cleaned_data["currency"].upper()

@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from approvals import signing_key
+from approvals.api import responses
 from approvals.audit import search
 from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.models import Plan
@@ -16,7 +17,7 @@ from effects import seam
 from effects.desk import resolving
 from effects.web.roles import Role
 from tests.approvals.audit.scenes import problems, sql, tampering, verify_bundle
-from tests.effects.desk.scenes import FOUND
+from tests.effects.desk.scenes import FOUND, STOPPED
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -83,8 +84,48 @@ def test_a_plan_is_found_by_the_operator_who_settled_it(gateway, auditor):
     gateway.transfer.faults = [TimeoutError()]
     plan = gateway.propose(amount_minor=100)
     gateway.work()
-    resolving.confirm(plan.id, FOUND)
-    assert found(auditor, person=FOUND.actor) == {"one"}
+    resolving.confirm(plan.id, FOUND, provider_operation_id="PO-9")
+    assert found(auditor, person=FOUND.actor) == found(auditor, operation="po-9") == {"one"}
+    assert responses.describe(Plan.objects.get()).reference == "PO-9"
+
+
+def test_a_plan_is_found_by_the_operator_who_had_it_sent_again(gateway, auditor):
+    gateway.transfer.faults = [TimeoutError()]
+    plan = gateway.propose(amount_minor=100)
+    gateway.work()
+    resolving.authorize_retry(plan.id, STOPPED)
+    gateway.work()
+    (row,) = table(auditor, person=STOPPED.actor)
+    assert (row["status"], row["operators"]) == ("applied", "operator: retry authorised")
+
+
+def test_a_plan_is_found_by_a_name_a_value_or_the_number_in_its_result(gateway, auditor):
+    gateway.propose("first", 100, payee="INV-7")
+    gateway.work()
+    gateway.transfer.facts = {"payee_name": "Ölwerk Süd"}
+    gateway.propose("second", 100, payee="INV-77", note="For the mill")
+    gateway.work()
+    assert found(auditor, payee="example met") == found(auditor, operation="inv-7") == {"first"}
+    assert found(auditor, operation="T-2") == found(auditor, q="mill ölwerk") == {"second"}
+    assert found(auditor, operation=list(gateway.transfer.effects)[1]) == {"second"}
+
+
+def test_the_csv_has_the_keys_to_join_on_and_keeps_line_breaks(gateway, auditor):
+    gateway.transfer.business_key = ("payee", "currency")
+    gateway.propose(amount_minor=100, note="One\nTwo")
+    gateway.work()
+    (row,) = table(auditor)
+    assert [row["provider_key"]] == list(gateway.transfer.effects)
+    assert (row["business_key"], row["note"]) == ("SUP-42 | EUR", "One\nTwo")
+
+
+def test_an_allowed_plan_that_expired_was_approved_by_policy_alone(gateway, auditor, fake_clock):
+    allowed, asked = gateway.propose("allowed", 100), gateway.propose("asked")
+    fake_clock.time = max(allowed.expires_at, asked.expires_at)
+    gateway.work()
+    assert gateway.status(allowed) == gateway.status(asked) == "expired"
+    assert "Policy alone" in auditor.get("/audit/?operation=allowed").text
+    assert "Nobody" in auditor.get("/audit/?operation=asked").text
 
 
 @pytest.mark.parametrize(
@@ -134,10 +175,11 @@ def test_no_cell_can_become_a_formula(gateway, auditor):
     for number, text in enumerate([*texts, 'a","=1', "a\n=1"]):
         gateway.propose(f"n{number}", payee=text, note=text)
     text = body(auditor.get("/audit/plans.csv")).decode("utf-8-sig")
-    for delimiter in ",;":
+    assert len(table(auditor)) == 12
+    for delimiter in ",;\t":
         rows = list(csv.reader(io.StringIO(text), delimiter=delimiter))
         starts = {cell.lstrip()[:1] for row in rows for cell in row}
-        assert (len(rows), starts & set("=+-@\uff1d")) == (13, set())
+        assert starts & set("=+-@\uff1d") == set()
     assert table(auditor, payee="=1+1")[0]["payee"] == "'=1+1"
 
 

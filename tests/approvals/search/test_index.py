@@ -133,12 +133,13 @@ def test_every_kind_of_search_finds_what_it_would_without_the_index(
         *map(containing, [*typed, plans[1].digest[:10].upper()]),
         *map(conditions.status, ["applied", "declined", "superseded", "awaiting_approval"]),
         *map(conditions.involving, ["APPROVER", "buyer", FOUND.actor]),
-        *map(conditions.operation, ["ref-77", "T/SAME"]),
+        *map(conditions.operation, ["ref-77", "T/SAME", "t-3", "JPY"]),
         *(conditions.amount(*each) for each in [(None, 101), (640_000, 777_777), (900_000, None)]),
         conditions.decided_by(gateway.approver.pk),
         conditions.action("transfer") & conditions.agent("bot"),
         conditions.agent("BOT", any_case=True) & conditions.currency("JPY"),
         conditions.payee("明 l"),
+        conditions.payee("example met"),
         conditions.Condition(),
     ]
     expected = [unaided(each) for each in searches]
