@@ -1,3 +1,6 @@
+from pydantic import ValidationError
+
+
 class ErpError(Exception):
     """The ERP will not do what was asked, and has changed nothing. The message says why."""
 
@@ -22,3 +25,9 @@ class KeyConflict(Conflict):
 
 class Unsupported(ErpError):
     code = "unsupported"
+
+
+def causes(error: ValidationError) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, cause['loc'])) or 'body'}: {cause['msg']}" for cause in error.errors()
+    )

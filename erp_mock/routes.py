@@ -3,12 +3,12 @@
 import codecs
 import re
 from dataclasses import dataclass, field
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from pydantic import ValidationError
 
-from erp_mock import deliveries, documents, faults, payments, receipts, suppliers
-from erp_mock.errors import ErpError, KeyConflict, ModesChanged, NotFound, Unsupported
+from erp_mock import deliveries, documents, faults, listings, payments, receipts, suppliers
+from erp_mock.errors import ErpError, KeyConflict, ModesChanged, NotFound, Unsupported, causes
 from erp_mock.models import Fault, Invoice, Receipt, Side
 from erp_mock.receipts import NoReceipt
 from erp_mock.writes import WRITES, Write
@@ -51,13 +51,16 @@ FAULT_REPLIES: dict[str, Reply | None] = {
 
 
 def respond(method: str, target: str, key: str, body: bytes) -> Reply | None:
-    segments = [unquote(part) for part in target.partition("?")[0].split("/")[1:]]
+    path, _, query = target.partition("?")
+    segments = [unquote(part) for part in path.split("/")[1:]]
     try:
         match method, segments:
             case "POST", ["orders" | "captures" as side]:
                 return _write(Side(side), key, body)
             case _ if faults.take(only=Fault.OUTAGE):
                 return FAULT_REPLIES[Fault.OUTAGE]
+            case "GET", ["orders" | "captures" as side]:
+                return _list(Side(side), query)
             case "GET", ["orders" | "captures" as side, "receipts", named_key]:
                 return _look_up(Side(side), _checked(named_key))
             case "POST", ["orders" | "captures" as side, "fences", named_key]:
@@ -91,6 +94,14 @@ def _write(side: Side, key: str, body: bytes) -> Reply | None:
     return Reply(200 if outcome.replayed else 201, documents.receipt(outcome.receipt))
 
 
+def _list(side: Side, query: str) -> Reply:
+    try:
+        wanted = listings.Query.model_validate(dict(parse_qsl(query)))
+    except ValidationError as error:
+        raise ErpError(causes(error)) from None
+    return Reply(200, listings.page(side, wanted))
+
+
 def _look_up(side: Side, key: str) -> Reply:
     found = receipts.look_up(side, key)
     if isinstance(found, Receipt):
@@ -115,8 +126,4 @@ def _parse(side: Side, body: bytes) -> Write:
     try:
         return WRITES[side].model_validate_json(body.removeprefix(codecs.BOM_UTF8))
     except ValidationError as error:
-        causes = (
-            f"{'.'.join(map(str, cause['loc'])) or 'body'}: {cause['msg']}"
-            for cause in error.errors()
-        )
-        raise ErpError("; ".join(causes)) from None
+        raise ErpError(causes(error)) from None

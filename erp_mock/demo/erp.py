@@ -1,9 +1,11 @@
 """The gateway's HTTP client for the ERP. It decides what each reply proves."""
 
 import atexit
+from collections.abc import Iterator
+from datetime import datetime
 from functools import cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import httpx
 from django.conf import settings
@@ -66,6 +68,21 @@ def write(side: str, body: dict[str, Any], key: str, *, keyed: bool = True) -> d
     if response.status_code in REFUSALS:
         raise EffectRejected(response.json()["detail"], reason=response.json()["code"])
     raise ErpFailure(response)
+
+
+def listed(side: str, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
+    """Yield a period's orders or captures."""
+    path = f"/{side}?{urlencode({'from': start.isoformat(), 'to': end.isoformat()})}"
+    while path:
+        page = read(path)
+        yield from page["data"]
+        path = page["next"]
+
+
+def record(item: dict[str, Any], number: str, argument: str) -> dict[str, Any]:
+    """Describe a listed item as `Action.records` does. The ERP lists only what it has booked."""
+    same = {name: item[name] for name in ("key", "amount_minor", "currency", argument)}
+    return {"id": item[number], "at": item["created_at"], "applied": True, "item": item, **same}
 
 
 def look_up(side: str, key: str) -> OutcomeProbeResult:

@@ -90,3 +90,19 @@ def test_the_manual_names_every_fault_and_its_commands_run():
     lines = re.findall(r"`erp ((?!serve)[^`]+)`", MANUAL)
     assert lines
     assert all(erp(line) for line in lines)
+
+
+def test_a_write_by_hand_is_booked_with_no_key_under_the_erps_own_rules():
+    seed()
+    assert "booked CAP-000001" in erp("write capture INV-1045")
+    assert "booked PO-000001" in erp("write order SUP-42 --amount-minor 500")
+    for line, cause in {
+        "write order SUP-66 --amount-minor 500": "has the status blocked",
+        "write order SUP-42": "needs --amount-minor",
+        "write capture INV-1045 --amount-minor 0": "amount_minor: Input should be greater",
+        "write capture INV-0": "no invoice",
+    }.items():
+        with pytest.raises(CommandError, match=cause):
+            erp(line)
+    held = json.loads(erp("captures --json")) + json.loads(erp("orders --json"))
+    assert [(each["amount_minor"], each["key"]) for each in held] == [(2000, ""), (500, "")]

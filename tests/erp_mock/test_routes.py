@@ -14,7 +14,7 @@ def test_suppliers_and_invoices_can_be_read(erp_client):
     assert (supplier["name"], supplier["revision"]) == ("Example Metals", 1)
     assert erp_client.get("/suppliers/SUP-58").json()["name"] == "شركة المثال للتجارة"
     assert erp_client.get("/invoices/INV-1042").json()["amount_minor"] == 1_250_000
-    for path in ["/suppliers/SUP-0", "/invoices/%00%ff", "/", "/orders"]:
+    for path in ["/suppliers/SUP-0", "/invoices/%00%ff", "/", "/suppliers"]:
         assert erp_client.get(path).status_code == 404
 
 

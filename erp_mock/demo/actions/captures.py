@@ -1,6 +1,7 @@
 """The `payment_capture` action. The ERP's guarantees vary, so each of its modes has a version."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from itertools import product
 from typing import Any
 
@@ -75,6 +76,10 @@ class PaymentCapture(approvals.Action):
         body = {**plan.arguments, "expected": plan.expected}
         keyed = self.provider_idempotency_guaranteed
         return erp.write("captures", body, idempotency_key, keyed=keyed)
+
+    def records(self, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
+        for capture in erp.listed("captures", start, end):
+            yield erp.record(capture, "capture_number", "invoice_id")
 
     def postcondition(self, plan: PlanDocument, output: Mapping[str, Any]) -> bool:
         return plan.arguments.items() <= output.items()

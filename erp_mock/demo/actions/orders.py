@@ -1,6 +1,7 @@
 """The two kinds of order, whose provider has lasting keys, a lookup and a fence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any, Literal
 
 from pydantic import Field
@@ -69,6 +70,13 @@ class PurchaseOrder(approvals.Action):
 
     def fence(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
         return erp.fence("orders", idempotency_key)
+
+    def records(self, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
+        """List the orders of this action's kind: those with lines, or those without."""
+        itemised = "lines" in self.Arguments.model_fields
+        for order in erp.listed("orders", start, end):
+            if ("lines" in order) == itemised:
+                yield erp.record(order, "order_number", "supplier_id")
 
     def postcondition(self, plan: PlanDocument, output: Mapping[str, Any]) -> bool:
         return plan.arguments.items() <= output.items()

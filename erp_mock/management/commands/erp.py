@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import transaction
 
-from erp_mock import deliveries, documents, faults, payments, server, suppliers
+from erp_mock import by_hand, deliveries, documents, faults, payments, server, suppliers
 from erp_mock.errors import ErpError
 from erp_mock.models import ArmedFault, Capture, Fault, PaymentModes, PurchaseOrder
 from erp_mock.routers import DATABASE
@@ -25,6 +25,13 @@ class Command(BaseCommand):
 
         add("orders", "List the purchase orders.")
         add("captures", "List the captured payments.")
+
+        write = add("write", "Make an order or a capture by hand, round the gateway.")
+        write.add_argument("kind", choices=["order", "capture"])
+        write.add_argument("id", metavar="ID", help="the order's supplier, or the invoice")
+        write.add_argument(
+            "--amount-minor", type=int, metavar="N", help="default for a capture: the whole invoice"
+        )
 
         supplier = add("supplier", "Show or change a supplier.")
         supplier.add_argument("id", metavar="ID")
@@ -73,6 +80,15 @@ class Command(BaseCommand):
         ]
         text = _table(["Capture", "Invoice", "Amount", "Key"], rows) if rows else "No captures yet."
         self.show([documents.capture(each) for each in captures], text)
+
+    def handle_write(self, options: dict[str, Any]) -> None:
+        if options["kind"] == "capture":
+            number = by_hand.capture(options["id"], options["amount_minor"])
+        elif options["amount_minor"] is None:
+            raise ErpError("An order needs --amount-minor, in cents of EUR.")
+        else:
+            number = by_hand.order(options["id"], options["amount_minor"])
+        self.show({"number": number}, f"The ERP has booked {number}. The gateway was not told.")
 
     def handle_supplier(self, options: dict[str, Any]) -> None:
         supplier = suppliers.change(
