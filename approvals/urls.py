@@ -21,6 +21,8 @@ from approvals.web.plan import amend, attachments, questions
 from approvals.web.plan import views as plan
 from approvals.web.policy import draft, trial
 from approvals.web.policy import views as policy
+from approvals.web.reconciliation import index as reconciliation
+from approvals.web.reconciliation import period
 from effects.web import navigation
 from effects.web.roles import Role
 
@@ -105,6 +107,19 @@ urlpatterns: list[URLPattern | URLResolver] = [
     ),
     path("plans/challenge/", challenges.to_approve_several, name="batch_challenge"),
     path("plans/<agent>/<operation_id>/challenge/", challenges.to_decide, name="plan_challenge"),
+    # Reconciliation
+    path("reconciliation/", reconciliation.index, name="reconciliation"),
+    path("reconciliation/periods/<int:key>/", period.period, name="period"),
+    path("reconciliation/periods/<int:key>/progress/", period.progress, name="period_progress"),
+    path("reconciliation/periods/<int:key>/findings.csv", period.spreadsheet, name="period_csv"),
+    path(
+        "reconciliation/periods/<int:key>/findings/<int:finding_key>/correct/",
+        period.correct,
+        name="correction",
+    ),
+    path(
+        "reconciliation/sign-offs/<int:key>/records.jsonl", period.records, name="sign_off_records"
+    ),
     # Audit
     path("audit/", audit.audit, name="audit"),
     path("audit/plans.csv", audit.spreadsheet, name="audit_csv"),
@@ -116,6 +131,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
 
 navigation.register("Inbox", "approvals:inbox", [Role.APPROVER], 10, also=turns.has_inbox)
 navigation.register("Audit", "approvals:audit", [Role.AUDITOR], 25)
+navigation.register("Reconciliation", "approvals:reconciliation", [Role.OPERATOR, Role.AUDITOR], 27)
 navigation.register("Overview", "approvals:overview", Role, 30)
 navigation.register("Policy", "approvals:policy", [Role.ADMIN], 40)
 navigation.register("Agents", "approvals:agents", [Role.ADMIN], 50)

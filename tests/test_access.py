@@ -24,7 +24,7 @@ import approvals
 from approvals.administration import agents, people, stand_ins
 from approvals.audit import checkpoints
 from approvals.lifecycle import admit
-from approvals.models import Plan
+from approvals.models import Period, Plan
 from approvals.site.company import configuration
 from approvals.web.policy.draft import key_of
 from effects import events, interface
@@ -94,6 +94,7 @@ SELECTION = {"decision": "approve", "plan": "bot/waiting {digest}"}
 PROPOSAL = {"action": "transfer", "arguments": {"payee": "SUP-1", "amount_minor": 1}}
 PASSKEY = "/accounts/passkeys/{passkey}/"  # The approver's.
 RULE = f"/policy/draft/rules/{key_of('Other transfers')}/"
+PERIOD = "/reconciliation/periods/{period}/"
 NOT_THE_OWNER = SIGNED_IN - {"approver"}
 RECORDS = {
     "effects": "operation attempt event incident",
@@ -201,6 +202,15 @@ TABLE = [
     *page("/desk/sending/", OPERATORS | AUDITORS),
     *page("/desk/banners/", EVERYONE),
     *button("/desk/incidents/{effects_incident}/acknowledge/", OPERATORS),
+    # Reconciliation
+    Row("GET", "/reconciliation/", {200: OPERATORS | AUDITORS}),
+    Row("POST", "/reconciliation/", {422: OPERATORS}),
+    Row("GET", PERIOD, {200: OPERATORS | AUDITORS}),
+    Row("POST", PERIOD, {302: OPERATORS}, {"finding": "{finding}", "explanation": "Known."}),
+    *page(f"{PERIOD}progress/", OPERATORS | AUDITORS),
+    *page(f"{PERIOD}findings.csv", OPERATORS | AUDITORS),
+    *page(PERIOD + "findings/{finding}/correct/", OPERATORS, post=422),
+    *page("/reconciliation/sign-offs/{sign_off}/records.jsonl", OPERATORS | AUDITORS),
     # The audit
     *page("/audit/", AUDITORS),
     *page("/audit/plans.csv", AUDITORS),
@@ -295,6 +305,11 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
     batch = {"verdict": "check", "statement": None, "selection": [[admitted.id, 1]], "process": ""}
     events.append("batch:1", "batch_started", now, actor="test", **batch)
     checkpoints.make()
+    days = {"action": "transfer", "first_day": now.date(), "last_day": now.date()}
+    period = Period.objects.create(**days)
+    run = period.runs.create(created_at=now, status="complete")
+    sign_off = period.sign_offs.create(run=run, at=now)
+    finding = run.first_findings.create(**days, kind="only_in_ledger", plan=admitted, opened_at=now)
 
     seed.seed()
     money = {"number": "1", "amount_minor": 1, "currency": "EUR"}
@@ -309,6 +324,9 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
     return found | {
         "digest": attach(gateway, {"note.txt": b"A note"}, "waiting").digest,
         "batch": "1",
+        "period": period.pk,
+        "finding": finding.pk,
+        "sign_off": sign_off.pk,
         "person": absent.pk,
         "stand_in": stand_in.pk,
         "passkey": enrol(gateway.approver).passkey.pk,

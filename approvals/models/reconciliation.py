@@ -5,6 +5,7 @@ from datetime import date, datetime, time, timedelta
 
 from django.db import models
 from django.db.models import QuerySet
+from django.urls import reverse
 from django.utils import timezone
 
 from approvals.models.plans import Plan
@@ -45,6 +46,9 @@ class Period(models.Model):
 
     def __contains__(self, day: date) -> bool:
         return self.first_day <= day <= self.last_day
+
+    def get_absolute_url(self) -> str:
+        return reverse("approvals:period", args=[self.pk])
 
     @property
     def stream(self) -> str:

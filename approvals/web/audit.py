@@ -1,16 +1,15 @@
 """The auditor's read-only pages: search, one plan's record, and evidence to download."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from django import forms
 from django.core.paginator import Paginator
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, render
-from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
@@ -19,6 +18,8 @@ from approvals.audit import approval_list, bundles, checkpoints, search, verific
 from approvals.audit.records import Scope
 from approvals.models import Checkpoint, Head, Permit, Plan
 from approvals.statuses import Status
+from approvals.web import downloads
+from approvals.web.days import day_field
 from approvals.web.plan import timeline
 from effects import canonical, events, seam
 from effects.desk import narration
@@ -34,25 +35,14 @@ EVENTS_PER_PAGE = 500
 View = Callable[..., HttpResponseBase]
 
 
-def _day_field(label: str) -> forms.DateField:
-    # Only ISO dates: 01/02/2026 is two different days to two different auditors.
-    return forms.DateField(
-        label=label,
-        required=False,
-        input_formats=["%Y-%m-%d"],
-        widget=forms.DateInput(attrs={"type": "date"}),
-        error_messages={"invalid": "Enter a day such as 2026-01-31."},
-    )
-
-
 def _text_field(label: str, **attributes: str) -> forms.CharField:
     widget = forms.TextInput(attrs=attributes)
     return forms.CharField(label=label, required=False, max_length=255, widget=widget)
 
 
 class PeriodForm(forms.Form):
-    since = _day_field("From (UTC)")
-    until = _day_field("To (UTC)")
+    since = day_field("From (UTC)", required=False)
+    until = day_field("To (UTC)", required=False)
 
     def clean(self) -> dict[str, Any]:
         try:
@@ -135,7 +125,7 @@ def spreadsheet(request: HttpRequest) -> HttpResponseBase:
     form = SearchForm(request.GET)
     if not form.is_valid():
         return render(request, "approvals/audit/search.html", {"form": form}, status=422)
-    return _download(search.as_csv(form.query), "plans.csv", "text/csv; charset=utf-8")
+    return downloads.of(search.as_csv(form.query), "plans.csv", downloads.CSV)
 
 
 @_for_auditors
@@ -154,7 +144,7 @@ def evidence(request: HttpRequest) -> HttpResponseBase:
 @_for_auditors
 def checkpoint(request: HttpRequest, number: int) -> HttpResponseBase:
     signed = json.dumps(get_object_or_404(Checkpoint, number=number).signed, indent=2)
-    return _download([f"{signed}\n"], f"checkpoint-{number}.json", "application/json")
+    return downloads.of([f"{signed}\n"], f"checkpoint-{number}.json", "application/json")
 
 
 @_for_auditors
@@ -209,9 +199,4 @@ def _bundle(request: HttpRequest, scope: Scope, name: str) -> HttpResponseBase:
     if not signing_key.available():
         advice = f"A bundle is signed. Ask an admin to set {signing_key.SETTING}."
         return error_page(request, 409, "This installation has no audit key", advice)
-    return _download(bundles.export(scope), f"{name}.jsonl", "application/jsonl")
-
-
-def _download(content: Iterable[str], name: str, content_type: str) -> StreamingHttpResponse:
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return StreamingHttpResponse(content, content_type, headers=headers)
+    return downloads.of(bundles.export(scope), f"{name}.jsonl", downloads.JSON_LINES)

@@ -12,6 +12,7 @@ from approvals.plans import ADMINISTRATION
 from approvals.policy import wording
 from approvals.web.accounts import SignedInRequest
 from approvals.web.overview import chart, figures
+from approvals.web.reconciliation import findings
 from effects import seam
 from effects.web.roles import Role, has_role, role_required
 
@@ -27,6 +28,7 @@ def overview(request: SignedInRequest) -> HttpResponse:
     days = figures.outcomes_by_day(hidden, now)
     rows = [day.counts for day in days]
     drawing = chart.stacked(rows)
+    sees_desk = has_role(request.user, Role.OPERATOR, Role.AUDITOR)
     context = {
         "now": now,
         "any_plans": Plan.objects.exclude(id__in=hidden).exists(),
@@ -48,6 +50,7 @@ def overview(request: SignedInRequest) -> HttpResponse:
         "unreachable": health.unreachable(),
         "is_admin": has_role(request.user, Role.ADMIN),
         "sees_inbox": has_role(request.user, Role.APPROVER),
-        "sees_desk": has_role(request.user, Role.OPERATOR, Role.AUDITOR),
+        "sees_desk": sees_desk,
+        "open_findings": findings.open_by_action() if sees_desk else {},
     }
     return render(request, "approvals/overview.html", context)

@@ -1,0 +1,1 @@
+"""The pages on which operators reconcile a period, and auditors read how that went."""
