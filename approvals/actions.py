@@ -7,15 +7,16 @@ import re
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any, ClassVar, TypeVar
 
 import pydantic
 
-from approvals import headlines, hints, recheck, traits
-from approvals.arguments import validated
-from approvals.plans import WITH_ATTACHMENTS, PlanDocument
+from approvals import headlines, hints, pointers, recheck, references, traits
+from approvals.arguments import validated, with_optional
+from approvals.plans import VERSION_MARKS, PlanDocument, own_version
 from effects import registry
 from effects.contracts import MAX_NAME_CHARACTERS, EffectContract, UnknownOutcomePolicy
 from effects.errors import EffectRejected, InvalidInput, UsageError
@@ -55,6 +56,9 @@ class Action:
     `probe(plan, idempotency_key)`, `fence(plan, idempotency_key)`, `postcondition(plan, output)`.
     They mean what they mean in an `EffectContract`, as do the attributes that share its names.
     It may also declare any of `hints.Hints`, and mark methods with `approvals.warning`.
+
+    For sequences, `from_results` may name the arguments that can come from an earlier step's
+    result, and `changed_in_sequence` the facts that earlier steps are expected to change.
     """
 
     name: str
@@ -211,9 +215,10 @@ def register(action: A) -> A:
             destination=traits.of(instance).destination or instance.name,
         )
         registry.add(registration)
-        if len(version := instance.version + WITH_ATTACHMENTS) <= MAX_NAME_CHARACTERS:
-            contract = replace(registration.contract, version=version)
-            registry.add(replace(registration, contract=contract))
+        for version in (instance.version + mark for mark in VERSION_MARKS):
+            if len(version) <= MAX_NAME_CHARACTERS:
+                contract = replace(registration.contract, version=version)
+                registry.add(replace(registration, contract=contract))
     registered.setdefault(instance.name, {})[instance.version] = instance
     return action
 
@@ -239,7 +244,7 @@ def find(name: str, version: str) -> Action | None:
     """Find an action by its own version, or by the one that a plan stores."""
     own = built_in.get(name)
     versions = {own.version: own} if own else registered.get(name, {})
-    return versions.get(version) or versions.get(version.removesuffix(WITH_ATTACHMENTS))
+    return versions.get(version) or versions.get(own_version(version))
 
 
 def summary(plan: PlanDocument) -> str:
@@ -268,12 +273,59 @@ def check_hint(action: Action, key: str, where: str) -> None:
         raise InvalidInput("needs the action's money, to be compared with", where)
 
 
-def rechecked_facts(action: Action) -> tuple[str, ...]:
-    """Name the facts to read again. A `recheck` of any other kind is the action's own member."""
-    names: object = action.recheck
+def declared_names(action: Action, member: str) -> tuple[str, ...]:
+    """Read a member that lists names. One of any other kind is the action's own."""
+    names = getattr(action, member, ())
     if isinstance(names, tuple | list) and all(isinstance(name, str) for name in names):
         return tuple(names)
     return ()
+
+
+def rechecked_facts(action: Action) -> tuple[str, ...]:
+    return declared_names(action, "recheck")
+
+
+def unchecked_facts(action: Action, plan: PlanDocument) -> tuple[str, ...]:
+    """Name the facts that the steps before this plan are expected to change."""
+    follows_a_step = plan.sequence and not plan.sequence.is_first
+    return declared_names(action, "changed_in_sequence") if follows_a_step else ()
+
+
+def fault_of_sequence_members(action: Action) -> InvalidInput | None:
+    """Check `from_results`. What is judged before a sequence starts cannot come from a result."""
+    lines = hints.of(action).lines
+    judged: dict[str | None, str] = {
+        **dict.fromkeys(action.business_key, "part of the business key"),
+        **dict.fromkeys(pointers.steps(lines.at)[:1] if lines else (), "the lines"),
+        **dict.fromkeys(action.money or (), "money"),
+        action.payee: "the payee",
+    }
+    for name in declared_names(action, "from_results"):
+        if name not in action.schema().get("properties", {}):
+            return InvalidInput(f"{name} is not among the arguments", "from_results")
+        if name in judged:
+            return InvalidInput(
+                f"{name} is {judged[name]}, so no result can give it", "from_results"
+            )
+    return None
+
+
+def validate_known(
+    action: Action, arguments: Mapping[str, Any], wanted: list[references.Reference]
+) -> dict[str, Any]:
+    """Validate a plan's arguments, except those that wait for a result. Admission checks those."""
+    if not (pending := {each.argument: arguments[each.argument] for each in wanted}):
+        return action.validate(arguments)
+    known = {name: value for name, value in arguments.items() if name not in pending}
+    if isinstance(action, traits.Traits):
+        return action.validate_without(known, pending.keys()) | pending
+    if model := getattr(action, "Arguments", None):
+        action = copy(action)
+        vars(action)["Arguments"] = with_optional(model, frozenset(pending))
+    try:
+        return action.validate(known) | pending
+    except (TypeError, AttributeError, LookupError) as error:  # From a validator of its own.
+        raise InvalidInput("cannot be checked before it has a value", wanted[0].field) from error
 
 
 def reads_destination(action: Action) -> bool:
@@ -336,6 +388,9 @@ def _recheck(action: Action, plan: Any) -> None:
     from effects import interface  # It needs the models, which load after this module.
 
     document = PlanDocument.from_value(plan)
+    unchecked = unchecked_facts(action, document)
+    if not (names := [name for name in rechecked_facts(action) if name not in unchecked]):
+        return
     try:
         reading = interface.call(action.read, document.arguments)
     except InvalidInput as error:  # The record is gone, or can no longer be used.
@@ -343,7 +398,7 @@ def _recheck(action: Action, plan: Any) -> None:
         raise EffectRejected(message, reason=recheck.STALE) from error
     except EffectRejected as error:  # A refusal of the read says nothing about the facts.
         raise LookupError(str(error)) from error
-    recheck.refuse_changes(rechecked_facts(action), document.facts, reading.facts)
+    recheck.refuse_changes(names, document.facts, reading.facts)
 
 
 def _check_definition(action: Action) -> None:
@@ -373,6 +428,8 @@ def _check_definition(action: Action) -> None:
     for argument in (*money, *action.business_key, action.payee):
         if argument is not None and argument not in declared:
             raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
+    if fault := fault_of_sequence_members(action):
+        raise UsageError(f"Action {name}: {fault}")
     # A faulty hint gets only a system check, as it may be a member of the action's own. But
     # `lines` decides who must approve.
     lines = hints.declared_by(action).get("lines")

@@ -13,9 +13,9 @@ class ApprovalsConfig(AppConfig):
         from approvals.audit import checkpoints
         from approvals.connectors import catalogue
         from approvals.files import uploads
-        from approvals.lifecycle import admit
+        from approvals.lifecycle import admit, advance
         from approvals.lifecycle.guard import PermitGuard
-        from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision
+        from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision, Sequence
         from approvals.notifications import configuration, delivery
         from approvals.reconciliation import tables
         from approvals.search import indexing
@@ -25,8 +25,9 @@ class ApprovalsConfig(AppConfig):
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         interface.queues.append(admit.ApprovedPlans())
         interface.finders.extend([admit.due_reviews, delivery.due_messages, checkpoints.due])
-        interface.finders.extend([indexing.due, uploads.due])
+        interface.finders.extend([advance.due, indexing.due, uploads.due])
         triggers.protect(Plan, state=Plan.STATE)
+        triggers.protect(Sequence, state=Sequence.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):
             triggers.protect(model)
         tables.protect()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import cache
 from typing import Annotated, Any
 
 import pydantic
@@ -33,6 +34,19 @@ def validated(shape: type[pydantic.BaseModel], arguments: Mapping[str, Any]) -> 
     checked = model.model_dump(mode="json", by_alias=True)
     _refuse_lookalike_numbers(arguments, checked, "arguments")
     return checked
+
+
+@cache
+def with_optional(
+    shape: type[pydantic.BaseModel], names: frozenset[str]
+) -> type[pydantic.BaseModel]:
+    """Derive a model in which these arguments may be left out, and are then not checked."""
+    fields: dict[str, Any] = {
+        key: (Any, pydantic.Field(None, alias=field.alias, validate_default=False))
+        for key, field in shape.model_fields.items()
+        if (field.alias or key) in names
+    }
+    return pydantic.create_model(shape.__name__, __base__=shape, **fields)
 
 
 def _refuse_lookalike_numbers(given: object, checked: object, path: str) -> None:

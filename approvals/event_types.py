@@ -22,6 +22,7 @@ class GatewayEvent(StrEnum):
     QUESTION_ASKED = auto()
     REPLY_GIVEN = auto()
     ADMITTED = auto()
+    UNDONE = auto()
     RESTORED = auto()
     # The policy, an agent or a person changed.
     POLICY_ACTIVATED = auto()

@@ -9,6 +9,7 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_optional, ext_strings
 
+from approvals.references import Known
 from effects.errors import InvalidInput
 
 MAX_CHARACTERS = 4000
@@ -98,6 +99,8 @@ class Expression:
         return bool(pairs & {("has", "("), (".", "?"), ("[", "?"), ("in", "arguments")})
 
     def value(self, data: Mapping[str, Any]) -> Any:
+        if isinstance(arguments := data.get("arguments"), Known):
+            self._refuse_to_touch(arguments.pending)
         used = {name: _in_range(value) for name, value in data.items() if name in self._names}
         try:
             result = self._compiled.eval(data=used)
@@ -108,6 +111,14 @@ class Expression:
             raise EvaluationError(f"{self.where} failed: {_cause(error)}") from None
         except SystemError:  # As the library reports an optional, which Python cannot hold.
             raise EvaluationError(f"{self.where} failed: its value is not JSON") from None
+
+    def _refuse_to_touch(self, pending: Collection[str]) -> None:
+        """Fail if it could read a pending argument: by name, or through `arguments` as a whole."""
+        for path in self.paths("arguments"):
+            if not path or path[0] in (*pending, "`"):
+                name = path[0] if path and path[0] in pending else min(pending)
+                why = f"arguments.{name} is not known until an earlier step is applied"
+                raise EvaluationError(f"{self.where} failed: {why}")
 
 
 class Condition(Expression):

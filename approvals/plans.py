@@ -2,23 +2,42 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
 from typing import Any
 
-from approvals import pointers
+from approvals import pointers, references
 from approvals.errors import PlanAltered, TooLarge, UnknownSchema
 from effects import canonical
 
 MAX_PLAN_BYTES = 256 * 1024
 MAX_ATTACHMENTS = 20
 SCHEMAS = (1, 2)
-#: What a plan with attachments adds to its action's version. Releases that know no attachments
-#: have no action of that version, so their workers leave the plan alone.
-WITH_ATTACHMENTS = "+attachments"
+#: What a plan in a sequence, or else one with attachments, adds to its action's version. Releases
+#: that know no such plans have no action of that version, so their workers leave the plan alone.
+IN_A_SEQUENCE, WITH_ATTACHMENTS = VERSION_MARKS = ("+sequence", "+attachments")
 #: The agent and the action of a change that admins must agree to. No other can have this name.
 ADMINISTRATION = "_administration"
 _MEMBERS = ("action", "version", "arguments", "expected", "facts")
 _OF_SCHEMA_2 = ("order", "attachments")
+
+
+class Role(StrEnum):
+    STEP = "step"
+    UNDO = "undo"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a plan stands in its sequence."""
+
+    digest: str  # The sequence's.
+    position: int
+    role: Role
+
+    @property
+    def is_first(self) -> bool:
+        return (self.position, self.role) == (0, Role.STEP)
 
 
 @dataclass(frozen=True)
@@ -32,27 +51,68 @@ class PlanDocument:
     order: dict[str, list[str]] = field(default_factory=dict)
     # The agent's files for the approver, each a `name` and a `sha256`.
     attachments: list[dict[str, str]] = field(default_factory=list)
+    sequence: Place | None = None
 
     @classmethod
     def from_value(cls, value: Any) -> "PlanDocument":
-        """Read a parsed plan. Its arguments come back in the order that it records."""
+        """Read a parsed plan, or what `as_sent` made of one. Its arguments come back in order."""
+        passed, value = (value["passed"], value["plan"]) if "plan" in value else ({}, value)
         schema = value["schema"]
         if type(schema) is not int or schema not in SCHEMAS:
             raise UnknownSchema(f"The plan has schema {schema!r}, which this release cannot read.")
         members = {name: value[name] for name in _MEMBERS}
         if order := value.get("order", {}):
             members["arguments"] = in_order(members["arguments"], order)
-        attachments = value.get("attachments", [])
-        if attachments:
-            members["version"] = members["version"].removesuffix(WITH_ATTACHMENTS)
+        if passed:
+            members["arguments"] = references.filled(members["arguments"], passed)
+        attachments, place = value.get("attachments", []), value.get("sequence")
+        if attachments or place:
+            members["version"] = own_version(members["version"])
+        if place:
+            members["sequence"] = Place(place["digest"], place["position"], Role(place["role"]))
         if not all(type(each["name"]) is type(each["sha256"]) is str for each in attachments):
             raise TypeError("An attachment's name and digest are text.")
         return cls(**members, order=order, attachments=attachments)
 
+    @property
+    def references(self) -> list[references.Reference]:
+        """What it takes from earlier results. Outside a sequence, `$from` is ordinary data."""
+        return references.find(self.arguments) if self.sequence else []
+
 
 def stored_version(document: PlanDocument) -> str:
     """Return the version as the plan's bytes, its row and its operation have it."""
+    if document.sequence:
+        return document.version + IN_A_SEQUENCE
     return document.version + (WITH_ATTACHMENTS if document.attachments else "")
+
+
+def own_version(stored: str) -> str:
+    """Return the version as the action has it."""
+    marks = (mark for mark in VERSION_MARKS if stored.endswith(mark))
+    return stored.removesuffix(next(marks, ""))
+
+
+def as_sent(text: str, passed: str | None) -> str:
+    """Return the bytes of a plan's operation: the plan's own, with any values that were passed."""
+    return text if passed is None else f'{{"passed":{passed},"plan":{text}}}'
+
+
+def sequence_digest(
+    agent: str, sequence_id: str, steps: Sequence[tuple[str, str, str | None]]
+) -> str:
+    """Digest a sequence, given each step's ID, its plan's bytes, and those of its undo if any."""
+
+    def unplaced(text: str | None) -> dict[str, Any] | None:
+        return (
+            None if text is None else {k: v for k, v in json.loads(text).items() if k != "sequence"}
+        )
+
+    listed = [
+        {"id": name, "plan": unplaced(step), "undo": unplaced(undo)} for name, step, undo in steps
+    ]
+    whole = {"agent": agent, "id": sequence_id, "steps": listed}
+    return canonical.digest(canonical.encode_trusted(whole))
 
 
 def in_order(value: Any, order: Mapping[str, Sequence[str]], pointer: str = "") -> Any:
@@ -72,6 +132,8 @@ def freeze(document: PlanDocument) -> str:
     """Write the canonical bytes. A plan that needs nothing of schema 2 is schema 1."""
     members = {name: getattr(document, name) for name in _MEMBERS}
     later = {name: value for name in _OF_SCHEMA_2 if (value := getattr(document, name))}
+    if place := document.sequence:
+        later["sequence"] = asdict(place) | {"role": place.role.value}
     marks = {"version": stored_version(document), "schema": 2 if later else 1}
     text = canonical.encode(members | later | marks)
     if (size := len(text.encode())) > MAX_PLAN_BYTES:
@@ -83,7 +145,8 @@ def thaw(text: str, digest: str) -> PlanDocument:
     """Read stored bytes. They are checked as they are, and never serialised again."""
     if canonical.digest(text) == digest:
         try:
-            return PlanDocument.from_value(json.loads(text))
+            if "plan" not in (value := json.loads(text)):  # Only a permit can pass values.
+                return PlanDocument.from_value(value)
         except (ValueError, KeyError, TypeError, AttributeError):
             pass
     raise PlanAltered("The stored plan no longer matches its digest.")

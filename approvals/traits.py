@@ -33,6 +33,12 @@ class Traits:
         """Return a plan's arguments as its provider reads them. Policy, money and keys use this."""
         return arguments
 
+    def validate_without(
+        self, arguments: Mapping[str, Any], pending: Collection[str]
+    ) -> dict[str, Any]:
+        """Do as `validate` does, taking for granted that the pending arguments will fit."""
+        raise NotImplementedError
+
     def order_of(self, arguments: Mapping[str, Any]) -> dict[str, list[str]]:
         """Map the JSON pointer of each object whose keys must not be sorted to their order."""
         return {}

@@ -22,6 +22,7 @@ from approvals.statuses import LIVE
 from effects import seam, sql
 
 ESCALATION = "earlier_business_key"
+AFTER_AN_UNDO = "undone_before"
 # Few enough that a commit of them holds SQLite's write lock only for a moment.
 PLANS_PER_COMMIT = 1000
 # Each set of arguments that may be new is looked up, so a long key must not try every set.
@@ -29,7 +30,8 @@ MAX_NEW_ARGUMENTS = 3
 
 # Where `lock_names` leaves the action's keys on a plan. None is added under the policy's lock.
 _LOCKED_KEYS = "_locked_business_keys"
-_IS_LIVE = "plan.status IN ({})".format(", ".join(f"'{status}'" for status in sorted(LIVE)))
+_LIVE_STATUSES = ", ".join(f"'{status}'" for status in sorted(LIVE))
+_IS_LIVE = f"plan.status IN ({_LIVE_STATUSES}) AND NOT plan.undone"
 # CROSS JOIN makes SQLite start from the values, and not from every live plan.
 _LIVE_VALUES = (
     "approvals_keyvalue AS kept CROSS JOIN approvals_plan AS plan "
@@ -109,6 +111,7 @@ def take(plans: Sequence[Plan]) -> list[KeyValue]:
     for keys in every:
         if used & {keys.plan.business_key, keys.value}:
             keys.find_holders()
+            keys.escalate_if_undone()
         keys.refuse_duplicate()
         keys.escalate_repeat()
         keys.plan.business_key = keys.column()
@@ -132,6 +135,15 @@ class _NewKeys:
         [plan_ids] = sql.query(_HOLDERS, [self.plan.business_key, self.value])
         holders = [sql.get(Plan, plan_id) if plan_id else None for plan_id in plan_ids]
         self.holder_of_column, self.holder_of_value = holders
+
+    def escalate_if_undone(self) -> None:
+        """Have a person decide if the key is free only because its plan was undone."""
+        if self.value and KeyValue.objects.filter(digest=self.value, plan__undone=True).exists():
+            self.plan.escalation = AFTER_AN_UNDO
+            self.plan.escalation_detail = (
+                f"An operation with the same {', '.join(self.action.business_key)} was applied "
+                "in a sequence that was then undone."
+            )
 
     def refuse_duplicate(self) -> None:
         if holder := self._duplicated():

@@ -50,15 +50,18 @@ def refusal_of_action(delegation: Delegation, action: str, now: datetime) -> Ref
     return None
 
 
-def refusal(delegation: Delegation, plan: Plan, now: datetime) -> Refused | None:
+def refusal(
+    delegation: Delegation, plan: Plan, now: datetime, sum_minor: int | None = None
+) -> Refused | None:
+    """`sum_minor` is the total of the plans of its sequence that are like it."""
     if refused := refusal_of_action(delegation, plan.action, now):
         return refused
     limit, currency = delegation.limit_minor, delegation.limit_currency
     if limit is None or currency is None or plan.amount_minor is None:
         return None
-    if plan.currency != currency or plan.amount_minor > limit:
-        return Refused(
-            "over_delegation_limit",
-            f"The agent's delegation allows at most {format_money(limit, currency)} at a time.",
-        )
-    return None
+    if plan.currency == currency and (sum_minor or plan.amount_minor) <= limit:
+        return None
+    why = f"The agent's delegation allows at most {format_money(limit, currency)} at a time."
+    if sum_minor and plan.currency:
+        why += f" With the steps like it, this comes to {format_money(sum_minor, plan.currency)}."
+    return Refused("over_delegation_limit", why)

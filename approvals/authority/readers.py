@@ -62,6 +62,9 @@ def _concerns(person: User, now: datetime) -> Q:
     turns = turns.filter(Q(starts_at=None) | Q(starts_at__lte=until))
     given = Approval.objects.filter(plan=OuterRef("id"), person=person, revoked_at=None)
     deciding = Q(Exists(turns)) & ~Q(action=ADMINISTRATION)  # Nobody stands in for an admin.
+    # One decision covers a sequence, so whoever may decide one of its plans reads them all.
+    others = Plan.objects.filter(Exists(turns) | Exists(given), sequence=OuterRef("sequence"))
+    deciding |= Q(Exists(others), sequence__isnull=False)
     if has_role(person, Role.ADMIN):
         deciding |= Q(action=ADMINISTRATION)
     return Q(subject=person) | Q(amended_by=person) | deciding | Q(Exists(given))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from approvals import actions, conf
-from approvals.plans import WITH_ATTACHMENTS
+from approvals.plans import VERSION_MARKS
 from effects import redaction, registry
 from effects.errors import InvalidInput, NotSent, UsageError
 from effects.management import base
@@ -60,7 +60,7 @@ def unload() -> None:
     global loaded
     for action in loaded.defined:
         actions.registered.pop(action.name, None)
-        for version in (action.version, action.version + WITH_ATTACHMENTS):
+        for version in (action.version + mark for mark in ("", *VERSION_MARKS)):
             registry.registrations.pop((action.name, version), None)
     for upstream in loaded.upstreams:
         upstream.close()

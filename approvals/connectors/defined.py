@@ -1,6 +1,7 @@
 """An action that actions.toml defines: a schema for its arguments, and a connector to send them."""
 
 from collections.abc import Collection, Iterator, Mapping
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,6 +18,7 @@ from approvals.connectors.schemas import Schema
 from approvals.expressions import Condition, EvaluationError
 from approvals.hints import FACT
 from approvals.plans import PlanDocument, in_order
+from approvals.references import Known, known
 from approvals.traits import Traits
 from effects import redaction
 from effects.contracts import OutcomeProbeResult
@@ -26,7 +28,7 @@ from effects.money import is_currency
 # A connector that times out can say whether anything was sent, and the ledger cannot. So the
 # ledger's deadline comes this much later than the connector's.
 GRACE_SECONDS = 5
-# Stands in for the key and each fact while a proposal is checked.
+# Stands in for the key, each fact and each pending argument while a proposal is checked.
 _SAMPLE = "sample"
 
 
@@ -63,6 +65,7 @@ class DefinedAction(Action, Traits):
                 self.key_lifetime_seconds = keys.idempotency.lifetime_seconds
         if connector.facts:
             self.recheck = connector.facts.recheck
+            self.changed_in_sequence = connector.facts.changed_in_sequence
             self.enforces_facts = connector.call.has_a_precondition
         if connector.probe:
             self.probe = self._look
@@ -71,6 +74,7 @@ class DefinedAction(Action, Traits):
             connector.listing.values.check_names(schema.properties)
         self._check_names(where)
         self._take_hints(keys, where)
+        self._take_from_results(keys, where)
         self._placeholders = Placeholders(
             connector.templates, schema, connector.amounts, partial(currency_of, self)
         )
@@ -104,6 +108,14 @@ class DefinedAction(Action, Traits):
             condition = Condition(warning.when, ("arguments", "facts"), f"{here}.when")
             self._warnings.append((condition, warning.text))
 
+    def _take_from_results(self, keys: WriteKeys, where: str) -> None:
+        self.from_results, where = tuple(keys.from_results), f"{where}.from_results"
+        if fault := actions.fault_of_sequence_members(self):
+            raise InvalidInput(fault.message, where)
+        for name in self.from_results:
+            if self.connector.facts and self.connector.facts.are_read_by(name):
+                raise InvalidInput(f"the facts are read by {name}, so no result can give it", where)
+
     def schema(self) -> dict[str, Any]:
         return self.arguments.published()
 
@@ -128,6 +140,13 @@ class DefinedAction(Action, Traits):
             facts.call.check(inputs)
         return checked
 
+    def validate_without(
+        self, arguments: Mapping[str, Any], pending: Collection[str]
+    ) -> dict[str, Any]:
+        lenient = copy(self)
+        lenient.arguments = self.arguments.taking_anything_for(pending)
+        return lenient.validate({**arguments, **dict.fromkeys(pending, _SAMPLE)})
+
     def with_defaults(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         return self.arguments.with_defaults(arguments)
 
@@ -145,6 +164,8 @@ class DefinedAction(Action, Traits):
         if not self.has_facts:
             self.connector.variables.require()
             return Reading()
+        if isinstance(arguments, Known):
+            arguments = {**arguments, **dict.fromkeys(arguments.pending, _SAMPLE)}
         facts = self.connector.read_facts(self._inputs(arguments, _SAMPLE, {}))
         try:
             if facts:
@@ -159,7 +180,8 @@ class DefinedAction(Action, Traits):
 
     @hints.warning
     def warnings(self, plan: PlanDocument) -> Iterator[str]:
-        names = {"arguments": self.with_defaults(plan.arguments), "facts": plan.facts}
+        arguments = known(self.with_defaults(plan.arguments), plan.references)
+        names = {"arguments": arguments, "facts": plan.facts}
         for condition, text in self._warnings:
             try:
                 if condition.holds(names):

@@ -96,6 +96,8 @@ class Lookup(Table):
 class FactsDefinition(Lookup):
     values: dict[str, str]
     recheck: list[str] | None = None
+    #: Those that earlier steps of a sequence are expected to change.
+    changed_in_sequence: list[str] = []
     #: A condition that must hold whenever the facts are read.
     valid_when: str | None = None
 
@@ -141,6 +143,8 @@ class WriteKeys(CommonKeys, Hints):
     probe: ProbeDefinition | None = None
     records: RecordsDefinition | None = None
     sets_state: bool = False
+    #: The arguments that a step of a sequence may take from an earlier step's result.
+    from_results: list[str] = []
     settle_within_seconds: Seconds = EffectContract.settle_within_seconds
     warnings: list[WarningDefinition] = []
 

@@ -5,7 +5,7 @@ from typing import Any
 from approvals.connectors.calls import Call
 from approvals.connectors.definitions import FactsDefinition
 from approvals.connectors.masks import without_credentials
-from approvals.connectors.placeholders import Inputs, need_a_plan
+from approvals.connectors.placeholders import Inputs, arguments_in, need_a_plan
 from approvals.connectors.verdicts import with_lower_case_headers
 from approvals.expressions import Condition, Expression
 from approvals.outbound.http import NoAnswer
@@ -34,8 +34,16 @@ class Facts:
         self.recheck = tuple(self.values if definition.recheck is None else definition.recheck)
         for name in self.recheck:
             require_known("fact", name, self.values, f"{where}.recheck")
+        self.changed_in_sequence = tuple(definition.changed_in_sequence)
+        for name in self.changed_in_sequence:
+            require_known("fact", name, self.values, f"{where}.changed_in_sequence")
         if template := next(filter(need_a_plan, call.templates), None):
             raise InvalidInput("is read before there is a key or a fact to use", template.where)
+
+    def are_read_by(self, argument: str) -> bool:
+        expressions = filter(None, (*self.values.values(), self._valid))
+        paths = {path[:1] for each in expressions for path in each.paths("arguments")}
+        return argument in arguments_in(self.call.templates) or bool(paths & {(), (argument,)})
 
     def read(self, inputs: Inputs) -> dict[str, Any]:
         """Return the facts. `InvalidInput` means that the record is missing, or not valid."""

@@ -25,7 +25,7 @@ CHARACTERS = 16
 _HINTS = (*Hints.model_fields, "warnings")
 _WITHOUT_MEANING = {
     *("title", "description", "at_once", "hide", "client_secret"),
-    *("timeout_seconds", "settle_within_seconds", "reads", "tools", "records"),
+    *("timeout_seconds", "settle_within_seconds", "reads", "tools", "from_results", "records"),
     *_HINTS,
 }
 
@@ -45,7 +45,7 @@ def assign(
 
 def as_first_released(table: Table, *without: str) -> dict[str, Any]:
     """Dump a table without the later keys that mean nothing for a version."""
-    content = table.content("at_once", "hide", "records", *_HINTS, *without)
+    content = table.content("at_once", "hide", "from_results", "records", *_HINTS, *without)
     content.get("send", {}).pop("reference", None)
     return content
 
@@ -91,7 +91,7 @@ def _meaning(table: Table, tokens: Mapping[str, Token]) -> dict[str, Any]:
             value = _expression(value)
         elif name == "values":
             value = {fact: _expression(source) for fact, source in value.items()}
-        elif name in ("business_key", "recheck", "rejected_on"):
+        elif name in ("business_key", "recheck", "changed_in_sequence", "rejected_on"):
             value = sorted(set(value))
         meaning[name] = value
     if isinstance(table, FactsDefinition):

@@ -2,25 +2,26 @@
 
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 
 from django.db.models import Q, QuerySet
 
 from approvals import actions, conf
-from approvals.authority import locks
+from approvals.authority import locks, sequences
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import review, stranded, transitions
+from approvals.lifecycle import advance, passing, review, stranded, transitions
 from approvals.lifecycle.guard import DETAILS
 from approvals.lifecycle.review import Verdict
-from approvals.lifecycle.transitions import LockedPlan, Move
+from approvals.lifecycle.transitions import LockedPlan, Move, PlanContext
 from approvals.models import Approval, Permit, Plan
 from approvals.notifications import asking
-from approvals.plans import ADMINISTRATION
+from approvals.plans import ADMINISTRATION, as_sent
 from approvals.statuses import OPEN, Status
 from effects import events, interface, registry, sql
+from effects.errors import InvalidInput
 from effects.interface import Batch, Dispatcher, Gate, Job, Search, Step
 
 # No action can have this name, so no slow provider can hold up an expiry.
@@ -31,7 +32,7 @@ REVIEW_LANE = "(review)"
 class Admission:
     """`code` is `admitted`, `replayed`, the plan's reason, or what holds the plan back.
 
-    That is `on_hold`, `paused`, `no_turn` or `resting`.
+    That is `on_hold`, `out_of_order`, `paused`, `no_turn` or `resting`.
     """
 
     code: str
@@ -96,7 +97,8 @@ def _admit(
     now, codes, permits = plans[0].now, [], []
     # A change reads its own events, and takes them back if it is refused half way.
     with nullcontext() if plans[0].plan.is_administrative else events.written_together():
-        for locked, verdict in zip(plans, review.judge_all(plans), strict=True):
+        for locked, own in zip(plans, review.judge_all(plans), strict=True):
+            verdict = _within_its_sequence(locked, own)
             obstacle = _obstacle(locked, verdict, gate)
             if obstacle or locked.plan.status != Status.APPROVED:
                 review.record(locked, verdict)
@@ -109,8 +111,26 @@ def _admit(
         sql.insert(Permit, permits)
         status = Status.IN_PROGRESS
         transitions.move([Move(plan, status, None, DETAILS[status]) for plan in admitted], now)
-        requests = [_request(plan, gate) for plan in admitted]
+        requests = [_request(permit, gate) for permit in permits]
         return codes, dispatcher.claim(requests, gate, now) if requests else []
+
+
+def _within_its_sequence(locked: LockedPlan, verdict: Verdict) -> Verdict:
+    """Judge afresh the later plans that must also be approved before this one is sent.
+
+    A decision about any of them needs this plan's lock too, so none can be under way.
+    """
+    plan = locked.plan
+    if not (plan.sequence and verdict.ready_at and review.has_its_turn(plan, verdict)):
+        return verdict
+    if not (later := sequences.around(plan).required[1:]):
+        return verdict
+    others = review.judge_all([PlanContext(**{**vars(locked), "plan": each}) for each in later])
+    if all(each.status is Status.APPROVED for each in others):
+        holds = [each.ready_at for each in others if each.ready_at]
+        return replace(verdict, ready_at=max([verdict.ready_at, *holds]))
+    transitions.advance_soon([plan], locked.now)
+    return replace(verdict, waits=True)
 
 
 def _obstacle(locked: LockedPlan, verdict: Verdict, gate: Gate) -> str | None:
@@ -119,6 +139,8 @@ def _obstacle(locked: LockedPlan, verdict: Verdict, gate: Gate) -> str | None:
         return verdict.reason if specific else "approval_missing"
     if verdict.ready_at is None:
         return verdict.reason or verdict.status
+    if not review.has_its_turn(locked.plan, verdict):
+        return "out_of_order"
     if locked.now < verdict.ready_at:
         return "on_hold"
     if gate.paused:
@@ -151,6 +173,8 @@ def _permit(locked: LockedPlan, verdict: Verdict) -> Permit:
         created_at=locked.now,
         expires_at=min(end for end in ends if end),
     )
+    with suppress(InvalidInput):  # Then the guard refuses the send, and says why.
+        permit.passed = passing.values_for(plan)
     locked.note(
         GatewayEvent.ADMITTED,
         digest=permit.digest,
@@ -159,18 +183,24 @@ def _permit(locked: LockedPlan, verdict: Verdict) -> Permit:
         revision=permit.revision_id,
         rule=permit.rule,
         approvals=approval_ids,
+        passed=permit.passed,
         expires_at=permit.expires_at,
     )
     return permit
 
 
-def _request(plan: Plan, gate: Gate) -> interface.Request:
-    contract, key = gate.registration.contract, provider_key(plan.id)
-    return interface.Request(plan.id, contract, plan.canonical, key, _asked_at(plan), admitted=True)
+def _request(permit: Permit, gate: Gate) -> interface.Request:
+    plan, contract = permit.plan, gate.registration.contract
+    text, is_whole = as_sent(plan.canonical, permit.passed), not passing.lacks_values(permit)
+    return interface.Request(
+        plan.id, contract, text, provider_key(plan.id), _asked_at(plan), admitted=is_whole
+    )
 
 
 def review_now(plan: Plan) -> Plan:
     """Bring an open plan up to date with the time and its authority, without admitting it."""
+    if plan.sequence:
+        return next(each for each in advance.now(plan.sequence).members if each.id == plan.id)
     with transitions.lock("review", plan) as locked:
         if locked.plan.open:
             review.run(locked)
@@ -202,7 +232,7 @@ def due_reviews(search: Search) -> Iterator[Job]:
         Q(status=Status.AWAITING_APPROVAL) | (approved & expired), due_at__lte=search.now
     )
     found = {
-        plan.id: plan
+        (plan.sequence_id, None if plan.sequence_id else plan.id): plan  # One for a sequence.
         for plans in (to_review, *asking.to_remind(search.now))
         for plan in plans.exclude(id__in=search.skip).defer("canonical", "note")[: search.limit]
     }

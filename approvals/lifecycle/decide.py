@@ -43,7 +43,11 @@ def find(plan_id: str, person: User) -> Plan:
         return plan
     if readers.may_read(person, None, now):
         raise transitions.not_found(plan_id)
-    raise Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
+    raise not_an_approver()
+
+
+def not_an_approver() -> Refused:
+    return Refused("not_an_approver", "You are not an approver, nor standing in for one today.")
 
 
 def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.Options:
@@ -67,7 +71,7 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.
                         raise refusal
                 else:
                     approvers.seat_to_decline(person, plan, chain)
-                statements.append(_statement(verb, plan, person))
+                statements.append(statement(verb, plan, person))
         except CounterfoilError as error:
             refusals.append(error)
     if not statements:
@@ -90,59 +94,74 @@ def approve(
     """
     propose.check_text(reason, "reason")
     with _deciding("approve", find(plan_id, person), digest) as (locked, chain, rule):
-        plan, now, stage = locked.plan, locked.now, chain.remaining[0].stage
-        seat = approvers.seat_to_approve(person, plan, chain)
-        # A browser rewrites the line ends in a form.
-        if shown_stage is not None and shown_stage.splitlines() != stage.name.splitlines():
-            raise Refused(
-                "stage_changed",
-                "The plan is at another stage than when you opened it. Read it again, then decide.",
-            )
-        if refusal := stranded.refusal(plan):
-            raise refusal
-        hold_until = now + timedelta(seconds=rule.hold_seconds)
-        if hold_until >= plan.expires_at:
-            raise Refused("too_late", "The plan would expire before the approval's hold had ended.")
-        if rule.passkey and not assertion:
-            raise Refused(
-                "passkey_required", f'The rule "{rule.name}" needs approvals signed with a passkey.'
-            )
-        signature = _signature("approve", locked, person, assertion)
-
-        # An earlier approval from this person or seat no longer counts; this one replaces it.
-        _revoke_all(locked, plan.approvals.filter(Q(person=person) | Q(seat=seat.owner)), person)
-        roles = {role.group_name for role in Role} - {*stage.groups, stage.fallback_group}
-        approval = Approval.objects.create(
-            plan=plan,
-            digest=digest,
-            person=person,
-            seat_id=seat.owner,
-            stage=stage.name,
-            groups=sorted(seat.groups - roles),
-            reason=reason.strip(),
-            created_at=now,
-            hold_until=hold_until,
-            expires_at=plan.expires_at,
-            signature=signature,
-        )
-        locked.note(
-            GatewayEvent.APPROVAL_GIVEN,
-            person.get_username(),
-            approval=approval.id,
-            digest=digest,
-            on_behalf_of=None if seat.owner == person.pk else approval.seat.get_username(),
-            role=stage.role.value,
-            groups=approval.groups,
-            stage=approval.stage,
-            reason=approval.reason,
-            hold_until=hold_until,
-            expires_at=approval.expires_at,
-            signature=signature,
-        )
-        review.run(locked)
+        plan = locked.plan
+        if shown_stage is not None:
+            approvers.seat_to_approve(person, plan, chain)  # That refusal says more.
+            require_stage(chain, shown_stage)
+        approval = approve_locked(locked, chain, rule, person, reason, assertion)
         if plan.is_administrative and plan.status == Status.APPROVED:
             # So that it needs no worker. Should this fail, a worker admits it.
             transaction.on_commit(lambda: admit.admit(plan.id), robust=True)
+    return approval
+
+
+def require_stage(chain: Chain, shown: str | None) -> None:
+    # A browser rewrites the line ends in a form.
+    if shown is None or shown.splitlines() != chain.remaining[0].stage.name.splitlines():
+        raise Refused(
+            "stage_changed",
+            "The plan is at another stage than when you opened it. Read it again, then decide.",
+        )
+
+
+def approve_locked(
+    locked: LockedPlan, chain: Chain, rule: Rule, person: User, reason: str, assertion: str
+) -> Approval:
+    """Approve a plan that has just been reviewed and waits, and review it again."""
+    plan, now, stage = locked.plan, locked.now, chain.remaining[0].stage
+    seat = approvers.seat_to_approve(person, plan, chain)
+    if refusal := stranded.refusal(plan):
+        raise refusal
+    hold_until = now + timedelta(seconds=rule.hold_seconds)
+    if hold_until >= plan.expires_at:
+        raise Refused("too_late", "The plan would expire before the approval's hold had ended.")
+    if rule.passkey and not assertion:
+        raise Refused(
+            "passkey_required", f'The rule "{rule.name}" needs approvals signed with a passkey.'
+        )
+    signature = _signature("approve", locked, person, assertion)
+
+    # An earlier approval from this person or seat no longer counts; this one replaces it.
+    revoke_all(locked, plan.approvals.filter(Q(person=person) | Q(seat=seat.owner)), person)
+    roles = {role.group_name for role in Role} - {*stage.groups, stage.fallback_group}
+    approval = Approval.objects.create(
+        plan=plan,
+        digest=plan.digest,
+        person=person,
+        seat_id=seat.owner,
+        stage=stage.name,
+        groups=sorted(seat.groups - roles),
+        reason=reason.strip(),
+        created_at=now,
+        hold_until=hold_until,
+        expires_at=plan.expires_at,
+        signature=signature,
+    )
+    locked.note(
+        GatewayEvent.APPROVAL_GIVEN,
+        person.get_username(),
+        approval=approval.id,
+        digest=plan.digest,
+        on_behalf_of=None if seat.owner == person.pk else approval.seat.get_username(),
+        role=stage.role.value,
+        groups=approval.groups,
+        stage=approval.stage,
+        reason=approval.reason,
+        hold_until=hold_until,
+        expires_at=approval.expires_at,
+        signature=signature,
+    )
+    review.run(locked)
     return approval
 
 
@@ -154,23 +173,29 @@ def decline(plan_id: str, person: User, digest: str, *, reason: str, assertion: 
     propose.check_text(reason, "reason")
     plan = find(plan_id, person)
     with _deciding("decline", plan, digest, declining=True) as (locked, chain, _):
-        seat = approvers.seat_to_decline(person, locked.plan, chain).owner
-        if not reason.strip():
-            asker = "its author" if plan.is_administrative else "the agent"
-            raise InvalidInput(f"is required, so that {asker} can be told why", "reason")
-        name = person.get_username()
-        absent = None if seat == person.pk else get_user_model()._default_manager.get(pk=seat)
-        locked.plan.decided_at, locked.plan.declined_by = locked.now, person
-        locked.end(
-            Status.DECLINED,
-            name,
-            "declined",
-            f"Declined by {name}: {reason.strip()}",
-            digest=digest,
-            on_behalf_of=absent and absent.get_username(),
-            signature=_signature("decline", locked, person, assertion),
-        )
+        decline_locked(locked, chain, person, reason, assertion)
     return locked.plan
+
+
+def decline_locked(
+    locked: LockedPlan, chain: Chain, person: User, reason: str, assertion: str
+) -> None:
+    seat = approvers.seat_to_decline(person, locked.plan, chain).owner
+    if not reason.strip():
+        asker = "its author" if locked.plan.is_administrative else "the agent"
+        raise InvalidInput(f"is required, so that {asker} can be told why", "reason")
+    name = person.get_username()
+    absent = None if seat == person.pk else get_user_model()._default_manager.get(pk=seat)
+    locked.plan.decided_at, locked.plan.declined_by = locked.now, person
+    locked.end(
+        Status.DECLINED,
+        name,
+        "declined",
+        f"Declined by {name}: {reason.strip()}",
+        digest=locked.plan.digest,
+        on_behalf_of=absent and absent.get_username(),
+        signature=_signature("decline", locked, person, assertion),
+    )
 
 
 def amend(
@@ -183,6 +208,7 @@ def amend(
 
 def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> propose.Draft:
     """Freeze the plan that an amendment would make, so that it can be shown. Nothing is stored."""
+    _refuse_part_of_a_sequence(old)
     if old.is_administrative:
         raise Refused("not_amendable", NOT_AMENDABLE)
     verdict = review.judge(transitions.unlocked(old, seam.now())) if old.open else None
@@ -246,7 +272,8 @@ def supersede(
 
 def revoke(plan_id: str, person: User) -> Plan:
     """Take this person's approval back. Repeating it changes nothing, and is no error."""
-    with transitions.lock("revoke", find(plan_id, person)) as locked:
+    _refuse_part_of_a_sequence(plan := find(plan_id, person))
+    with transitions.lock("revoke", plan) as locked:
         plan = locked.plan
         own = plan.approvals.filter(Q(person=person) | Q(seat=person))
         if not own.exists():
@@ -254,7 +281,7 @@ def revoke(plan_id: str, person: User) -> Plan:
         if plan.admitted and own.filter(revoked_at=None).exists():
             raise Refused("too_late", "Too late: the plan has been admitted for sending.")
         if plan.open:
-            _revoke_all(locked, own, person)
+            revoke_all(locked, own, person)
             review.run(locked)
     return plan
 
@@ -264,11 +291,22 @@ def can_be_stopped(verdict: Verdict) -> bool:
     return verdict.status is Status.APPROVED and bool(verdict.approvals)
 
 
+def can_be_declined(verdict: Verdict) -> bool:
+    return verdict.status is Status.AWAITING_APPROVAL or can_be_stopped(verdict)
+
+
+def _refuse_part_of_a_sequence(plan: Plan) -> None:
+    if sequence := plan.sequence:
+        why = f"It is part of the sequence {sequence.sequence_id}, which is decided as a whole."
+        raise Refused("in_a_sequence", why)
+
+
 @contextmanager
 def _deciding(
     name: str, plan: Plan, digest: str, successor: Plan | None = None, *, declining: bool = False
 ) -> Iterator[tuple[LockedPlan, Chain, Rule]]:
     """Lock a plan to decide it. If the decision is refused, what the review found is still kept."""
+    _refuse_part_of_a_sequence(plan)
     refusal: CounterfoilError | None = None
     with transitions.lock(name, plan, successor) as locked:
         verdict = review.run(locked) if locked.plan.open else None
@@ -292,7 +330,7 @@ def _deciding(
         raise refusal
 
 
-def _statement(verb: str, plan: Plan, person: User) -> Statement:
+def statement(verb: str, plan: Plan, person: User) -> Statement:
     return signatures.decision(
         verb,
         operation=plan.id,
@@ -306,7 +344,7 @@ def _statement(verb: str, plan: Plan, person: User) -> Statement:
 def _signature(verb: str, locked: LockedPlan, person: User, assertion: str) -> Signature | None:
     if not assertion:
         return None
-    return signing.accept(person, assertion, _statement(verb, locked.plan, person), locked.now)[0]
+    return signing.accept(person, assertion, statement(verb, locked.plan, person), locked.now)[0]
 
 
 def _no_longer_waiting(plan: Plan) -> Refused:
@@ -319,7 +357,7 @@ def _no_longer_waiting(plan: Plan) -> Refused:
     return Refused(plan.status, f"This plan is no longer waiting: it is {status}. {detail}")
 
 
-def _revoke_all(locked: LockedPlan, approvals: QuerySet[Approval], person: User) -> None:
+def revoke_all(locked: LockedPlan, approvals: QuerySet[Approval], person: User) -> None:
     for approval in approvals.filter(revoked_at=None, consumed_at=None):
         Approval.objects.filter(id=approval.id).update(revoked_at=locked.now)
         locked.note(GatewayEvent.APPROVAL_REVOKED, person.get_username(), approval=approval.id)

@@ -11,7 +11,7 @@ from approvals.authority import approvers, chain, delegations, locks, policies, 
 from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
 from approvals.files import attachments
-from approvals.lifecycle import review, transitions, unsent
+from approvals.lifecycle import passing, review, transitions, unsent
 from approvals.models import Approval, Permit, Plan
 from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Route, RuleFailed, Then
@@ -52,7 +52,8 @@ class PermitGuard(Guard):
         if permit is None or plan is None:
             return "It has no permit."
         permit.plan = plan
-        if not permit.digest == operation.fingerprint == canonical.digest(permit.plan.canonical):
+        texts = (plan.canonical, plans.as_sent(plan.canonical, permit.passed))
+        if (permit.digest, operation.fingerprint) != tuple(map(canonical.digest, texts)):
             detail = "The plan's bytes are not those that its permit names."
             interface.raise_incident(operation.id, PlanAltered.code, detail)
             return detail
@@ -65,6 +66,8 @@ class PermitGuard(Guard):
         except PlanAltered as error:
             interface.raise_incident(operation.id, PlanAltered.code, str(error))
             return str(error)
+        if passing.lacks_values(permit):
+            return passing.why_unfit(plan)
         # Compared by number: activating the same text again must not revive old permits.
         active = policies.active()
         if active is None or active.number != permit.revision_id:
@@ -125,7 +128,8 @@ def _is_first_send(operation: Operation) -> bool:
 def _explanation(status: Status, operation: Operation) -> tuple[str | None, str]:
     """Return the reason and the detail of a plan that has this status."""
     if status is Status.NOT_APPLIED:
-        return operation.reason, operation.error or DETAILS[status]
+        is_unfit = operation.reason == "not_authorised" and passing.is_why(operation.error)
+        return passing.UNFIT if is_unfit else operation.reason, operation.error or DETAILS[status]
     if status in IN_DOUBT and operation.reports_failure:
         return operation.reason, f"{DETAILS[status]} {operation.error}"
     return operation.reason if status is Status.QUARANTINED else None, DETAILS[status]

@@ -17,6 +17,8 @@ def likeness(plan: Plan, arguments: Mapping[str, Any]) -> str:
     """Two plans look alike if they pay one payee the same amount, or have the same arguments."""
     if plan.payee and plan.amount_minor:
         return _digest(plan, [plain_spelling(plan.payee), plan.amount_minor, plan.currency])
+    if plan.document.references:  # The same reference means another value in another sequence.
+        return _digest(plan, [plan.id, dict(arguments)])
     return _digest(plan, dict(arguments))
 
 
@@ -36,7 +38,9 @@ def like_one_in_doubt(plans: Sequence[Plan], now: datetime) -> set[str]:
         plan.id
         for plan in plans
         for other in in_doubt
-        if other.likeness in likenesses[plan] and not business_keys.tell_apart(plan, other)
+        if other.likeness in likenesses[plan]
+        and not business_keys.tell_apart(plan, other)
+        and not (plan.sequence_id and plan.sequence_id == other.sequence_id)
     }
 
 

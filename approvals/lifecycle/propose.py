@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db import connection
 
-from approvals import actions, conf, plans, recheck, traits
+from approvals import actions, conf, plans, recheck, references, traits
 from approvals.actions import Action, Reading
 from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
@@ -34,6 +34,7 @@ from effects.host import wakeups
 
 OPERATION_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}")
 MAX_NOTE_CHARACTERS = 4000
+WITHDRAWAL = ("withdrawn", "The agent withdrew it.")
 
 Attachments = Sequence[Mapping[str, str]]
 
@@ -63,11 +64,7 @@ def propose(
     attachments: Attachments = (),
 ) -> tuple[Plan, bool]:
     """Record a proposal, or replay it. Return the plan, and whether it was recorded before."""
-    if not OPERATION_ID.fullmatch(operation_id):
-        raise InvalidInput(
-            "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit",
-            "operation_id",
-        )
+    check_id(operation_id, "operation_id")
     check_text(note, "note")
     plan_id = f"{agent.name}/{operation_id}"
     if recorded := sql.find(Plan, "id", plan_id):
@@ -101,7 +98,7 @@ def _record_all(drafts: Sequence[Draft]) -> list[tuple[Plan, bool]]:
         new = [locked.plan for locked in plans if isinstance(locked, NewPlan)]
         uploads.keep(new)
         for agent_name in {p.agent_id for p in new if p.status == Status.AWAITING_APPROVAL}:
-            _refuse_too_many(agent_name)
+            refuse_too_many(agent_name)
     return [(locked.plan, not isinstance(locked, NewPlan)) for locked in plans]
 
 
@@ -112,6 +109,7 @@ def make_draft(
     arguments: Mapping[str, Any],
     note: str,
     attachments: Attachments = (),
+    place: plans.Place | None = None,
 ) -> Draft:
     """Validate, read the destination and freeze. No transaction is open, and no plan is saved."""
     if action.read_only:
@@ -120,7 +118,8 @@ def make_draft(
     proposal_digest = _fingerprint(action.name, arguments, files)
     # Only here, and not where the request is read: the repeat of a recorded one is a replay.
     canonical.refuse_rounded(arguments, "arguments")
-    checked = action.validate(arguments)
+    wanted = references.find(arguments) if place else []
+    checked = actions.validate_known(action, arguments, wanted)
     complete = traits.of(action).with_defaults(checked)
     amount_minor, currency = action.amount_of(complete) or (None, None)
     payee = action.payee_of(complete)
@@ -130,16 +129,19 @@ def make_draft(
     refusal = delegations.refusal_of_action(delegation, action.name, now)
     if action.name in actions.built_in:  # Its authority comes from the admins who agree.
         refusal = None
-    reading = Reading() if refusal else _first_reading(action, checked)
+    reading = Reading() if refusal else _first_reading(action, references.known(checked, wanted))
     version = reading.version or action.version
     expected, facts = dict(reading.expected), dict(reading.facts)
-    order = traits.of(action).order_of(arguments)
-    document = plans.PlanDocument(action.name, version, checked, expected, facts, order, files)
+    order = traits.of(action).order_of(
+        references.filled(arguments, {each.at: None for each in wanted})
+    )
+    document = plans.PlanDocument(
+        action.name, version, checked, expected, facts, order, files, place
+    )
     text, version = plans.freeze(document), plans.stored_version(document)
-    if files and not registry.find(action.name, version):
-        raise InvalidInput(
-            f"cannot be taken: the version of {action.name} is too long", "attachments"
-        )
+    if (files or place) and not registry.find(action.name, version):
+        field = "action" if place else "attachments"
+        raise InvalidInput(f"cannot be taken: the version of {action.name} is too long", field)
     plan = Plan(
         id=plan_id,
         agent_id=delegation.agent_id,
@@ -208,6 +210,8 @@ def _note_proposed(locked: LockedPlan, actor: str) -> None:
         delegation=plan.delegation_id,
         note=plan.note,
         predecessor=plan.predecessor_id,
+        sequence=plan.sequence_id,
+        step=plan.step,
         **_beyond_the_bytes(plan),
     )
 
@@ -222,6 +226,7 @@ def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
     return {
         "defaults": defaults or None,
         "fixed_currency": actions.fixed_currency(action),
+        "amount_argument": action.money[0] if action.money and plan.sequence_id else None,
         "amount_converted": None if traits.of(action).money_is_minor else True,
     }
 
@@ -229,11 +234,14 @@ def _beyond_the_bytes(plan: Plan) -> dict[str, object]:
 def withdraw(agent: Agent, operation_id: str) -> Plan:
     """Withdraw an open plan. One that has already ended unsent is returned as it is."""
     with transitions.lock("withdraw", transitions.find(f"{agent.name}/{operation_id}")) as locked:
+        if sequence := locked.plan.sequence:
+            why = f"It is part of the sequence {sequence.sequence_id}. Withdraw that as a whole."
+            raise Refused("conflict", why)
         if locked.plan.admitted:
             raise Refused("conflict", "It has been admitted, so it is too late to withdraw it.")
         if locked.plan.open:
             actor = f"agent:{agent.name}"
-            locked.end(Status.WITHDRAWN, actor, "withdrawn", "The agent withdrew it.")
+            locked.end(Status.WITHDRAWN, actor, *WITHDRAWAL)
     return locked.plan
 
 
@@ -253,6 +261,12 @@ def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
         raise
     except Exception as error:
         raise _unavailable(definition, error) from error
+
+
+def check_id(text: str, field: str) -> None:
+    if not OPERATION_ID.fullmatch(text):
+        rule = "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit"
+        raise InvalidInput(rule, field)
 
 
 def check_text(text: str, field: str) -> None:
@@ -313,27 +327,33 @@ def _unavailable(action: Action, error: Exception) -> DestinationUnavailable:
 def _replay(
     plan: Plan, action: str, arguments: Mapping[str, Any], attachments: Attachments
 ) -> Plan:
-    """Return the plan if the proposal is the same. Neither the destination nor a file is read."""
-    if _fingerprint(action, arguments, attachments) == plan.proposal_digest:
-        return plan
-    definition = actions.find(action, plan.version) or actions.named(action)
-    if action != plan.action:
-        raise OperationConflictError(plan.operation_id, ["action"])
-    # To spell out a default, or to leave it out, is no change.
-    asked = dict(traits.of(definition).with_defaults(definition.validate(arguments)))
-    try:
-        recorded = dict(traits.of(definition).with_defaults(plan.arguments_with_defaults))
-        differences = list(canonical.differences(recorded, asked, "arguments"))
-        if plan.document.attachments != list(attachments):
-            differences.append("attachments")
-    except PlanAltered:
-        differences = ["arguments"]
-    if differences:
-        raise OperationConflictError(plan.operation_id, differences)
+    if found := differences(plan, action, arguments, attachments):
+        raise OperationConflictError(plan.operation_id, found)
     return plan
 
 
-def _refuse_too_many(agent_name: str) -> None:
+def differences(
+    plan: Plan, action: str, arguments: Mapping[str, Any], attachments: Attachments
+) -> list[str]:
+    """Compare a proposal with a recorded plan. Neither the destination nor a file is read."""
+    if _fingerprint(action, arguments, attachments) == plan.proposal_digest:
+        return []
+    definition = actions.find(action, plan.version) or actions.named(action)
+    if action != plan.action:
+        return ["action"]
+    wanted = references.find(arguments) if plan.sequence_id else []
+    checked = actions.validate_known(definition, arguments, wanted)
+    # To spell out a default, or to leave it out, is no change.
+    asked = dict(traits.of(definition).with_defaults(checked))
+    try:
+        recorded = dict(traits.of(definition).with_defaults(plan.arguments_with_defaults))
+        found = list(canonical.differences(recorded, asked, "arguments"))
+        return found if plan.document.attachments == list(attachments) else [*found, "attachments"]
+    except PlanAltered:
+        return ["arguments"]
+
+
+def refuse_too_many(agent_name: str) -> None:
     most = conf.settings.MAX_WAITING
     if Plan.objects.filter(agent_id=agent_name, status=Status.AWAITING_APPROVAL).count() > most:
         raise TooManyWaiting(

@@ -1,11 +1,21 @@
 """Judge an open plan by the present policy. Proposing, deciding and admitting all do this."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from approvals import totals
-from approvals.authority import admins, approvers, caps, chain, chain_wording, delegations, turns
+from approvals import references, totals
+from approvals.authority import (
+    admins,
+    approvers,
+    caps,
+    chain,
+    chain_wording,
+    delegations,
+    sequences,
+    turns,
+)
 from approvals.authority.chain import Chain
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
@@ -15,7 +25,7 @@ from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
 from approvals.models import Approval, Delegation, Plan
 from approvals.notifications import asking, notices
 from approvals.passkeys import trust
-from approvals.plans import stored_version
+from approvals.plans import Place, Role, stored_version
 from approvals.policy.rules import PolicyInput, Route, Rule, RuleFailed, Then
 from approvals.statuses import OPEN, Status
 from effects import interface
@@ -33,6 +43,7 @@ class Verdict:
     ready_at: datetime | None = None  # When it may be sent: the end of the last hold.
     chain: Chain | None = None  # Of an open plan that needs people, or has needed them.
     private: bool = False
+    waits: bool = False  # For another plan of its sequence, which is no longer approved.
 
     @property
     def approvals(self) -> Sequence[Approval]:
@@ -72,7 +83,9 @@ def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
             except RuleFailed as error:
                 verdict = Verdict(Status.DENIED, error.code, str(error), error.rule)
             private = policy.is_private(proposal) or (verdict.rule and verdict.rule.private)
-            private = private or plan.is_administrative
+            private = (
+                private or plan.is_administrative or bool(plan.sequence and plan.sequence.private)
+            )
             verdicts[plan] = replace(verdict, private=True) if private else verdict
     return [verdicts[each.plan] for each in contexts]
 
@@ -85,7 +98,8 @@ def _judge(
         return _expired(plan)
     if plan.is_administrative:
         return _judge_change(context)
-    if refusal := delegations.refusal(context.delegation, plan, context.now):
+    sum_minor = proposal.summed.amount_minor if proposal.summed else None
+    if refusal := delegations.refusal(context.delegation, plan, context.now, sum_minor):
         return Verdict(Status.DENIED, refusal.code, refusal.message)
     if context.policy_error:
         return Verdict(Status.DENIED, "policy_invalid", context.policy_error)
@@ -102,7 +116,7 @@ def _judge(
     route = context.policy.route_for(proposal, rule, escalated=bool(escalation))
     rule = route.rule
 
-    expires_at = plan.created_at + timedelta(seconds=rule.expires_seconds)
+    expires_at = _start_of_life(plan) + timedelta(seconds=rule.expires_seconds)
     if stored:  # A new policy can shorten a plan's life, but never lengthen it.
         expires_at = min(expires_at, plan.expires_at)
     if context.now >= expires_at:
@@ -113,6 +127,13 @@ def _judge(
     detail = f'The rule "{rule.name}" allows it.'
     followed = _follow(context, route) if plan.quorum else None  # To void what people gave.
     return replace(verdict, detail=detail, ready_at=context.now, chain=followed)
+
+
+def _start_of_life(plan: Plan) -> datetime:
+    """Count an undo's life from the last expiry of a step, since that may be what calls for it."""
+    if plan.role != Role.UNDO:
+        return plan.created_at
+    return max(step.plan.expires_at for step in sequences.around(plan).steps)
 
 
 def _judge_change(context: PlanContext) -> Verdict:
@@ -165,7 +186,8 @@ def note(locked: LockedPlan, verdict: Verdict) -> None:
     if verdict.status in OPEN:
         plan.decided_at = (plan.decided_at or locked.now) if _by_people(verdict) else None
         changes_at = followed.changes_at if followed else None
-        times = (verdict.ready_at, changes_at, plan.expires_at, locked.delegation.expires_at)
+        ready_at = verdict.ready_at if has_its_turn(plan, verdict) else None
+        times = (ready_at, changes_at, plan.expires_at, locked.delegation.expires_at)
         plan.due_at = min(time for time in times if time)
     if recorded != (verdict.status, _findings(plan)):
         locked.note(
@@ -181,6 +203,15 @@ def note(locked: LockedPlan, verdict: Verdict) -> None:
             detail=verdict.detail,
             expires_at=verdict.expires_at,
         )
+
+
+def has_its_turn(plan: Plan, verdict: Verdict) -> bool:
+    """Say whether nothing in its sequence, if it has one, holds back a plan with this verdict."""
+    if plan.sequence is None:
+        return True
+    judged = copy(plan)
+    judged.status = verdict.status
+    return not verdict.waits and sequences.around(judged).next is judged
 
 
 def _note_chain(locked: LockedPlan, followed: Chain) -> None:
@@ -209,9 +240,25 @@ def policy_input(plan: Plan, delegation: Delegation | None = None) -> PolicyInpu
 
     A caller that has read the plan's delegation with its subject gives it, to save a query.
     """
-    document, arguments = plan.document, plan.arguments_with_defaults
     subject = (delegation or plan).subject.get_username()
+    proposal, action = _input_alone(plan, subject), plan.definition
+    if not (plan.sequence and plan.amount_minor):
+        return proposal
+    others = [
+        _input_alone(each, subject)
+        for each in plan.sequence.members
+        if (each.action, each.role) == (plan.action, plan.role) and each.id != plan.id
+    ]
+    return proposal.with_sum(others, action.money[0] if action and action.money else None)
+
+
+def _input_alone(plan: Plan, subject: str) -> PolicyInput:
+    document = plan.document
+    arguments = references.known(plan.arguments_with_defaults, document.references)
     agrees = (document.action, stored_version(document)) == (plan.action, plan.version)
+    place = plan.sequence and Place(plan.sequence.digest, plan.position or 0, Role(plan.role or ""))
+    if document.sequence != place:
+        raise PlanAltered("The plan's stored place in a sequence differs from its bytes.")
     if agrees and (action := plan.definition):
         try:
             amount = action.amount_of(arguments) or (None, None)

@@ -9,7 +9,7 @@ from django.db.models import Count, Q
 
 from approvals import actions
 from approvals.models import Plan
-from approvals.plans import WITH_ATTACHMENTS
+from approvals.plans import own_version
 from approvals.statuses import OPEN, UNSETTLED
 from effects import seam
 from effects.errors import Refused
@@ -22,7 +22,7 @@ def refusal(plan: Plan) -> Refused | None:
     """Say why an open plan can be neither approved nor sent, if it is stranded."""
     if not plan.open or plan.definition:
         return None
-    version = plan.version.removesuffix(WITH_ATTACHMENTS)
+    version = own_version(plan.version)
     return Refused(
         REASON,
         f"The action {plan.action} {_what_happened(plan.action)} since this was proposed. The plan "
@@ -52,7 +52,7 @@ def _warning(action: str, version: str, unsent: int, unsettled: int) -> str:
         losses.append(f"{counted(unsettled, 'unsettled operation')} cannot be sent or looked up")
     return visible(
         f"The action {action} {_what_happened(action)}, so {', and '.join(losses)}. "
-        f"Bring back version {version.removesuffix(WITH_ATTACHMENTS)} to continue that work."
+        f"Bring back version {own_version(version)} to continue that work."
     )
 
 

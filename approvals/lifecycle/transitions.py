@@ -14,6 +14,7 @@ from typing import NamedTuple
 from django.db import DEFAULT_DB_ALIAS
 from django.db.models import QuerySet
 
+from approvals import models
 from approvals.authority import business_keys, caps, delegations, locks, policies
 from approvals.event_types import GatewayEvent
 from approvals.models import Delegation, Plan, PolicyRevision
@@ -56,8 +57,10 @@ class LockedPlan(PlanContext):
     def save(self, status: Status, reason: str | None, detail: str) -> None:
         move([Move(self.plan, status, reason, detail)], self.now)
 
-    def end(self, status: Status, actor: str, reason: str, detail: str, /, **data: object) -> None:
-        """End an open plan because a person or its agent asked for that."""
+    def end(
+        self, status: Status, actor: str | None, reason: str, detail: str, /, **data: object
+    ) -> None:
+        """End an open plan because a person or its agent asked, or its sequence has stopped."""
         self.note(GatewayEvent(status), actor, reason=reason, detail=detail, **data)
         self.save(status, reason, detail)
 
@@ -74,6 +77,21 @@ class NewPlan(LockedPlan):
         if status is Status.APPROVED:
             caps.reserve(plan, self.now)
             wakeups.notify(interface.topic(plan.action, plan.version))
+
+
+@dataclass
+class LockedSequence:
+    """A sequence whose plans are all locked. They are the very objects of its `members`."""
+
+    sequence: models.Sequence
+    plans: list[LockedPlan]
+
+    def __getitem__(self, plan: Plan) -> LockedPlan:
+        return next(each for each in self.plans if each.plan.id == plan.id)
+
+    @property
+    def now(self) -> datetime:
+        return self.plans[0].now
 
 
 def find(plan_id: str) -> Plan:
@@ -95,6 +113,8 @@ def lock(name: str, plan: Plan, successor: Plan | None = None) -> Iterator[Locke
 
 def lock_and_read(plan: Plan, successor: Plan | None = None) -> LockedPlan:
     """Do as `lock` does, in a transaction that is already open."""
+    if plan.sequence:
+        return _lock_and_read_sequence(plan.sequence)[plan]
     plans = [plan, successor] if successor else [plan]
     locks.to_rely_on_authority(plan.agent_id)
     revision, policy, policy_error = policies.in_force()
@@ -105,6 +125,30 @@ def lock_and_read(plan: Plan, successor: Plan | None = None) -> LockedPlan:
     now = seam.now()
     plan, delegation = sql.get(Plan, plan.id), delegations.get(plan.delegation_id)
     return LockedPlan(plan, now, delegation, revision, policy, policy_error)
+
+
+@contextmanager
+def lock_sequence(name: str, sequence: models.Sequence) -> Iterator[LockedSequence]:
+    """Open a transaction, lock every plan of the sequence, and read them all again."""
+    with seam.commit(name):
+        yield _lock_and_read_sequence(sequence)
+
+
+def _lock_and_read_sequence(sequence: models.Sequence) -> LockedSequence:
+    locks.to_rely_on_authority(sequence.agent_id)
+    in_force, plans = policies.in_force(), sequence.members
+    scopes = chain(*(caps.lock_names(in_force.policy, each) for each in plans))
+    seam.lock(scopes, [each.stream for each in plans])
+    now, sequence = seam.now(), sql.get(models.Sequence, sequence.id)
+    delegation = delegations.get(plans[0].delegation_id)
+    return LockedSequence(
+        sequence, [LockedPlan(each, now, delegation, *in_force) for each in sequence.members]
+    )
+
+
+def as_stored(new: LockedSequence) -> LockedSequence:
+    """Go on with a sequence whose plans have just been inserted."""
+    return LockedSequence(new.sequence, [LockedPlan(**vars(each)) for each in new.plans])
 
 
 @contextmanager
@@ -121,7 +165,9 @@ def lock_new(
         revision, policy, policy_error = policies.in_force()
         keys = business_keys.lock_names(plans)
         scopes = [[*caps.lock_names(policy, each), *keys[n]] for n, each in enumerate(plans)]
-        seam.lock(chain(*scopes), [each.stream for each in plans])
+        # Two requests for one sequence may name their steps differently, and so share no stream.
+        whole = [each.sequence.topic for each in plans if each.sequence]
+        seam.lock(chain(*scopes), [*(each.stream for each in plans), *whole])
         now = seam.now()
         stored = {each.id: each for each in sql.load(Plan, "id", [each.id for each in plans])}
         plans = [stored.get(each.id, each) for each in plans]
@@ -175,6 +221,7 @@ def move(moves: Sequence[Move], now: datetime) -> None:
     sql.update(Plan, _STATE, ("id", "status"), [(p, (p.id, before)) for p, before in changes])
 
     topics = []
+    advance_soon([plan for plan, before in changes if plan.status != before], now)
     for plan, before in changes:
         if plan.status == before:
             continue
@@ -194,6 +241,13 @@ def review_soon(plans: QuerySet[Plan], now: datetime) -> None:
     """Have a worker judge the open ones again, because their authority has changed."""
     plans.filter(status__in=OPEN).update(due_at=now)
     wakeups.notify(wakeups.WORK)
+
+
+def advance_soon(plans: Sequence[Plan], now: datetime) -> None:
+    """Have a worker review the sequences of these plans. The caller holds the plans' locks."""
+    if keys := {plan.sequence_id for plan in plans if plan.sequence_id}:
+        models.Sequence.objects.filter(id__in=keys, due_at=None).update(due_at=now)
+        wakeups.notify(wakeups.WORK)
 
 
 def _set_status(plan: Plan, status: Status, now: datetime, reason: str | None, detail: str) -> None:

@@ -4,7 +4,7 @@ from approvals.models.credentials import CompanyIdentity, Nonce, Passkey
 from approvals.models.directory import Agent, Delegation, StandIn
 from approvals.models.files import File
 from approvals.models.notifications import Asked, Channel, DeadEndMail, Message, Outage, Reminder
-from approvals.models.plans import Approval, Permit, Plan, Reservation, Turn
+from approvals.models.plans import Approval, Permit, Plan, Reservation, Sequence, Turn
 from approvals.models.policy import PolicyDraft, PolicyRevision
 from approvals.models.reconciliation import (
     Correction,
@@ -48,6 +48,7 @@ __all__ = [
     "SearchBitmap",
     "SearchPosition",
     "SearchSegment",
+    "Sequence",
     "Sighting",
     "SignOff",
     "StandIn",

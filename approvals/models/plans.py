@@ -1,4 +1,4 @@
-"""Plans, and the approvals and permits that authorise them."""
+"""Plans, their sequences, and the approvals and permits that authorise them."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -18,6 +18,54 @@ from approvals.statuses import ADMITTED, FINAL, LIVE, OPEN, Status
 from effects import events
 
 # ruff: noqa: DJ001 - NULL means "none" here.
+
+
+class Sequence(models.Model):
+    """Plans that are approved together and sent in order. Its history is that of its plans."""
+
+    STATE = ("status", "private", "due_at", "ended_at")
+
+    id = models.CharField(primary_key=True, max_length=255)  # AGENT/ID
+    agent = models.ForeignKey(Agent, on_delete=models.PROTECT, related_name="+", db_index=False)
+    digest = models.CharField(max_length=64)
+    created_at = models.DateTimeField()
+
+    # As its latest review found. Lists use it; answers and admission work it out again.
+    status = models.CharField(max_length=20)
+    private = models.BooleanField(default=False)  # If one of its plans is, all are.
+    due_at = models.DateTimeField(null=True)  # Set when a plan has changed since that review.
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="sequence_due", fields=["due_at"], condition=Q(due_at__isnull=False)),
+            models.Index(name="sequence_open", fields=["created_at"], condition=Q(ended_at=None)),
+        ]
+
+    def __str__(self) -> str:
+        return self.id
+
+    def get_absolute_url(self) -> str:
+        return reverse("approvals:sequence", args=[self.agent_id, self.sequence_id])
+
+    @property
+    def url(self) -> str:
+        return f"{conf.settings.URL}{self.get_absolute_url()}"
+
+    @property
+    def sequence_id(self) -> str:
+        """The ID as its agent knows it."""
+        return self.id.partition("/")[2]
+
+    @property
+    def topic(self) -> str:
+        """The name of the wake-up that each review of it sends."""
+        return f"sequence:{self.id}"
+
+    @cached_property
+    def members(self) -> list["Plan"]:
+        """Its steps in order, and then their undos. They are read once."""
+        return list(self.plans.order_by("role", "position"))
 
 
 class Plan(models.Model):
@@ -42,6 +90,7 @@ class Plan(models.Model):
         "decided_at",
         "declined_by",
         "ended_at",
+        "undone",
     )
 
     # AGENT/ID, which is also the ID of the ledger's operation once the plan is admitted.
@@ -64,6 +113,10 @@ class Plan(models.Model):
         settings.AUTH_USER_MODEL, null=True, on_delete=models.PROTECT, related_name="+"
     )
     created_at = models.DateTimeField(db_index=True)
+    sequence = models.ForeignKey(
+        Sequence, null=True, on_delete=models.PROTECT, related_name="plans", db_index=False
+    )
+    step = models.CharField(max_length=40, null=True)  # The agent's ID for it. Its undo shares it.
 
     # Copied out of the canonical bytes, so that they can be searched and summed.
     action = models.CharField(max_length=64)
@@ -71,6 +124,8 @@ class Plan(models.Model):
     amount_minor = models.BigIntegerField(null=True)
     currency = models.CharField(max_length=3, null=True)
     payee = models.TextField(null=True)
+    position = models.PositiveSmallIntegerField(null=True)  # In its sequence, from 0.
+    role = models.CharField(max_length=4, null=True)  # There: a `plans.Role`.
     business_key = models.CharField(max_length=64, null=True)
     likeness = models.CharField(max_length=64)  # A digest that likely duplicates share.
 
@@ -99,6 +154,8 @@ class Plan(models.Model):
         settings.AUTH_USER_MODEL, null=True, on_delete=models.PROTECT, related_name="+"
     )
     ended_at = models.DateTimeField(null=True)
+    # Set on a step and its undo once both are applied. Neither then holds its business key.
+    undone = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         indexes = [
@@ -120,6 +177,9 @@ class Plan(models.Model):
             ),
             models.Index(name="plan_business_key", fields=["business_key"]),
             models.Index(name="plan_private", fields=["ended_at"], condition=Q(private=True)),
+            models.Index(
+                name="plan_of_sequence", fields=["sequence"], condition=Q(sequence__isnull=False)
+            ),
             # The overview counts from these two without reading the plans themselves.
             models.Index(name="plan_ended", fields=["ended_at", "status"]),
             models.Index(
@@ -132,7 +192,9 @@ class Plan(models.Model):
             models.UniqueConstraint(
                 name="plan_one_live_business_key",
                 fields=["business_key"],
-                condition=Q(business_key__isnull=False, status__in=[s.value for s in LIVE]),
+                condition=Q(
+                    business_key__isnull=False, status__in=[s.value for s in LIVE], undone=False
+                ),
             ),
             models.CheckConstraint(
                 name="plan_amount_is_positive",
@@ -227,6 +289,8 @@ class Permit(models.Model):
     )
     rule = models.TextField()
     approval_ids = models.JSONField(default=list)
+    # The values from earlier steps' results, by their place in the arguments, as canonical text.
+    passed = models.TextField(null=True)
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField()
 

@@ -7,7 +7,9 @@ from enum import StrEnum
 from typing import Any
 
 from approvals.expressions import Condition, EvaluationError
+from approvals.policy import sums
 from approvals.policy.stages import CONFIRMATION, Stage, StageRule
+from approvals.references import Known, Pending
 from effects.text import pieces, visible
 
 DEFAULT_EXPIRES_SECONDS = 86_400
@@ -41,6 +43,33 @@ class PolicyInput:
     facts: Mapping[str, Any] = field(default_factory=dict)
     payee: str | None = None
     subject: str = ""
+    #: In a sequence, the plan as if it had the amount of all that are like it. Both are judged.
+    summed: "PolicyInput | None" = None
+
+    def with_sum(
+        self, others: Iterable["PolicyInput"], amount_argument: str | None
+    ) -> "PolicyInput":
+        """Add the other steps, or the other undos, that have its action, currency and payee."""
+        like = [self, *(each for each in others if each._kind == self._kind)]
+        if len(like) == 1 or self.amount_minor is None:
+            return self
+        arguments = dict(self.arguments)
+        if amount_argument:
+            amounts = [each.arguments[amount_argument] for each in like]
+            arguments[amount_argument] = sums.of_arguments(amounts[0], amounts)
+        if isinstance(self.arguments, Known):
+            arguments = Known(arguments, self.arguments.pending)
+        total = sum(each.amount_minor or 0 for each in like)
+        return replace(self, summed=replace(self, arguments=arguments, amount_minor=total))
+
+    @property
+    def parts(self) -> list["PolicyInput"]:
+        """The plan alone, and then its sum if it has one."""
+        return [replace(self, summed=None), self.summed] if self.summed else [self]
+
+    @property
+    def _kind(self) -> tuple[str, str | None, str]:
+        return self.action, self.currency, plain_spelling(self.payee or "")
 
     @property
     def data(self) -> dict[str, Any]:
@@ -85,15 +114,20 @@ class Rule:
             proposal.amount_minor is None or proposal.amount_minor > self.up_to_minor
         ):
             return False
-        equal = _alike if any_spelling else same
-        return (
+        if not (
             (not self.actions or proposal.action in self.actions)
             and self.covers_agent(proposal.agent)
             and self.currency in (None, proposal.currency)
-            and all(
-                any(equal(proposal.arguments.get(name), value) for value in values)
-                for name, values in self.arguments.items()
-            )
+        ):
+            return False
+        try:
+            given = {name: proposal.arguments.get(name) for name in self.arguments}
+        except Pending as error:
+            raise RuleFailed(self, f"{error.field} {error.message}") from None
+        equal = _alike if any_spelling else same
+        return all(
+            any(equal(given[name], value) for value in values)
+            for name, values in self.arguments.items()
         )
 
     def holds(self, proposal: PolicyInput) -> bool:
@@ -160,13 +194,19 @@ class Policy:
 
     def rule_for(self, proposal: PolicyInput) -> Rule | None:
         """Return the rule that decides the plan. None means that it is denied."""
-        return max(_candidate_rules(self.rules, proposal, None), key=_strictness)
+        return max(self._candidates(proposal), key=_strictness)
 
     def route_for(self, proposal: PolicyInput, rule: Rule, *, escalated: bool) -> Route:
         """Say who must approve a plan that this rule does not deny.
 
         An `escalated` plan needs somebody other than its subject, whatever the rule says.
         """
+        if proposal.summed:
+            own, of_sum = (
+                self.route_for(part, self.rule_for(part) or rule, escalated=escalated)
+                for part in proposal.parts
+            )
+            return _meeting_both(own, of_sum)
         stages = rule.stages_for(proposal)
         if rule.then is Then.ASK or not escalated:
             return Route(rule, stages)
@@ -180,17 +220,17 @@ class Policy:
 
     def is_private(self, proposal: PolicyInput) -> bool:
         """Say whether a private rule decides the plan or, where a condition fails, might."""
-        private = [
-            rule
-            for rule in self.rules
-            if rule.private and rule.matches(proposal, any_spelling=True)
-        ]
+        private = [rule for rule in self.rules if rule.private]
         try:
-            return bool(private) and any(
-                rule and rule.private for rule in _candidate_rules(self.rules, proposal, None)
-            )
+            return any(
+                rule.matches(part, any_spelling=True) for rule in private for part in proposal.parts
+            ) and any(rule and rule.private for rule in self._candidates(proposal))
         except RuleFailed:
             return True
+
+    def _candidates(self, proposal: PolicyInput) -> Iterator[Rule | None]:
+        for part in reversed(proposal.parts):
+            yield from _candidate_rules(self.rules, part, None)
 
     def _asking_rule_for(self, proposal: PolicyInput, allowing: Rule) -> Rule:
         """Return the rule that names the approvers of a plan whose own rule names none.
@@ -236,6 +276,18 @@ def _candidate_rules(
             if rule.matches(proposal):
                 return
     yield otherwise
+
+
+def _meeting_both(own: Route, of_sum: Route) -> Route:
+    rules = (of_sum.rule, own.rule)
+    terms = replace(
+        max(rules, key=_strictness),
+        passkey=any(rule.passkey for rule in rules),
+        private=any(rule.private for rule in rules),
+        hold_seconds=max(rule.hold_seconds for rule in rules),
+        expires_seconds=min(rule.expires_seconds for rule in rules),
+    )
+    return Route(terms, sums.both(own.stages, of_sum.stages, own.rule.name))
 
 
 def _strictness(rule: Rule | None) -> tuple[int, ...]:

@@ -1,7 +1,7 @@
 """Arguments checked against a JSON Schema. Pure."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -45,6 +45,11 @@ class Schema:
             return meaning.digest(
                 self._strict, self._root, self._translation.parts, whole_floats=self.whole_floats
             )
+
+    def taking_anything_for(self, names: Collection[str]) -> "Schema":
+        properties = self.properties | dict.fromkeys(names, True)
+        document = {**self.document, "properties": properties}
+        return Schema(document, self.where, whole_floats=self.whole_floats)
 
     def always_has(self, name: str) -> bool:
         declared = self.properties.get(name)

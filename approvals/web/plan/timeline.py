@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from approvals.authority import sequences
 from approvals.event_types import GatewayEvent
 from approvals.models import Plan
 from approvals.plans import ADMINISTRATION
@@ -100,6 +101,12 @@ def _restored(data: Data, actor: str) -> Narration:
     return "neutral", f"Restored, by {actor}.", data["detail"]
 
 
+def _withdrawn(data: Data, actor: str) -> Narration:
+    if data.get("reason") in (sequences.STOPPED, sequences.NOT_NEEDED):
+        return "neutral", "Ended with its sequence.", data["detail"]
+    return "neutral", "The agent withdrew it.", ""
+
+
 def _with_detail(tone: str, sentence: str) -> Callable[[Data, str], Narration]:
     return lambda data, _: (tone, sentence, data.get("detail", ""))
 
@@ -128,7 +135,8 @@ NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
     GatewayEvent.RESTORED: _restored,
     GatewayEvent.DENIED: _with_detail("stop", "Denied."),
     GatewayEvent.EXPIRED: _with_detail("neutral", "Expired."),
-    GatewayEvent.WITHDRAWN: lambda *_: ("neutral", "The agent withdrew it.", ""),
+    GatewayEvent.WITHDRAWN: _withdrawn,
+    GatewayEvent.UNDONE: lambda *_: ("neutral", "Its step and its undo are both applied.", ""),
 }
 
 # An admin's change has no agent and no provider, and is not sent anywhere.
