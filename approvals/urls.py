@@ -23,6 +23,7 @@ from approvals.web.policy import draft, trial
 from approvals.web.policy import views as policy
 from approvals.web.reconciliation import index as reconciliation
 from approvals.web.reconciliation import period
+from approvals.web.sequence import views as sequence
 from effects.web import navigation
 from effects.web.roles import Role
 
@@ -54,6 +55,8 @@ urlpatterns: list[URLPattern | URLResolver] = [
         attachments.serve,
         name="attachment_page",
     ),
+    # Sequences
+    path("sequences/<agent>/<sequence_id>/", sequence.sequence, name="sequence"),
     # The overview
     path("overview/", overview.overview, name="overview"),
     # Policy

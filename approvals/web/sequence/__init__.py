@@ -1,0 +1,1 @@
+"""The page of a sequence: its steps, one decision, and its progress."""
