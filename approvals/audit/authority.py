@@ -2,28 +2,34 @@
 
 from collections.abc import Sequence
 
-from approvals import plans
+from approvals import plans, references
 from approvals.actions import PERMIT_GUARD
 from approvals.audit import administration, hash_chain, used_approvals
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.rebuild import Rebuilt
 from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy, Evidence, reading
+from approvals.audit.sequences import Member
 from approvals.event_types import GatewayEvent
 from approvals.passkeys import signatures
 from approvals.policy.rules import PolicyInput, Route, Rule, RuleFailed, Then
 from approvals.policy.stages import Decider
+from effects import canonical
 from effects.events import OPERATION_PREFIX
 
 _POLICY_COLUMNS = ("action", "agent", "subject", "amount_minor", "currency", "payee")
 
 
 def check(
-    stream: str, record: Record, rebuilt: Rebuilt, history: AuthorityHistory
+    stream: str,
+    record: Record,
+    rebuilt: Rebuilt,
+    history: AuthorityHistory,
+    whole: Sequence[Member] = (),
 ) -> Sequence[Evidence]:
     """Check one operation's authority. `rebuild.compare` must have accepted its rows first.
 
-    Return how far the history bears out each approval that was used.
+    `whole` is its sequence, if it has one. Return how far the history bears out each approval that was used.
     """
     _check_signatures(stream, rebuilt, history)
     name, permit = f"{stream}, permit", rebuilt.permit
@@ -36,13 +42,22 @@ def check(
         of_plan = {column: plan[column] for column in ("digest", "subject", "delegation")}
         hash_chain.compare(name, permit, of_plan, "the plan's is")
         _check_current(name, rebuilt, permit["created_at"], history)
-        _check_delegation(name, plan, history.delegations[permit["delegation"]])
-        route = _recompute_route(name, plan, rebuilt, history)
+        others = [
+            _policy_input(each.row, each.rebuilt)
+            for each in whole
+            if each.stream != stream and each.row["role"] == plan["role"]
+        ]
+        amount_argument = rebuilt.proposal.get("amount_argument")
+        proposal = _policy_input(plan, rebuilt).with_sum(others, amount_argument)
+        summed = plan | {"amount_minor": proposal.parts[-1].amount_minor}
+        _check_delegation(name, summed, history.delegations[permit["delegation"]])
+        route = _recompute_route(name, proposal, rebuilt, history)
         hash_chain.compare(name, permit, {"rule": route.rule.name}, "the policy gives")
         evidence = used_approvals.check(stream, rebuilt, route, history)
     if not rebuilt.operation:
         raise Discrepancy(name, "No operation was recorded with it.")
-    sent = {"fingerprint": permit["digest"], "guard": PERMIT_GUARD}
+    fingerprint = canonical.digest(plans.as_sent(plan["canonical"], permit["passed"]))
+    sent = {"fingerprint": fingerprint, "guard": PERMIT_GUARD}
     hash_chain.compare(f"{stream}, operation", rebuilt.operation, sent, "its permit calls for")
     for link in rebuilt.sends:
         _check_current(str(link), rebuilt, link.at, history)
@@ -97,19 +112,24 @@ def _check_delegation(name: str, plan: Record, delegation: Record) -> None:
         raise Discrepancy(name, f"Delegation {plan['delegation']} does not cover the plan.")
 
 
-def _recompute_route(name: str, plan: Record, rebuilt: Rebuilt, history: AuthorityHistory) -> Route:
+def _policy_input(plan: Record, rebuilt: Rebuilt) -> PolicyInput:
+    document = plans.thaw(plan["canonical"], plan["digest"])
+    return PolicyInput(
+        arguments=references.known(rebuilt.with_defaults(document.arguments), document.references),
+        facts=document.facts,
+        **{column: plan[column] for column in _POLICY_COLUMNS},
+    )
+
+
+def _recompute_route(
+    name: str, proposal: PolicyInput, rebuilt: Rebuilt, history: AuthorityHistory
+) -> Route:
     """Run the permit's policy revision on the plan again, and return the route that it gives."""
     permit = rebuilt.permit
     if (policy := history.policy(permit["revision"])) is None:
         raise Discrepancy(name, f"The text of policy revision {permit['revision']} is lost.")
-    if administration.is_administrative(plan):
+    if administration.is_administrative(rebuilt.plan):
         return administration.route(name, policy, rebuilt)
-    document = plans.thaw(plan["canonical"], plan["digest"])
-    proposal = PolicyInput(
-        arguments=rebuilt.with_defaults(document.arguments),
-        facts=document.facts,
-        **{column: plan[column] for column in _POLICY_COLUMNS},
-    )
     denial = f"Policy revision {permit['revision']} denies the plan."
     try:
         rule = policy.rule_for(proposal)

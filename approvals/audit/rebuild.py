@@ -32,15 +32,18 @@ _PLAN_STATUSES = {
 }
 # The keys that are copied from an event's data to a row.
 _PROPOSED = ("action", "version", "digest", "agent", "subject", "delegation", "note", "predecessor")
+_IN_A_SEQUENCE = ("sequence", "step")
 _FROM_ARGUMENTS = ("amount_minor", "currency", "payee")
 _ADMITTED = ("digest", "subject", "delegation", "revision", "rule", "expires_at")
 # The reasons for which a plan waits for a person whatever its rule says.
 _ESCALATIONS = (
     *("amended", "cap_exceeded", "earlier_business_key", "lines_exceed_amount"),
-    *("look_alike_unknown", "restored"),
+    *("look_alike_unknown", "restored", "undone_before"),
 )
 # The columns that a bundle from an earlier release lacks, with the values that its rows have now.
 _LATER_PLAN_COLUMNS = {"stage": None, "fallback_group": None, "private": False}
+_LATER_PLAN_COLUMNS |= {"sequence": None, "step": None, "undone": False}
+_NO_PLACE = {"position": None, "role": None}
 _LATER_APPROVAL_COLUMNS = {"stage": "", "groups": None, "why_void": None}
 _RECEIPT = ("output", "evidence", "provider_operation_id")
 
@@ -56,6 +59,7 @@ class Rebuilt:
     roles: dict[int, str | None] = field(default_factory=dict)  # By approval. None if older.
     escalated: bool = False  # Whether an event says that it needs a person whatever its rule says.
     signed: list[Link] = field(default_factory=list)  # Decisions that carry a signature.
+    reached: dict[str, str] = field(default_factory=dict)  # When the plan first had each status.
     permit: Record = field(default_factory=dict)
     operation: Record = field(default_factory=dict)
     attempts: dict[int, Record] = field(default_factory=dict)
@@ -73,6 +77,8 @@ def from_events(links: Sequence[Link]) -> Rebuilt:
         with reading(str(link)):
             _apply_gateway_event(rebuilt, link)
             _apply_ledger_event(rebuilt, link)
+        if status := rebuilt.plan.get("status"):
+            rebuilt.reached.setdefault(status, link.at)
     return rebuilt
 
 
@@ -86,7 +92,7 @@ def compare(stream: str, record: Record, rebuilt: Rebuilt) -> None:
             _check_plan(f"{stream}, plan", row, rebuilt)
     approvals = [_LATER_APPROVAL_COLUMNS | row for row in record["approvals"]]
     hash_chain.compare_rows(f"{stream}, approval", approvals, rebuilt.approvals, "id")
-    compare_one("permit", record["permits"], rebuilt.permit)
+    compare_one("permit", [{"passed": None} | row for row in record["permits"]], rebuilt.permit)
     name = f"{stream}, operation"
     with reading(name):
         compare_one("operation", [_parsed(row) for row in record["operations"]], rebuilt.operation)
@@ -111,7 +117,12 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
         amended_by = link.actor if data.get("predecessor") else None
         rebuilt.plan |= {"amended_by": amended_by, "created_at": link.at}
         rebuilt.plan |= {"status": None, "declined_by": None, **_LATER_PLAN_COLUMNS}
+        rebuilt.plan |= {name: data.get(name) for name in _IN_A_SEQUENCE}
         rebuilt.escalated = bool(data.get("predecessor"))
+    elif link.type == GatewayEvent.UNDONE:
+        if not rebuilt.plan.get("sequence"):
+            raise Discrepancy(str(link), "Only a plan of a sequence can be undone.")
+        rebuilt.plan["undone"] = True
     elif link.type == GatewayEvent.RESTORED:
         rebuilt.escalated = True
     elif link.type in tuple(Status) and link.type not in statuses.ADMITTED:
@@ -156,6 +167,7 @@ def _apply_gateway_event(rebuilt: Rebuilt, link: Link) -> None:
         _move_plan(rebuilt, link, Status.IN_PROGRESS.value)
         rebuilt.permit = {name: data[name] for name in _ADMITTED}
         rebuilt.permit |= {"approval_ids": data["approvals"], "created_at": link.at}
+        rebuilt.permit["passed"] = data.get("passed")
         for key in data["approvals"]:
             if key not in rebuilt.approvals:
                 raise Discrepancy(str(link), f"It rests on approval {key}, which was never given.")
@@ -261,8 +273,12 @@ def _check_plan(name: str, row: Record, rebuilt: Rebuilt) -> None:
     if canonical.digest(row["canonical"]) != row["digest"]:
         raise Discrepancy(name, "Its bytes do not match its digest.")
     document = plans.thaw(row["canonical"], row["digest"])
-    expected = {"action": document.action, "version": plans.stored_version(document)}
-    hash_chain.compare(name, row, expected, "its bytes say")
+    expected: Record = {"action": document.action, "version": plans.stored_version(document)}
+    place = document.sequence
+    expected |= {"position": place.position, "role": place.role.value} if place else _NO_PLACE
+    hash_chain.compare(name, _NO_PLACE | row, expected, "its bytes say")
+    if bool(place) != bool(rebuilt.plan["sequence"]):
+        raise Discrepancy(name, "Its bytes and its events disagree on whether it is in a sequence.")
     # Only the action knows which arguments these came from, and a bundle has no actions.
     sources = [*rebuilt.with_defaults(document.arguments).values()]
     sources.append(rebuilt.proposal.get("fixed_currency"))

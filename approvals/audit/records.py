@@ -68,7 +68,7 @@ OPERATION_TABLES = {
         "id",
         "canonical digest agent subject delegation note predecessor amended_by created_at action "
         "version amount_minor currency payee status declined_by rule group quorum expires_at "
-        "stage fallback_group private",
+        "stage fallback_group private sequence step position role undone",
     ),
     "approvals": Table(
         Approval,
@@ -77,7 +77,9 @@ OPERATION_TABLES = {
         "signature stage groups why_void",
     ),
     "permits": Table(
-        Permit, "plan", "digest subject delegation revision rule approval_ids created_at expires_at"
+        Permit,
+        "plan",
+        "digest subject delegation revision rule approval_ids created_at expires_at passed",
     ),
     "operations": Table(
         Operation,
@@ -135,13 +137,14 @@ def read(scope: Scope, *, every_checkpoint: bool = False) -> Iterator[Record]:
         streams = _every_stream()
     else:
         streams = _with_earlier_amendments(_streams_in(scope))
+        streams = [name for batch in _with_sequences_whole(streams) for name in batch]
         yield from _checkpoints_of_part(streams, every_checkpoint)
     reached: dict[str, int] = {}
     with _snapshot():
         found = _shared_records(reached)
     yield from found
     written: set[tuple[str, str]] = set()
-    for batch in _batches(streams, STREAMS_PER_SNAPSHOT):
+    for batch in _with_sequences_whole(streams):
         with _snapshot():
             found = [*_shared_records(reached), *_stream_records(batch)]
         for record in found:
@@ -203,6 +206,25 @@ def _with_earlier_amendments(streams: list[str]) -> list[str]:
                 found[name] = None
                 new.append(name)
     return list(found)
+
+
+def _with_sequences_whole(streams: Iterable[str]) -> Iterator[list[str]]:
+    """Make batches in which each sequence's streams are all there, and next to each other."""
+    brought_forward: set[str] = set()
+    for names in _batches(streams, STREAMS_PER_SNAPSHOT):
+        ids = [name.removeprefix(OPERATION_PREFIX) for name in names if "@" in name]
+        found = Plan.objects.filter(sequence__in=Plan.objects.filter(id__in=ids).values("sequence"))
+        sequences, together = defaultdict(list), {}
+        for key, plan_id in found.order_by("role", "position").values_list("sequence", "id"):
+            sequences[key].append(name := events.stream_of(plan_id))
+            together[name] = sequences[key]
+        batch = []
+        for name in names:
+            if name not in brought_forward:
+                batch += together.get(name, [name])
+                brought_forward.update(together.get(name, ()))
+            brought_forward.discard(name)
+        yield batch
 
 
 def is_amendment(stream: str) -> bool:

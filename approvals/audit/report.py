@@ -90,6 +90,17 @@ class Report:
                 "Each plan that was sent had the delegation, the permit and the approvals that the "
                 "policy of that moment required, for exactly its bytes."
             )
+        if self.counts["sequence"]:
+            yield (
+                f"For {count('sequence')}, every plan is there under the sequence's digest. Each "
+                "step was admitted after the one before it was applied, and each undo only for an "
+                "applied step, last first, with nothing in doubt."
+            )
+        if self.counts["passed value"]:
+            yield (
+                f"For {count('passed value')}, what was sent is what the earlier step's recorded "
+                "result holds."
+            )
         if proved := self.counts[Evidence.PROVED]:
             yield (
                 f"For {counted(proved, 'approval')} that a permit used, the history of people "

@@ -6,7 +6,15 @@ from itertools import islice
 from typing import BinaryIO
 
 from approvals import signing_key
-from approvals.audit import administration, authority, bundles, hash_chain, rebuild, records
+from approvals.audit import (
+    administration,
+    authority,
+    bundles,
+    hash_chain,
+    rebuild,
+    records,
+    sequences,
+)
 from approvals.audit.amendments import Amendments
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.checkpoint_checks import CheckpointChecks, SavedCheckpoint
@@ -76,6 +84,7 @@ class _Verifier:
         self.amendments = Amendments()
         self.changes = administration.Changes(self.history)
         self.files = Files()
+        self.members: list[sequences.Member] = []  # Those read so far of the latest sequence.
 
     def close(self) -> None:
         self.checkpoints.close()
@@ -94,6 +103,7 @@ class _Verifier:
                 self._check(record)
             if len(problems) >= MAX_PROBLEMS:
                 return
+        self._finish_sequence()
         for name, links in self.history.links.items():
             with self.collecting():
                 self.checkpoints.check_stream(name, self.checkpoints.pop_heads(name), links)
@@ -137,10 +147,28 @@ class _Verifier:
             rebuilt = rebuild.from_events(links)
             self.amendments.add(name, rebuilt)
             rebuild.compare(name, record, rebuilt)
-            self.report.counts.update(authority.check(name, record, rebuilt, self.history))
+            if self.members and self.members[0].row["sequence"] != rebuilt.plan.get("sequence"):
+                self._finish_sequence()
+            if rebuilt.plan.get("sequence"):
+                self.members.append(sequences.Member(name, record, rebuilt))
+            else:
+                self.report.counts.update(authority.check(name, record, rebuilt, self.history))
             self.report.counts["agreed change"] += self.changes.check_plan(name, record, rebuilt)
             self._count(rebuilt)
         return None
+
+    def _finish_sequence(self) -> None:
+        """Check the sequence whose streams have just been read. Its plans bear on each other."""
+        members, self.members, counts = self.members, [], self.report.counts
+        if not members:
+            return
+        key = members[0].row["sequence"]
+        with self.collecting(), reading(f"sequence {key}"):
+            counts.update({"passed value": sequences.check(key, members), "sequence": 1})
+            for each in members:
+                counts.update(
+                    authority.check(each.stream, each.record, each.rebuilt, self.history, members)
+                )
 
     def _count(self, rebuilt: rebuild.Rebuilt) -> None:
         counts, approvals = self.report.counts, rebuilt.approvals.values()

@@ -16,6 +16,7 @@ from django.views.decorators.http import require_safe
 from approvals import signing_key
 from approvals.audit import approval_list, bundles, checkpoints, search, verification
 from approvals.audit.records import Scope
+from approvals.authority import sequences
 from approvals.models import Checkpoint, Head, Permit, Plan
 from approvals.statuses import Status
 from approvals.web import downloads
@@ -169,6 +170,16 @@ def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         "head": Head.objects.filter(stream=plan.stream).order_by("sequence", "-id").last(),
         "now": seam.now(),
     }
+    if plan.sequence:
+        standing, permits = (
+            sequences.around(plan),
+            Permit.objects.filter(plan__sequence=plan.sequence),
+        )
+        passed = dict(permits.values_list("plan", "passed"))
+        context |= {
+            "standing": standing,
+            "members": [(p, passed.get(p.id)) for p in standing.plans],
+        }
     return render(request, "approvals/audit/record.html", context)
 
 

@@ -16,6 +16,8 @@ from approvals.audit import bundles, checkpoints, verification
 from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.audit.records import Scope
 from approvals.audit.report import Report
+from approvals.models import Plan
+from approvals.plans import Role
 from effects import interface
 from effects.errors import InvalidInput, NotFound
 from effects.management import base
@@ -60,7 +62,7 @@ class Command(base.Command):
             parser, "export", self.export, "Write a signed bundle.", needs="reads"
         )
         export.add_argument("--output", required=True, metavar="FILE", help="Or - to print it.")
-        export.add_argument("--operation", metavar="ID", help="Only this operation.")
+        export.add_argument("--operation", metavar="ID", help="Only this operation or sequence.")
         for name, side in (("--since", "first"), ("--until", "last")):
             words = f"Only operations begun in a period, of which this is the {side} day, in UTC."
             export.add_argument(name, type=_day, metavar="YYYY-MM-DD", help=words)
@@ -86,7 +88,7 @@ class Command(base.Command):
         self.write_json(latest.signed)
 
     def export(self, *, output: str, operation: str | None, **options: Any) -> None:
-        full_id = None if operation is None else interface.full_id(operation)
+        full_id = None if operation is None else _operation_named(operation)
         scope = Scope(full_id, options["since"], options["until"])
         lines = _progress(bundles.export(scope))
         if output == "-":
@@ -142,6 +144,18 @@ class Command(base.Command):
         for title, lines in sections.items():
             if lines:
                 self.stdout.write("\n".join([f"\n{title}:", *(f"- {visible(x)}" for x in lines)]))
+
+
+def _operation_named(name: str) -> str:
+    """Find an operation, or else the first step of a sequence, which brings the rest with it."""
+    try:
+        return interface.full_id(name)
+    except NotFound:
+        firsts = Plan.objects.filter(sequence__isnull=False, position=0, role=Role.STEP)
+        for key, step in firsts.values_list("sequence", "step").iterator():
+            if name in (key, key.partition("/")[2]):
+                return interface.full_id(f"{name}@{step}")
+        raise
 
 
 def _as_json(report: Report) -> dict[str, object]:
