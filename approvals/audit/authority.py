@@ -29,7 +29,8 @@ def check(
 ) -> Sequence[Evidence]:
     """Check one operation's authority. `rebuild.compare` must have accepted its rows first.
 
-    `whole` is its sequence, if it has one. Return how far the history bears out each approval that was used.
+    `whole` is its sequence, if it has one.
+    Return how far the history bears out each approval that was used.
     """
     _check_signatures(stream, rebuilt, history)
     name, permit = f"{stream}, permit", rebuilt.permit

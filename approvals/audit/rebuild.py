@@ -277,7 +277,7 @@ def _check_plan(name: str, row: Record, rebuilt: Rebuilt) -> None:
     place = document.sequence
     expected |= {"position": place.position, "role": place.role.value} if place else _NO_PLACE
     hash_chain.compare(name, _NO_PLACE | row, expected, "its bytes say")
-    if bool(place) != bool(rebuilt.plan["sequence"]):
+    if bool(place) != bool(rebuilt.plan.get("sequence")):
         raise Discrepancy(name, "Its bytes and its events disagree on whether it is in a sequence.")
     # Only the action knows which arguments these came from, and a bundle has no actions.
     sources = [*rebuilt.with_defaults(document.arguments).values()]

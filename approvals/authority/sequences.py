@@ -96,10 +96,9 @@ class Standing:
 
     @property
     def next(self) -> Plan | None:
-        """The plan whose turn it is to be admitted."""
-        required = self.required
-        is_clear = not self.unsettled and all(plan.status == Status.APPROVED for plan in required)
-        return required[0] if required and is_clear else None
+        """The plan whose turn it is to be admitted. What will never be sent must end first."""
+        is_clear = self._is_approved and not (self.unsettled or self.unwanted)
+        return next(iter(self.required), None) if is_clear else None
 
     @property
     def unwanted(self) -> list[Plan]:
@@ -122,7 +121,7 @@ class Standing:
         if unsettled := self.unsettled:
             return Status(unsettled.status)
         if self.required:
-            if self.next is None:
+            if not self._is_approved:
                 return Status.AWAITING_APPROVAL
             return Status.IN_PROGRESS if self.started else Status.APPROVED
         if (cause := self.cause) is None:
@@ -130,6 +129,10 @@ class Standing:
         if self.stands:
             return Outcome.PARTLY_APPLIED
         return Outcome.UNDONE if any(step.undone for step in self.steps) else Status(cause.status)
+
+    @property
+    def _is_approved(self) -> bool:
+        return all(plan.status == Status.APPROVED for plan in self.required)
 
     @property
     def _undos_left(self) -> list[Plan]:

@@ -137,3 +137,11 @@ def test_a_value_that_is_missing_or_unfit_ends_its_step_unsent(shop, gateway, re
     assert (payment.status, payment.reason) == ("not_applied", "unfit_value")
     assert why in payment.detail
     assert (shop.done, shop.statuses(sequence)[0]) == (["order"], "partly_applied")
+
+
+def test_no_undo_is_admitted_until_the_later_steps_have_ended(shop):
+    shop.faults["pay"] = EffectRejected("No funds.")
+    shop.propose()
+    for step in ("order", "pay"):
+        admit.admit(f"bot/buy@{step}").send()
+    assert admit.admit("bot/buy@order.undo").code == "out_of_order"
