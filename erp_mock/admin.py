@@ -6,7 +6,16 @@ from django.contrib import admin
 from django.http import HttpRequest
 
 from erp_mock import documents
-from erp_mock.models import Capture, Invoice, PurchaseOrder, Receipt, Supplier, SupplierChange
+from erp_mock.models import (
+    Cancellation,
+    Capture,
+    Invoice,
+    Payout,
+    PurchaseOrder,
+    Receipt,
+    Supplier,
+    SupplierChange,
+)
 
 if TYPE_CHECKING:
     ModelAdmin = admin.ModelAdmin[Any]
@@ -49,11 +58,20 @@ class InvoiceAdmin(ReadOnlyForStaff, ModelAdmin):
     search_fields = ["id", "customer"]
 
 
+class PayoutInline(ReadOnlyForStaff, TabularInline):
+    model = Payout
+
+
+class CancellationInline(ReadOnlyForStaff, TabularInline):
+    model = Cancellation
+
+
 @admin.register(PurchaseOrder)
 class PurchaseOrderAdmin(ReadOnlyForStaff, ModelAdmin):
-    list_display = ["number", "supplier", documents.amount, "key", "created_at"]
+    list_display = ["number", "supplier", documents.amount, "state", "key", "created_at"]
     list_filter = ["created_at", "currency", "supplier"]
     search_fields = ["number", "supplier__id", "supplier__name", "key"]
+    inlines = [PayoutInline, CancellationInline]
     ordering = ["-id"]
 
 

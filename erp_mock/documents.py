@@ -6,7 +6,7 @@ from typing import Any
 
 from babel.numbers import get_currency_precision
 
-from erp_mock.models import Capture, Invoice, PaymentModes, PurchaseOrder, Receipt, Supplier
+from erp_mock.models import Capture, Invoice, PaymentModes, Payout, PurchaseOrder, Receipt, Supplier
 
 Document = dict[str, Any]
 
@@ -46,10 +46,13 @@ def modes(record: PaymentModes) -> Document:
     }
 
 
-def amount(record: PurchaseOrder | Capture | Invoice) -> str:
-    """Format the record's amount for people, as in `EUR 12,500.00`."""
-    major = Decimal(record.amount_minor).scaleb(-get_currency_precision(record.currency))
-    return f"{record.currency} {major:,f}"
+def amount(record: PurchaseOrder | Payout | Capture | Invoice) -> str:
+    return money(record.amount_minor, record.currency)
+
+
+def money(amount_minor: int, currency: str) -> str:
+    """Format an amount for people, as in `EUR 12,500.00`."""
+    return f"{currency} {Decimal(amount_minor).scaleb(-get_currency_precision(currency)):,f}"
 
 
 def _fields(record: object, *names: str) -> Document:

@@ -4,10 +4,12 @@ from django.utils import timezone
 
 
 class Side(models.TextChoices):
-    """The two halves of the ERP that take writes. Each has keys of its own."""
+    """The parts of the ERP that take writes. Each has keys of its own."""
 
     ORDERS = "orders"
     CAPTURES = "captures"
+    PAYOUTS = "payouts"
+    CANCELLATIONS = "cancellations"
 
 
 class Supplier(models.Model):
@@ -77,6 +79,12 @@ class PurchaseOrder(models.Model):
     def __str__(self) -> str:
         return self.number
 
+    @property
+    def state(self) -> str:
+        if hasattr(self, "cancellation"):
+            return "cancelled"
+        return "paid" if self.payouts.exists() else "open"
+
 
 class Capture(models.Model):
     """A captured payment. An invoice can be captured twice, so that a double charge can be seen."""
@@ -86,6 +94,38 @@ class Capture(models.Model):
     amount_minor = models.PositiveBigIntegerField()
     currency = models.CharField(max_length=3)
     key = models.CharField(max_length=255, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.number
+
+
+class Payout(models.Model):
+    """The payment of an order. An order can be paid twice, so that a double payment can be seen."""
+
+    number = models.CharField(max_length=32, unique=True)
+    order = models.ForeignKey(PurchaseOrder, models.PROTECT, related_name="payouts")
+    amount_minor = models.PositiveBigIntegerField()
+    currency = models.CharField(max_length=3)
+    key = models.CharField(max_length=255)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.number
+
+
+class Cancellation(models.Model):
+    """The cancellation of an order. The order stays in the books."""
+
+    number = models.CharField(max_length=32, unique=True)
+    order = models.OneToOneField(PurchaseOrder, models.PROTECT)
+    key = models.CharField(max_length=255)
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:

@@ -34,7 +34,8 @@ def submit(write: Write, key: str) -> tuple[Receipt, bool]:
     with transaction.atomic(using=DATABASE):
         modes = _modes_of(write.side)
         # Before the key is looked at: under other modes, a repeat could be a second capture.
-        if (expected := request["expected"].get("payments", modes.revision)) != modes.revision:
+        expected = request.get("expected", {}).get("payments", modes.revision)
+        if expected != modes.revision:
             raise ModesChanged(
                 f"The ERP's payment modes have changed: they are at revision {modes.revision}, "
                 f"not {expected}. This request was not run."
@@ -104,7 +105,7 @@ def fence(side: Side, key: str) -> Receipt:
 
 
 def _modes_of(side: Side) -> PaymentModes:
-    """Orders always behave as the payment side does by default."""
+    """Only captures have modes. The other sides always behave as they do by default."""
     return payments.modes() if side == Side.CAPTURES else PaymentModes()
 
 

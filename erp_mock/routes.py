@@ -55,15 +55,15 @@ def respond(method: str, target: str, key: str, body: bytes) -> Reply | None:
     segments = [unquote(part) for part in path.split("/")[1:]]
     try:
         match method, segments:
-            case "POST", ["orders" | "captures" as side]:
+            case "POST", [side] if side in WRITES:
                 return _write(Side(side), key, body)
             case _ if faults.take(only=Fault.OUTAGE):
                 return FAULT_REPLIES[Fault.OUTAGE]
             case "GET", ["orders" | "captures" as side]:
                 return _list(Side(side), query)
-            case "GET", ["orders" | "captures" as side, "receipts", named_key]:
+            case "GET", [side, "receipts", named_key] if side in WRITES:
                 return _look_up(Side(side), _checked(named_key))
-            case "POST", ["orders" | "captures" as side, "fences", named_key]:
+            case "POST", [side, "fences", named_key] if side in WRITES:
                 receipt = receipts.fence(Side(side), _checked(named_key))
                 return Reply(200, documents.receipt(receipt))
             case "GET", ["suppliers", supplier_id]:
@@ -80,7 +80,7 @@ def respond(method: str, target: str, key: str, body: bytes) -> Reply | None:
 
 def _write(side: Side, key: str, body: bytes) -> Reply | None:
     # A capture may come without a key, as it does from a careless client.
-    if key or side == Side.ORDERS:
+    if key or side != Side.CAPTURES:
         _checked(key)
     outcome = deliveries.deliver(_parse(side, body), key)
     if outcome.fault in FAULT_REPLIES:

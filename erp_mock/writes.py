@@ -1,14 +1,27 @@
-"""The two writes that the ERP takes, and the business rules of each."""
+"""The writes that the ERP takes, and the business rules of each."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from django.forms import model_to_dict
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from erp_mock.models import Capture, Invoice, PurchaseOrder, Side, Supplier, SupplierChange
+from erp_mock import documents
+from erp_mock.models import (
+    Cancellation,
+    Capture,
+    Invoice,
+    Payout,
+    PurchaseOrder,
+    Side,
+    Supplier,
+    SupplierChange,
+)
 
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 Positive = Annotated[int, Field(ge=1, le=2**63 - 1)]
+
+#: The most that the ERP's bank pays out at once. An order for more can be placed, but not so paid.
+PAYOUT_LIMIT_MINOR = 2_500_000
 
 
 class Refusal(Exception):
@@ -27,12 +40,14 @@ class Write(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid", frozen=True)
     side: ClassVar[Side]
 
+    def apply(self, key: str) -> dict[str, Any]:
+        """Make the effect and describe it, its number first. Or write nothing, and refuse."""
+        raise NotImplementedError
+
+
+class MoneyWrite(Write):
     amount_minor: Positive
     currency: Annotated[str, Field(pattern=r"^[A-Z]{3}$")]
-
-    def apply(self, key: str) -> dict[str, Any]:
-        """Make the effect and describe it, or raise `Refusal` having written nothing."""
-        raise NotImplementedError
 
 
 class OrderLine(BaseModel):
@@ -45,12 +60,8 @@ class OrderLine(BaseModel):
     cost_centre: Identifier | None = Field(None, exclude_if=lambda name: name is None)
 
 
-class OrderWrite(Write):
-    side = Side.ORDERS
-
+class SupplierWrite(MoneyWrite):
     supplier_id: Identifier
-    # They are kept in the receipt. An order without them must match its earlier receipts.
-    lines: list[OrderLine] = Field([], exclude_if=lambda lines: not lines)
     expected: dict[str, Positive] = {}
 
     @property
@@ -63,7 +74,7 @@ class OrderWrite(Write):
             raise ValueError(f"expected may name only {self.resource}")
         return self
 
-    def apply(self, key: str) -> dict[str, Any]:
+    def eligible_supplier(self, purpose: str) -> Supplier:
         supplier = Supplier.objects.filter(id=self.supplier_id).first()
         if supplier is None:
             raise Refusal("unknown_supplier", f"There is no supplier {self.supplier_id}.")
@@ -72,8 +83,19 @@ class OrderWrite(Write):
             raise _stale(supplier, expected_revision)
         if supplier.status == Supplier.Status.BLOCKED:
             blocking = supplier.changes.filter(fact="status").reverse()[:1]
-            detail = f"Supplier {supplier.id} has the status blocked; an order needs eligible."
+            detail = f"Supplier {supplier.id} has the status blocked; {purpose} needs eligible."
             raise Refusal("supplier_blocked", detail, [_describe(change) for change in blocking])
+        return supplier
+
+
+class OrderWrite(SupplierWrite):
+    side = Side.ORDERS
+
+    # They are kept in the receipt. An order without them must match its earlier receipts.
+    lines: list[OrderLine] = Field([], exclude_if=lambda lines: not lines)
+
+    def apply(self, key: str) -> dict[str, Any]:
+        supplier = self.eligible_supplier("an order")
         order = PurchaseOrder.objects.create(
             number=_next_number("PO", PurchaseOrder.objects.last()),
             supplier=supplier,
@@ -85,7 +107,55 @@ class OrderWrite(Write):
         return {"order_number": order.number, **self.model_dump(exclude={"expected"})}
 
 
-class CaptureWrite(Write):
+class PayoutWrite(SupplierWrite):
+    side = Side.PAYOUTS
+
+    order_number: Identifier
+
+    def apply(self, key: str) -> dict[str, Any]:
+        order = _live_order(self.order_number)
+        if order.supplier_id != self.supplier_id:
+            detail = f"Order {order} is from {order.supplier_id}, not {self.supplier_id}."
+            raise Refusal("supplier_mismatch", detail)
+        self.eligible_supplier("a payment")
+        if self.currency != order.currency:
+            detail = f"Order {order} is in {order.currency}, not {self.currency}."
+            raise Refusal("currency_mismatch", detail)
+        if self.amount_minor > order.amount_minor:
+            raise Refusal(
+                "amount_exceeds_order",
+                f"Order {order} is for {order.amount_minor} minor units, "
+                f"less than {self.amount_minor}.",
+            )
+        if self.amount_minor > PAYOUT_LIMIT_MINOR:
+            limit = documents.money(PAYOUT_LIMIT_MINOR, self.currency)
+            raise Refusal("over_bank_limit", f"The bank pays at most {limit} at once.")
+        payout = Payout.objects.create(
+            number=_next_number("PAY", Payout.objects.last()),
+            order=order,
+            amount_minor=self.amount_minor,
+            currency=self.currency,
+            key=key,
+        )
+        return {"payout_number": payout.number, **self.model_dump(exclude={"expected"})}
+
+
+class CancellationWrite(Write):
+    side = Side.CANCELLATIONS
+
+    order_number: Identifier
+
+    def apply(self, key: str) -> dict[str, Any]:
+        order = _live_order(self.order_number)
+        if order.state == "paid":
+            raise Refusal("order_paid", f"Order {order} is paid, so it cannot be cancelled.")
+        cancellation = Cancellation.objects.create(
+            number=_next_number("CAN", Cancellation.objects.last()), order=order, key=key
+        )
+        return {"cancellation_number": cancellation.number, **self.model_dump()}
+
+
+class CaptureWrite(MoneyWrite):
     side = Side.CAPTURES
 
     invoice_id: Identifier
@@ -114,7 +184,18 @@ class CaptureWrite(Write):
         return {"capture_number": capture.number, **self.model_dump(exclude={"expected"})}
 
 
-WRITES: dict[str, type[Write]] = {Side.ORDERS: OrderWrite, Side.CAPTURES: CaptureWrite}
+WRITES: dict[str, type[Write]] = {
+    each.side: each for each in (OrderWrite, PayoutWrite, CancellationWrite, CaptureWrite)
+}
+
+
+def _live_order(number: str) -> PurchaseOrder:
+    order = PurchaseOrder.objects.filter(number=number).first()
+    if order is None:
+        raise Refusal("unknown_order", f"There is no order {number}.")
+    if order.state == "cancelled":
+        raise Refusal("order_cancelled", f"Order {number} is cancelled.")
+    return order
 
 
 def _stale(supplier: Supplier, expected_revision: int) -> Refusal:
@@ -133,7 +214,7 @@ def _describe(change: SupplierChange) -> dict[str, Any]:
     return model_to_dict(change, fields=["revision", "fact", "before", "after"])
 
 
-def _next_number(prefix: str, last: PurchaseOrder | Capture | None) -> str:
+def _next_number(prefix: str, last: PurchaseOrder | Payout | Cancellation | Capture | None) -> str:
     """Count from the last number, not the row ID, so that an emptied ERP starts again at 1."""
     count = int(last.number.removeprefix(f"{prefix}-")) if last else 0
     return f"{prefix}-{count + 1:06}"

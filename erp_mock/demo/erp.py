@@ -109,7 +109,7 @@ def _answer(response: httpx.Response) -> OutcomeProbeResult:
 
 
 def _number(result: dict[str, Any]) -> str | None:
-    """Find the ERP's own number for an effect, such as `order_number`."""
+    """Find the ERP's own number for an effect, such as `order_number`. It comes first."""
     return next((value for name, value in result.items() if name.endswith("_number")), None)
 
 

@@ -8,6 +8,7 @@ import pytest
 uses_erp = pytest.mark.django_db(databases=["default", "erp"], transaction=True)
 
 ORDER = {"supplier_id": "SUP-42", "amount_minor": 1_250_000, "currency": "EUR"}
+FIRST_ORDER = {"order_number": "PO-000001"}
 CAPTURE = {"invoice_id": "INV-1042", "amount_minor": 12_500, "currency": "EUR"}
 
 
@@ -24,6 +25,14 @@ class ErpClient(httpx.Client):
 
     def capture(self, key="k", **fields):
         return self.post("/captures", json=CAPTURE | fields, headers={"Idempotency-Key": key})
+
+    def pay(self, key="k", **fields):
+        body = ORDER | FIRST_ORDER | fields
+        return self.post("/payouts", json=body, headers={"Idempotency-Key": key})
+
+    def cancel(self, key="k", **fields):
+        body = FIRST_ORDER | fields
+        return self.post("/cancellations", json=body, headers={"Idempotency-Key": key})
 
     def look_up(self, side, key="k"):
         return self.get(f"/{side}/receipts/{quote(key, safe='')}")

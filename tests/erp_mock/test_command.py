@@ -26,7 +26,7 @@ def test_orders_and_captures_are_listed_with_exact_amounts(erp_client):
     assert (erp("orders"), json.loads(erp("captures --json"))) == ("No orders yet.\n", [])
     erp_client.order(amount_minor=2**63 - 1)
     erp_client.capture(invoice_id="INV-1046", amount_minor=2000, currency="KWD")
-    assert "PO-000001  SUP-42    EUR 92,233,720,368,547,758.07  k\n" in erp("orders")
+    assert "PO-000001  SUP-42    EUR 92,233,720,368,547,758.07  k    open\n" in erp("orders")
     assert "CAP-000001  INV-1046  KWD 2.000  k\n" in erp("captures")
     assert [order["amount_minor"] for order in json.loads(erp("orders --json"))] == [2**63 - 1]
 

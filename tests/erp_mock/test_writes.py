@@ -1,7 +1,7 @@
 import pytest
 
 from erp_mock import suppliers
-from erp_mock.models import Capture, PurchaseOrder
+from erp_mock.models import Cancellation, Capture, Payout, PurchaseOrder
 from tests.erp_mock.client import ORDER, uses_erp
 
 pytestmark = uses_erp
@@ -77,3 +77,36 @@ def test_an_invoice_can_be_charged_twice(erp_client):
     erp_client.capture("a", amount_minor=1_250_000)
     erp_client.capture("b", amount_minor=1_250_000)
     assert Capture.objects.filter(invoice="INV-1042").count() == 2
+
+
+def test_a_payment_is_made_once_for_its_key_and_the_order_can_no_longer_be_cancelled(erp_client):
+    erp_client.order()
+    assert [erp_client.pay().status_code for _ in range(2)] == [201, 200]
+    assert erp_client.look_up("payouts").json()["result"]["payout_number"] == "PAY-000001"
+    assert erp_client.cancel().json()["reason"] == "order_paid"
+    assert (Payout.objects.count(), PurchaseOrder.objects.get().state) == (1, "paid")
+
+
+def test_an_order_is_cancelled_once_and_then_takes_no_payment(erp_client):
+    erp_client.order()
+    erp_client.fence("cancellations", "fenced")
+    assert erp_client.cancel("fenced").json()["reason"] == "fenced"
+    assert [erp_client.cancel().status_code for _ in range(2)] == [201, 200]
+    assert erp_client.cancel("other").json()["reason"] == "order_cancelled"
+    assert erp_client.pay().json()["reason"] == "order_cancelled"
+    assert (Cancellation.objects.count(), PurchaseOrder.objects.get().state) == (1, "cancelled")
+
+
+def test_a_payment_that_does_not_fit_its_order_or_the_bank_is_refused(erp_client):
+    erp_client.order(amount_minor=3_000_000)
+    misfits = {
+        "unknown_order": {"order_number": "PO-9"},
+        "supplier_mismatch": {"supplier_id": "SUP-17"},
+        "stale": {"expected": {"supplier:SUP-42": 2}},
+        "currency_mismatch": {"currency": "JPY"},
+        "amount_exceeds_order": {"amount_minor": 3_000_001},
+        "over_bank_limit": {"amount_minor": 2_500_001},
+    }
+    for reason, fields in misfits.items():
+        assert erp_client.pay(reason, **fields).json()["reason"] == reason
+    assert not Payout.objects.exists()

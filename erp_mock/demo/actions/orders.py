@@ -1,8 +1,8 @@
-"""The two kinds of order, whose provider has lasting keys, a lookup and a fence."""
+"""Place, pay and cancel orders. For these the ERP has lasting keys, a lookup and a fence."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
@@ -14,20 +14,43 @@ from effects.text import counted
 from erp_mock.demo import erp
 from erp_mock.demo.actions.fields import Identifier
 
+OrderNumber = Annotated[
+    Identifier,
+    Field(
+        title="Order",
+        description="Such as PO-000001. An order's result has it at /order_number.",
+    ),
+]
 
-@approvals.register
-class PurchaseOrder(approvals.Action):
-    name = "purchase_order"
-    title = "Purchase order"
-    description = "Place a purchase order with a supplier in the ERP."
-    money = ("amount_minor", "currency")
-    payee = "supplier_id"
-    payee_name = "supplier_name"
-    payee_account = "bank_account"
+
+class KeyedWrite(approvals.Action):
+    side: str  # The part of the ERP that takes it.
 
     timeout_seconds = erp.SEND_SECONDS
     provider_idempotency_guaranteed = True
     key_lifetime_seconds = None
+
+    def send(self, plan: PlanDocument, idempotency_key: str) -> dict[str, Any]:
+        expected = {"expected": plan.expected} if plan.expected else {}
+        return erp.write(self.side, plan.arguments | expected, idempotency_key)
+
+    def probe(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
+        return erp.look_up(self.side, idempotency_key)
+
+    def fence(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
+        return erp.fence(self.side, idempotency_key)
+
+    def postcondition(self, plan: PlanDocument, output: Mapping[str, Any]) -> bool:
+        return plan.arguments.items() <= output.items()
+
+
+class SupplierWrite(KeyedWrite):
+    """Money for a supplier. The plan expects the supplier's revision."""
+
+    money = ("amount_minor", "currency")
+    payee = "supplier_id"
+    payee_name = "supplier_name"
+    payee_account = "bank_account"
 
     class Arguments(approvals.Arguments):
         supplier_id: Identifier = Field(
@@ -49,12 +72,16 @@ class PurchaseOrder(approvals.Action):
             facts["bank_account_changed_at"] = changed_at
         return approvals.Reading({f"supplier:{supplier['id']}": supplier["revision"]}, facts)
 
+
+@approvals.register
+class PurchaseOrder(SupplierWrite):
+    name = "purchase_order"
+    title = "Purchase order"
+    description = "Place a purchase order with a supplier in the ERP."
+    side = "orders"
+
     def describe(self, plan: PlanDocument) -> str:
-        amount = format_money(plan.arguments["amount_minor"], plan.arguments["currency"])
-        supplier = plan.arguments["supplier_id"]
-        if name := plan.facts.get("supplier_name"):  # A plan without authority has no facts.
-            supplier = f"{name} ({supplier})"
-        return f"Order {amount} from {supplier}"
+        return f"Order {_amount(plan)} from {_supplier(plan)}"
 
     @approvals.warning
     def supplier_is_blocked(self, plan: PlanDocument) -> str | None:
@@ -62,24 +89,12 @@ class PurchaseOrder(approvals.Action):
             return "The ERP has blocked this supplier, and will refuse the order."
         return None
 
-    def send(self, plan: PlanDocument, idempotency_key: str) -> dict[str, Any]:
-        return erp.write("orders", {**plan.arguments, "expected": plan.expected}, idempotency_key)
-
-    def probe(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
-        return erp.look_up("orders", idempotency_key)
-
-    def fence(self, plan: PlanDocument, idempotency_key: str) -> OutcomeProbeResult:
-        return erp.fence("orders", idempotency_key)
-
     def records(self, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
         """List the orders of this action's kind: those with lines, or those without."""
         itemised = "lines" in self.Arguments.model_fields
         for order in erp.listed("orders", start, end):
             if ("lines" in order) == itemised:
                 yield erp.record(order, "order_number", "supplier_id")
-
-    def postcondition(self, plan: PlanDocument, output: Mapping[str, Any]) -> bool:
-        return plan.arguments.items() <= output.items()
 
 
 class Line(approvals.Arguments):
@@ -103,8 +118,53 @@ class ItemisedOrder(PurchaseOrder):
     description = "Place a purchase order with lines in the ERP. Attach the supplier's quote."
     lines = {"at": "/lines", "quantity": "quantity", "price": "unit_price_minor"}
 
-    class Arguments(PurchaseOrder.Arguments):
+    class Arguments(SupplierWrite.Arguments):
         lines: list[Line] = Field(title="Lines", min_length=1)
 
     def describe(self, plan: PlanDocument) -> str:
         return f"{super().describe(plan)}, in {counted(len(plan.arguments['lines']), 'line')}"
+
+
+@approvals.register
+class PayOrder(SupplierWrite):
+    name = "pay_order"
+    title = "Payment of an order"
+    description = "Pay a supplier for a purchase order in the ERP. A payment cannot be undone."
+    side = "payouts"
+    from_results = ("order_number",)
+
+    class Arguments(SupplierWrite.Arguments):
+        order_number: OrderNumber
+
+    def describe(self, plan: PlanDocument) -> str:
+        return f"Pay {_amount(plan)} to {_supplier(plan)} for {_order(plan)}"
+
+
+@approvals.register
+class CancelOrder(KeyedWrite):
+    name = "cancel_order"
+    title = "Cancellation of an order"
+    description = "Cancel a purchase order in the ERP. It is refused once the order is paid."
+    side = "cancellations"
+    from_results = ("order_number",)
+
+    class Arguments(approvals.Arguments):
+        order_number: OrderNumber
+
+    def describe(self, plan: PlanDocument) -> str:
+        return f"Cancel {_order(plan)}"
+
+
+def _amount(plan: PlanDocument) -> str:
+    return format_money(plan.arguments["amount_minor"], plan.arguments["currency"])
+
+
+def _supplier(plan: PlanDocument) -> str:
+    name = plan.facts.get("supplier_name")  # A plan without authority has no facts.
+    return f"{name} ({plan.arguments['supplier_id']})" if name else plan.arguments["supplier_id"]
+
+
+def _order(plan: PlanDocument) -> str:
+    if plan.references:
+        return f'the order from step "{plan.references[0].step}"'
+    return f"order {plan.arguments['order_number']}"

@@ -68,10 +68,12 @@ class Command(BaseCommand):
     def handle_orders(self, options: dict[str, Any]) -> None:
         orders = list(PurchaseOrder.objects.all())
         rows = [
-            [each.number, each.supplier_id, documents.amount(each), each.key] for each in orders
+            [each.number, each.supplier_id, documents.amount(each), each.key, each.state]
+            for each in orders
         ]
-        text = _table(["Order", "Supplier", "Amount", "Key"], rows) if rows else "No orders yet."
-        self.show([documents.order(each) for each in orders], text)
+        headings = ["Order", "Supplier", "Amount", "Key", "State"]
+        text = _table(headings, rows) if rows else "No orders yet."
+        self.show([documents.order(each) | {"state": each.state} for each in orders], text)
 
     def handle_captures(self, options: dict[str, Any]) -> None:
         captures = list(Capture.objects.all())
