@@ -14,6 +14,7 @@ Handlers, prechecks, probes and fences come with their contracts, in `registry.r
 from effects.contracts import CallLimit
 from effects.desk.backlog import in_doubt, open_incidents
 from effects.desk.lookup import full_id
+from effects.desk.resolving import weigh_listed
 from effects.ledger.gates import Gate
 from effects.ledger.holdups import Holdup, actions_at
 from effects.ledger.holdups import of as holdup_of
@@ -69,4 +70,5 @@ __all__ = [
     "rests_in_force",
     "topic",
     "turn",
+    "weigh_listed",
 ]

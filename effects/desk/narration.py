@@ -56,6 +56,7 @@ _SETTLED_BY = {
     "reply": "the provider's reply says so",
     "probe": "a probe of the provider says so",
     "fence": "the provider's answer to the fence says so",
+    "listing": "the provider lists it under its key",
     "precheck": "the check before sending stopped it",
     "recovery": "it is proved absent and may not be sent again",
 }

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from django.db import connection
 
 from effects import canonical, events, redaction, registry
-from effects.contracts import EffectContract, ProbeStatus, check_name
+from effects.contracts import EffectContract, OutcomeProbeResult, ProbeStatus, check_name
 from effects.desk import narration, probe_limits
 from effects.desk.probe_limits import CircuitBreaker
 from effects.errors import Refused, UsageError
@@ -96,6 +96,25 @@ def authorize_retry(
     operation_id: str, statement: Statement, *, attempts_seen: int | None = None
 ) -> Operation:
     return decide(Decision(Verdict.RETRY, statement.actor, statement), operation_id, attempts_seen)
+
+
+def weigh_listed(operation_id: str, listed: OutcomeProbeResult, *, actor: str) -> None:
+    """Take what the provider lists under an operation's key as the answer to a probe.
+
+    Raises `Refused` if the operation is not in doubt.
+    """
+    operation, question = resolutions.inquire(operation_id, None)
+    registration = registry.find(operation.contract_name, operation.contract_version)
+    if registration is None or not is_intact(operation):
+        return
+    contract, claim = registration.contract, replace(question, kind=CallKind.LISTING)
+    answering = replace(contract, outcome_probe=lambda *args, **kwargs: listed)
+    answer = calls.ask(
+        replace(registration, contract=answering, limit=None), claim, QUESTION_TIMEOUT_SECONDS
+    )
+    # A result that has already failed the checks is not put in the history again.
+    if answer and (answer.postcondition_holds or not operation.flawed):
+        resolutions.resolve(question, contract, [(claim, answer)], Verdict.CHECK, actor)
 
 
 def calls_before(verdict: Verdict, contract: EffectContract) -> list[CallKind]:

@@ -78,6 +78,7 @@ class CallKind(StrEnum):
     SEND = "send"
     PROBE = "probe"
     FENCE = "fence"
+    LISTING = "listing"  # Not a call about one operation, but its answer counts as a probe's.
 
 
 @dataclass(frozen=True)
