@@ -17,7 +17,7 @@ class ApprovalsConfig(AppConfig):
         from approvals.lifecycle.guard import PermitGuard
         from approvals.models import Checkpoint, Head, Permit, Plan, PolicyRevision, Sequence
         from approvals.notifications import configuration, delivery
-        from approvals.reconciliation import tables
+        from approvals.reconciliation import schedule, tables
         from approvals.search import indexing
         from effects import interface, registry, triggers
         from effects.management import base
@@ -25,7 +25,7 @@ class ApprovalsConfig(AppConfig):
         registry.guards[actions.PERMIT_GUARD] = PermitGuard()
         interface.queues.append(admit.ApprovedPlans())
         interface.finders.extend([admit.due_reviews, delivery.due_messages, checkpoints.due])
-        interface.finders.extend([advance.due, indexing.due, uploads.due])
+        interface.finders.extend([advance.due, indexing.due, uploads.due, schedule.due])
         triggers.protect(Plan, state=Plan.STATE)
         triggers.protect(Sequence, state=Sequence.STATE)
         for model in (Permit, PolicyRevision, Checkpoint, Head):

@@ -68,6 +68,8 @@ class Summary:
     url: str | None = None
     #: A template that draws the arguments of its context's `operation`, above their bytes.
     template: str | None = None
+    #: One that draws what must be read before its status is believed.
+    notice_template: str | None = None
 
 
 @dataclass(frozen=True)

@@ -67,6 +67,18 @@ class Question(BaseModel):
     replied_at: datetime | None
 
 
+class Correction(BaseModel):
+    """What an operator found had really happened, after the status had become final."""
+
+    model_config = ConfigDict(frozen=True)
+
+    outcome: Status = Field(description="`applied` or `not_applied`.")
+    reason: str
+    evidence: str
+    recorded_by: str
+    recorded_at: datetime
+
+
 class StoredFile(BaseModel):
     """A file that a proposal can now attach."""
 
@@ -98,6 +110,9 @@ class Answer(BaseModel):
     successor: str | None = Field(description="The operation that replaces a superseded one.")
     questions: list[Question] = Field(
         [], description="What approvers have asked. Empty once the plan is admitted or has ended."
+    )
+    correction: Correction | None = Field(
+        None, description="The latest correction. Believe it over `status`, which never changes."
     )
 
     @property

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from approvals import actions, traits
-from approvals.agents.schemas import ActionInfo, Answer, Proposal, Question, Reply
+from approvals.agents.schemas import ActionInfo, Answer, Correction, Proposal, Question, Reply
 from approvals.api import delays
 from approvals.authority import delegations
-from approvals.lifecycle import admit, guard, propose, questions, stranded, transitions
+from approvals.lifecycle import admit, corrections, guard, propose, questions, stranded, transitions
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects import seam, sql
@@ -75,6 +75,10 @@ _NEXT_IF_ASKED = (
     "or else tell the user, who can follow it at {url}; then check this operation again later, and "
     "do not propose it again."
 )
+_NEXT_IF_CORRECTED = (
+    "An operator has since recorded that it was really {outcome}, as `correction` explains: tell "
+    "the user that, and do not propose it again unless they ask you to."
+)
 
 
 def to_proposal(agent: Agent, operation_id: str, body: Proposal) -> Answer:
@@ -122,6 +126,8 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
     if any(each.reply is None for each in asked):
         advice = _NEXT_IF_ASKED
     advice = advice.format(url=url, successor=successor, operation_id=plan.operation_id)
+    if correction := _correction_of(plan):
+        advice = _NEXT_IF_CORRECTED.format(outcome=correction.outcome.replace("_", " "))
     return Answer(
         operation_id=plan.operation_id,
         action=plan.action,
@@ -141,6 +147,19 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
         ended_at=plan.ended_at,
         successor=successor,
         questions=asked,
+        correction=correction,
+    )
+
+
+def _correction_of(plan: Plan) -> Correction | None:
+    if (latest := corrections.latest_of(plan)) is None:
+        return None
+    return Correction(
+        outcome=Status(latest.outcome),
+        reason=latest.reason,
+        evidence=latest.evidence,
+        recorded_by=latest.actor,
+        recorded_at=latest.at,
     )
 
 

@@ -88,6 +88,17 @@ def value_of(action: Action, arguments: Mapping[str, Any]) -> str | None:
     return key_digests.by_name(action.name, parts, exact=action.business_key_exact)
 
 
+def values_under_every_key(plans: Sequence[Plan]) -> dict[str, list[str]]:
+    """Work out what each plan's `KeyValue.digest` is, or could be, under each key of its action."""
+    keys = sql.load(BusinessKey, "action", list({plan.action for plan in plans}))
+    return {
+        plan.id: [
+            v for key in keys if key.action == plan.action for v in _possible_values(key, plan)
+        ]
+        for plan in plans
+    }
+
+
 def lock_names(plans: Sequence[Plan]) -> list[list[str]]:
     """Name the locks that `take` needs for each plan. The caller already holds the policy's."""
     keys = {name: _keys_of(name) for name in {plan.action for plan in plans}}

@@ -16,6 +16,9 @@ class Settings(conf.Settings):
     MAX_READS: int = 128
     # A shorter time leaves less history unsigned, but makes more checkpoints to keep and check.
     CHECKPOINT_SECONDS: int = 900
+    RECONCILE_SECONDS: int = 0
+    # Long enough for a bank to book on Monday what it was sent on Friday.
+    RECONCILE_MARGIN_DAYS: int = 3
     SENDS_MAIL: bool = False
     SLACK_URL: str = ""
     WEBHOOK_URL: str = ""

@@ -101,6 +101,7 @@ class PermitGuard(Guard):
                 plan.currency,
                 plan.get_absolute_url(),
                 "approvals/display/_on_the_desk.html",
+                "approvals/plan/_corrections_on_the_desk.html",
             )
             for plan in Plan.objects.filter(id__in=operation_ids)
         }

@@ -20,7 +20,8 @@ from approvals.authority.chain import Chain
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
 from approvals.files import attachments
-from approvals.lifecycle import look_alikes
+from approvals.lifecycle import disputes, look_alikes
+from approvals.lifecycle.disputes import Dispute
 from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
 from approvals.models import Approval, Delegation, Plan
 from approvals.notifications import asking, notices
@@ -75,11 +76,12 @@ def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
             verdicts[context.plan] = Verdict(Status.DENIED, error.code, str(error))
     plans, policy, now = list(proposals), contexts[0].policy, contexts[0].now
     exceeded = caps.exceeded(policy, plans, now)
-    alike = look_alikes.like_one_in_doubt(plans, now)
+    alike, disputed = look_alikes.like_one_in_doubt(plans, now), disputes.of(plans)
     for each in contexts:
         if proposal := proposals.get(plan := each.plan):
             try:
-                verdict = _judge(each, proposal, exceeded.get(plan.id, []), plan.id in alike)
+                over = exceeded.get(plan.id, [])
+                verdict = _judge(each, proposal, over, plan.id in alike, disputed.get(plan.id))
             except RuleFailed as error:
                 verdict = Verdict(Status.DENIED, error.code, str(error), error.rule)
             private = policy.is_private(proposal) or (verdict.rule and verdict.rule.private)
@@ -91,7 +93,11 @@ def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
 
 
 def _judge(
-    context: PlanContext, proposal: PolicyInput, exceeded: list[caps.Use], looks_alike: bool
+    context: PlanContext,
+    proposal: PolicyInput,
+    exceeded: list[caps.Use],
+    looks_alike: bool,
+    dispute: Dispute | None,
 ) -> Verdict:
     plan, stored = context.plan, not isinstance(context, NewPlan)
     if stored and context.now >= plan.expires_at:
@@ -112,7 +118,7 @@ def _judge(
     for use in exceeded:
         if use.cap.then is Then.DENY:
             return Verdict(Status.DENIED, "cap_exceeded", use.excess, rule)
-    escalation = _escalation(plan, exceeded, looks_alike)
+    escalation = _escalation(plan, exceeded, looks_alike, dispute)
     route = context.policy.route_for(proposal, rule, escalated=bool(escalation))
     rule = route.rule
 
@@ -123,7 +129,7 @@ def _judge(
         return _expired(plan)
     verdict = Verdict(Status.APPROVED, rule=rule, escalation=escalation, expires_at=expires_at)
     if route.stages:
-        return _count(verdict, _follow(context, route), rule, expires_at)
+        return _count(verdict, _follow(context, route, dispute), rule, expires_at)
     detail = f'The rule "{rule.name}" allows it.'
     followed = _follow(context, route) if plan.quorum else None  # To void what people gave.
     return replace(verdict, detail=detail, ready_at=context.now, chain=followed)
@@ -278,12 +284,13 @@ def _by_people(verdict: Verdict) -> bool:
     return verdict.status is Status.APPROVED and bool(verdict.approvals)
 
 
-def _follow(context: PlanContext, route: Route) -> Chain:
+def _follow(context: PlanContext, route: Route, dispute: Dispute | None = None) -> Chain:
     plan, now = context.plan, context.now
     stored = Approval.objects.filter(plan_id=plan.id).select_related("person").order_by("id")
     given = [] if isinstance(context, NewPlan) else list(stored)
     objections = {
         each.id: trust.signature_refusal(each, plan, required=route.rule.passkey)
+        or (dispute.objection(each) if dispute else None)
         for each in given
         if not each.revoked_at
     }
@@ -302,10 +309,14 @@ def _count(verdict: Verdict, followed: Chain, rule: Rule, expires_at: datetime) 
     return replace(verdict, status=Status.AWAITING_APPROVAL, reason=reason, detail=detail)
 
 
-def _escalation(plan: Plan, exceeded: list[caps.Use], looks_alike: bool) -> tuple[str, str] | None:
+def _escalation(
+    plan: Plan, exceeded: list[caps.Use], looks_alike: bool, dispute: Dispute | None
+) -> tuple[str, str] | None:
     """Say why a person must decide even if the rule allows the plan."""
     if plan.escalation:
         return plan.escalation, plan.escalation_detail
+    if dispute:
+        return dispute.code, dispute.detail
     if plan.predecessor_id:
         return "amended", "An amended plan always needs another person's approval."
     if looks_alike:

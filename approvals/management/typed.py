@@ -1,9 +1,11 @@
-"""Read a command's argument that is either the text itself or the name of a file."""
+"""Read a command's argument: a day, or either a text itself or the name of its file."""
 
 import os
 import re
 import sys
+from argparse import ArgumentTypeError
 from contextlib import nullcontext
+from datetime import date
 from pathlib import Path
 
 import webencodings
@@ -12,6 +14,13 @@ from django.core.management import CommandError
 from effects.text import visible
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
+
+
+def day(text: str) -> date:
+    try:
+        return date.fromisoformat(text.strip())
+    except ValueError:
+        raise ArgumentTypeError("must be a day such as 2026-01-31") from None
 
 
 def typed_or_saved(text: str) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from django.db import models
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
@@ -77,9 +77,10 @@ class Period(models.Model):
     @property
     def sign_off(self) -> "SignOff | None":
         """The latest sign-off, unless something has been found since."""
-        latest = self.sign_offs.order_by("id").last()
-        overtaken = latest and self.findings.filter(opened_at__gt=latest.at).exists()
-        return None if overtaken else latest
+        if (latest := self.sign_offs.order_by("id").last()) is None:
+            return None
+        since = Q(opened_at__gt=latest.at) | Q(status=Finding.Status.OPEN)
+        return None if self.findings.filter(since).exists() else latest
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Run(models.Model):
     """One comparison of a period with a listing or a statement."""
 
     class Status(models.TextChoices):
-        LOADING = "loading"  # Its statement is being stored.
+        LOADING = "loading"  # Whoever asked for it is still storing its statement, or waiting.
         QUEUED = "queued"
         RUNNING = "running"
         COMPLETE = "complete"
@@ -171,8 +172,8 @@ class RunRecord(models.Model):
     run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="records", db_index=False)
     position = models.PositiveIntegerField()
     record_id = models.TextField()
-    # A digest of the ID, and of how many earlier rows of a statement have the same one.
-    name = models.CharField(max_length=64)
+    name = models.CharField(max_length=64)  # A digest of the ID, which may be too long to index.
+    repeat = models.PositiveIntegerField()  # How many earlier rows of its statement have that ID.
     at = models.DateTimeField(null=True)
     key = models.TextField(null=True)
     amount_minor = models.BigIntegerField(null=True)
@@ -186,12 +187,22 @@ class RunRecord(models.Model):
     class Meta:
         indexes = [
             models.Index(name="run_record_name", fields=["name"]),
+            models.Index(name="run_record_key", fields=["key"]),
             models.Index(name="run_record_plan", fields=["plan_id"]),
         ]
         constraints = [models.UniqueConstraint(name="run_record_once", fields=["run", "position"])]
 
     def __str__(self) -> str:
         return self.record_id
+
+    @property
+    def day(self) -> date | None:
+        return day_of(self.at) if self.at else None
+
+    @property
+    def is_effect(self) -> bool:
+        """Whether it counts as a write. It does unless its listing says otherwise."""
+        return self.applied is not False
 
 
 class Finding(models.Model):
@@ -211,12 +222,11 @@ class Finding(models.Model):
         MATCHED = "matched"  # A person accepted its counterpart.
         GONE = "gone", "No longer found"
 
-    STATE = ("status", "opened_at", "counterpart", "closed_at", "closed_by", "explanation")
+    STATE = ("status", "run", "opened_at", "counterpart", "closed_at", "closed_by", "explanation")
 
     action = models.CharField(max_length=64)
     kind = models.CharField(max_length=24, choices=Kind)
     detail = models.TextField()
-    run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="first_findings")
     # It is in every period that has one of these days.
     first_day = models.DateField()
     last_day = models.DateField()
@@ -231,10 +241,12 @@ class Finding(models.Model):
     payee = models.TextField(null=True)
     business_key = models.CharField(max_length=64, null=True)  # As `KeyValue.digest` has it.
     # A digest that the same difference has in a listing and in a statement, whatever its IDs.
-    likeness = models.CharField(max_length=64, null=True)
+    likeness = models.CharField(max_length=64)
 
     status = models.CharField(max_length=16, choices=Status, default=Status.OPEN)
-    opened_at = models.DateTimeField()  # When it was found, or found again after it had gone.
+    # Which run found it, or found it again after it had gone, and when.
+    run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="opened")
+    opened_at = models.DateTimeField()
     # The finding on the other side that is suggested as its match, or was accepted as that.
     counterpart = models.ForeignKey("self", null=True, on_delete=models.PROTECT, related_name="+")
     closed_at = models.DateTimeField(null=True)
@@ -244,6 +256,7 @@ class Finding(models.Model):
     class Meta:
         indexes = [
             models.Index(name="finding_of_period", fields=["action", "last_day"]),
+            models.Index(name="finding_open", fields=["action"], condition=Q(status="open")),
             models.Index(name="finding_business_key", fields=["business_key"]),
             models.Index(name="finding_likeness", fields=["likeness"]),
             models.Index(name="finding_amount", fields=["amount_minor", "kind", "at"]),
@@ -269,7 +282,7 @@ class Sighting(models.Model):
     finding = models.ForeignKey(Finding, on_delete=models.PROTECT, related_name="sightings")
     source = models.CharField(max_length=16, choices=Source)
     identity = models.CharField(max_length=64)  # A digest that is the same in every run.
-    record_name = models.CharField(max_length=64, null=True, db_index=True)
+    record_name = models.CharField(max_length=80, null=True, db_index=True)
     # The latest run that saw it.
     run = models.ForeignKey(Run, on_delete=models.PROTECT, related_name="+", db_index=False)
     gone = models.BooleanField(default=False)

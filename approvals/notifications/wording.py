@@ -3,13 +3,14 @@
 import html
 import json
 import re
+from collections.abc import Mapping
 from datetime import UTC
 from enum import StrEnum
 
 from django.urls import reverse
 
 from approvals import actions, conf
-from approvals.models import Plan
+from approvals.models import Finding, Period, Plan
 from approvals.notifications.outbox import timestamp
 from approvals.statuses import Status
 from effects import canonical
@@ -34,6 +35,7 @@ class Event(StrEnum):
     VOID = "approval.void"  # By mail only.
     QUARANTINED = "plan.quarantined"
     ENDED = "plan.ended"
+    FINDINGS = "reconciliation.findings"
 
 
 REQUESTS = (Event.WAITING, Event.REMINDER, Event.EXPIRING)  # These ask for a decision.
@@ -81,6 +83,23 @@ def dead_end_mail() -> tuple[str, str]:
         f"See what is missing:\n{conf.settings.URL}{reverse('approvals:overview')}",
         "Add people to the group, or change the policy. Otherwise such a plan expires.",
     )
+
+
+def findings_mail(period: Period, counts: Mapping[str, int], url: str) -> tuple[str, str]:
+    """Return the subject and the text."""
+    subject = _findings_headline(period, counts)
+    kinds = "\n".join(f"{Finding.Kind(kind).label}: {count:,}" for kind, count in counts.items())
+    return subject, _letter(subject, f"Open the period:\n{url}", kinds)
+
+
+def findings_slack(period: Period, counts: Mapping[str, int], url: str) -> str:
+    text = f"{_escaped(_findings_headline(period, counts))} <{url}|Open the period>"
+    return _slack_json(text, [{"type": "mrkdwn", "text": text, "verbatim": True}])
+
+
+def _findings_headline(period: Period, counts: Mapping[str, int]) -> str:
+    count = sum(counts.values())
+    return f"Reconciliation has {count:,} new finding{'s' * (count != 1)}: {period}"
 
 
 def reply_mail(plan: Plan, question: str, reply: str) -> tuple[str, str]:

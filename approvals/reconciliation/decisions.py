@@ -5,14 +5,11 @@ from datetime import datetime
 from django.db.models import Count
 
 from approvals import actions
-from approvals.authority import business_keys
-from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import transitions
-from approvals.models import Correction, Finding, KeyValue, Plan, Run, SignOff
-from approvals.reconciliation import tables
-from approvals.statuses import Status
-from effects import events, interface, seam
+from approvals.lifecycle import corrections, disputes, transitions
+from approvals.models import Correction, Finding, Plan, Run, SignOff
+from approvals.reconciliation import tables, values
+from effects import events, interface
 from effects.errors import InvalidInput, Refused
 
 
@@ -58,9 +55,10 @@ def correct(
     if outcome not in Correction.Outcome.values:
         raise InvalidInput("must be applied or not_applied", "outcome")
     reason, evidence = _required(reason, "reason"), _required(evidence, "evidence")
+    action = actions.current().get(plan.action)
     with tables.commit("correct", plan.action) as now:
         plan = transitions.find(plan.id)
-        if plan.status not in (Status.APPLIED, Status.NOT_APPLIED) or plan.is_administrative:
+        if not corrections.may_have_one(plan):
             raise Refused(
                 "not_correctable",
                 "Only an operation at a destination that ended as applied or not applied can be "
@@ -78,7 +76,7 @@ def correct(
             evidence=evidence,
             actor=actor,
             at=now,
-            business_key=_business_key(plan),
+            business_key=values.business_key_of_plan(action, plan) if action else None,
         )
         events.append(
             correction.stream,
@@ -93,11 +91,11 @@ def correct(
             evidence=evidence,
             finding=finding and finding.pk,
         )
+        disputes.review_plans_with([correction.business_key], now)
         if finding:
             _close(finding, Finding.Status.CORRECTED, actor, now, reason)
             event = GatewayEvent.FINDING_CORRECTED
             events.append(finding.stream, event, now, actor=actor, correction=correction.pk)
-    review_plans_with([correction.business_key])
     return correction
 
 
@@ -136,33 +134,22 @@ def refusal_to_sign(run: Run) -> Refused | None:
     period = run.period
     if period.latest_run != run:
         return Refused("run_again", "The period has been run again. Look at the new result first.")
+    if (signed := period.sign_off) and signed.run_id == run.pk:
+        return Refused("signed_off", f"{signed.actor} has already signed it off.")
+    return what_is_left(run)
+
+
+def what_is_left(run: Run) -> Refused | None:
+    """Say why the run does not show its period to be reconciled, unless it does."""
     if not run.finished:
         return Refused("unfinished", "The run has not finished yet.")
     if not run.complete:
-        return Refused("incomplete", "The run is incomplete. Run the period again.")
-    if count := period.findings.filter(status=Finding.Status.OPEN).count():
+        why = f"The run is incomplete. {run.problem}"
+        return Refused("incomplete", why)
+    if count := run.period.findings.filter(status=Finding.Status.OPEN).count():
         are = "1 finding is" if count == 1 else f"{count:,} findings are"
         return Refused("findings_open", f"{are} still open.")
-    if (signed := period.sign_off) and signed.run_id == run.pk:
-        return Refused("signed_off", f"{signed.actor} has already signed it off.")
     return None
-
-
-def review_plans_with(keys: list[str | None]) -> None:
-    """Have a worker look at the waiting plans with these business keys. Admission looks anyway."""
-    if digests := list(filter(None, keys)):
-        holders = KeyValue.objects.filter(digest__in=digests).values_list("plan_id", flat=True)
-        if plan_ids := list(holders):
-            with seam.commit("review_soon"):
-                transitions.review_soon(Plan.objects.filter(id__in=plan_ids), seam.now())
-
-
-def _business_key(plan: Plan) -> str | None:
-    action = actions.current().get(plan.action)
-    try:
-        return business_keys.value_of(action, plan.arguments_with_defaults) if action else None
-    except PlanAltered:
-        return None
 
 
 def _required(text: str, name: str) -> str:

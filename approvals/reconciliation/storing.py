@@ -2,13 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from approvals.models import Run, RunRecord
 from approvals.models.reconciliation import Source
 from approvals.reconciliation.tables import ROWS_PER_COMMIT
 from approvals.records import Record
 from effects import canonical, events, seam, sql
+from effects.contracts import MAX_NAME_CHARACTERS
 
 
 def rows_for(run: Run, records: Sequence[Record]) -> list[RunRecord]:
@@ -17,21 +19,28 @@ def rows_for(run: Run, records: Sequence[Record]) -> list[RunRecord]:
     A listing that shifts between two pages gives a record twice, and it is kept once. Two rows of a
     statement are two records, even with one reference.
     """
-    firsts = [_name(record.id, 0) for record in records]
+    names = [name_of(record.id) for record in records]
     stored = sql.query_in(
-        "SELECT name, run_id FROM approvals_runrecord WHERE name IN ({keys})", firsts
+        "SELECT name, run_id, COUNT(*) FROM approvals_runrecord WHERE name IN ({keys}) "
+        "GROUP BY name, run_id",
+        names,
     )
-    taken = {name for name, run_id in stored if run_id == run.pk}
+    seen = Counter({name: count for name, run_id, count in stored if run_id == run.pk})
     rows: list[RunRecord] = []
-    for record, name in zip(records, firsts, strict=True):
-        position = run.record_count + len(rows)
-        if name in taken and run.source == Source.LISTING:
-            continue
-        if name in taken:
-            name = _name(record.id, position)
-        taken.add(name)
-        rows.append(_row(run, record, name, position))
+    for record, name in zip(records, names, strict=True):
+        if not (seen[name] and run.source == Source.LISTING):
+            rows.append(row_of(record, run, run.record_count + len(rows), seen[name]))
+            seen[name] += 1
     return rows
+
+
+def having(field: str, values: Iterable[str], run_ids: Collection[int]) -> list[RunRecord]:
+    """Load the records of these runs that have one of the values.
+
+    The runs are left out of the query. PostgreSQL takes a run that it has not yet analysed to be
+    tiny, and would read all its records for each batch.
+    """
+    return [row for row in sql.load(RunRecord, field, list(values)) if row.run_id in run_ids]
 
 
 def batches(run: Run) -> Iterator[list[RunRecord]]:
@@ -68,18 +77,19 @@ def discard(run: Run) -> None:
             run.records.filter(position__gte=start).delete()
 
 
-def _name(record_id: str, repeat: int) -> str:
-    return canonical.digest(f"{repeat} {canonical.storable(record_id)}")
+def name_of(record_id: str) -> str:
+    return canonical.digest(canonical.storable(record_id))
 
 
-def _row(run: Run, record: Record, name: str, position: int) -> RunRecord:
+def row_of(record: Record, run: Run, position: int = 0, repeat: int = 0) -> RunRecord:
     return RunRecord(
         run_id=run.pk,
         position=position,
         record_id=canonical.storable(record.id),
-        name=name,
+        name=name_of(record.id),
+        repeat=repeat,
         at=record.at,
-        key=canonical.storable(record.key) if record.key else None,
+        key=canonical.storable(record.key)[:MAX_NAME_CHARACTERS] if record.key else None,
         amount_minor=record.amount_minor,
         currency=canonical.storable(record.currency).upper() if record.currency else None,
         arguments=canonical.encode(dict(record.arguments), "arguments"),

@@ -9,13 +9,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Max, Min, Q
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from approvals.authority import turns
 from approvals.lifecycle import admit
-from approvals.models import Channel, Message
+from approvals.models import Channel, Finding, Message, Period, Run
 from approvals.statuses import Status
 from effects import interface, seam
 from effects.contracts import AttemptOutcome, EffectStatus
@@ -49,6 +49,7 @@ class GatewayCollector(Collector):
         yield from _rests(rests, now)
         yield _send_latency(now)
         yield from _notifications(now)
+        yield from _reconciliation(now)
 
 
 def _plans(now: datetime) -> Iterator[Metric]:
@@ -136,6 +137,26 @@ def _notifications(now: datetime) -> Iterator[Metric]:
         waiting.add_metric([channel], found["count"])
         oldest.add_metric([channel], _age(found["since"], now))
     yield from (waiting, oldest)
+
+
+def _reconciliation(now: datetime) -> Iterator[Metric]:
+    findings = GaugeMetricFamily(
+        "counterfoil_findings_open", "Open findings of reconciliation.", labels=["action", "kind"]
+    )
+    ages = GaugeMetricFamily(
+        "counterfoil_last_reconciled_seconds",
+        "Time since an action's last complete run of reconciliation.",
+        labels=["action"],
+    )
+    still_open = Finding.objects.filter(status=Finding.Status.OPEN).values_list("action", "kind")
+    counts = {(name, kind): count for name, kind, count in still_open.annotate(Count("id"))}
+    complete = Max("runs__ended_at", filter=Q(runs__status=Run.Status.COMPLETE))
+    for action, ended_at in Period.objects.values_list("action").annotate(latest=complete):
+        for kind in Finding.Kind.values:
+            findings.add_metric([action, kind], counts.get((action, kind), 0))
+        if ended_at:
+            ages.add_metric([action], _age(ended_at, now))
+    yield from (findings, ages)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -7,7 +7,7 @@ from django import template
 from django.utils.safestring import SafeString
 
 from approvals.errors import PlanAltered
-from approvals.lifecycle import questions
+from approvals.lifecycle import corrections, questions
 from approvals.models import Plan
 from approvals.web import display
 from approvals.web.display.budget import MAX_ELEMENTS
@@ -21,6 +21,7 @@ register = template.Library()
 register.filter("listed_attachments", attachments.listed)
 register.filter("shown_attachments", attachments.shown)
 register.filter("questions", questions.about)
+register.filter("corrections", corrections.of)
 register.filter("may_ask", may_ask)
 
 

@@ -14,8 +14,15 @@ from approvals.web.plan import timeline
 from effects.desk import narration
 from effects.events import LedgerEvent
 
-# Pages show these in other ways: what is paused or resting, and the results of a batch.
+# These are in streams of their own, which change no operation and nobody's authority.
+OF_RECONCILIATION = {
+    *("run_requested", "run_ended", "correction_recorded", "period_signed_off"),
+    *("finding_opened", "finding_gone", "finding_explained", "finding_corrected", "match_accepted"),
+}
+
+# Pages show these in other ways: what is paused or resting, the results of a batch, and a period.
 ON_NO_TIMELINE = {
+    *OF_RECONCILIATION,
     "paused",
     "resumed",
     "rest_ended",
@@ -25,6 +32,7 @@ ON_NO_TIMELINE = {
 
 # No row that the auditor compares is changed by these. Their hash chain is still checked.
 CHANGE_NO_AUDITED_ROW = {
+    *OF_RECONCILIATION,
     *("asking", "waiting", "sender_dead", "authority_refused", "check_requested"),
     *("question_asked", "reply_given"),
     *("incident_raised", "incident_acknowledged", "imported_event"),

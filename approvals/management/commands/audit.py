@@ -3,7 +3,6 @@ import sys
 import tempfile
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable, Mapping
-from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ from approvals.audit import bundles, checkpoints, verification
 from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.audit.records import Scope
 from approvals.audit.report import Report
+from approvals.management.typed import day
 from approvals.models import Plan
 from approvals.plans import Role
 from effects import interface
@@ -65,7 +65,7 @@ class Command(base.Command):
         export.add_argument("--operation", metavar="ID", help="Only this operation or sequence.")
         for name, side in (("--since", "first"), ("--until", "last")):
             words = f"Only operations begun in a period, of which this is the {side} day, in UTC."
-            export.add_argument(name, type=_day, metavar="YYYY-MM-DD", help=words)
+            export.add_argument(name, type=day, metavar="YYYY-MM-DD", help=words)
         self.add_subcommand(
             parser, "checkpoint", self.checkpoint, "Sign what is new, and print the result to keep."
         )
@@ -190,13 +190,6 @@ def _write_bundle(path: Path, lines: Iterable[str]) -> None:
         with draft.open("w", encoding="ascii") as file:
             file.writelines(lines)
         draft.replace(path)
-
-
-def _day(text: str) -> date:
-    try:
-        return date.fromisoformat(text.strip())
-    except ValueError:
-        raise ArgumentTypeError("must be a day such as 2026-01-31") from None
 
 
 def _megabytes(text: str) -> int:

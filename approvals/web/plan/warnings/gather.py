@@ -8,7 +8,8 @@ from django.contrib.auth.models import User
 
 from approvals.authority import business_keys, policies, readers
 from approvals.errors import PlanAltered
-from approvals.lifecycle import review, stranded
+from approvals.lifecycle import disputes, review, stranded
+from approvals.lifecycle.disputes import Dispute
 from approvals.models import Plan
 from approvals.policy.rules import Policy
 from approvals.web.plan import amendments, differences
@@ -31,6 +32,7 @@ _ESCALATIONS = {
     "amended": "Amended by a person",
     "cap_exceeded": "Over a cap",
     "restored": "Open in a restored backup",
+    **disputes.TITLES,
 }
 
 
@@ -39,7 +41,8 @@ def for_plan(state: PlanState) -> list[PlanWarning]:
     plan, escalation = state.plan, state.verdict.escalation
     [record] = queries.records_of([plan])
     history = queries.histories([record], state.person, state.now)[plan.id]
-    found = _warnings(plan, record, history, state.policy, state.now, escalation)
+    dispute = disputes.of([plan]).get(plan.id)
+    found = _warnings(plan, record, history, state.policy, state.now, escalation, dispute)
     warnings = [*_changed_by_amending(state), *(_with_repeated(state, each) for each in found)]
     # A plan keeps only its first reason for needing a person, which may not have been a cap.
     if escalation and escalation[0] != "cap_exceeded":
@@ -54,9 +57,11 @@ def for_plans(plans: Sequence[Plan], reader: User, now: datetime) -> dict[str, l
         return {}
     policy = policies.in_force().policy
     records = queries.records_of(plans)
-    histories = queries.histories(records, reader, now)
+    histories, disputed = queries.histories(records, reader, now), disputes.of(plans)
     return {
-        plan.id: _warnings(plan, record, histories[plan.id], policy, now, None)
+        plan.id: _warnings(
+            plan, record, histories[plan.id], policy, now, None, disputed.get(plan.id)
+        )
         for plan, record in zip(plans, records, strict=True)
     }
 
@@ -68,6 +73,7 @@ def _warnings(
     policy: Policy,
     now: datetime,
     fresh_escalation: tuple[str, str] | None,
+    dispute: Dispute | None,
 ) -> list[PlanWarning]:
     try:
         proposal = review.policy_input(plan)
@@ -80,6 +86,7 @@ def _warnings(
     repeats = list(duplicates.check(record, history))
     found = [
         *_stranded(plan),
+        *_disputed(dispute),
         *contents.check(plan.definition, plan.document, plan.arguments_with_defaults),
         *statements.check(plan),
         *repeats,
@@ -100,6 +107,11 @@ def _warnings(
 def _stranded(plan: Plan) -> Iterator[PlanWarning]:
     if refusal := stranded.refusal(plan):
         yield PlanWarning("not_registered", "No action can send it", refusal.message, "bad")
+
+
+def _disputed(dispute: Dispute | None) -> Iterator[PlanWarning]:
+    if dispute:
+        yield PlanWarning(dispute.code, disputes.TITLES[dispute.code], dispute.detail, "bad")
 
 
 def _escalation(code: str | None, detail: str, shown: set[str]) -> Iterator[PlanWarning]:

@@ -1,0 +1,110 @@
+"""Find the plans whose business key may be used already, although no live plan holds it.
+
+Reconciliation found a record with that key, or an operator corrected an operation with it.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from approvals import actions
+from approvals.authority import business_keys
+from approvals.errors import PlanAltered
+from approvals.lifecycle import transitions
+from approvals.models import Approval, Correction, Finding, KeyValue, Plan
+from effects import sql
+from effects.errors import Refused
+
+AT_DESTINATION = "found_at_destination"
+APPLIED_AFTER_ALL = "applied_after_all"
+CORRECTED = "corrected"
+TITLES = {
+    AT_DESTINATION: "Already found at the destination",
+    APPLIED_AFTER_ALL: "An earlier operation was applied after all",
+    CORRECTED: "An earlier operation was corrected",
+}
+_RISK = "If this is applied, it may be done twice."
+
+
+@dataclass(frozen=True)
+class Dispute:
+    code: str
+    # Agents and approvers read it, so it names no operation and no record: either may be private.
+    detail: str
+    since: datetime
+
+    def objection(self, approval: Approval) -> Refused | None:
+        """Void an approval whose giver could not have been warned."""
+        if approval.created_at >= self.since:
+            return None
+        who = approval.person.get_username()
+        return Refused(self.code, f"{self.detail} {who} approved before that was known.")
+
+
+def of(plans: Sequence[Plan]) -> dict[str, Dispute]:
+    """Find the latest dispute of each plan that has one, by its ID."""
+    values = business_keys.values_under_every_key(list(_with_keys(plans)))
+    digests = list({digest for some in values.values() for digest in some})
+    # Nearly always there is none, and this one query says so.
+    disputed = sql.query_in(
+        "WITH wanted (digest) AS (VALUES {keys}) SELECT digest FROM wanted WHERE "
+        "EXISTS (SELECT 1 FROM approvals_finding WHERE business_key = digest) OR "
+        "EXISTS (SELECT 1 FROM approvals_correction WHERE business_key = digest)",
+        digests,
+    )
+    found = sorted(_disputes([digest for (digest,) in disputed]), key=lambda each: each[1].since)
+    return {
+        plan_id: dispute
+        for digest, dispute in found
+        for plan_id, some in values.items()
+        if digest in some
+    }
+
+
+def review_plans_with(keys: Iterable[str | None], now: datetime) -> None:
+    """Have a worker judge the open plans with these business keys. Admission does so anyway."""
+    holders = KeyValue.objects.filter(digest__in=list(filter(None, keys)))
+    if plan_ids := list(holders.values_list("plan_id", flat=True)):
+        transitions.review_soon(Plan.objects.filter(id__in=plan_ids), now)
+
+
+def _with_keys(plans: Iterable[Plan]) -> Iterator[Plan]:
+    for plan in plans:
+        if plan.business_key and plan.action in actions.registered:
+            with suppress(PlanAltered):  # It is denied for that.
+                if plan.document:
+                    yield plan
+
+
+def _disputes(digests: list[str]) -> Iterator[tuple[str | None, Dispute]]:
+    for finding in sql.load(Finding, "business_key", digests):
+        if dispute := _of_finding(finding):
+            yield finding.business_key, dispute
+    for correction in sql.load(Correction, "business_key", digests):
+        outcome = correction.get_outcome_display().lower()
+        detail = f"An operation with the same business key was corrected to {outcome}."
+        if correction.outcome == Correction.Outcome.APPLIED:
+            detail = f"{detail} {_RISK}"
+        yield correction.business_key, Dispute(CORRECTED, detail, correction.at)
+
+
+def _of_finding(finding: Finding) -> Dispute | None:
+    kind = finding.kind
+    if kind == Finding.Kind.APPLIED_AFTER_ALL and finding.open:
+        detail = (
+            "The ledger has an operation with the same business key as not applied, but "
+            f"reconciliation found it at the destination. {_RISK}"
+        )
+        return Dispute(APPLIED_AFTER_ALL, detail, finding.opened_at)
+    # To explain such a record does not undo it, and its absence from a later list proves nothing.
+    from_elsewhere = kind in (Finding.Kind.ONLY_AT_DESTINATION, Finding.Kind.DUPLICATED) or (
+        kind == Finding.Kind.APPLIED_AFTER_ALL and not finding.record_key
+    )
+    if from_elsewhere and finding.status != Finding.Status.MATCHED:
+        detail = (
+            "Reconciliation found a record with the same business key at the destination, which "
+            f"the ledger does not account for (finding {finding.pk}). {_RISK}"
+        )
+        return Dispute(AT_DESTINATION, detail, finding.opened_at)
+    return None

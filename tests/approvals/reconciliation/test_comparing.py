@@ -1,0 +1,148 @@
+from datetime import date, timedelta
+
+import approvals
+from approvals.models.reconciliation import Total
+from tests.approvals.reconciliation.books import FEBRUARY, Pay, found, row
+
+
+def test_each_kind_of_difference_is_found_and_nothing_else(books):
+    books.pay("same")
+    books.bank.held.remove(books.pay("lost")[1])
+    changed = books.pay("changed")[1]
+    changed["amount_minor"] = 1100
+    failed = books.pay("failed")[1]
+    failed["applied"] = False
+    books.pay("twice")
+    again, by_hand = books.bank.write("TWICE "), books.bank.write("by hand", amount_minor=70)
+    refused = books.pay_and_refuse("refused")[1]
+    books.pay_and_refuse("rightly refused")[1]["applied"] = False
+    books.bank.write("draft", applied=False)
+
+    run = books.run()
+
+    assert found(run) == [
+        ("applied_after_all", "bot/refused", refused["id"]),
+        ("different", "bot/changed", changed["id"]),
+        ("different", "bot/failed", failed["id"]),
+        ("duplicated", "bot/twice", again["id"]),
+        ("only_at_destination", None, by_hand["id"]),
+        ("only_in_ledger", "bot/lost", None),
+    ]
+    assert (run.matched, run.totals) == (2, [Total("EUR", ledger=5000, destination=5170)])
+
+
+def test_a_key_a_reference_or_a_business_key_matches_and_a_likeness_does_not(books):
+    kept = {"by-key": "key", "by-reference": "id", "by-invoice": "invoice", "alike": None}
+    for invoice, identifier in kept.items():
+        record = books.pay(invoice)[1]
+        record |= {"id": invoice, "key": None, "invoice": None, identifier: record.get(identifier)}
+        record.pop(None, None)
+
+    run = books.run()
+
+    assert found(run) == [
+        ("only_at_destination", None, "alike"),
+        ("only_in_ledger", "bot/alike", None),
+    ]
+    assert run.matched == 3
+
+
+def test_a_record_with_the_key_but_another_payee_and_invoice_is_different(books):
+    books.pay("one")[1].update(supplier="Someone Else", invoice="two")
+
+    assert books.run().period.findings.get().detail == (
+        "The payee is not the same. The business key (invoice) is not the same."
+    )
+
+
+def test_a_record_is_listed_twice_harmlessly_but_a_statements_repeated_row_is_a_duplicate(books):
+    record = books.pay("one")[1]
+    books.bank.held.append(record)
+
+    assert found(books.run()) == []
+    assert found(books.run(statement=[row(record["id"])] * 2)) == [
+        ("duplicated", "bot/one", record["id"])
+    ]
+
+
+def test_what_another_action_wrote_to_a_shared_list_is_not_found(books):
+    class Refund(Pay):
+        name = "refund"
+
+    refund = approvals.register(Refund())
+    books.pay("one")[1]["invoice"] = None
+    refund.held = books.bank.held
+
+    run = books.run(action="refund")
+
+    assert (run.record_count, found(run), run.totals) == (1, [], [])
+
+
+def test_an_operation_at_the_edge_is_matched_across_it_in_both_periods(books):
+    books.go_to(1, 31, 23)
+    books.pay("late")[1]["at"] += timedelta(days=2)
+    books.go_to(2, 2)
+    books.bank.write("february's")
+
+    january, february = books.run(), books.run(FEBRUARY)
+
+    assert (found(january), january.totals) == ([], [Total("EUR", 1000, 0, timing=-1000)])
+    assert [kind for kind, *_ in found(february)] == ["only_at_destination"]
+    assert february.totals == [Total("EUR", 0, 2000, timing=1000)]
+
+
+def test_days_are_those_of_the_projects_time_zone(books, settings):
+    settings.TIME_ZONE = "Asia/Tokyo"
+    books.go_to(1, 31, 16)
+    books.bank.write("by hand")
+
+    assert (len(found(books.run())), len(found(books.run(FEBRUARY)))) == (0, 1)
+
+
+def test_the_next_statement_closes_what_was_missing_and_shows_a_second_payment(books):
+    books.go_to(1, 31)
+    books.pay("late"), books.pay("twice")
+    january = [row("A", date(2031, 1, 31), invoice="twice")]
+    february = [row(each, date(2031, 2, 20), invoice=each) for each in ("late", "twice")]
+
+    assert found(books.run(statement=january)) == [("only_in_ledger", "bot/late", None)]
+    assert found(books.run(FEBRUARY, february)) == [("duplicated", "bot/twice", "twice")]
+    again = books.run(statement=january)
+    assert (found(again), again.matched) == ([], 2)
+
+
+def test_an_old_invoice_that_is_paid_again_by_hand_is_a_duplicate(books):
+    books.pay("old")
+    books.go_to(2, 20)
+    record = books.bank.write("old")
+
+    assert found(books.run(FEBRUARY)) == [("duplicated", "bot/old", record["id"])]
+
+
+def test_a_listing_that_fails_halfway_finds_nothing_missing_and_closes_nothing(books):
+    earlier = books.bank.write("by hand")
+    books.run()
+    books.pay("unlisted")
+    books.bank.held.clear()
+    later = books.bank.write("also by hand")
+    books.bank.while_listing = lambda: 1 / 0
+
+    run = books.run()
+
+    assert (run.complete, run.totals) == (False, [])
+    assert "ZeroDivisionError" in run.problem
+    assert {record for *_, record in found(run)} == {earlier["id"], later["id"]}
+
+
+def test_what_is_sent_during_a_run_or_is_unknown_is_not_missing(books):
+    def pay():
+        books.clock.advance(1)
+        books.pay("meanwhile")
+
+    books.bank.held.remove(books.pay("unknown", then=TimeoutError())[1])
+    books.bank.while_listing = pay
+
+    run = books.run()
+
+    assert (run.complete, found(run), run.unsettled) == (True, [], 2)
+    assert books.bank.sends == 2

@@ -1,0 +1,115 @@
+"""What a finding or a correction does to other plans, and where a correction is shown."""
+
+from datetime import timedelta
+
+import pytest
+from django.urls import reverse
+
+from approvals.api import responses
+from approvals.audit import verification
+from approvals.errors import Duplicate
+from approvals.lifecycle import admit, restore
+from approvals.models import Finding, Plan, Reservation
+from approvals.reconciliation import decisions
+from effects.errors import Refused
+from effects.ledger import pauses
+from effects.web.roles import Role
+from tests.approvals.reconciliation.books import found
+
+LARGE = 900_000
+
+
+def state(plan):
+    return Plan.objects.values_list("status", "reason").get(id=plan.id)
+
+
+def correct(plan, outcome, **options):
+    proof = {"reason": "The <b>bank</b> says so.", "evidence": "Letter 12"}
+    return decisions.correct(plan, actor="olga", outcome=outcome, **proof, **options)
+
+
+def test_an_invoice_that_was_paid_by_hand_goes_to_a_person_before_and_after_the_run(
+    books, approver
+):
+    for invoice in ("before", "approved", "after"):
+        books.bank.write(invoice)
+    plans = [books.propose("before"), books.propose("approved", LARGE)]
+    books.gateway.approve(plans[1])
+
+    books.run()
+    decisions.explain(Finding.objects.order_by("id").last(), actor="olga", explanation="By hand.")
+    plans.append(books.propose("AFTER"))
+    books.gateway.work()
+
+    assert books.bank.sends == 0
+    assert {state(plan) for plan in plans} == {("awaiting_approval", "found_at_destination")}
+    assert "Already found at the destination" in approver.get(plans[0].get_absolute_url()).text
+    assert books.propose("another").status == "approved"
+
+    for plan in plans:
+        books.gateway.approve(plan)
+    books.gateway.work()
+    assert {state(plan)[0] for plan in plans} == {"applied"}
+    assert verification.of_database().problems == []
+
+
+def test_applied_after_all_sends_a_retry_to_a_person_while_it_is_open(books):
+    books.pay_and_refuse("open"), books.pay_and_refuse("explained")
+    books.run()
+    decisions.explain(Finding.objects.get(plan="bot/explained"), actor="olga", explanation="Void.")
+
+    retries = [books.propose(each, operation_id=f"{each}-2") for each in ("open", "explained")]
+
+    assert list(map(state, retries)) == [
+        ("awaiting_approval", "applied_after_all"),
+        ("approved", None),
+    ]
+
+
+def test_a_correction_changes_no_status_key_or_cap_but_sends_a_retry_to_a_person(books):
+    refused, paid = books.pay_and_refuse("refused")[0], books.pay("paid")[0]
+    books.run()
+
+    correct(refused, "applied", finding=Finding.objects.get())
+    correct(paid, "not_applied")
+
+    assert (state(refused)[0], state(paid)[0]) == ("not_applied", "applied")
+    assert [each.plan_id for each in Reservation.objects.all()] == [paid.id]
+    assert found(books.run()) == []
+    with pytest.raises(Duplicate):
+        books.propose("paid", operation_id="paid-2")
+    retry = books.propose("refused", operation_id="refused-2")
+    assert state(retry) == ("awaiting_approval", "corrected")
+    with pytest.raises(Refused, match="This one is awaiting approval"):
+        correct(retry, "applied")
+
+
+def test_the_agent_and_every_page_of_the_operation_show_a_correction(books, client_of):
+    plan = books.pay_and_refuse("one")[0]
+    assert responses.describe(plan).correction is None
+    correct(plan, "applied")
+
+    answer = responses.describe(plan)
+    assert (answer.status, answer.correction.outcome) == ("not_applied", "applied")
+    assert "really applied" in answer.next
+    client = client_of(books.gateway.person("olga", Role.OPERATOR, Role.AUDITOR))
+    story = reverse("approvals:audit_story", args=["bot", "one"])
+    for url in (plan.get_absolute_url(), reverse("effects:operation", args=[plan.id]), story):
+        page = client.get(url).text
+        assert "Corrected: it was really applied." in page
+        assert "The &lt;b&gt;bank" in page
+
+
+def test_what_a_restore_has_forgotten_is_found_and_not_paid_again(books):
+    record = books.bank.write("forgotten", key=admit.provider_key("bot/first-id"))
+    taken_at = books.clock.now() - timedelta(hours=1)
+    restore.resume(taken_at, senders_stopped=True, doubt_seconds=0, actor="olga")
+
+    run = books.run()
+    pauses.resume(actor="olga")
+    repeat = books.propose("forgotten", operation_id="second-id")
+    books.gateway.work()
+
+    assert found(run) == [("only_at_destination", None, record["id"])]
+    assert "A restore may have lost" in Finding.objects.get().detail
+    assert (state(repeat), books.bank.sends) == (("awaiting_approval", "found_at_destination"), 0)

@@ -1,0 +1,107 @@
+from datetime import date
+
+import pytest
+
+from approvals.audit import verification
+from approvals.models import Finding
+from approvals.reconciliation import decisions, storing
+from effects import events
+from effects.errors import InvalidInput, Refused
+from tests.approvals.reconciliation.books import found, row
+
+
+def explain():
+    finding = Finding.objects.get(status="open")
+    decisions.explain(finding, actor="olga", explanation="Paid by hand.")
+    return finding
+
+
+def test_a_second_run_keeps_an_explanation_until_the_record_changes(books):
+    record = books.bank.write("by hand")
+    books.run()
+    finding = explain()
+
+    assert found(books.run()) == found(books.run((date(2031, 1, 10), date(2031, 1, 20)))) == []
+    assert Finding.objects.get().explanation == "Paid by hand."
+    with pytest.raises(Refused, match="explained by olga"):
+        decisions.explain(finding, actor="otto", explanation="Mine.")
+
+    record["amount_minor"] += 1
+    assert len(found(books.run())) == 1
+
+
+def test_a_finding_goes_when_its_cause_does_and_comes_back_with_it(books):
+    record = books.pay("one")[1]
+    for held in ([], [record], []):
+        books.bank.held = held
+        books.run()
+
+    history = events.history(Finding.objects.get(status="open").stream)
+    assert [each.type for each in history] == ["finding_opened", "finding_gone", "finding_opened"]
+
+
+def test_one_write_in_a_listing_and_a_statement_is_one_finding_while_either_shows_it(books):
+    books.bank.write("by hand")
+    books.run()
+    books.run(statement=[row("BANK-7", date(2031, 1, 16), invoice="BY HAND")])
+    books.bank.held.clear()
+
+    assert len(found(books.run())) == Finding.objects.count() == 1
+    assert found(books.run(statement=[])) == []
+
+
+def test_a_suggested_match_waits_for_a_person_and_then_lasts(books):
+    books.pay("one")
+    statement = [
+        row("other payee", supplier="Example Timber"),
+        row("other amount", amount_minor=1001),
+        row("too late", date(2031, 1, 25)),
+        row("it", date(2031, 1, 17), supplier="EXAMPLE METALS LTD"),
+    ]
+    assert books.run(statement=statement).matched == 0
+    missing = Finding.objects.get(kind="only_in_ledger")
+    assert missing.counterpart.record_id == "it"
+
+    with pytest.raises(Refused, match="not suggested"):
+        decisions.accept(Finding.objects.get(record_id="too late"), missing, actor="olga")
+    decisions.accept(missing.counterpart, missing, actor="olga")
+
+    run = books.run(statement=statement)
+    assert (run.matched, len(found(run)), Finding.objects.count()) == (1, 3, 5)
+
+
+def test_a_sign_off_needs_the_latest_run_complete_and_no_open_finding(books):
+    def refusal(run):
+        with pytest.raises(Refused) as caught:
+            decisions.sign_off(run, actor="olga")
+        return caught.value.code
+
+    books.bank.write("by hand")
+    first = books.run()
+    assert refusal(first) == "findings_open"
+    with pytest.raises(InvalidInput, match="is required"):
+        decisions.explain(Finding.objects.get(), actor="olga", explanation=" ")
+    explain()
+    books.bank.while_listing = lambda: 1 / 0
+    assert (refusal(books.run()), refusal(first)) == ("incomplete", "run_again")
+
+    books.bank.while_listing = lambda: None
+    last = books.run()
+    decisions.sign_off(last, actor="olga")
+    assert refusal(last) == "signed_off"
+
+
+def test_a_later_finding_ends_a_sign_off_whose_records_are_kept(books):
+    books.pay("one")
+    unsigned, signed = books.run(), books.run()
+    sign_off = decisions.sign_off(signed, actor="olga")
+    assert books.run().period.sign_off == sign_off
+
+    books.bank.write("backdated")
+    books.run((date(2031, 1, 15), date(2031, 1, 15)))
+    explain()
+
+    assert signed.period.sign_off is None
+    assert (unsigned.records.count(), storing.digest_of(signed)) == (0, sign_off.digest)
+    assert events.history(signed.period.stream).get(type="period_signed_off").data["records"] == 1
+    assert verification.of_database().problems == []
