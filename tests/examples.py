@@ -1,6 +1,8 @@
 """Running an example of docs/examples as its guide says: a copy of it, commands and `serve`."""
 
+import json
 import shutil
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -44,3 +46,12 @@ def carry_out(agent: Client, operation_id, action, **arguments):
     assert answer.status == "awaiting_approval"
     approve(answer)
     return agent.wait(operation_id, timeout_seconds=DEADLINE_SECONDS)
+
+
+def reconcile(installation, action):
+    """Reconcile from yesterday to tomorrow, so that midnight makes no difference."""
+    today, day = datetime.now(UTC).date(), timedelta(days=1)
+    period = [f"--from={today - day}", f"--to={today + day}"]
+    result = installation.run("reconcile", "run", action, *period, "--json", check=False)
+    assert result.returncode == 1, result.stderr  # Each caller has made a difference.
+    return json.loads(result.stdout)

@@ -1,11 +1,13 @@
 """docs/examples/stripe_payments against localstripe, which ignores idempotency keys."""
 
+import time
+
 import pytest
 
 from approvals.agents import Client, GatewayError
 from effects.testing import FaultProxy
-from tests.examples import approve, carry_out, set_up
-from tests.servers import DEADLINE_SECONDS, PRODUCTION
+from tests.examples import approve, carry_out, reconcile, set_up
+from tests.servers import DEADLINE_SECONDS, PRODUCTION, wait_until
 
 pytestmark = pytest.mark.real
 
@@ -17,12 +19,17 @@ def proxy(localstripe):
 
 
 @pytest.fixture(scope="module")
-def agent(installed, localstripe, proxy):
+def site(installed, localstripe, proxy):
     variables = {"STRIPE_URL": proxy.url, "STRIPE_KEY": localstripe.api_key}
     with installed(PRODUCTION, COUNTERFOIL_APPS="payments", **variables) as site:
-        token = set_up(site, "stripe_payments")
-        with Client(site.start().url, token) as agent:
-            yield agent
+        yield site
+
+
+@pytest.fixture(scope="module")
+def agent(site):
+    token = set_up(site, "stripe_payments")
+    with Client(site.start().url, token) as agent:
+        yield agent
 
 
 @pytest.fixture
@@ -101,3 +108,29 @@ def test_ariary_are_converted_to_stripes_units(agent, stripe):
     ]
     assert [answer.status for answer in answers] == ["applied", "applied"]
     assert charge(stripe, payment).amount_refunded == 1000
+
+
+@pytest.mark.parametrize("action", ["refund", "simple_refund"])
+def test_a_refund_made_at_stripe_is_found_and_a_broken_list_finds_nothing_missing(
+    site, agent, stripe, proxy, payment, action
+):
+    stripe.payment_intents.capture(payment["payment_intent"])
+    refund = payment | {"amount_minor": 7, "refund_id": "R-2"}
+    assert carry_out(agent, f"listed-{action}", action, **refund).status == "applied"
+    [ours] = stripe.refunds.list({"payment_intent": payment["payment_intent"]})
+    # The newest are listed first, so these push ours off the first page.
+    wait_until(lambda: time.time() >= ours.created + 1)
+    small = {"payment_intent": payment["payment_intent"], "amount": 1}
+    by_hand = {stripe.refunds.create(small).id for _ in range(100)}
+
+    proxy.inject("outage", when=lambda request: "starting_after" in request.target)
+    broken = reconcile(site, action)
+    proxy.clear()
+    whole = reconcile(site, action)
+
+    assert "503" in broken["problem"]
+    for report in (broken, whole):
+        assert {each["kind"] for each in report["findings"]} <= {"only_at_destination"}
+    found = {each["record_id"] for each in whole["findings"]}
+    assert by_hand <= found and ours.id not in found
+    assert (broken["matched"], whole["matched"] > 0) == (0, True)

@@ -9,7 +9,7 @@ import pytest
 
 from approvals.agents import Client
 from effects.testing import FaultProxy
-from tests.examples import PASSWORD, approve, set_up
+from tests.examples import PASSWORD, approve, reconcile, set_up
 from tests.requirements import require
 from tests.servers import DEADLINE_SECONDS, PRODUCTION, SCRIPTS, free_port, wait_until
 
@@ -153,3 +153,35 @@ def test_the_stated_gap_is_real_a_deactivation_after_the_check_comes_too_late(
     assert len(tryton.orders(supplier)) == 1
     [party] = tryton.call("party.party.read", [supplier], ["active"])
     assert not party["active"]
+
+
+def lists_orders(request):
+    return request.json["method"] == "model.purchase.purchase.search_read"
+
+
+def test_an_order_entered_in_tryton_is_found_and_a_broken_list_finds_nothing_missing(
+    tryton, site, proxy, supplier, outcome
+):
+    [party] = tryton.call("party.party.read", [supplier], ["addresses"])
+    [euro] = tryton.call("currency.currency.search", [], 0, None, None)
+    order = {"party": supplier, "invoice_address": party["addresses"][0], "currency": euro}
+    price = {"__class__": "Decimal", "decimal": "19.99"}
+    lines = [["create", [{"description": "Bolts", "quantity": 2, "unit_price": price}]]]
+    # They fill the first page, so the gateway's own order is on the second.
+    by_hand = tryton.call("purchase.purchase.create", [order | {"lines": lines}] + [order] * 99)
+    assert outcome().status == "applied"
+
+    proxy.inject("outage", when=lambda r: lists_orders(r) and r.json["params"][0][-1][2] > 0)
+    broken = reconcile(site, "purchase_order")
+    proxy.clear()
+    whole = reconcile(site, "purchase_order")
+
+    assert "503" in broken["problem"]
+    assert {each["kind"] for each in broken["findings"]} <= {"only_at_destination"}
+    assert {(each["kind"], each["record_id"]) for each in whole["findings"]} == {
+        ("only_at_destination", str(each)) for each in by_hand
+    }
+    ours = tryton.call("purchase.purchase.search", [["reference", "!=", None]], 0, None, None)
+    assert whole["matched"] == len(ours) > 0
+    [totals] = whole["totals"]
+    assert totals["destination"] - totals["ledger"] == 3998

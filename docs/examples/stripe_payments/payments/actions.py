@@ -195,6 +195,23 @@ class Refund(PaymentAction):
             return OutcomeProbeResult(ProbeStatus.REFUSED, evidence={"detail": status_of(ours[0])})
         return OutcomeProbeResult(ProbeStatus.PENDING)
 
+    def records(self, start, end):
+        # The newest come first. localstripe refuses Stripe's `created` filter.
+        for refund in api().refunds.list({"limit": 100}).auto_paging_iter():
+            if refund.created < start.timestamp():
+                return
+            output = receipt(refund, refund.amount)
+            yield {
+                "id": refund.id,
+                "key": refund.metadata.to_dict().get("counterfoil_key"),
+                "at": refund.created,
+                "amount_minor": output["amount_minor"],
+                "currency": refund.currency,
+                "payment_intent": refund.payment_intent,
+                "applied": refund.status == "succeeded",
+                "item": output,
+            }
+
 
 def status_of(refund):
     why = getattr(refund, "failure_reason", None)

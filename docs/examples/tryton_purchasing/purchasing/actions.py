@@ -1,6 +1,7 @@
 """A purchase order in Tryton, which has no idempotency keys and no conditional create."""
 
 import os
+from datetime import UTC, datetime
 from decimal import Decimal
 
 import httpx
@@ -11,6 +12,8 @@ from effects import EffectRejected, NotSent, OutcomeProbeResult, ProbeStatus, re
 from effects.errors import InvalidInput
 
 redaction.hide(os.environ.get("TRYTON_PASSWORD", ""))
+PAGE_SIZE = 100
+TIME_PARTS = ("year", "month", "day", "hour", "minute", "second", "microsecond")
 
 
 class TrytonError(Exception):
@@ -34,6 +37,25 @@ def find(model, field, value, fields, **context):
     domain = [[field, "=", value]]
     found = call(f"{model}.search_read", domain, 0, 1, None, fields, active_test=False, **context)
     return found[0] if found else None
+
+
+def every(model, domain, fields, **context):
+    """Page by ID. With an offset, a draft that is deleted meanwhile would hide another."""
+    method, order, last = f"{model}.search_read", [["id", "ASC"]], 0
+    while page := call(
+        method, [*domain, ["id", ">", last]], 0, PAGE_SIZE, order, fields, **context
+    ):
+        yield from page
+        last = page[-1]["id"]
+
+
+def to_tryton(moment):
+    parts = {part: getattr(moment.astimezone(UTC), part) for part in TIME_PARTS}
+    return {"__class__": "datetime", **parts}
+
+
+def from_tryton(moment):
+    return datetime(*(moment[part] for part in TIME_PARTS), tzinfo=UTC)
 
 
 def supplier_of(arguments):
@@ -110,3 +132,21 @@ class PurchaseOrder(approvals.Action):
             return OutcomeProbeResult(ProbeStatus.COMMITTED, output, str(order["id"]))
         # Not NOT_COMMITTED: people can edit a reference and delete a draft.
         return OutcomeProbeResult(ProbeStatus.UNKNOWN)
+
+    def records(self, start, end):
+        company = call("res.user.get_preferences", True)["company"]
+        period = [["create_date", ">=", to_tryton(start)], ["create_date", "<", to_tryton(end)]]
+        fields = ["reference", "create_date", "state", "untaxed_amount"]
+        fields += ["party.code", "currency.code", "currency.digits"]
+        for order in every("purchase.purchase", period, fields, company=company):
+            amount = Decimal(order["untaxed_amount"]["decimal"])
+            yield {
+                "id": order["id"],
+                "key": order["reference"],
+                "at": from_tryton(order["create_date"]),
+                "amount_minor": int(amount.scaleb(order["currency."]["digits"])),
+                "currency": order["currency."]["code"],
+                "supplier_code": order["party."]["code"],
+                "applied": order["state"] != "cancelled",
+                "item": {"provider_operation_id": order["id"]},
+            }
