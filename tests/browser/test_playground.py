@@ -48,9 +48,15 @@ def test_a_visitor_takes_the_tour_and_sees_both_sides_agree(demo_server, page, c
     expect(newest.get_by_role("link", name="Capture EUR 750.00")).to_be_in_viewport()
     expect(ledger.locator("[data-status=quarantined]")).to_be_visible()
     expect(erp).to_contain_text("1 capture")
+
+    page.get_by_role("button", name="Capture by hand, then reconcile").click()
+    expect(ledger).to_contain_text("Reconciliation found CAP-000002")
+    expect(ledger.locator("[data-status=awaiting_approval]")).to_be_visible()
+    expect(erp).to_contain_text("Booked CAP-000002 by hand")
+    expect(newest).to_contain_text("waits for a person")
     check_page(page)
 
     page.get_by_role("button", name="Put the ERP back to normal").click()
     expect(page.get_by_text("less than usual")).to_have_count(0)
     assert len(json.loads(demo_server.run("erp", "orders", "--json").stdout)) == 2
-    assert len(json.loads(demo_server.run("erp", "captures", "--json").stdout)) == 1
+    assert len(json.loads(demo_server.run("erp", "captures", "--json").stdout)) == 2

@@ -5,8 +5,9 @@ Only this page may read both databases.
 
 from dataclasses import dataclass, replace
 
+from approvals.errors import PlanAltered
 from approvals.lifecycle.admit import provider_key
-from approvals.models import Plan
+from approvals.models import Finding, Plan
 from effects import events
 from effects.desk import narration
 from effects.desk.narration import Line
@@ -72,19 +73,41 @@ def _row(plan: Plan) -> Row:
         *PurchaseOrder.objects.filter(key=key),
         *Capture.objects.filter(key=key),
     ]
+    by_hand = _captured_by_hand(plan)
+    findings = Finding.objects.filter(
+        action=plan.action, record_id__in=[each.number for each in by_hand]
+    )
+    ledger[:0] = map(_found, findings)
     refusals = Receipt.objects.filter(key=key, status=Receipt.Status.NOT_APPLIED)
     erp = [
         *(_arrival(number, request) for number, request in enumerate(requests, start=1)),
         *(Line(e.created_at, "good", f"Booked {e.number}: {documents.amount(e)}.") for e in made),
+        *(
+            Line(e.created_at, "warn", f"Booked {e.number} by hand: {documents.amount(e)}.")
+            for e in by_hand
+        ),
         *(
             Line(each.created_at, "stop", "Refused, with a receipt.", each.detail)
             for each in refusals
         ),
     ]
     step = moves.step_of(plan)
-    course = (plan.status, [request.fault for request in requests])
-    lesson = step.lesson if step and course == (step.ending, [step.fault]) else ""
-    return Row(plan, ledger, sorted(erp, key=lambda line: line.at), len(made), lesson)
+    course = (plan.status, tuple(request.fault for request in requests))
+    lesson = step.lesson if step and course == (step.ending, step.faults) else ""
+    return Row(plan, ledger, sorted(erp, key=lambda line: line.at), len(made + by_hand), lesson)
+
+
+def _captured_by_hand(plan: Plan) -> list[Capture]:
+    try:
+        invoice = plan.document.arguments.get("invoice_id")
+    except PlanAltered:
+        return []
+    return list(Capture.objects.filter(key="", invoice_id=invoice))
+
+
+def _found(finding: Finding) -> Line:
+    words = f"Reconciliation found {finding.record_id}, which did not come through the gateway."
+    return Line(finding.opened_at, "warn", words)
 
 
 def _arrival(number: int, request: Delivery) -> Line:

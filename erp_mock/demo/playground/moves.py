@@ -6,13 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from django.db import transaction
+
 from approvals.lifecycle import propose
 from approvals.models import Agent, Plan
 from approvals.statuses import Status
 from effects.errors import CounterfoilError, Refused
-from erp_mock import faults, payments, suppliers
+from erp_mock import by_hand, faults, payments, suppliers
 from erp_mock.demo import seed
+from erp_mock.demo.reconciling import reconcile_captures
 from erp_mock.models import Fault, Invoice
+from erp_mock.routers import DATABASE
 
 # No sample plan is for this supplier, so changing it spoils none of them.
 TRIAL_SUPPLIER = "SUP-90"
@@ -26,8 +30,8 @@ class Step:
     button: str
     run: Callable[[str], object]  # Takes the operation ID.
     ending: Status
-    lesson: str  # Shown only if it came to that ending, by one request that met this fault.
-    fault: str = ""
+    lesson: str  # Shown only if it came to that ending, by requests that met these faults.
+    faults: tuple[str, ...] = ("",)
 
 
 def take(step: Step, ticket: str) -> None:
@@ -91,16 +95,35 @@ def _change_the_supplier(operation_id: str) -> None:
     change_bank_account(TRIAL_SUPPLIER)
 
 
-def _capture_blindly(operation_id: str) -> None:
-    # An invoice is captured only once, so each try needs its own.
-    invoice, _ = Invoice.objects.get_or_create(
-        id=f"INV-{operation_id.rpartition('-')[2].upper()}",
+def _trial_invoice(prefix: str, operation_id: str) -> Invoice:
+    """An invoice is captured only once, so each try needs its own."""
+    return Invoice.objects.get_or_create(
+        id=f"{prefix}{operation_id.rpartition('-')[2].upper()}",
         defaults={"customer": "Trial Retail", "amount_minor": 75_000, "currency": "EUR"},
-    )
+    )[0]
+
+
+def _capture(operation_id: str, invoice: Invoice) -> None:
+    money = {"amount_minor": invoice.amount_minor, "currency": invoice.currency}
+    _propose(operation_id, "payment_capture", {"invoice_id": invoice.id, **money})
+
+
+def _capture_blindly(operation_id: str) -> None:
+    invoice = _trial_invoice("INV-", operation_id)
     payments.set_modes(keys="ignored", lookup="none")
-    arguments = {"invoice_id": invoice.id, "amount_minor": 75_000, "currency": "EUR"}
     with _losing_the_reply():
-        _propose(operation_id, "payment_capture", arguments)
+        _capture(operation_id, invoice)
+
+
+def _capture_by_hand(operation_id: str) -> None:
+    invoice = _trial_invoice("INV-H", operation_id)
+    with transaction.atomic(using=DATABASE):  # A double click captures once.
+        if not invoice.captures.exists():
+            by_hand.capture(invoice.id)
+    run = reconcile_captures(actor=seed.ACTOR)
+    if not run.complete:  # Proposed now, the invoice would be captured a second time.
+        raise Refused("not_reconciled", f"The reconciliation did not finish. {run.problem}")
+    _capture(operation_id, invoice)
 
 
 STEPS = {
@@ -123,7 +146,7 @@ STEPS = {
             _lose_a_reply,
             Status.APPLIED,
             "Counterfoil asked the ERP what had happened, and so had no need to send it again.",
-            Fault.AFTER_COMMIT_BEFORE_ACK,
+            (Fault.AFTER_COMMIT_BEFORE_ACK,),
         ),
         Step(
             "stale",
@@ -141,9 +164,21 @@ STEPS = {
             "Capture, and lose the reply",
             _capture_blindly,
             Status.QUARANTINED,
-            "A retry could charge the customer twice. Counterfoil cannot see the ERP's books as "
-            "you can, so it stops and hands the capture to an operator.",
-            Fault.AFTER_COMMIT_BEFORE_ACK,
+            "A retry could charge the customer twice. Counterfoil has no way to ask about this "
+            "request, so it stops and hands the capture to an operator.",
+            (Fault.AFTER_COMMIT_BEFORE_ACK,),
+        ),
+        Step(
+            "by-hand",
+            "Somebody goes round the gateway",
+            "A person captures an invoice at the ERP itself. The books are reconciled, and then "
+            "the agent proposes the same invoice.",
+            "Capture by hand, then reconcile",
+            _capture_by_hand,
+            Status.AWAITING_APPROVAL,
+            "So small a capture needs no approver. But the ERP's list showed that this invoice is "
+            "captured already, so the plan waits for a person, with a warning.",
+            (),
         ),
     ]
 }

@@ -6,8 +6,9 @@ from django.test import override_settings
 
 from effects import OperationConflictError
 from effects.models import Operation
-from erp_mock import faults, payments
+from erp_mock import by_hand, faults, payments
 from erp_mock.demo.actions.captures import KEY_LIFETIME_SECONDS
+from erp_mock.demo.reconciling import reconcile_captures
 from erp_mock.demo.scenarios.processes import DEADLINE_SECONDS, Point
 from erp_mock.demo.scenarios.stage import Stage, propose, scenario, work
 from erp_mock.models import Capture, Delivery, Fault
@@ -118,6 +119,20 @@ def key_expired(stage: Stage) -> None:
     stage.work("can no longer trust the key, and hands it to an operator", "quarantined")
     stage.see_attempts(1)
     _see_requests(stage, 1)
+
+
+@scenario("payment:round-the-gateway", "Captured by hand at the ERP, then proposed", effects=1)
+def round_the_gateway(stage: Stage) -> None:
+    number = by_hand.capture("INV-1043")
+    stage.note("person", f"captures invoice INV-1043 at the ERP itself, as {number}")
+    finding = reconcile_captures(actor="operator").period.findings.get()
+    stage.see("operator", "reconciles, and finds", finding.kind, "only_at_destination")
+    stage.see("ledger", "names the record", finding.record_id, number)
+    stage.note("policy", "lets a capture of up to EUR 1,000.00 pass with no approver")
+    small = {"invoice_id": "INV-1043", "amount_minor": 48_000, "currency": "EUR"}
+    stage.propose("capture-1", "payment_capture", small, "awaiting_approval")
+    stage.work("sends nothing, since a person must decide", "awaiting_approval")
+    _see_requests(stage, 0)
 
 
 def _approve_capture(stage: Stage, *, keys: str, lookup: str) -> None:

@@ -49,6 +49,16 @@ def test_a_step_that_cannot_propose_says_why_and_leaves_no_fault_armed(visitor):
     assert (proposed(), ArmedFault.objects.count()) == (0, 0)
 
 
+def test_a_capture_by_hand_is_not_proposed_again_until_it_has_been_found(visitor):
+    faults.arm("outage")
+    assert "did not finish" in visitor.post(PAGE, STEP | {"step": "by-hand"}).text
+    assert proposed() == 0
+    page = visitor.post(PAGE, STEP | {"step": "by-hand"}, follow=True).text
+    work()
+    assert "Reconciliation found CAP-000001" in page
+    assert (proposed(), Capture.objects.count()) == (1, 1)
+
+
 def test_an_order_to_a_supplier_blocked_meanwhile_shows_as_refused_on_both_sides(visitor):
     visitor.post(PAGE, ORDER)
     visitor.post(PAGE, {"move": "supplier", "supplier": "SUP-42", "change": "block"})

@@ -30,6 +30,7 @@ ENDINGS = {
     "payment:provider-pending": ("outcome_unknown", 1, 0),
     "payment:crash-recovery": ("confirmed", 1, 1),
     "payment:key-expired": ("quarantined", 1, 1),
+    "payment:round-the-gateway": ("awaiting_approval", 0, 1),
     "payment:unsafe-retry": (None, 2, 2),
     "quota:changed-intent": ("awaiting_approval", 0, 0),
     "quota:operation-binding": ("awaiting_approval", 0, 0),
