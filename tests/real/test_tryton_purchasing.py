@@ -9,6 +9,7 @@ import pytest
 
 from approvals.agents import Client
 from effects.testing import FaultProxy
+from effects.testing.proxy import NOT_FORWARDED
 from tests.examples import PASSWORD, approve, reconcile, set_up
 from tests.requirements import require
 from tests.servers import DEADLINE_SECONDS, PRODUCTION, SCRIPTS, free_port, wait_until
@@ -160,8 +161,10 @@ def lists_orders(request):
 
 
 def test_an_order_entered_in_tryton_is_found_and_a_broken_list_finds_nothing_missing(
-    tryton, site, proxy, supplier, outcome
+    tryton, site, proxy, supplier, outcome, monkeypatch
 ):
+    # Tryton labels a long reply as gzip even if it has not compressed it, so let it compress.
+    monkeypatch.setattr("effects.testing.proxy.NOT_FORWARDED", NOT_FORWARDED - {"accept-encoding"})
     [party] = tryton.call("party.party.read", [supplier], ["addresses"])
     [euro] = tryton.call("currency.currency.search", [], 0, None, None)
     order = {"party": supplier, "invoice_address": party["addresses"][0], "currency": euro}
