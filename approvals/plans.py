@@ -11,6 +11,7 @@ from approvals.errors import PlanAltered, TooLarge, UnknownSchema
 from effects import canonical
 
 MAX_PLAN_BYTES = 256 * 1024
+MAX_STEPS = 20
 MAX_ATTACHMENTS = 20
 SCHEMAS = (1, 2)
 #: What a plan in a sequence, or else one with attachments, adds to its action's version. Releases

@@ -19,6 +19,13 @@ class Status(StrEnum):
     SUPERSEDED = "superseded"
 
 
+class Outcome(StrEnum):
+    """The final statuses that a sequence has beside those of a plan."""
+
+    UNDONE = "undone"
+    PARTLY_APPLIED = "partly_applied"
+
+
 #: Not yet admitted, and not ended.
 OPEN = (Status.AWAITING_APPROVAL, Status.APPROVED)
 IN_DOUBT = (Status.UNKNOWN, Status.QUARANTINED)

@@ -2,8 +2,8 @@
 
 from approvals.agents.client import AsyncClient, Client
 from approvals.agents.protocol import GatewayError, NoAnswer
-from approvals.agents.schemas import ActionInfo, Answer, Question
-from approvals.statuses import Status
+from approvals.agents.schemas import ActionInfo, Answer, Question, SequenceAnswer
+from approvals.statuses import Outcome, Status
 
 __all__ = [
     "ActionInfo",
@@ -12,6 +12,8 @@ __all__ = [
     "Client",
     "GatewayError",
     "NoAnswer",
+    "Outcome",
     "Question",
+    "SequenceAnswer",
     "Status",
 ]

@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar
 
 import httpx
 
-from approvals.agents.protocol import Attachments, Call, Calls, Outcome, Request
-from approvals.agents.schemas import ActionInfo, Answer
+from approvals.agents.protocol import Attachments, Call, Calls, Outcome, Request, Steps
+from approvals.agents.schemas import ActionInfo, Answer, SequenceAnswer
 from effects.errors import UsageError
 
 # Long enough to sit out a restart of the gateway.
@@ -78,6 +78,28 @@ class Client:
 
     def withdraw(self, operation_id: str) -> Answer:
         return self._run(self._calls.withdraw(operation_id))
+
+    def propose_sequence(self, sequence_id: str, steps: Steps, *, note: str = "") -> SequenceAnswer:
+        """Ask for writes that are approved together and sent in order.
+
+        Each step has an `id`, an `action` and `arguments`, and may have `attachments` and `undo`.
+        """
+        return self._run(self._calls.propose_sequence(sequence_id, steps, note))
+
+    def get_sequence(self, sequence_id: str) -> SequenceAnswer:
+        return self._run(self._calls.get_sequence(sequence_id))
+
+    def wait_sequence(
+        self,
+        sequence_id: str,
+        *,
+        timeout_seconds: float | None = None,
+        until_question: bool = False,
+    ) -> SequenceAnswer:
+        return self._run(self._calls.wait_sequence(sequence_id, timeout_seconds, until_question))
+
+    def withdraw_sequence(self, sequence_id: str) -> SequenceAnswer:
+        return self._run(self._calls.withdraw_sequence(sequence_id))
 
     def actions(self) -> list[ActionInfo]:
         return self._run(self._calls.actions())
@@ -156,6 +178,28 @@ class AsyncClient:
 
     async def withdraw(self, operation_id: str) -> Answer:
         return await self._run(self._calls.withdraw(operation_id))
+
+    async def propose_sequence(
+        self, sequence_id: str, steps: Steps, *, note: str = ""
+    ) -> SequenceAnswer:
+        return await self._run(self._calls.propose_sequence(sequence_id, steps, note))
+
+    async def get_sequence(self, sequence_id: str) -> SequenceAnswer:
+        return await self._run(self._calls.get_sequence(sequence_id))
+
+    async def wait_sequence(
+        self,
+        sequence_id: str,
+        *,
+        timeout_seconds: float | None = None,
+        until_question: bool = False,
+    ) -> SequenceAnswer:
+        return await self._run(
+            self._calls.wait_sequence(sequence_id, timeout_seconds, until_question)
+        )
+
+    async def withdraw_sequence(self, sequence_id: str) -> SequenceAnswer:
+        return await self._run(self._calls.withdraw_sequence(sequence_id))
 
     async def actions(self) -> list[ActionInfo]:
         return await self._run(self._calls.actions())

@@ -24,6 +24,7 @@ from approvals.agents.schemas import (
     Answer,
     Problem,
     QueryResult,
+    SequenceAnswer,
     StoredFile,
 )
 from effects import canonical, redaction
@@ -36,7 +37,7 @@ LONGEST_PAUSE_SECONDS = 5
 # A gateway with no room for another waiter answers at once, and must not be asked in a tight loop.
 POLL_SECONDS = 1
 
-_PATH_SEGMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:~-]{0,254}")
+_PATH_SEGMENT = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.:~@-]{0,254}")
 #: Refusals that are worth a retry. The gateway recorded nothing.
 _TRANSIENT = ("rate_limited", "destination_unavailable")
 
@@ -71,6 +72,8 @@ class Request:
 
 T = TypeVar("T")
 Model = TypeVar("Model", bound=BaseModel)
+Waited = TypeVar("Waited", Answer, SequenceAnswer)
+Steps = Sequence[Mapping[str, Any]]
 Attachments = Sequence[Mapping[str, str]]
 Outcome = httpx.Response | httpx.RequestError | None
 Call = Generator[Request | float, Outcome, T]
@@ -107,17 +110,7 @@ class Calls:
     def wait(
         self, operation_id: str, timeout_seconds: float | None, until_question: bool = False
     ) -> Call[Answer]:
-        deadline = time.monotonic() + (math.inf if timeout_seconds is None else timeout_seconds)
-        while True:
-            asked_at = time.monotonic()
-            seconds = max(0, min(deadline - asked_at, MAX_WAIT_SECONDS))
-            path = f"{_path(operation_id)}?wait={seconds:.3f}"
-            request = Request("GET", path, timeout_seconds=seconds + TIMEOUT_SECONDS)
-            answer = yield from self._send(request, Answer)
-            now = time.monotonic()
-            if answer.at_rest or now >= deadline or (until_question and answer.open_questions):
-                return answer
-            yield max(0, min(asked_at + POLL_SECONDS, deadline) - now)
+        return self._wait(_path(operation_id), Answer, timeout_seconds, until_question)
 
     def reply(self, operation_id: str, text: str, question: int | None) -> Call[Answer]:
         body = _body({"text": text, "question": question})
@@ -125,6 +118,23 @@ class Calls:
 
     def withdraw(self, operation_id: str) -> Call[Answer]:
         return self._send(Request("POST", f"{_path(operation_id)}/withdraw"), Answer)
+
+    def propose_sequence(self, sequence_id: str, steps: Steps, note: str) -> Call[SequenceAnswer]:
+        body = _body({"steps": steps, "note": note})
+        return self._send(Request("PUT", _sequence_path(sequence_id), body), SequenceAnswer)
+
+    def get_sequence(self, sequence_id: str) -> Call[SequenceAnswer]:
+        return self._send(Request("GET", _sequence_path(sequence_id)), SequenceAnswer)
+
+    def wait_sequence(
+        self, sequence_id: str, timeout_seconds: float | None, until_question: bool
+    ) -> Call[SequenceAnswer]:
+        path = _sequence_path(sequence_id)
+        return self._wait(path, SequenceAnswer, timeout_seconds, until_question)
+
+    def withdraw_sequence(self, sequence_id: str) -> Call[SequenceAnswer]:
+        path = f"{_sequence_path(sequence_id)}/withdraw"
+        return self._send(Request("POST", path), SequenceAnswer)
 
     def actions(self) -> Call[list[ActionInfo]]:
         return (yield from self._send(Request("GET", "actions"), ActionList)).actions
@@ -134,6 +144,21 @@ class Calls:
             raise InvalidInput("is not the name of an action", "action")
         body = _body({"arguments": arguments})
         return (yield from self._send(Request("POST", f"reads/{action}", body), QueryResult)).result
+
+    def _wait(
+        self, path: str, model: type[Waited], timeout_seconds: float | None, until_question: bool
+    ) -> Call[Waited]:
+        deadline = time.monotonic() + (math.inf if timeout_seconds is None else timeout_seconds)
+        while True:
+            asked_at = time.monotonic()
+            seconds = max(0, min(deadline - asked_at, MAX_WAIT_SECONDS))
+            query = f"{path}?wait={seconds:.3f}"
+            request = Request("GET", query, timeout_seconds=seconds + TIMEOUT_SECONDS)
+            answer = yield from self._send(request, model)
+            now = time.monotonic()
+            if answer.at_rest or now >= deadline or (until_question and answer.open_questions):
+                return answer
+            yield max(0, min(asked_at + POLL_SECONDS, deadline) - now)
 
     def _send(self, request: Request, model: type[Model]) -> Call[Model]:
         """Send the request until it is answered or `retry_seconds` pass. All are safe to repeat."""
@@ -167,17 +192,21 @@ class Calls:
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
 
 
-def checked_id(operation_id: object) -> str:
+def checked_id(operation_id: object, field: str = "operation_id") -> str:
     if not (isinstance(operation_id, str) and _PATH_SEGMENT.fullmatch(operation_id)):
         raise InvalidInput(
             "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit",
-            "operation_id",
+            field,
         )
     return operation_id
 
 
 def _path(operation_id: str) -> str:
     return f"operations/{checked_id(operation_id)}"
+
+
+def _sequence_path(sequence_id: str) -> str:
+    return f"sequences/{checked_id(sequence_id, 'sequence_id')}"
 
 
 def _body(value: Mapping[str, Any]) -> bytes:

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from approvals.plans import MAX_ATTACHMENTS
-from approvals.statuses import Status
+from approvals.plans import MAX_ATTACHMENTS, MAX_STEPS
+from approvals.statuses import Outcome, Status
 
 # Proxies and clients commonly give up on a silent request after 30 seconds.
 MAX_WAIT_SECONDS = 25
@@ -30,17 +30,42 @@ class Attachment(BaseModel):
     sha256: str = Field(description="As `POST /files` answered.")
 
 
-class Proposal(BaseModel):
-    """A write that an agent asks for."""
+class Write(BaseModel):
+    """An action with its arguments."""
 
     model_config = ConfigDict(strict=True, extra="forbid")
 
     action: str
     arguments: dict[str, Any]
-    note: str | None = Field(None, description="Why, for the approver. Not part of the plan.")
     attachments: list[Attachment] | None = Field(
         None, max_length=MAX_ATTACHMENTS, description="Part of the plan, but not sent."
     )
+
+
+class Proposal(Write):
+    """A write that an agent asks for."""
+
+    note: str | None = Field(None, description="Why, for the approver. Not part of the plan.")
+
+
+class Step(Write):
+    """One write of a sequence.
+
+    In an argument that the action lists in `from_results`, `{"$from": STEP, "pointer": POINTER}`
+    stands for a value in an earlier step's result. An undo may also refer to its own step.
+    """
+
+    id: str = Field(description="Your name for it, unique in the sequence.")
+    undo: Write | None = Field(None, description="Sent if a later step ends without effect.")
+
+
+class SequenceProposal(BaseModel):
+    """Writes that are approved together, and sent in order."""
+
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+    steps: list[Step] = Field(min_length=1, max_length=MAX_STEPS)
+    note: str | None = Field(None, description="Why, for the approver. Not part of any plan.")
 
 
 class Reply(BaseModel):
@@ -108,6 +133,7 @@ class Answer(BaseModel):
     expires_at: datetime = Field(description="When the plan lapses if it has not been sent.")
     ended_at: datetime | None = Field(None, description="When its status became final.")
     successor: str | None = Field(description="The operation that replaces a superseded one.")
+    sequence_id: str | None = Field(None, description="The sequence that it is part of, if any.")
     questions: list[Question] = Field(
         [], description="What approvers have asked. Empty once the plan is admitted or has ended."
     )
@@ -119,6 +145,47 @@ class Answer(BaseModel):
     def open_questions(self) -> list[Question]:
         """The questions that have no reply yet, the oldest first."""
         return [each for each in self.questions if each.reply is None]
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether waiting is over: it is final, or has been handed to an operator."""
+        return self.final or self.status is Status.QUARANTINED
+
+
+class StepAnswer(Answer):
+    """Where a step of a sequence stands."""
+
+    id: str = Field(description="The step's ID, as it was proposed.")
+    undo: Answer | None
+
+
+class SequenceAnswer(BaseModel):
+    """Where a sequence stands."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sequence_id: str
+    status: Status | Outcome
+    final: bool = Field(description="Whether the status can no longer change.")
+    replayed: bool = Field(description="Whether this proposal had been recorded before.")
+    next: str = Field(description="What stands and what to do, in one sentence meant for a model.")
+    reason: str | None = Field(description="That of the step or undo that decides the status.")
+    detail: str = Field(description="The same, in words. Do not parse it.")
+    url: str = Field(description="The sequence's page, for people.")
+    digest: str = Field(description="What an approval of the sequence is bound to.")
+    created_at: datetime
+    ended_at: datetime | None = Field(description="When its status became final.")
+    steps: list[StepAnswer]
+
+    @property
+    def operations(self) -> list[Answer]:
+        """Each step, followed by its undo."""
+        return [each for step in self.steps for each in (step, step.undo) if each]
+
+    @property
+    def open_questions(self) -> list[Question]:
+        """Those of all its `operations`. A reply goes to the one that was asked about."""
+        return [question for each in self.operations for question in each.open_questions]
 
     @property
     def at_rest(self) -> bool:
@@ -138,6 +205,9 @@ class ActionInfo(BaseModel):
     read_only: bool = Field(description="Called under /reads/, with no plan and no approval.")
     arguments_schema: dict[str, Any] = Field(description="A JSON Schema.")
     source: str | None = Field(None, description="`mcp` if its results are an MCP tool's.")
+    from_results: list[str] = Field(
+        [], description="The arguments that may hold a `$from` in a sequence."
+    )
 
 
 class ActionList(BaseModel):

@@ -1,18 +1,26 @@
 """Request bodies, read strictly. Ninja's own reader would let a repeated key through."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TypeVar
 
 import pydantic
 from django.http import HttpRequest
 
-from approvals.agents.schemas import MAX_FILE_BYTES, Attachment
+from approvals.agents.schemas import MAX_FILE_BYTES, Attachment, Step, Write
 from approvals.errors import TooLarge
-from approvals.plans import MAX_ATTACHMENTS
+from approvals.plans import MAX_ATTACHMENTS, MAX_STEPS
 from effects import canonical, validation
 from effects.errors import InvalidInput
 
 MAX_BODY_BYTES = 1024 * 1024
+
+#: What each field that holds objects has in it.
+_INNER: Mapping[str | int, type[pydantic.BaseModel]] = {
+    "attachments": Attachment,
+    "steps": Step,
+    "undo": Write,
+}
 
 Body = TypeVar("Body", bound=pydantic.BaseModel)
 
@@ -36,14 +44,18 @@ def validate(value: object, shape: type[Body]) -> Body:
     try:
         return shape.model_validate(value)
     except pydantic.ValidationError as error:
-        extras = (each["loc"] for each in error.errors() if each["type"] == "extra_forbidden")
-        fields = (Attachment if len(next(extras, ())) > 1 else shape).model_fields
+        places = {each["type"]: each["loc"] for each in reversed(error.errors())}
+        around = [_INNER[key] for key in places.get("extra_forbidden", ())[:-1] if key in _INNER]
+        fields = (around[-1] if around else shape).model_fields
+        of_steps = places.get("too_long") == ("steps",)
+        most = f"{MAX_STEPS} steps" if of_steps else f"{MAX_ATTACHMENTS} files"
         raise validation.first_fault(
             error,
             extra_forbidden=f"is not a field. There are: {', '.join(fields)}",
             model_type="must be a JSON object",
             list_type="must be a list",
-            too_long=f"has more than {MAX_ATTACHMENTS} files",
+            too_long=f"has more than {most}",
+            too_short="must not be empty",
             dict_type="must be a JSON object",
             int_type="must be an integer",
             string_type="must be a string",

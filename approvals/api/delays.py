@@ -14,6 +14,7 @@ from effects.contracts import AttemptOutcome, Cause
 from effects.models import Attempt
 from effects.text import in_utc
 
+REASONS = ("paused", "resting")
 _BY_CAUSE_OR_OUTCOME: Mapping[str, str] = {
     AttemptOutcome.NOT_SENT: (
         "The last attempt never left, as the provider or its sign-in could not be reached or used."
@@ -24,7 +25,7 @@ _BY_CAUSE_OR_OUTCOME: Mapping[str, str] = {
 
 
 class Delay(NamedTuple):
-    reason: str | None = None  # `paused` or `resting`.
+    reason: str | None = None  # One of `REASONS`.
     detail: str = ""
 
 

@@ -98,7 +98,7 @@ class _LocalGateway:
 
     @_failing_as_the_api_does()
     def wait(self, operation_id: str, *, timeout_seconds: float, until_question: bool) -> Answer:
-        return waiting.answer_within(
+        return waiting.for_operation(
             self.agent, operation_id, timeout_seconds, until_question=until_question
         )
 

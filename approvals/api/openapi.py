@@ -6,10 +6,11 @@ from typing import Any
 from ninja import NinjaAPI
 from pydantic import BaseModel
 
-from approvals.agents.schemas import Attachment, Problem, Proposal, Query, Reply
+from approvals.agents.schemas import Problem, Proposal, Query, Reply, SequenceProposal
 from approvals.api import problems
 from approvals.files import attachments
 from approvals.lifecycle.propose import MAX_NOTE_CHARACTERS, OPERATION_ID
+from approvals.sequences.propose import STEP_ID
 
 _REFERENCE = "#/components/schemas/{model}"
 _ANY_ROUTE = (401, 429, 500, 503)
@@ -36,13 +37,15 @@ def document(api: NinjaAPI) -> dict[str, Any]:
         each["operationId"]: each for path in spec["paths"].values() for each in path.values()
     }
     schemas = spec["components"]["schemas"]
-    for model in (Attachment, Problem, Proposal, Query, Reply):
+    for model in (Problem, Proposal, Query, Reply, SequenceProposal):
         schemas[model.__name__] = model.model_json_schema(ref_template=_REFERENCE)
-        schemas[model.__name__].pop("$defs", None)
+        schemas |= schemas[model.__name__].pop("$defs", {})
     # `propose` enforces these limits, not the schema, so that they hold for every caller.
-    (new_id,) = operations["propose"]["parameters"]
-    new_id["schema"]["pattern"] = f"^{OPERATION_ID.pattern}$"
-    schemas["Proposal"]["properties"]["note"]["maxLength"] = MAX_NOTE_CHARACTERS
+    for route, body in (("propose", "Proposal"), ("propose_sequence", "SequenceProposal")):
+        (new_id,) = operations[route]["parameters"]
+        new_id["schema"]["pattern"] = f"^{OPERATION_ID.pattern}$"
+        schemas[body]["properties"]["note"]["maxLength"] = MAX_NOTE_CHARACTERS
+    schemas["Step"]["properties"]["id"]["pattern"] = f"^{STEP_ID.pattern}$"
     schemas["Reply"]["properties"]["text"] |= {"minLength": 1, "maxLength": MAX_NOTE_CHARACTERS}
     attachment = schemas["Attachment"]["properties"]
     attachment["name"] |= {"minLength": 1, "maxLength": attachments.MAX_NAME_CHARACTERS}

@@ -15,9 +15,11 @@ from approvals.agents.schemas import (
     Query,
     QueryResult,
     Reply,
+    SequenceAnswer,
+    SequenceProposal,
     StoredFile,
 )
-from approvals.api import bodies, openapi, problems, responses, waiting
+from approvals.api import bodies, openapi, problems, responses, sequences, waiting
 from approvals.api.access import AgentRequest, agent_token
 from approvals.files import uploads
 from approvals.lifecycle import propose as proposals
@@ -93,7 +95,49 @@ def get_operation(request: AgentRequest, operation_id: str, wait: float = WAIT) 
     A new question from an approver ends a wait too, but one that is left without a reply does
     not end every wait. A busy gateway may answer sooner, so look at the status.
     """
-    return waiting.answer_within(request.auth, operation_id, wait)
+    return waiting.for_operation(request.auth, operation_id, wait)
+
+
+@api.post(
+    "/sequences/{sequence_id}/withdraw",
+    operation_id="withdraw_sequence",
+    response=SequenceAnswer,
+    openapi_extra=openapi.extra(404, 409),
+)
+def withdraw_sequence(request: AgentRequest, sequence_id: str) -> SequenceAnswer:
+    """Take a sequence back. Repeatable. Once its first step is admitted it is too late: a 409."""
+    return sequences.to_withdrawal(request.auth, sequence_id)
+
+
+@api.put(
+    "/sequences/{path:sequence_id}",
+    operation_id="propose_sequence",
+    response={200: SequenceAnswer, 201: SequenceAnswer},
+    openapi_extra=openapi.extra(404, 409, body=SequenceProposal),
+)
+def propose_sequence(request: AgentRequest, sequence_id: str) -> ninja.Status[SequenceAnswer]:
+    """Propose writes that are approved together and sent in order. Safe to repeat.
+
+    201 if the sequence is new, even if denied, and 200 for a replay. After an error, none of its
+    steps is recorded.
+    """
+    body = bodies.parse(request, SequenceProposal)
+    answer = sequences.to_proposal(request.auth, sequence_id, body)
+    return ninja.Status(200 if answer.replayed else 201, answer)
+
+
+@api.get(
+    "/sequences/{path:sequence_id}",
+    operation_id="get_sequence",
+    response=SequenceAnswer,
+    openapi_extra=openapi.extra(404, 422),
+)
+def get_sequence(request: AgentRequest, sequence_id: str, wait: float = WAIT) -> SequenceAnswer:
+    """Where a sequence and each of its steps stand. `wait` works as for an operation.
+
+    A question is in the `questions` of a step or undo, and the reply goes to that operation.
+    """
+    return waiting.for_sequence(request.auth, sequence_id, wait)
 
 
 @api.get(

@@ -1,4 +1,4 @@
-"""Long polling: holding a request open until its operation is at rest, or has a new question.
+"""Long polling: holding a request until an operation or sequence is at rest, or has a new question.
 
 A question is new until a wait has returned it. So one that is asked between two polls ends the
 second at once, and an agent that never replies still waits in full from then on.
@@ -10,11 +10,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
+from typing import TypeVar
 
 from approvals import conf
-from approvals.agents.schemas import MAX_WAIT_SECONDS, Answer, Question
-from approvals.api import responses
-from approvals.models import Agent, Plan
+from approvals.agents.schemas import MAX_WAIT_SECONDS, Answer, Question, SequenceAnswer
+from approvals.api import responses, sequences
+from approvals.authority.sequences import Standing
+from approvals.models import Agent, Plan, Sequence
 from approvals.outbound import reads
 from approvals.statuses import Status
 from effects.host import wakeups
@@ -24,59 +27,88 @@ from effects.host import wakeups
 POLL_SECONDS = 10
 MAX_REMEMBERED_PLANS = 10_000
 
+Record = TypeVar("Record", bound=Plan | Sequence)
+A = TypeVar("A", Answer, SequenceAnswer)
+
 _lock = threading.Lock()
 _waiters = 0
-# The open questions that a wait last returned, by plan. They are held in this process so that a GET
+# The open questions that a wait last returned, by topic. They are held in this process, so a GET
 # writes nothing. In another process, or after a restart, a question ends one more wait early.
 _returned: OrderedDict[str, set[tuple[int, datetime]]] = OrderedDict()
 
 
-def answer_within(
+def for_operation(
     agent: Agent, operation_id: str, seconds: float, *, until_question: bool = True
 ) -> Answer:
-    deadline = time.monotonic() + min(seconds, MAX_WAIT_SECONDS)
-    plan = responses.find(agent, operation_id)
-    if not seconds or _is_at_rest(plan):
-        return responses.describe(plan)
-    known = _returned.get(plan.id, set())
+    find = partial(responses.find, agent, operation_id)
+    return _answer_within(find, responses.describe, seconds, until_question)
 
-    def has_news(plan: Plan) -> bool:
-        return until_question and bool(_open(responses.questions_of(plan)) - known)
+
+def for_sequence(
+    agent: Agent, sequence_id: str, seconds: float, *, until_question: bool = True
+) -> SequenceAnswer:
+    find = partial(sequences.find, agent, sequence_id)
+    return _answer_within(find, sequences.describe, seconds, until_question)
+
+
+def _answer_within(
+    find: Callable[[], Record],
+    describe: Callable[[Record], A],
+    seconds: float,
+    until_question: bool,
+) -> A:
+    deadline = time.monotonic() + min(seconds, MAX_WAIT_SECONDS)
+    record = find()
+    if not seconds or _is_at_rest(record):
+        return describe(record)
+    topic = record.stream if isinstance(record, Plan) else record.topic
+    known = _returned.get(topic, set())
+
+    def is_over(record: Record) -> bool:
+        return _is_at_rest(record) or (until_question and bool(_open(_questions(record)) - known))
 
     with _waiter_slot() as has_slot:
         if has_slot:
-            plan = _wait(agent, plan, deadline, has_news)
-    answer = responses.describe(plan)
+            record = _wait(find, topic, deadline, is_over)
+    answer = describe(record)
     if until_question and answer.open_questions:
-        _remember(plan, answer.questions)
+        _remember(topic, answer.open_questions)
     return answer
 
 
-def _wait(agent: Agent, plan: Plan, deadline: float, has_news: Callable[[Plan], bool]) -> Plan:
-    with wakeups.listening(plan.stream) as wakeup:
+def _wait(
+    find: Callable[[], Record], topic: str, deadline: float, is_over: Callable[[Record], bool]
+) -> Record:
+    with wakeups.listening(topic) as wakeup:
         while True:
             wakeup.clear()
-            plan = responses.find(agent, plan.operation_id)
+            record = find()
             remaining = deadline - time.monotonic()
-            if _is_at_rest(plan) or remaining <= 0 or has_news(plan):
-                return plan
+            if remaining <= 0 or is_over(record):
+                return record
             reads.release_connection()
             wakeup.wait(min(remaining, POLL_SECONDS))
 
 
-def _is_at_rest(plan: Plan) -> bool:
-    return plan.final or plan.status == Status.QUARANTINED
+def _is_at_rest(record: Plan | Sequence) -> bool:
+    state = record if isinstance(record, Plan) else Standing.of(record.members)
+    return state.final or state.status == Status.QUARANTINED
+
+
+def _questions(record: Plan | Sequence) -> list[Question]:
+    plans = [record] if isinstance(record, Plan) else record.members
+    return [question for plan in plans for question in responses.questions_of(plan)]
 
 
 def _open(questions: list[Question]) -> set[tuple[int, datetime]]:
-    """Identify each open question. After a restore, another may have the same ID."""
+    """Identify each open question. In another step, or after a restore, one may have its ID."""
     return {(each.id, each.asked_at) for each in questions if each.reply is None}
 
 
-def _remember(plan: Plan, questions: list[Question]) -> None:
+def _remember(topic: str, questions: list[Question]) -> None:
     with _lock:
-        _returned[plan.id] = _open(questions)
-        _returned.move_to_end(plan.id)
+        _returned[topic] = _open(questions)
+        _returned.move_to_end(topic)
         if len(_returned) > MAX_REMEMBERED_PLANS:
             _returned.popitem(last=False)
 

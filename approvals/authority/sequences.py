@@ -5,23 +5,16 @@ Admission, pages, notifications and the agent's answer all read a `Standing`.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from enum import StrEnum
 
 from approvals.models import Plan
 from approvals.plans import Role
 from approvals.statuses import UNSETTLED, Status
+from approvals.statuses import Outcome as Outcome
 
 #: The reason of a plan that ended unsent because another one ended without effect.
 STOPPED = "sequence_stopped"
 #: The reason of an undo that ended unsent because there was nothing to undo.
 NOT_NEEDED = "not_needed"
-
-
-class Outcome(StrEnum):
-    """The final statuses that a sequence has beside those of a plan."""
-
-    UNDONE = "undone"
-    PARTLY_APPLIED = "partly_applied"
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from approvals.lifecycle.transitions import LockedPlan, LockedSequence
 from approvals.models import Sequence
 from approvals.plans import Role
 from approvals.statuses import Status
-from effects import interface
+from effects import interface, seam
 from effects.host import wakeups
 from effects.interface import Job, Search
 
@@ -27,6 +27,15 @@ def now(sequence: Sequence) -> Sequence:
     with transitions.lock_sequence("advance", sequence) as locked:
         run(locked)
     return locked.sequence
+
+
+def if_due(sequence: Sequence) -> Sequence:
+    """Do as `now` does if a plan has changed or run out of time, and no worker has seen to it."""
+    standing, time = Standing.of(sequence.members), seam.now()
+    # The plans were read after the sequence, so they may show a change that `due_at` does not.
+    changed = sequence.due_at or standing.unwanted or standing.status != sequence.status
+    expired = any(plan.open and plan.expires_at <= time for plan in standing.plans)
+    return now(sequence) if changed or expired else sequence
 
 
 def run(locked: LockedSequence) -> dict[str, Verdict]:

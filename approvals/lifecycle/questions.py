@@ -70,7 +70,7 @@ def ask(plan_id: str, person: User, text: str) -> Question:
             )
         question = Question(len(asked) + 1, text, name, locked.now)
         locked.note(GatewayEvent.QUESTION_ASKED, name, question=question.id, text=text)
-        wakeups.notify(plan.stream)
+        wakeups.notify(plan.stream, *([plan.sequence.topic] if plan.sequence else []))
     return question
 
 

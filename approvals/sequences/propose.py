@@ -16,13 +16,12 @@ from approvals.lifecycle import advance, propose, review, transitions
 from approvals.lifecycle.propose import Attachments, Draft
 from approvals.lifecycle.transitions import LockedSequence
 from approvals.models import Agent, Delegation, Plan, Sequence
-from approvals.plans import Role
+from approvals.plans import MAX_STEPS, Role
 from approvals.statuses import Status
 from effects import canonical, sql
 from effects.errors import InvalidInput, NotFound, OperationConflictError, Refused
 from effects.text import visible
 
-MAX_STEPS = 20
 STEP_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
 
 

@@ -11,9 +11,10 @@ ACTION = "purchase_order"
 def before_load_schema(context, document):
     with Client() as client:
         (action,) = (each for each in client.actions() if each.name == ACTION)
-    document["components"]["schemas"]["Proposal"]["properties"].update(
-        action={"const": ACTION}, arguments=action.arguments_schema
-    )
+    for body in ("Proposal", "Step", "Write"):
+        document["components"]["schemas"][body]["properties"].update(
+            action={"const": ACTION}, arguments=action.arguments_schema
+        )
 
 
 @schemathesis.hook

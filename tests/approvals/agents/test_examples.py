@@ -223,7 +223,7 @@ def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(site, tm
     )
 
     assert result.returncode == 0, result.stdout + result.stderr
-    assert "Tested: 7" in result.stdout
+    assert "Tested: 10" in result.stdout
     assert "Traceback" not in site.output
     plans = site.run("shell", "-v0", "-c", "print(Plan.objects.filter(agent='fuzzer').count())")
     assert int(plans.stdout) > 0, "No generated call got as far as a plan."

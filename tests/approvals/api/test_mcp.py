@@ -164,13 +164,13 @@ def test_a_fault_of_the_gateway_tells_the_model_to_keep_its_id(host, monkeypatch
 
 def test_the_calls_of_a_batch_share_the_longest_wait(host, monkeypatch):
     host.post(transfer("one"))
-    waited, answer_within = [], waiting.answer_within
+    waited, for_operation = [], waiting.for_operation
 
     def wait(agent, operation_id, seconds, until_question):
         waited.append(seconds)
-        return answer_within(agent, operation_id, 0)
+        return for_operation(agent, operation_id, 0)
 
-    monkeypatch.setattr(waiting, "answer_within", wait)
+    monkeypatch.setattr(waiting, "for_operation", wait)
     monkeypatch.setattr(server, "time", SimpleNamespace(monotonic=lambda: sum(waited)))
     status = {
         "name": "counterfoil_status",

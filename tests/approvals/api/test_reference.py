@@ -1,14 +1,15 @@
 from pathlib import Path
 
-from approvals.agents.schemas import ActionInfo, Answer
+from approvals.agents.schemas import ActionInfo, SequenceAnswer, StepAnswer
 from approvals.api import problems
-from approvals.statuses import Status
+from approvals.statuses import Outcome, Status
 
 REFERENCE = (Path(__file__).parents[3] / "docs/api.md").read_text()
 
 
 def test_the_reference_names_every_status_and_field():
-    names = [*Status, *Answer.model_fields, *ActionInfo.model_fields]
+    models = (StepAnswer, SequenceAnswer, ActionInfo)
+    names = [*Status, *Outcome, *(name for model in models for name in model.model_fields)]
 
     assert [name for name in names if f"`{name}`" not in REFERENCE] == []
 

@@ -6,7 +6,7 @@ from django.db import connection
 
 import approvals
 from approvals.administration import agents
-from approvals.api import responses
+from approvals.api import advice
 from approvals.lifecycle import decide
 from approvals.models import Plan
 from approvals.statuses import Status
@@ -134,7 +134,7 @@ def test_a_plan_past_its_expiry_is_expired_though_no_worker_runs(
 
 @pytest.mark.parametrize("status", [s for s in Status if s is not Status.SUPERSEDED])
 def test_only_an_operation_that_had_no_effect_invites_a_new_one(gateway, status):
-    sentence = responses._NEXT[status]
+    sentence = advice._BY_STATUS[status]
 
     without_effect = status in (Status.NOT_APPLIED, Status.EXPIRED, Status.WITHDRAWN)
     assert ("under a new operation ID" in sentence) == without_effect
@@ -215,4 +215,6 @@ def test_the_openapi_document_is_public_and_names_every_route(client):
         "/api/v1/operations/{operation_id}/withdraw": ["post"],
         "/api/v1/reads/{action}": ["post"],
         "/api/v1/files": ["post"],
+        "/api/v1/sequences/{sequence_id}": ["get", "put"],
+        "/api/v1/sequences/{sequence_id}/withdraw": ["post"],
     }

@@ -11,6 +11,7 @@ from approvals.lifecycle import questions
 from approvals.models import Plan
 from effects.host import wakeups
 from tests.approvals.api.conftest import Api
+from tests.fixtures.sequences import order, pay
 from tests.servers import DEADLINE_SECONDS, ON_POSTGRESQL
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -39,11 +40,11 @@ def waiter(api, gateway, monkeypatch):
             heard.wait = sleep
             yield heard
 
-    def ask():
-        return closing_connection(Api(gateway.token).get, "one?wait=1000").json()
+    def ask(path):
+        return closing_connection(Api(gateway.token).send, "GET", f"{path}?wait=1000").json()
 
-    def start():
-        answer = pool.submit(ask)
+    def start(path="operations/one"):
+        answer = pool.submit(ask, path)
         assert asleep.get(timeout=DEADLINE_SECONDS) is None, "It holds a database connection."
         return lambda: answer.result(DEADLINE_SECONDS / 2)
 
@@ -60,6 +61,17 @@ def test_a_waiter_is_woken_by_the_outcome(waiter, api):
 
     api.withdraw()
 
+    assert answer()["status"] == "withdrawn"
+
+
+def test_a_waiter_for_a_sequence_is_woken_by_a_question_and_then_by_the_end(waiter, shop, api):
+    shop.propose(order(), pay(9_000_00))
+    answer = waiter("sequences/buy")
+    questions.ask("bot/buy@pay", shop.gateway.approver, "Why?")
+    assert "`questions` of buy@pay" in answer()["next"]
+
+    answer = waiter("sequences/buy")
+    api.send("POST", "sequences/buy/withdraw")
     assert answer()["status"] == "withdrawn"
 
 
