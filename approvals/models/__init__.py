@@ -16,6 +16,7 @@ from approvals.models.reconciliation import (
     SignOff,
 )
 from approvals.models.search import SearchBitmap, SearchPosition, SearchSegment
+from approvals.models.statements import StatementMapping, StatementUpload
 
 __all__ = [
     "Agent",
@@ -52,5 +53,7 @@ __all__ = [
     "Sighting",
     "SignOff",
     "StandIn",
+    "StatementMapping",
+    "StatementUpload",
     "Turn",
 ]
