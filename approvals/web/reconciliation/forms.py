@@ -1,14 +1,23 @@
 """The forms of reconciliation. They parse the input; `approvals.reconciliation` judges it."""
 
+from datetime import timedelta
 from typing import Any
 
 from django import forms
 
 from approvals import actions
 from approvals.models import Correction
+from approvals.models.reconciliation import day_of
 from approvals.reconciliation import listing
 from approvals.web.days import day_field
+from effects import seam
 from effects.errors import InvalidInput
+
+
+def last_month() -> dict[str, Any]:
+    """Return the days that a form for a period starts with."""
+    last_day = day_of(seam.now()).replace(day=1) - timedelta(days=1)
+    return {"first_day": last_day.replace(day=1), "last_day": last_day}
 
 
 class Form(forms.Form):

@@ -1,7 +1,5 @@
 """The list of actions and periods, and the form that starts a run."""
 
-from datetime import timedelta
-
 from django.core.paginator import Paginator
 from django.db import transaction
 from django.http import HttpResponse
@@ -11,12 +9,11 @@ from django.views.decorators.http import require_http_methods
 
 from approvals import actions
 from approvals.models import Period
-from approvals.models.reconciliation import day_of
 from approvals.reconciliation import listing, runs
 from approvals.web.accounts import SignedInRequest
 from approvals.web.reconciliation import findings
-from approvals.web.reconciliation.forms import RunForm
-from effects import canonical, seam
+from approvals.web.reconciliation.forms import RunForm, last_month
+from effects import canonical
 from effects.errors import InvalidInput, Refused
 from effects.web.errors import wrong_role
 from effects.web.roles import Role, has_role, role_required
@@ -29,9 +26,7 @@ PERIODS_PER_PAGE = 20
 @require_http_methods(["GET", "HEAD", "POST"])
 def index(request: SignedInRequest) -> HttpResponse:
     if request.method != "POST":
-        last_day = day_of(seam.now()).replace(day=1) - timedelta(days=1)
-        last_month = {"first_day": last_day.replace(day=1), "last_day": last_day}
-        return _page(request, RunForm(initial={**last_month, "action": request.GET.get("action")}))
+        return _page(request, RunForm(initial=last_month() | request.GET.dict()))
     if not has_role(request.user, Role.OPERATOR):
         return wrong_role(request, [Role.OPERATOR])
     form = RunForm(request.POST)
