@@ -22,7 +22,7 @@ from approvals.web.plan import views as plan
 from approvals.web.policy import draft, trial
 from approvals.web.policy import views as policy
 from approvals.web.reconciliation import index as reconciliation
-from approvals.web.reconciliation import period
+from approvals.web.reconciliation import period, statements
 from approvals.web.sequence import views as sequence
 from effects.web import navigation
 from effects.web.roles import Role
@@ -59,6 +59,9 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("sequences/<agent>/<sequence_id>/", sequence.sequence, name="sequence"),
     # The overview
     path("overview/", overview.overview, name="overview"),
+    # Statements
+    path("statements/", statements.upload, name="statement_upload"),
+    path("statements/<int:key>/", statements.map_columns, name="statement_columns"),
     # Policy
     path("policy/", policy.policy, name="policy"),
     path("policy/edit/", policy.edit, name="policy_edit"),

@@ -211,6 +211,9 @@ TABLE = [
     *page(f"{PERIOD}findings.csv", OPERATORS | AUDITORS),
     *page(PERIOD + "findings/{finding}/correct/", OPERATORS, post=422),
     *page("/reconciliation/sign-offs/{sign_off}/records.jsonl", OPERATORS | AUDITORS),
+    # Statements
+    *page("/statements/", OPERATORS, post=422),
+    *page("/statements/0/", OPERATORS, get=302, post=302),
     # The audit
     *page("/audit/", AUDITORS),
     *page("/audit/plans.csv", AUDITORS),
