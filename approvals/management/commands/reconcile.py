@@ -2,20 +2,23 @@ import sys
 from argparse import ArgumentParser
 from datetime import date
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
 from tqdm import tqdm
 
+from approvals import actions
 from approvals.lifecycle import transitions
 from approvals.management.typed import day
 from approvals.models import Correction, Finding, Run
 from approvals.reconciliation import decisions, runs, values
+from approvals.reconciliation.statements import command_line
 from effects import interface
 from effects.errors import NotFound
 from effects.management import base
 from effects.money import format_money
-from effects.text import visible
+from effects.text import counted, visible
 
 # The page and --json have them all.
 MAX_FINDINGS_SHOWN = 100
@@ -33,6 +36,10 @@ class Command(base.Command):
             run.add_argument(
                 name, dest=f"{side}_day", required=True, type=day, metavar="YYYY-MM-DD", help=words
             )
+        words = "Compare with this CSV, Excel or camt.053 file, and not with the action's listing."
+        run.add_argument("--statement", type=Path, metavar="FILE", help=words)
+        words = "Say how the statement is read, such as date=Booked or dates=dmy. It is remembered."
+        run.add_argument("--map", action="append", default=[], metavar="FIELD=VALUE", help=words)
 
         explain = self.add_subcommand(parser, "explain", self.explain, "Explain a finding.")
         explain.add_argument("finding", type=int, metavar="FINDING")
@@ -58,12 +65,14 @@ class Command(base.Command):
     def run(
         self, *, action: str, first_day: date, last_day: date, json: bool, **options: Any
     ) -> None:
+        statement = self._statement(action, options["statement"], options["map"])
         with tqdm(unit=" rows", leave=False, disable=not sys.stderr.isatty()) as bar:
             run = runs.run_now(
                 action,
                 first_day,
                 last_day,
                 actor=base.terminal_user(),
+                statement=statement,
                 on_progress=partial(_show, bar),
             )
         if json:
@@ -97,6 +106,19 @@ class Command(base.Command):
             raise NotFound(f"There is no run {run}.")
         signed = decisions.sign_off(found, actor=base.terminal_user(), note=note)
         self.stdout.write(f"Signed off {signed.period}. Its records' digest is {signed.digest}.")
+
+    def _statement(
+        self, action: str, path: Path | None, entries: list[str]
+    ) -> runs.Statement | None:
+        if path is None:
+            if entries:
+                raise CommandError("--map needs --statement.")
+            return None
+        reading = command_line.read(actions.named(action), path, entries, base.terminal_user())
+        used = ", ".join(f"{field}={value}" for field, value in reading.mapping.items())
+        for line in (f"Read {counted(reading.count, 'record')} with {used}.", *reading.notes()):
+            self.stderr.write(visible(line), style_func=str)
+        return runs.Statement(path.name, reading.records())
 
     def _write_result(self, run: Run) -> None:
         self.stdout.write(f"{run} of {run.period}: {run.matched:,} matched.")

@@ -26,7 +26,7 @@ class Unreadable(InvalidInput):
     """Some rows cannot be read, so none is used."""
 
     def __init__(self, problems: list[str]) -> None:
-        super().__init__("\n".join(["The statement cannot be read. Nothing was used.", *problems]))
+        super().__init__(" ".join(["The statement cannot be read. Nothing was used.", *problems]))
         self.problems = problems
 
 
