@@ -24,7 +24,7 @@ Cell = str | int | float
 #: A row's number in the file, and its cells.
 Row = tuple[int, list[Cell]]
 
-_FIGURES = re.compile(r"[\W\d]*\d[\W\d]*|\d{4}-\d\d-\d\dT.*")
+_FIGURES = re.compile(r"[\W\d]*\d[\W\d]*|\d{4}-\d\d-\d\dT.*|\d\d?\W+\w+\W+\d\d.*")
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,8 @@ def find_header(rows: Iterable[Row]) -> Row | None:
 def likeness(header: Row | None) -> tuple[int, int]:
     """Rank a header by the names that we know, and then by its width."""
     names = [plain(str(cell)) for cell in header[1] if cell] if header else []
-    return sum(name in FIELD_NAMES for name in names), len(names)
+    known = sum(name in FIELD_NAMES for name in names)
+    return known if known > 1 else 0, len(names)  # A title may have one, as in "Currency: EUR".
 
 
 def _may_be_header(cells: list[Cell]) -> bool:

@@ -41,6 +41,12 @@ def test_a_file_as_a_bank_saves_it_reads_as_a_clean_one(encoding):
     assert reading.notes() == ["1 row left out (9): a total or a balance."]
 
 
+def test_a_header_in_unknown_words_is_found_below_a_title_in_known_ones():
+    statement = "Currency;EUR\nDag;Tekst;Beløb\n02.03.2026;Husleje;5,00\n"
+    answers = {"date": "Dag", "amount": "Beløb", "dates": "dmy", "in_currency": "DKK"}
+    assert amounts(statement, **answers) == [500]
+
+
 def test_a_workbook_reads_as_a_clean_file():
     rows = [["March"], [], HEADER, *ROWS, ["Total", None, None, "=SUM(D4:D6)"]]
     assert records(workbook(Notes=[["Made by", "Accounts"]], Payments=rows)) == records(CLEAN)
