@@ -28,13 +28,20 @@ from approvals.history import AGENTS, PEOPLE, POLICY
 from approvals.models import (
     Approval,
     Checkpoint,
+    Correction,
     Delegation,
+    Finding,
     Head,
+    Period,
     Permit,
     Plan,
     PolicyRevision,
+    Run,
+    SignOff,
     StandIn,
 )
+from approvals.models.reconciliation import STREAM_PREFIX
+from approvals.reconciliation import storing
 from effects import events
 from effects.errors import InvalidInput
 from effects.events import OPERATION_PREFIX
@@ -45,6 +52,10 @@ T = TypeVar("T")
 
 #: The streams that every operation's authority depends on.
 SHARED = (POLICY, AGENTS, PEOPLE)
+#: How the names of reconciliation's streams begin.
+PERIODS, FINDINGS, CORRECTIONS = (
+    f"{STREAM_PREFIX}{kind}:" for kind in ("period", "finding", "correction")
+)
 STREAMS_PER_SNAPSHOT = 100
 KEYS_PER_QUERY = 500
 
@@ -52,13 +63,16 @@ KEYS_PER_QUERY = 500
 @dataclass(frozen=True)
 class Table:
     model: type[Model]
-    owner: str  # The column that holds the operation's ID, where there is one.
+    owner: str  # The column whose value ends the name of the row's stream, where there is one.
     columns: str
 
     def rows(self, **conditions: object) -> list[Record]:
         names = list(dict.fromkeys(f"{self.owner} {self.columns}".split()))
-        found = self.model._base_manager.filter(**conditions).order_by("pk").values(*names)
-        return _json_rows(found)
+        try:
+            found = self.model._base_manager.filter(**conditions)
+        except ValueError as error:
+            raise Unreadable(f"A stream's name cannot be read: {error}") from error
+        return _json_rows(found.order_by("pk").values(*names))
 
 
 EVENTS = Table(Event, "stream", "sequence type at body digest")
@@ -88,6 +102,25 @@ OPERATION_TABLES = {
         "attempt_count output evidence provider_operation_id",
     ),
     "attempts": Table(Attempt, "operation", "number sender started_at outcome absent"),
+}
+_SIGN_OFFS = Table(
+    SignOff,
+    "period",
+    "period__action period__first_day period__last_day run run__sums digest note actor at",
+)
+_FINDINGS = Table(
+    Finding,
+    "id",
+    "action kind detail first_day last_day plan record_id amount_minor currency status "
+    "closed_by explanation",
+)
+_CORRECTIONS = Table(Correction, "plan", "id finding outcome reason evidence actor at")
+# By how the name of their stream begins.
+_OWNED_TABLES = {
+    OPERATION_PREFIX: OPERATION_TABLES,
+    PERIODS: {"sign_offs": _SIGN_OFFS},
+    FINDINGS: {"findings": _FINDINGS},
+    CORRECTIONS: {"corrections": _CORRECTIONS},
 }
 _REVISIONS = Table(PolicyRevision, "", "number text digest author created_at")
 _DELEGATIONS = Table(
@@ -136,8 +169,9 @@ def read(scope: Scope, *, every_checkpoint: bool = False) -> Iterator[Record]:
         yield from _checkpoints(_distinct(Checkpoint, "number"))
         streams = _every_stream()
     else:
-        streams = _with_earlier_amendments(_streams_in(scope))
-        streams = [name for batch in _with_sequences_whole(streams) for name in batch]
+        chosen = _with_earlier_amendments(_streams_in(scope))
+        chosen = [name for batch in _with_sequences_whole(chosen) for name in batch]
+        streams = [*chosen, *_reconciliation_of(chosen, scope)]
         yield from _checkpoints_of_part(streams, every_checkpoint)
     reached: dict[str, int] = {}
     with _snapshot():
@@ -150,6 +184,7 @@ def read(scope: Scope, *, every_checkpoint: bool = False) -> Iterator[Record]:
         for record in found:
             yield record
             yield from _file_records(record, written)
+            yield from _signed_off_records(record)
 
 
 def attachments_in(stream: Record) -> Iterator[tuple[str, Mapping[str, str]]]:
@@ -171,14 +206,28 @@ def _file_records(stream: Record, written: set[tuple[str, str]]) -> Iterator[Rec
                 yield {"record": "file", "agent": agent, "sha256": sha256, "content": content}
 
 
+def _signed_off_records(stream: Record) -> Iterator[Record]:
+    """Read what each sign-off rests on. Those records never change, so they need no snapshot."""
+    if not (runs := [row["run"] for row in stream.get("sign_offs", ())]):
+        return
+    for run in Run.objects.filter(id__in=runs):
+        for rows in storing.batches(run):
+            try:
+                lines = "".join(map(storing.line_of, rows))
+            except ValueError as error:
+                raise Unreadable(f"A record of run {run.pk} cannot be read: {error}") from error
+            yield {"record": "records", "run": run.pk, "lines": lines}
+
+
 def _every_stream() -> Iterator[str]:
     yield from (name for name in _distinct(Event, "stream") if name not in SHARED)
     # A row and its first event are one commit, so a row that has none was forged or orphaned.
     orphans: set[str] = set()
-    for table in OPERATION_TABLES.values():
+    owned = ((prefix, each) for prefix, kept in _OWNED_TABLES.items() for each in kept.values())
+    for prefix, table in owned:
         column = table.model._meta.get_field(table.owner).attname  # type: ignore[union-attr]
         for ids in _batches(_distinct(table.model, column), KEYS_PER_QUERY):
-            names = {events.stream_of(str(each)) for each in ids}
+            names = {f"{prefix}{each}" for each in ids}
             present = Event.objects.filter(stream__in=names).values_list("stream", flat=True)
             orphans |= names - set(present.distinct())
     yield from sorted(orphans)
@@ -225,6 +274,20 @@ def _with_sequences_whole(streams: Iterable[str]) -> Iterator[list[str]]:
                 brought_forward.update(together.get(name, ()))
             brought_forward.discard(name)
         yield batch
+
+
+def _reconciliation_of(streams: list[str], scope: Scope) -> list[str]:
+    """Name these operations' findings and corrections, and the scope's periods and findings."""
+    names: list[str] = []
+    for some in _batches(streams, KEYS_PER_QUERY):
+        ids = [name.removeprefix(OPERATION_PREFIX) for name in some]
+        names += (each.stream for each in Finding.objects.filter(plan__in=ids).only("id"))
+        names += (each.stream for each in Correction.objects.filter(plan__in=ids))
+    if scope.operation is None:
+        days = {"first_day__lte": scope.until or date.max, "last_day__gte": scope.since or date.min}
+        names += (each.stream for each in Period.objects.filter(**days))
+        names += (each.stream for each in Finding.objects.filter(**days).only("id").iterator())
+    return sorted(set(names))
 
 
 def is_amendment(stream: str) -> bool:
@@ -280,17 +343,16 @@ def _shared_records(reached: dict[str, int]) -> list[Record]:
 
 def _stream_records(names: list[str]) -> list[Record]:
     grouped = _events(stream__in=names)
-    found = {name: {"record": "stream", "name": name, "events": grouped[name]} for name in names}
-    owned: dict[str, Record] = {
-        name.removeprefix(OPERATION_PREFIX): record
-        for name, record in found.items()
-        if name.startswith(OPERATION_PREFIX)
+    found: dict[str, Record] = {
+        name: {"record": "stream", "name": name, "events": grouped[name]} for name in names
     }
-    for key, table in OPERATION_TABLES.items():
-        for record in owned.values():
-            record[key] = []
-        for row in table.rows(**{f"{table.owner}__in": list(owned)}):
-            owned[row.pop(table.owner)][key].append(row)
+    for prefix, tables in _OWNED_TABLES.items():
+        owners = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+        for key, table in tables.items():
+            for owner in owners:
+                found[prefix + owner][key] = []
+            for row in table.rows(**{f"{table.owner}__in": owners}):
+                found[f"{prefix}{row.pop(table.owner)}"][key].append(row)
     return list(found.values())
 
 
@@ -322,7 +384,9 @@ def _json_rows(found: "QuerySet[Any, Any]") -> list[Record]:
 
 
 def _text(value: object) -> str:
-    return events.timestamp(value) if isinstance(value, datetime) else repr(value)
+    if isinstance(value, datetime):
+        return events.timestamp(value)
+    return value.isoformat() if isinstance(value, date) else repr(value)
 
 
 def _distinct(model: type[Model], column: str) -> Iterator[Any]:

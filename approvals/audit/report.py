@@ -51,6 +51,7 @@ class Report:
     saved: list[int] = field(default_factory=list)  # The numbers of the saved checkpoints.
     # By noun. An event is "covered" by any checkpoint, and "anchored" by a saved one.
     counts: Counter[str] = field(default_factory=Counter)
+    sign_offs: list[Mapping[str, object]] = field(default_factory=list)
     problems: list[Discrepancy] = field(default_factory=list)
 
     @property
@@ -117,6 +118,14 @@ class Report:
                 f"For {count('signed decision')}, the signature holds: for that operation and "
                 f"those bytes, by a passkey that {signer} had sealed as that person's."
             )
+        if self.counts["finding"] or self.counts["correction"]:
+            rows = f"{count('finding')} and {count('correction')}"
+            yield f"The rows of {rows} agree with their events."
+        for each in self.sign_offs:
+            yield (
+                "{actor} signed off {action} from {first_day} to {last_day} at {at}, and the "
+                "records that this rested on still have the digest {digest}."
+            ).format_map(each)
         if self.counts["checkpoint"]:
             covered = f"{self.counts['covered event']:,} of the events"
             yield f"{count('checkpoint')} by {signer} found {covered} as they are now."
@@ -189,6 +198,11 @@ class Report:
             yield f"Any authority for {operations} without a plan, run as a library call."
         if self.counts["attached file"]:
             yield "That an attached file is genuine, or that an approver read it."
+        if self.sign_offs:
+            yield (
+                "That the records behind a sign-off are all that the destination held, that they "
+                "were compared rightly, or that nothing was found afterwards."
+            )
         if self.counts["operation"]:
             yield "What the provider did. A receipt is the server's record of its answer."
 

@@ -19,6 +19,7 @@ from approvals.audit.amendments import Amendments
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.checkpoint_checks import CheckpointChecks, SavedCheckpoint
 from approvals.audit.files import Files
+from approvals.audit.reconciliation import Reconciliation
 from approvals.audit.records import SHARED, Record, Scope
 from approvals.audit.report import Discrepancy, Report, reading
 from effects import triggers
@@ -85,6 +86,7 @@ class _Verifier:
         self.changes = administration.Changes(self.history)
         self.files = Files()
         self.members: list[sequences.Member] = []  # Those read so far of the latest sequence.
+        self.reconciliation = Reconciliation(report)
 
     def close(self) -> None:
         self.checkpoints.close()
@@ -114,6 +116,7 @@ class _Verifier:
         problems += islice(self.checkpoints.missing(), MAX_PROBLEMS)
         problems += islice(self.amendments.problems(), MAX_PROBLEMS)
         problems += islice(self.files.missing(), MAX_PROBLEMS)
+        problems += islice(self.reconciliation.problems(), MAX_PROBLEMS)
         if not self.report.scope:
             problems += islice(self.changes.without_plans(), MAX_PROBLEMS)
         if not problems:
@@ -129,6 +132,8 @@ class _Verifier:
         if record["record"] == "file":
             self.report.counts["attached file"] += 1
             return self.files.add(record)
+        if record["record"] == "records":
+            return self.reconciliation.add_records(record)
         if record["record"] != "stream":
             raise Discrepancy("a record", f"Its kind, {record['record']}, is unknown.")
         name = str(record["name"])
@@ -143,6 +148,7 @@ class _Verifier:
         links = hash_chain.verify(name, record["events"])
         self.checkpoints.check_stream(name, heads, links)
         self.report.counts.update({"event": len(links), "stream": 1})
+        self.reconciliation.check_stream(name, record, links)
         if name.startswith(OPERATION_PREFIX):
             rebuilt = rebuild.from_events(links)
             self.amendments.add(name, rebuilt)

@@ -166,6 +166,7 @@ def _as_json(report: Report) -> dict[str, object]:
         "keys": sorted(report.signers),
         "keys_trusted": report.trusted,
         "problems": [{"record": each.record, "what": each.what} for each in report.problems],
+        "sign_offs": [] if report.problems else report.sign_offs,
         "proved": report.proved,
         "not_proved": report.not_proved,
     }
