@@ -10,6 +10,7 @@ from django.http import QueryDict
 
 from approvals import traits
 from approvals.audit import approval_list, spreadsheets
+from approvals.lifecycle import corrections
 from approvals.models import Approval, Plan
 from approvals.search import conditions, paging, texts, words
 from approvals.search.conditions import Condition
@@ -21,7 +22,7 @@ COLUMNS = (
     *("proposed_at", "operation", "action", "agent", "subject", "payee", "currency", "amount"),
     *("amount_minor", "status", "reason", "rule", "policy_revision", "approved_by", "ended_at"),
     *("provider_operation_id", "digest", "note", "approvals"),
-    *("provider_key", "business_key", "operators"),
+    *("provider_key", "business_key", "operators", "correction", "correction_evidence"),
 )
 
 
@@ -100,8 +101,9 @@ def _rows(plans: list[Plan]) -> Iterator[spreadsheets.Row]:
     approvals, verdicts = approval_list.of(plans), defaultdict(list)
     for plan_id, kind, operator in conditions.verdicts(ids):
         verdicts[plan_id].append(f"{operator}: {kind.replace('_', ' ')}")
+    corrected = corrections.latest_by_plan(ids)
     for plan, approvers in with_approvers(plans):
-        sent = operations.get(plan.id)
+        sent, correction = operations.get(plan.id), corrected.get(plan.id)
         yield [
             *(events.timestamp(plan.created_at), plan.id, plan.action, plan.agent_id),
             *(plan.subject.get_username(), plan.payee, plan.currency),
@@ -117,6 +119,7 @@ def _rows(plans: list[Plan]) -> Iterator[spreadsheets.Row]:
                 business_keys[plan.id],
                 " | ".join(verdicts[plan.id]),
             ),
+            *((correction.outcome, correction.evidence) if correction else (None, None)),
         ]
 
 

@@ -1,5 +1,7 @@
 """Read what operators have recorded beside a final status."""
 
+from collections.abc import Collection
+
 from approvals.models import Correction, Plan
 from approvals.statuses import Status
 from effects import sql
@@ -17,3 +19,8 @@ def of(plan: Plan) -> list[Correction]:
 
 def latest_of(plan: Plan) -> Correction | None:
     return next(iter(of(plan)), None)
+
+
+def latest_by_plan(plan_ids: Collection[str]) -> dict[str, Correction]:
+    found = sql.load(Correction, "plan_id", list(plan_ids))
+    return {each.plan_id: each for each in sorted(found, key=lambda each: each.pk)}

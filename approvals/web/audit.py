@@ -17,6 +17,7 @@ from approvals import signing_key
 from approvals.audit import approval_list, bundles, checkpoints, search, verification
 from approvals.audit.records import Scope
 from approvals.authority import sequences
+from approvals.lifecycle import corrections
 from approvals.models import Checkpoint, Head, Permit, Plan
 from approvals.statuses import Status
 from approvals.web import downloads
@@ -117,7 +118,8 @@ def audit(request: HttpRequest) -> HttpResponse:
     context: dict[str, Any] = {"form": form}
     if form.is_valid():
         page = search.page(form.query, request.GET, PLANS_PER_PAGE)
-        context |= {"page": page, "rows": search.with_approvers(page.plans)}
+        corrected = corrections.latest_by_plan([plan.id for plan in page.plans])
+        context |= {"page": page, "corrected": corrected, "rows": search.with_approvers(page.plans)}
     return render(request, "approvals/audit/search.html", context, status=_http_status(form))
 
 
