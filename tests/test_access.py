@@ -312,7 +312,7 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
     period = Period.objects.create(**days)
     run = period.runs.create(created_at=now, status="complete")
     sign_off = period.sign_offs.create(run=run, at=now)
-    finding = run.first_findings.create(**days, kind="only_in_ledger", plan=admitted, opened_at=now)
+    finding = run.opened.create(**days, kind="only_in_ledger", plan=admitted, opened_at=now)
 
     seed.seed()
     money = {"number": "1", "amount_minor": 1, "currency": "EUR"}

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date
 
 from django.db.models import Case, Count, QuerySet, When
 
 from approvals.audit import spreadsheets
+from approvals.lifecycle import corrections
 from approvals.models import Correction, Finding, Period, Plan
-from approvals.statuses import IN_DOUBT, Status
+from approvals.models.reconciliation import day_of, start_of
+from approvals.statuses import IN_DOUBT
 from effects import events
 from effects.models import Operation
 
@@ -20,15 +23,6 @@ COLUMNS = (
     *("record_values", "counterpart", "closed_by", "closed_at", "explanation"),
     *("correction", "correction_evidence"),
 )
-MEANINGS = {
-    Finding.Kind.ONLY_AT_DESTINATION: "No operation matches these records. They may have been "
-    "written round the gateway.",
-    Finding.Kind.ONLY_IN_LEDGER: "The ledger has these as applied, and no record matches them.",
-    Finding.Kind.DIFFERENT: "An operation and a record belong together, but disagree.",
-    Finding.Kind.DUPLICATED: "The destination holds more than one record for one operation.",
-    Finding.Kind.APPLIED_AFTER_ALL: "The ledger has these as not applied, but the destination "
-    "holds them.",
-}
 
 
 @dataclass(frozen=True)
@@ -44,11 +38,17 @@ class Row:
     @property
     def is_correctable(self) -> bool:
         plan = self.finding.plan
-        return bool(plan and plan.status in (Status.APPLIED, Status.NOT_APPLIED))
+        return bool(plan and corrections.may_have_one(plan))
 
     @property
     def is_in_doubt(self) -> bool:
         return bool(self.plan and self.plan.status in IN_DOUBT)
+
+    @property
+    def day(self) -> date | None:
+        """The record's day, if it has no hour. The reader's time zone must not shift that."""
+        at = self.record.at if self.record else None
+        return day_of(at) if at and at == start_of(day_of(at)) else None
 
     @property
     def values(self) -> list[tuple[str, object]]:
@@ -76,8 +76,7 @@ def rows(ids: Iterable[int]) -> list[Row]:
     found = list(map(sides.in_bulk(wanted).__getitem__, wanted))
     plans = [each.plan or (each.counterpart.plan if each.counterpart else None) for each in found]
     plan_ids = [plan.id for plan in plans if plan]
-    made = Correction.objects.filter(plan__in=plan_ids).order_by("id")
-    corrections = {each.plan_id: each for each in made}
+    corrected = corrections.latest_by_plan(plan_ids)
     sent = Operation.objects.filter(id__in=plan_ids)
     references = dict(sent.values_list("id", "provider_operation_id"))
     return [
@@ -85,7 +84,7 @@ def rows(ids: Iterable[int]) -> list[Row]:
             each,
             plan,
             references.get(plan.id) if plan else None,
-            corrections.get(plan.id) if plan else None,
+            corrected.get(plan.id) if plan else None,
             each if each.record_id is not None else each.counterpart,
         )
         for each, plan in zip(found, plans, strict=True)

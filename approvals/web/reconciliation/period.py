@@ -199,7 +199,7 @@ def _findings(request: SignedInRequest, shown: Period) -> dict[str, Any]:
         "kinds": [(each, counts[tab][each]) for each in Finding.Kind if counts[tab][each]],
         "page": page,
         "sections": [
-            (each, findings.MEANINGS[each], of_kind)
+            (each, of_kind)
             for each in Finding.Kind
             if (of_kind := [row for row in rows if row.finding.kind == each])
         ],
