@@ -6,7 +6,16 @@ from importlib.util import find_spec
 import pytest
 
 from tests import servers
-from tests.benchmarks import crowd, drain, flatness, sharing, slow_provider, storage, wake_up
+from tests.benchmarks import (
+    crowd,
+    drain,
+    flatness,
+    reconciliation,
+    sharing,
+    slow_provider,
+    storage,
+    wake_up,
+)
 from tests.benchmarks.payments import provider
 from tests.requirements import require
 
@@ -58,6 +67,14 @@ def test_a_small_crowd_is_answered_and_every_waiter_is_woken():
 def test_an_operation_takes_more_room_with_a_plan():
     alone, by_policy, _ = storage.measure(DATABASES, 50)[DATABASE]
     assert 0 < alone < by_policy
+
+
+@pytest.mark.slow
+def test_a_month_has_each_planted_difference_and_no_other_while_proposals_go_on():
+    with ExitStack() as stack:
+        result = reconciliation.measure(stack, DATABASE, 1000)
+    assert len(result["findings"]) == 5
+    assert result["puts"]
 
 
 @pytest.mark.slow

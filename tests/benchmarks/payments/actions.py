@@ -19,3 +19,6 @@ class Pay(approvals.Action):
         if plan.arguments["invoice"].startswith("lost"):
             raise TimeoutError
         return provider.pay(idempotency_key)
+
+    def records(self, start, end):
+        return provider.listed()

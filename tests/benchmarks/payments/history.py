@@ -43,7 +43,7 @@ def original_operations():
     return len(MIX) - MIX.count("declined")
 
 
-def load(operations):
+def load(operations, seconds=YEAR_SECONDS):
     """Returns how many operations the ledger then has."""
     originals = [_original(kind) for kind in MIX]
     stage.drain()
@@ -55,7 +55,7 @@ def load(operations):
     with connection.cursor() as cursor, _unguarded(cursor):
         for model, owner in OWNERS.items():
             with _without_indexes(cursor, model._meta.db_table):
-                _copy(cursor, model, owner, originals, plans)
+                _copy(cursor, model, owner, originals, plans, seconds)
         while step := indexing.next_step(seam.now()):  # As a worker would have.
             step()
     if connection.vendor == "postgresql":  # As autovacuum would have. Nothing does on SQLite.
@@ -73,7 +73,7 @@ def _original(kind):
     return plan.id
 
 
-def _copy(cursor, model, owner, originals, plans):
+def _copy(cursor, model, owner, originals, plans, seconds):
     """Copy number `n` is of the original in place `n` modulo 20, and the oldest comes first."""
     table, prefix = model._meta.db_table, "operation:" if model is Event else ""
     places = " ".join(f"WHEN '{prefix}{key}' THEN {place}" for place, key in enumerate(originals))
@@ -83,7 +83,7 @@ def _copy(cursor, model, owner, originals, plans):
     )
     cursor.execute("CREATE INDEX original_place ON original (place)")
     agent = f"'agent-' || substr(CAST(100 + n % {len(terms.AGENTS)} AS text), 2)"
-    ago = f"({plans} - n) * {YEAR_SECONDS / plans}"
+    ago = f"({plans} - n) * {seconds / plans}"
     if connection.vendor == "sqlite":
         numbers = f"(WITH RECURSIVE c(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM c LIMIT {plans})"
         source = f"{numbers} SELECT n FROM c) CROSS JOIN original WHERE place = n % {len(MIX)}"
@@ -103,6 +103,7 @@ def _copy(cursor, model, owner, originals, plans):
         **dict.fromkeys(["business_key", "likeness"], random),
         "payee": supplier,
         "amount_minor": amount,
+        "provider_key": f"'cf-' || substr({random}, 1, 40)",
         "provider_operation_id": "'REF-' || (70000000 + n)",
     }
     if model is Plan:

@@ -1,10 +1,12 @@
 """A provider that writes down every call, so that effects can be counted from any process."""
 
+import json
 import os
 import time
 from pathlib import Path
 
 LOG = "provider.log"
+RECORDS = "records.jsonl"
 
 
 def pay(key):
@@ -14,6 +16,11 @@ def pay(key):
     with Path(LOG).open("a") as log:
         log.write(f"{key} {began} {time.monotonic()}\n")
     return {"payment": key}
+
+
+def listed():
+    with Path(RECORDS).open() as records:
+        yield from map(json.loads, records)
 
 
 def take_calls(folder, expected):
