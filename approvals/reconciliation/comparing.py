@@ -92,6 +92,9 @@ class Comparison:
             is_denied = row == own and self.has_every_record and self._must_be_there(entry)
             detail = "The ledger has it as applied, and the destination lists it as not applied."
             return self._found(Kind.DIFFERENT, detail, row, entry) if is_denied else None
+        if not own.is_effect:
+            detail = f"It has the business key of {plan.id}, whose own record is {own.record_id}."
+            return self._found(Kind.ONLY_AT_DESTINATION, detail, row)
         if row != own:
             detail = f"The operation already has the record {own.record_id}."
             return self._found(Kind.DUPLICATED, detail, row, entry)
@@ -119,7 +122,8 @@ class Comparison:
         if not (plan.final and (own or entry.was_settled_by(self.run.created_at))):
             self.run.unsettled += 1
             return None
-        if plan.status != Status.APPLIED:
+        is_cancelled = plan.undone and own and not own.is_effect
+        if plan.status != Status.APPLIED or is_cancelled:
             return None
         self._add("ledger", plan.amount_minor, plan.currency)
         if own is None:
@@ -167,8 +171,9 @@ class Comparison:
         return self._in_period(row) or bool(entry and entry.day in self.period)
 
     def _must_be_there(self, entry: Entry) -> bool:
-        """Whether it had been applied before the records were asked for."""
-        return entry.plan.status == Status.APPLIED and entry.was_settled_by(self.run.created_at)
+        """Whether it had been applied before the records were asked for, and still stands."""
+        stands = entry.plan.status == Status.APPLIED and not entry.plan.undone
+        return stands and entry.was_settled_by(self.run.created_at)
 
     def _is_out_of_reach(self, row: RunRecord, entry: Entry) -> bool:
         """Whether the operation's own record would be in days that no run has read."""
@@ -204,7 +209,7 @@ class Comparison:
             finding.business_key = finding.business_key or values.business_key(self.action, row)
             finding.record_id, finding.record_key = row.record_id, row.key
             finding.record_arguments = json.loads(row.arguments)
-        return Difference(finding, matching.name_in_sightings(row) if row else None)
+        return Difference(finding, matching.name_in_sightings(row) if row else None, self.run)
 
     def _add(self, side: str, amount_minor: int | None, currency: str | None) -> None:
         if amount_minor is not None and currency:
@@ -218,6 +223,7 @@ class Comparison:
 
 def _rank(row: RunRecord, entry: Entry) -> tuple[object, ...]:
     return (
+        row.matched_by == By.BUSINESS_KEY,
         not row.is_effect,
         _SUREST_FIRST.index(By(row.matched_by or "")),
         values.money_differs(row, entry.plan),

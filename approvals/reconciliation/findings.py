@@ -9,7 +9,7 @@ from functools import cached_property
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import disputes
 from approvals.models import Finding, Run, Sighting
-from approvals.models.reconciliation import day_of
+from approvals.models.reconciliation import Source, day_of
 from approvals.reconciliation import leases, storing
 from approvals.reconciliation.tables import ROWS_PER_COMMIT
 from effects import canonical, events, sql
@@ -21,12 +21,15 @@ class Difference:
 
     finding: Finding
     record_name: str | None
+    run: Run
 
     @cached_property
     def identity(self) -> str:
         """If the record's day or money changes, an explanation of it no longer holds."""
         each = self.finding
         day = day_of(each.at).isoformat() if each.at and self.record_name else None
+        if not each.at and self.run.source == Source.STATEMENT:
+            day = str(self.run.period)  # The same row in next month's statement is another write.
         how = each.detail if each.kind == Finding.Kind.DIFFERENT else None
         return self._digest(self.record_name, day, how)
 
@@ -80,17 +83,19 @@ def record(run: Run, differences: Sequence[Difference], now: datetime) -> None:
 
 def close_gone(run: Run) -> Iterator[None]:
     """Close what a complete run would have seen and did not. Yield after each commit."""
-    unseen = Sighting.objects.filter(
-        finding__action=run.period.action, source=run.source, gone=False
-    ).exclude(run=run)
+    # With the action in the query, SQLite would sort all its findings for each batch.
+    unseen = Sighting.objects.filter(source=run.source, gone=False).exclude(run=run)
     unseen = unseen.select_related("finding", "run").order_by("id")
     batch = list(unseen[:ROWS_PER_COMMIT])
     while batch:
-        missing = {each.finding.plan_id or "" for each in batch if not each.record_name}
-        turned_up = {row.plan_id for row in storing.having("plan_id", missing, [run.pk])}
+        own = [each for each in batch if each.finding.action == run.period.action]
+        missing = {each.finding.plan_id or "" for each in own if not each.record_name}
+        # Only a record of the period's own days has been compared with its operation.
+        rows = storing.having("plan_id", missing, [run.pk])
+        turned_up = {row.plan_id for row in rows if row.day and row.day in run.period}
         gone = [
             each
-            for each in batch
+            for each in own
             if _was_looked_for(each, run)
             or (not each.record_name and each.finding.plan_id in turned_up)
         ]

@@ -1,6 +1,7 @@
 from datetime import date, timedelta
 
 import approvals
+from approvals.models import Plan
 from approvals.models.reconciliation import Total
 from tests.approvals.reconciliation.books import FEBRUARY, Pay, found, row
 
@@ -55,6 +56,16 @@ def test_a_record_with_the_key_but_another_payee_and_invoice_is_different(books)
     )
 
 
+def test_a_cancelled_record_agrees_with_an_undone_step_and_hides_no_write_by_hand(books):
+    books.pay("one")[1]["applied"] = False
+    Plan.objects.update(undone=True)
+    run = books.run()
+    assert (found(run), run.totals) == ([], [])
+
+    by_hand = books.bank.write("one")
+    assert found(books.run()) == [("only_at_destination", None, by_hand["id"])]
+
+
 def test_a_record_is_listed_twice_harmlessly_but_a_statements_repeated_row_is_a_duplicate(books):
     record = books.pay("one")[1]
     books.bank.held.append(record)
@@ -71,11 +82,14 @@ def test_what_another_action_wrote_to_a_shared_list_is_not_found(books):
 
     refund = approvals.register(Refund())
     books.pay("one")[1]["invoice"] = None
-    refund.held = books.bank.held
+    refund.held = list(books.bank.held)
+    books.bank.write("by hand")
+    of_payments = books.run()
 
     run = books.run(action="refund")
 
     assert (run.record_count, found(run), run.totals) == (1, [], [])
+    assert len(found(of_payments)) == 1
 
 
 def test_an_operation_at_the_edge_is_matched_across_it_in_both_periods(books):

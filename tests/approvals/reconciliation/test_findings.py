@@ -5,9 +5,10 @@ import pytest
 from approvals.audit import verification
 from approvals.models import Finding
 from approvals.reconciliation import decisions, storing
+from approvals.records import Record
 from effects import events
 from effects.errors import InvalidInput, Refused
-from tests.approvals.reconciliation.books import found, row
+from tests.approvals.reconciliation.books import FEBRUARY, found, row
 
 
 def explain():
@@ -48,6 +49,14 @@ def test_one_write_in_a_listing_and_a_statement_is_one_finding_while_either_show
 
     assert len(found(books.run())) == Finding.objects.count() == 1
     assert found(books.run(statement=[])) == []
+
+
+def test_an_undated_row_that_was_explained_last_month_is_found_again_in_this_one(books):
+    rent = [Record("rent", amount_minor=1000, currency="EUR")]
+    books.run(statement=rent)
+    explain()
+
+    assert (found(books.run(statement=rent)), len(found(books.run(FEBRUARY, rent)))) == ([], 1)
 
 
 def test_a_suggested_match_waits_for_a_person_and_then_lasts(books):
