@@ -128,7 +128,7 @@ def test_a_refund_made_at_stripe_is_found_and_a_broken_list_finds_nothing_missin
     proxy.clear()
     whole = reconcile(site, action)
 
-    assert "503" in broken["problem"]
+    assert (broken["complete"], broken["records"], whole["complete"]) == (False, 100, True)
     for report in (broken, whole):
         assert {each["kind"] for each in report["findings"]} <= {"only_at_destination"}
     found = {each["record_id"] for each in whole["findings"]}

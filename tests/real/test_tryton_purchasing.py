@@ -179,7 +179,7 @@ def test_an_order_entered_in_tryton_is_found_and_a_broken_list_finds_nothing_mis
     proxy.clear()
     whole = reconcile(site, "purchase_order")
 
-    assert "503" in broken["problem"]
+    assert (broken["complete"], broken["records"], whole["complete"]) == (False, 100, True)
     assert {each["kind"] for each in broken["findings"]} <= {"only_at_destination"}
     assert {(each["kind"], each["record_id"]) for each in whole["findings"]} == {
         ("only_at_destination", str(each)) for each in by_hand
