@@ -25,6 +25,12 @@ def order(record: PurchaseOrder) -> Document:
     return {"order_number": record.number, **_fields(record, *names)}
 
 
+def payout(record: Payout) -> Document:
+    order = {"order_number": record.order.number, "supplier_id": record.order.supplier_id}
+    names = ["amount_minor", "currency", "key", "created_at"]
+    return {"payout_number": record.number, **order, **_fields(record, *names)}
+
+
 def capture(record: Capture) -> Document:
     names = ["invoice_id", "amount_minor", "currency", "key", "created_at"]
     return {"capture_number": record.number, **_fields(record, *names)}

@@ -1,11 +1,11 @@
-"""Lists the orders or captures of a period, a page at a time."""
+"""Lists the orders, payouts or captures of a period, a page at a time."""
 
 from urllib.parse import urlencode
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from erp_mock import documents
-from erp_mock.models import Capture, PurchaseOrder, Receipt, Side
+from erp_mock.models import Capture, Payout, PurchaseOrder, Receipt, Side
 
 PAGE_SIZE = 200
 
@@ -21,10 +21,13 @@ class Query(BaseModel):
 def page(side: Side, query: Query) -> documents.Document:
     """Return `data`, oldest first, and the path of the `next` page or None."""
     wanted = {"created_at__gte": query.start, "created_at__lt": query.end, "id__gt": query.after}
-    rows: list[PurchaseOrder] | list[Capture]
+    rows: list[PurchaseOrder] | list[Payout] | list[Capture]
     if side == Side.ORDERS:
         rows = list(PurchaseOrder.objects.filter(**wanted)[:PAGE_SIZE])
         data = _with_lines(rows)
+    elif side == Side.PAYOUTS:
+        rows = list(Payout.objects.select_related("order").filter(**wanted)[:PAGE_SIZE])
+        data = [documents.payout(each) for each in rows]
     else:
         rows = list(Capture.objects.filter(**wanted)[:PAGE_SIZE])
         data = [documents.capture(each) for each in rows]

@@ -59,7 +59,7 @@ def respond(method: str, target: str, key: str, body: bytes) -> Reply | None:
                 return _write(Side(side), key, body)
             case _ if faults.take(only=Fault.OUTAGE):
                 return FAULT_REPLIES[Fault.OUTAGE]
-            case "GET", ["orders" | "captures" as side]:
+            case "GET", ["orders" | "payouts" | "captures" as side]:
                 return _list(Side(side), query)
             case "GET", [side, "receipts", named_key] if side in WRITES:
                 return _look_up(Side(side), _checked(named_key))

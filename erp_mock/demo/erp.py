@@ -71,7 +71,7 @@ def write(side: str, body: dict[str, Any], key: str, *, keyed: bool = True) -> d
 
 
 def listed(side: str, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
-    """Yield a period's orders or captures."""
+    """Yield a period's orders, payouts or captures."""
     path = f"/{side}?{urlencode({'from': start.isoformat(), 'to': end.isoformat()})}"
     while path:
         page = read(path)

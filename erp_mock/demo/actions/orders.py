@@ -92,7 +92,7 @@ class PurchaseOrder(SupplierWrite):
     def records(self, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
         """List the orders of this action's kind: those with lines, or those without."""
         itemised = "lines" in self.Arguments.model_fields
-        for order in erp.listed("orders", start, end):
+        for order in erp.listed(self.side, start, end):
             if ("lines" in order) == itemised:
                 yield erp.record(order, "order_number", "supplier_id")
 
@@ -138,6 +138,10 @@ class PayOrder(SupplierWrite):
 
     def describe(self, plan: PlanDocument) -> str:
         return f"Pay {_amount(plan)} to {_supplier(plan)} for {_order(plan)}"
+
+    def records(self, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
+        for payout in erp.listed(self.side, start, end):
+            yield erp.record(payout, "payout_number", "supplier_id")
 
 
 @approvals.register

@@ -6,7 +6,7 @@ from approvals.models.reconciliation import day_of
 from approvals.reconciliation import runs
 from erp_mock import by_hand, faults, listings, payments
 from erp_mock.demo.reconciling import reconcile_captures
-from erp_mock.models import Capture
+from erp_mock.models import Capture, PurchaseOrder
 from tests.erp_mock.client import uses_erp
 
 pytestmark = uses_erp
@@ -15,16 +15,21 @@ ORDER = {"supplier_id": "SUP-42", "amount_minor": 1000, "currency": "EUR"}
 LINE = {"sku": "A", "description": "Bolts", "quantity": 2, "unit_price_minor": 500}
 
 
-def test_each_kind_of_order_is_compared_with_its_own(stage, monkeypatch):
+def test_each_action_is_compared_with_its_own_records(stage, monkeypatch):
     monkeypatch.setattr(listings, "PAGE_SIZE", 2)
     stage.propose("plain", "purchase_order", ORDER, "approved")
     stage.propose("lines", "itemised_order", ORDER | {"lines": [LINE]})
     stage.approve()
     stage.work("sends both", "applied")
+    placed = PurchaseOrder.objects.first().number
+    stage.propose("pay", "pay_order", ORDER | {"order_number": placed})
+    stage.approve()
+    stage.work("pays", "applied")
     number = by_hand.order("SUP-17", 700)
     today, day = day_of(stage.clock.now()), timedelta(days=1)
 
-    for action, found in {"purchase_order": [number], "itemised_order": []}.items():
+    expected = {"purchase_order": [number], "itemised_order": [], "pay_order": []}
+    for action, found in expected.items():
         run = runs.run_now(action, today - day, today + day, actor="operator")
         assert (run.matched, [each.record_id for each in run.period.findings]) == (1, found)
 
