@@ -14,9 +14,9 @@ from langgraph.prebuilt import InjectedState
 from langgraph.types import interrupt
 from pydantic import BaseModel
 
-from approvals.agents import tools
+from approvals.agents import sequence_tools, tools
 from approvals.agents.client import Client
-from approvals.agents.schemas import Answer
+from approvals.agents.schemas import ActionInfo, Answer, SequenceAnswer
 from approvals.statuses import Status
 from effects import canonical
 from effects.errors import CounterfoilError, NotFound, UsageError
@@ -24,6 +24,11 @@ from effects.errors import CounterfoilError, NotFound, UsageError
 __all__ = ["gateway_tools"]
 
 DEFAULT_WAIT_SECONDS = 30
+# LangGraph reruns a call on resume. The model asked once, so `replayed` would mislead it.
+_REPLAYED: Any = {
+    "replayed": True,
+    "steps": {"__all__": {"replayed": True, "undo": {"replayed": True}}},
+}
 
 # Parallel calls in one node share LangGraph's list of resume values, which has no lock of its own.
 _pausing = threading.Lock()
@@ -32,7 +37,7 @@ _pausing = threading.Lock()
 def gateway_tools(
     client: Client, *, wait_seconds: float = DEFAULT_WAIT_SECONDS, show_questions: bool = False
 ) -> list[BaseTool]:
-    """Build a tool for each delegated action, one to check an operation, and one to reply.
+    """Build a tool for each delegated action, and those that check, reply and handle sequences.
 
     A call pauses the graph at once if a person must decide, and otherwise if it has no outcome
     after `wait_seconds`. Resume with `graph.invoke(None, config)`, and the tool asks the gateway.
@@ -41,7 +46,7 @@ def gateway_tools(
     With `show_questions`, a call returns an approver's open question to the model instead of
     pausing. The model's reply then pauses the graph again.
     """
-    gateway = _Gateway(client, wait_seconds, show_questions)
+    gateway, actions = _Gateway(client, wait_seconds, show_questions), client.actions()
     offered: list[BaseTool] = [
         _Tool(
             name=tool.action.name.replace(".", "_"),  # Model providers take no dots.
@@ -49,7 +54,7 @@ def gateway_tools(
             args_schema=tool.schema,
             answer=partial(gateway.read if tool.action.read_only else gateway.propose, tool),
         )
-        for tool in (tools.ActionTool(action, {"note": tools.NOTE}) for action in client.actions())
+        for tool in (tools.ActionTool(action, {"note": tools.NOTE}) for action in actions)
     ]
     offered.append(
         _Tool(
@@ -63,12 +68,39 @@ def gateway_tools(
     if duplicate := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"Two tools would be named {duplicate}. Rename one of the actions.")
     reply = _Tool(
-        name=tools.reply_tool_name(names),
+        name=tools.free_name(tools.REPLY_TOOL, names),
         description=f"{tools.REPLY_DESCRIPTION} It then waits for the operation's outcome.",
         args_schema=tools.reply_schema(),
         answer=gateway.reply,
     )
-    return [*offered, reply]
+    return [*offered, reply, *_sequence_tools(gateway, actions, names)]
+
+
+def _sequence_tools(
+    gateway: "_Gateway", actions: list[ActionInfo], taken: list[str]
+) -> list[BaseTool]:
+    fields = {"steps": sequence_tools.steps_schema(actions), "note": tools.NOTE}
+    by_id = tools.object_schema({"sequence_id": sequence_tools.KNOWN_ID}, "sequence_id")
+    return [
+        _Tool(
+            name=tools.free_name(sequence_tools.PROPOSE, taken),
+            description=sequence_tools.description(actions),
+            args_schema=tools.object_schema(fields, "steps"),
+            answer=gateway.propose_sequence,
+        ),
+        _Tool(
+            name=tools.free_name(sequence_tools.STATUS, taken),
+            description=sequence_tools.STATUS_DESCRIPTION,
+            args_schema=by_id,
+            answer=partial(gateway.ask_about_sequence, gateway.client.get_sequence),
+        ),
+        _Tool(
+            name=tools.free_name(sequence_tools.WITHDRAW, taken),
+            description=sequence_tools.WITHDRAW_DESCRIPTION,
+            args_schema=by_id,
+            answer=partial(gateway.ask_about_sequence, gateway.client.withdraw_sequence),
+        ),
+    ]
 
 
 @dataclass(frozen=True)
@@ -119,11 +151,24 @@ class _Gateway:
             note = own.get("note", "")
             answer = self.client.propose(operation_id, tool.action.name, arguments, note=note)
         except CounterfoilError as error:
-            # A model that sees an error calls again, which makes a new operation. So pause instead
-            # if this call may be recorded, as when it was proposed before and edited since.
-            if tools.had_no_effect(error) and self._is_unused(operation_id):
-                raise _refusal(error) from None
-            _pause({"operation_id": operation_id, "error": tools.error_as_json(error)})
+            _refuse_or_pause(error, self.client.get, "operation_id", operation_id)
+        return self._outcome(answer)
+
+    def propose_sequence(self, call: _Call) -> object:
+        sequence_id, note = _operation_id(sequence_tools.PROPOSE, call), call.given.get("note", "")
+        try:
+            tools.refuse_unknown(call.given, "steps", "note")
+            steps = tools.required(call.given, "steps")
+            answer = self.client.propose_sequence(sequence_id, steps, note=note)
+        except CounterfoilError as error:
+            _refuse_or_pause(error, self.client.get_sequence, "sequence_id", sequence_id)
+        return self._outcome(answer)
+
+    def ask_about_sequence(self, ask: Callable[[str], SequenceAnswer], call: _Call) -> object:
+        try:
+            answer = ask(sequence_tools.read_id(call.given))
+        except CounterfoilError as error:
+            raise _refusal(error) from None
         return self._outcome(answer)
 
     def check(self, call: _Call) -> object:
@@ -138,34 +183,47 @@ class _Gateway:
         try:
             text, question = tools.read_reply(call.given)
             answer = self.client.reply(call.given.get("operation_id", ""), text, question=question)
+            whole = self.client.get_sequence(answer.sequence_id) if answer.sequence_id else answer
         except CounterfoilError as error:
             raise _refusal(error) from None
-        return self._outcome(answer)
+        return self._outcome(whole)
 
-    def _is_unused(self, operation_id: str) -> bool:
-        try:
-            self.client.get(operation_id)
-        except CounterfoilError as error:
-            return error.code == NotFound.code
-        return False
-
-    def _is_for_model(self, answer: Answer) -> bool:
+    def _is_for_model(self, answer: Answer | SequenceAnswer) -> bool:
         return answer.at_rest or (self.show_questions and bool(answer.open_questions))
 
-    def _outcome(self, answer: Answer) -> object:
+    def _outcome(self, answer: Answer | SequenceAnswer) -> object:
         if not self._is_for_model(answer) and answer.status is not Status.AWAITING_APPROVAL:
-            try:
-                answer = self.client.wait(
-                    answer.operation_id,
-                    timeout_seconds=self.wait_seconds,
-                    until_question=self.show_questions,
-                )
-            except CounterfoilError as error:
-                _pause({"operation_id": answer.operation_id, "error": tools.error_as_json(error)})
+            answer = self._after_waiting(answer)
         if not self._is_for_model(answer):
             _pause(answer.model_dump(mode="json"))
-        # LangGraph reruns the call on resume. The model asked once, so `replayed` would mislead it.
-        return answer.model_dump(mode="json", exclude={"replayed"})
+        return answer.model_dump(mode="json", exclude=_REPLAYED)
+
+    def _after_waiting(self, answer: Answer | SequenceAnswer) -> Answer | SequenceAnswer:
+        is_single = isinstance(answer, Answer)
+        field = "operation_id" if is_single else "sequence_id"
+        wait = self.client.wait if is_single else self.client.wait_sequence
+        key: str = getattr(answer, field)
+        try:
+            return wait(key, timeout_seconds=self.wait_seconds, until_question=self.show_questions)
+        except CounterfoilError as error:
+            _pause({field: key, "error": tools.error_as_json(error)})
+
+
+def _refuse_or_pause(
+    error: CounterfoilError, get: Callable[[str], object], field: str, key: str
+) -> NoReturn:
+    """Show the model a proposal's error only if nothing is recorded under its ID.
+
+    A model that sees an error calls again, which makes a new operation. So pause instead if this
+    call may be recorded, as when it was proposed before and edited since.
+    """
+    if tools.had_no_effect(error):
+        try:
+            get(key)
+        except CounterfoilError as second:
+            if second.code == NotFound.code:
+                raise _refusal(error) from None
+    _pause({field: key, "error": tools.error_as_json(error)})
 
 
 def _operation_id(action: str, call: _Call) -> str:

@@ -16,6 +16,7 @@ from effects.text import visible
 Schema = dict[str, Any]
 
 STATUS_TOOL = "counterfoil_status"
+REPLY_TOOL = "counterfoil_reply"
 NOTE: Schema = {"type": "string", "description": "Why this is needed. The approver reads it."}
 KNOWN_ID: Schema = {"type": "string", "description": "The `operation_id` of an earlier answer."}
 REPLY_DESCRIPTION = (
@@ -111,9 +112,8 @@ def object_schema(properties: Mapping[str, Schema], *required: str) -> Schema:
     }
 
 
-def reply_tool_name(taken: Container[str]) -> str:
-    """Name the reply tool. An action that has the usual name keeps it."""
-    name = "counterfoil_reply"
+def free_name(name: str, taken: Container[str]) -> str:
+    """Name a tool that came after the first release. An action that has its name keeps it."""
     while name in taken:
         name += "_"
     return name
@@ -126,9 +126,13 @@ def reply_schema() -> Schema:
 def read_reply(given: Mapping[str, Any]) -> tuple[Any, Any]:
     """Return the text and the question of a call to the reply tool, for the gateway to judge."""
     refuse_unknown(given, *_REPLY_FIELDS)
-    if "text" not in given:
-        raise InvalidInput("is required", "text")
-    return given["text"], given.get("question")
+    return required(given, "text"), given.get("question")
+
+
+def required(given: Mapping[str, Any], name: str) -> Any:
+    if name not in given:
+        raise InvalidInput("is required", name)
+    return given[name]
 
 
 def refuse_unknown(given: Mapping[str, Any], *known: str) -> None:

@@ -16,8 +16,8 @@ from approvals.agents import GatewayError, schemas
 from approvals.agents.mcp_server import messages
 from approvals.agents.mcp_server.messages import Code, Reply, RpcError
 from approvals.agents.mcp_server.server import Server
-from approvals.agents.schemas import ActionInfo, Answer, Proposal, Query
-from approvals.api import bodies, problems, responses, waiting
+from approvals.agents.schemas import ActionInfo, Answer, Proposal, Query, SequenceAnswer
+from approvals.api import bodies, problems, responses, sequences, waiting
 from approvals.api.access import agent_token
 from approvals.files import uploads
 from approvals.lifecycle import propose as proposals
@@ -110,3 +110,20 @@ class _LocalGateway:
     @_failing_as_the_api_does()
     def withdraw(self, operation_id: str) -> Answer:
         return responses.describe(proposals.withdraw(self.agent, operation_id))
+
+    @_failing_as_the_api_does()
+    def propose_sequence(self, sequence_id: str, steps: Any, *, note: Any) -> SequenceAnswer:
+        body = bodies.validate({"steps": steps, "note": note}, schemas.SequenceProposal)
+        return sequences.to_proposal(self.agent, sequence_id, body)
+
+    @_failing_as_the_api_does()
+    def wait_sequence(
+        self, sequence_id: str, *, timeout_seconds: float, until_question: bool
+    ) -> SequenceAnswer:
+        return waiting.for_sequence(
+            self.agent, sequence_id, timeout_seconds, until_question=until_question
+        )
+
+    @_failing_as_the_api_does()
+    def withdraw_sequence(self, sequence_id: str) -> SequenceAnswer:
+        return sequences.to_withdrawal(self.agent, sequence_id)

@@ -14,9 +14,10 @@ from approvals.lifecycle import (
     stranded,
     transitions,
 )
-from approvals.models import Agent, Plan
+from approvals.models import Agent, Plan, Sequence
 from approvals.statuses import Status
-from effects import seam, sql
+from effects import canonical, seam, sql
+from effects.errors import NotFound
 from effects.models import Operation
 
 
@@ -34,7 +35,14 @@ def to_reply(agent: Agent, operation_id: str, body: Reply) -> Answer:
 
 
 def find(agent: Agent, operation_id: str) -> Plan:
-    return up_to_date(transitions.find(f"{agent.name}/{operation_id}"))
+    key = canonical.storable(f"{agent.name}/{operation_id}")
+    try:
+        return up_to_date(transitions.find(key))
+    except NotFound as error:
+        if sql.find(Sequence, "id", key):  # Or a model would think it lost, and propose it anew.
+            hint = "A sequence has that ID, and is recorded: ask for the sequence's status."
+            raise NotFound(f"{error} {hint}") from None
+        raise
 
 
 def up_to_date(plan: Plan) -> Plan:

@@ -5,7 +5,7 @@ from typing import Any
 
 from approvals.agents import tools
 from approvals.agents.mcp_server.messages import HANDSHAKE_REVISIONS, RESERVED, Json
-from approvals.agents.schemas import Answer
+from approvals.agents.schemas import Answer, SequenceAnswer
 from effects.errors import CounterfoilError
 
 #: The first revision that has each kind of content. A host refuses a result with a later kind.
@@ -14,6 +14,10 @@ _SINCE = {"audio": "2025-03-26", "resource_link": "2025-06-18"}
 
 def of_value(value: Json) -> Json:
     return {"content": [_text(value)], "structuredContent": value, "isError": False}
+
+
+def of_answer(answer: Answer | SequenceAnswer) -> Json:
+    return of_value(answer.model_dump(mode="json"))
 
 
 def of_error(error: CounterfoilError) -> Json:
@@ -25,7 +29,7 @@ def refusal(error: CounterfoilError) -> Json:
     if not tools.had_no_effect(error):
         described["next"] = (
             "This says nothing of an earlier call: if you repeat one, keep its "
-            f"operation_id, or ask {tools.STATUS_TOOL} about it."
+            f"operation_id or sequence_id, or ask {tools.STATUS_TOOL} about it."
         )
     return described
 

@@ -21,7 +21,8 @@ from effects.errors import CounterfoilError, InvalidInput
 INSTRUCTIONS = (
     "These tools write to real systems, and a person may have to approve a write first. "
     "A write is done only when its status is `applied`. Always follow `next` in the answer. "
-    "If a call fails or times out, repeat it with the same operation_id, never with a new one."
+    "If a call fails or times out, repeat it with the same operation_id or sequence_id, "
+    "never with a new one."
 )
 _SERVER = {"name": "counterfoil", "version": version("counterfoil")}
 # The tools are one agent's, and change with its delegation.

@@ -40,7 +40,7 @@ class CoreTasks(_Tasks):
 
     def start(self, name: str, given: Json) -> Json:
         if not (tool := self.toolbox.write_tool(name)):
-            raise RpcError(Code.METHOD_NOT_FOUND, "Only a tool that writes can be a task.")
+            raise RpcError(Code.METHOD_NOT_FOUND, "Only a single write can be a task.")
         answer = self.toolbox.propose(tool, given)
         # This revision has every task begin as working, whatever its first poll will say.
         task = self._task(answer) | {"status": "working"}

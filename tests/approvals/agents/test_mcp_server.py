@@ -54,6 +54,8 @@ def test_each_delegated_action_is_a_tool_and_none_approves(host):
         listed = {tool["name"]: tool for tool in host.result("tools/list")["tools"]}
 
         own = ["counterfoil_status", "counterfoil_withdraw", "counterfoil_reply"]
+        own += ["counterfoil_propose_sequence", "counterfoil_sequence_status"]
+        own += ["counterfoil_withdraw_sequence"]
         assert list(listed) == ["balance", "transfer", *own]
         assert "operation_id" in listed["transfer"]["inputSchema"]["required"]
         assert list(listed["balance"]["inputSchema"]["properties"]) == ["account"]
