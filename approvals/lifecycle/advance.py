@@ -13,6 +13,7 @@ from approvals.lifecycle import review, transitions
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, LockedSequence
 from approvals.models import Sequence
+from approvals.notifications import asking, configuration, notices
 from approvals.plans import Role
 from approvals.statuses import Status
 from effects import interface, seam
@@ -46,7 +47,7 @@ def run(locked: LockedSequence) -> dict[str, Verdict]:
     return verdicts
 
 
-def conclude(locked: LockedSequence) -> None:
+def conclude(locked: LockedSequence, *, is_new: bool = False) -> None:
     """Act on the statuses that the plans have now, and store the sequence's."""
     sequence, standing = locked.sequence, _standing(locked)
     if not sequence.private and any(plan.private for plan in standing.plans):
@@ -63,6 +64,8 @@ def conclude(locked: LockedSequence) -> None:
         sequence.ended_at = locked.now
         if standing.status is Outcome.PARTLY_APPLIED:
             _put_on_the_desk(sequence, standing)
+        notices.queue_end_of_sequence(standing, locked.now, is_new=is_new)
+    _ask(locked, is_new=is_new)
     sequence.status, sequence.due_at = standing.status.value, None
     sequence.save(update_fields=Sequence.STATE)
     wakeups.notify(sequence.topic)
@@ -103,6 +106,14 @@ def _end_unwanted(locked: LockedSequence) -> None:
         else:
             reason, detail = sequences.NOT_NEEDED, "It was not needed, so it was never sent."
         locked[plan].end(Status.WITHDRAWN, None, reason, detail)
+
+
+def _ask(locked: LockedSequence, *, is_new: bool) -> None:
+    waiting = [each for each in locked.plans if each.plan.status == Status.AWAITING_APPROVAL]
+    if waiting and configuration.channels():
+        verdicts = zip(waiting, review.judge_all(waiting), strict=True)
+        chains = {each.plan: verdict.chain for each, verdict in verdicts}
+        asking.after_review(locked.plans[0].plan, chains, is_new=is_new)
 
 
 def _free_business_key(locked: LockedPlan) -> None:

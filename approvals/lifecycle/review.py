@@ -170,7 +170,9 @@ def _judge_change(context: PlanContext) -> Verdict:
 def record(locked: LockedPlan, verdict: Verdict) -> None:
     note(locked, verdict)
     locked.save(verdict.status, verdict.reason, verdict.detail)
-    asking.after_review(locked.plan, verdict.chain, is_new=isinstance(locked, NewPlan))
+    if not locked.plan.sequence_id:  # `advance.conclude` asks for a sequence as a whole.
+        is_new = isinstance(locked, NewPlan)
+        asking.after_review(locked.plan, {locked.plan: verdict.chain}, is_new=is_new)
     if verdict.reason == PlanAltered.code:
         interface.raise_incident(locked.plan.id, PlanAltered.code, verdict.detail)
 

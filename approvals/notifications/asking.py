@@ -4,7 +4,9 @@ Each review compares the plan's chain with its `Asked` row, and queues what is n
 of a new turn is handled alike, and the plan's lock keeps two workers from saying anything twice.
 """
 
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from django.db.models import F, Q, QuerySet, Value
 
@@ -18,31 +20,43 @@ from approvals.statuses import Status
 REMINDER_LEAD = timedelta(hours=1)
 
 
-def after_review(plan: Plan, chain: Chain | None, *, is_new: bool) -> None:
-    """Queue what the review of this plan gives cause for. The caller has saved it, under lock."""
-    if not (chain and chain.open and configuration.channels()):
+class _Turn(NamedTuple):
+    """A waiting plan, with whom it asks now and what had been queued for it."""
+
+    plan: Plan
+    asked: Asked
+    earlier: Asked | None
+
+    @property
+    def before(self) -> Asked:
+        """What had been queued for the stage that is open now."""
+        return self.earlier if self.earlier and self.earlier.place == self.asked.place else Asked()
+
+
+def after_review(about: Plan, chains: Mapping[Plan, Chain | None], *, is_new: bool) -> None:
+    """Queue what a review gives cause for. The caller has saved the plans, under lock.
+
+    They are one plan, or all the waiting plans of a sequence, which share each message.
+    """
+    opened = [(plan, chain, chain.open) for plan, chain in chains.items() if chain and chain.open]
+    if not (opened and configuration.channels()):
         return
-    now, asked = chain.now, _asked_by(plan, chain, chain.open)
-    earlier = None if is_new else Asked.objects.filter(plan=plan).first()
-    before = earlier if earlier and earlier.place == asked.place else Asked()
+    now, stored = opened[0][1].now, {} if is_new else Asked.objects.in_bulk([p.id for p in chains])
+    turns = [_Turn(each[0], _asked_by(*each), stored.get(each[0].id)) for each in opened]
 
-    fresh = {*asked.people} - {*before.people}
+    fresh = _people(turn.asked for turn in turns) - _people(turn.before for turn in turns)
     # Slack and the webhook hear of groups, and not of each person who joins one.
-    on = [Channel.MAIL] if asked.deciders == before.deciders else Channel
-    notices.queue(Event.WAITING, plan, now, audience.with_keys(fresh), on=on, first=is_new)
+    known = [turn.before.deciders for turn in turns]
+    on = [Channel.MAIL] if all(turn.asked.deciders in known for turn in turns) else Channel
+    notices.queue(Event.WAITING, about, now, audience.with_keys(fresh), on=on, first=is_new)
+    _remind(about, turns, fresh, now)
 
-    is_due = bool(asked.remind_at and before.remind_at and before.remind_at <= now)
-    if _is_expiring(plan, now) and Reminder.objects.get_or_create(plan=plan)[1]:
-        notices.queue(Event.EXPIRING, plan, now, audience.with_keys(asked.people))
-    elif is_due and (reminded := {*asked.people} - fresh):
-        notices.queue(Event.REMINDER, plan, now, audience.with_keys(reminded))
-    if asked.remind_at and before.remind_at and not is_due:
-        asked.remind_at = min(asked.remind_at, before.remind_at)
-
-    if plan.dead_end and plan.dead_end != (earlier and earlier.dead_end):
-        notices.queue(Event.DEAD_END, plan, now, on=[Channel.WEBHOOK])
+    told = {turn.earlier.dead_end for turn in turns if turn.earlier}
+    if any(turn.plan.dead_end and turn.plan.dead_end not in told for turn in turns):
+        notices.queue(Event.DEAD_END, about, now, on=[Channel.WEBHOOK])
         dead_ends.tell_admins(now)
-    asked.save(force_insert=earlier is None)
+    for turn in turns:
+        turn.asked.save(force_insert=turn.earlier is None)
 
 
 def to_remind(now: datetime) -> list[QuerySet[Plan]]:
@@ -56,6 +70,34 @@ def to_remind(now: datetime) -> list[QuerySet[Plan]]:
         waiting.alias(left=left).filter(expiring).order_by("expires_at"),
         waiting.filter(asked__remind_at__lte=now).order_by("asked__remind_at"),
     ]
+
+
+def _remind(about: Plan, turns: list[_Turn], fresh: set[str], now: datetime) -> None:
+    """Queue a reminder if one is due, and keep the time of each that is not."""
+    timed = [(t, t.before.remind_at) for t in turns if t.asked.remind_at and t.before.remind_at]
+    due = _people(turn.asked for turn, remind_at in timed if remind_at <= now)
+    if _note_expiring([turn.plan for turn in turns], now):
+        everyone = _people(turn.asked for turn in turns)
+        notices.queue(Event.EXPIRING, about, now, audience.with_keys(everyone))
+    elif due - fresh:
+        notices.queue(Event.REMINDER, about, now, audience.with_keys(due - fresh))
+    for turn, remind_at in timed:
+        is_covered = remind_at <= now or (due and due >= {*turn.asked.people})
+        if turn.asked.remind_at and not is_covered:
+            turn.asked.remind_at = min(turn.asked.remind_at, remind_at)
+
+
+def _note_expiring(plans: list[Plan], now: datetime) -> bool:
+    """Record the one warning before expiry for all these plans, if it is due for any."""
+    expiring = {plan for plan in plans if _is_expiring(plan, now)}
+    if not expiring or Reminder.objects.filter(plan__in=expiring).count() == len(expiring):
+        return False
+    Reminder.objects.bulk_create([Reminder(plan=plan) for plan in plans], ignore_conflicts=True)
+    return True
+
+
+def _people(rows: Iterable[Asked]) -> set[str]:
+    return {key for asked in rows for key in asked.people}
 
 
 def _asked_by(plan: Plan, chain: Chain, current: Progress) -> Asked:

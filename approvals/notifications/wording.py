@@ -1,20 +1,24 @@
-"""The text of a plan's notification on each channel. Headlines hold nothing that an agent wrote."""
+"""The text of a plan's notification on each channel. Headlines hold nothing that an agent wrote.
+
+For a plan of a sequence, the text is about the whole sequence.
+"""
 
 import html
 import json
 import re
 from collections.abc import Mapping
-from datetime import UTC
+from datetime import UTC, datetime
 from enum import StrEnum
 
 from django.urls import reverse
 
-from approvals import actions, conf
+from approvals import conf
+from approvals.authority.sequences import around
 from approvals.models import Finding, Period, Plan
+from approvals.notifications import sequences
 from approvals.notifications.outbox import timestamp
 from approvals.statuses import Status
 from effects import canonical
-from effects.money import format_money
 from effects.text import visible
 
 # A message is a pointer to the page, which shows everything. Slack refuses a block of over 3,000
@@ -49,15 +53,15 @@ _LEADS = {
 
 
 def headline(event: Event, plan: Plan) -> str:
-    lead = _LEADS.get(event) or plan.status.replace("_", " ").capitalize()
+    status = around(plan).status if plan.sequence else plan.status
+    lead = _LEADS.get(event) or status.replace("_", " ").capitalize()
     return _headline(lead, plan, plan.stage if event in REQUESTS else None)
 
 
 def _headline(lead: str, plan: Plan, stage: str | None = None) -> str:
-    action = actions.find(plan.action, plan.version)
-    title = action.label if action else plan.action
-    if plan.amount_minor and plan.currency:
-        title = f"{title}, {format_money(plan.amount_minor, plan.currency)}"
+    if plan.sequence:  # Its plans may be at different stages.
+        return visible(f"{lead}: {sequences.title(around(plan))}")
+    title = sequences.with_amount(sequences.label(plan), plan)
     if stage:
         title = f"{title} (stage: {_defanged(stage)})"
     return visible(f"{lead}: {title}")
@@ -65,14 +69,14 @@ def _headline(lead: str, plan: Plan, stage: str | None = None) -> str:
 
 def mail(event: Event, plan: Plan) -> str:
     # The link comes first, so that nothing that others wrote can pass for it.
-    parts = [headline(event, plan), f"Open the plan:\n{plan.url}", "\n".join(_facts(plan))]
+    parts = [headline(event, plan), _link(plan), "\n".join(_facts(plan))]
     if note := _note(plan):
         parts.append(_quoted(NOTE_LABEL, note))
     return _letter(*parts)
 
 
 def void_mail(plan: Plan, why: str) -> str:
-    return _letter(headline(Event.VOID, plan), f"Open the plan:\n{plan.url}", _defanged(why))
+    return _letter(headline(Event.VOID, plan), _link(plan), _defanged(why))
 
 
 def dead_end_mail() -> tuple[str, str]:
@@ -114,11 +118,13 @@ def reply_mail(plan: Plan, question: str, reply: str) -> tuple[str, str]:
 def slack(event: Event, plan: Plan) -> str:
     """Build Slack's JSON. Untrusted text goes only in `plain_text`: no markup, no mentions."""
     title = _escaped(headline(event, plan))
-    link = f"<{plan.url}|Open the plan>"
+    words, url = _page(plan)
+    link = f"<{url}|{words}>"
     texts: list[dict[str, object]] = [
         {"type": "mrkdwn", "text": f"*{title}*\n{link}", "verbatim": True}
     ]
-    plain = ["\n".join(lines) for lines in (_facts(plan)[:-1], _facts(plan)[-1:])]
+    facts = _facts(plan)
+    plain = facts if plan.sequence else ["\n".join(facts[:-1]), facts[-1]]
     if note := _note(plan):
         plain.append(f"{NOTE_LABEL}\n{note}")
     texts += [{"type": "plain_text", "text": _escaped(each), "emoji": False} for each in plain]
@@ -139,11 +145,28 @@ def private_webhook(body: str) -> str:
     return canonical.encode({**event, "data": dict.fromkeys(event["data"]) | kept})
 
 
-def data(plan: Plan) -> dict[str, object]:
+def webhook(event: Event, plan: Plan) -> tuple[str, dict[str, object]]:
+    """Return an event's `type` and `data`. A quarantine is always that of one operation."""
+    if plan.sequence is None:
+        return event.value, _data(plan)
+    if event is Event.QUARANTINED:
+        return event.value, _data(plan) | {"url": plan.sequence.url}
+    standing = around(plan)
+    steps = [
+        _data(step.plan) | {"id": step.plan.step, "undo": step.undo and _data(step.undo)}
+        for step in standing.steps
+    ]
+    return f"sequence.{event.name.lower()}", sequences.data(plan.sequence, standing) | {
+        "steps": steps
+    }
+
+
+def _data(plan: Plan) -> dict[str, object]:
     waits = plan.status == Status.AWAITING_APPROVAL
     return {
         "agent": plan.agent_id,
         "operation_id": plan.operation_id,
+        "sequence_id": plan.sequence.sequence_id if plan.sequence else None,
         "subject": plan.subject.get_username(),
         "action": plan.action,
         "status": plan.status,
@@ -165,6 +188,16 @@ def data(plan: Plan) -> dict[str, object]:
     }
 
 
+def _page(plan: Plan) -> tuple[str, str]:
+    if plan.sequence:
+        return "Open the sequence", plan.sequence.url
+    return "Open the plan", plan.url
+
+
+def _link(plan: Plan) -> str:
+    return ":\n".join(_page(plan))
+
+
 def _letter(*paragraphs: str) -> str:
     return "\n\n".join([*paragraphs, _FOOTER]) + "\n"
 
@@ -183,17 +216,29 @@ def _slack_json(preview: str, texts: list[dict[str, object]]) -> str:
 def _facts(plan: Plan) -> list[str]:
     name = plan.subject.get_username()
     asker = {"Admin": name} if plan.is_administrative else {"Agent": f"{plan.agent_id}, for {name}"}
-    facts = {"What": plan.summary, **asker, "Operation": plan.operation_id}
-    if plan.status == Status.AWAITING_APPROVAL:
-        moment = plan.expires_at.astimezone(UTC)
+    if plan.sequence:
+        standing = around(plan)
+        facts = {**sequences.steps(standing), **asker, "Sequence": plan.sequence.sequence_id}
+        detail = sequences.detail(standing)
+    else:
+        facts = {"What": plan.summary, **asker, "Operation": plan.operation_id}
+        detail = plan.detail
+    if expiry := _expiry(plan):
+        moment = expiry.astimezone(UTC)
         facts["Expires"] = f"{moment.day} {moment:%b %Y, %H:%M} UTC"
-    facts["Status"] = plan.detail
+    facts["Status"] = detail
     return [f"{name}: {_defanged(value)}" for name, value in facts.items()]
 
 
+def _expiry(plan: Plan) -> datetime | None:
+    """Say until when it waits for approval, if it does."""
+    if plan.sequence:
+        return sequences.expires_at(around(plan))
+    return plan.expires_at if plan.status == Status.AWAITING_APPROVAL else None
+
+
 def _note(plan: Plan) -> str:
-    waits = plan.status == Status.AWAITING_APPROVAL
-    return _defanged(plan.note.strip(), multiline=True) if waits else ""
+    return _defanged(plan.note.strip(), multiline=True) if _expiry(plan) else ""
 
 
 def _quoted(label: str, text: str) -> str:

@@ -198,7 +198,7 @@ def _record(locked: LockedSequence, drafts: Several[Draft]) -> None:
             ) from None
     uploads.keep(sequence.members)
     locked = transitions.as_stored(locked)
-    advance.conclude(locked)
+    advance.conclude(locked, is_new=True)
     if sequence.status == Status.AWAITING_APPROVAL:
         propose.refuse_too_many(sequence.agent_id)
 
