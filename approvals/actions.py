@@ -15,7 +15,7 @@ from typing import Any, ClassVar, TypeVar
 import pydantic
 
 from approvals import headlines, hints, pointers, recheck, references, traits
-from approvals.arguments import validated, with_optional
+from approvals.arguments import validated, with_defaults, with_optional
 from approvals.plans import VERSION_MARKS, PlanDocument, own_version
 from effects import registry
 from effects.contracts import MAX_NAME_CHARACTERS, EffectContract, UnknownOutcomePolicy
@@ -314,18 +314,25 @@ def validate_known(
     action: Action, arguments: Mapping[str, Any], wanted: list[references.Reference]
 ) -> dict[str, Any]:
     """Validate a plan's arguments, except those that wait for a result. Admission checks those."""
-    if not (pending := {each.argument: arguments[each.argument] for each in wanted}):
+    if not wanted:
         return action.validate(arguments)
+    # With None in a reference's place, only the objects round it get their defaults.
+    blank = references.filled(arguments, {each.at: None for each in wanted})
+    pending = {each.argument: blank[each.argument] for each in wanted}
     known = {name: value for name, value in arguments.items() if name not in pending}
     if isinstance(action, traits.Traits):
-        return action.validate_without(known, pending.keys()) | pending
-    if model := getattr(action, "Arguments", None):
-        action = copy(action)
-        vars(action)["Arguments"] = with_optional(model, frozenset(pending))
-    try:
-        return action.validate(known) | pending
-    except (TypeError, AttributeError, LookupError) as error:  # From a validator of its own.
-        raise InvalidInput("cannot be checked before it has a value", wanted[0].field) from error
+        checked = action.validate_without(known, pending)
+    else:
+        if model := getattr(action, "Arguments", None):
+            pending = {name: with_defaults(model, pending)[name] for name in pending}
+            action = copy(action)
+            vars(action)["Arguments"] = with_optional(model, frozenset(pending))
+        try:
+            checked = action.validate(known) | pending
+        except (TypeError, AttributeError, LookupError) as error:  # From a validator of its own.
+            field = wanted[0].field
+            raise InvalidInput("cannot be checked before it has a value", field) from error
+    return dict(references.filled(checked, {e.at: pointers.at(arguments, e.at) for e in wanted}))
 
 
 def reads_destination(action: Action) -> bool:

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
 import pydantic
+from pydantic_core import to_jsonable_python
 
 from effects import canonical, validation
 from effects.errors import InvalidInput
@@ -47,6 +49,28 @@ def with_optional(
         if (field.alias or key) in names
     }
     return pydantic.create_model(shape.__name__, __base__=shape, **fields)
+
+
+def with_defaults(shape: Any, value: Any) -> Any:
+    """Add the defaults of the models within a type to a JSON value that cannot be validated yet."""
+    inner = [each for each in get_args(shape) if each is not NoneType]
+    origin = get_origin(shape)
+    if origin is Annotated or (origin in (Union, UnionType) and len(inner) == 1):
+        return with_defaults(inner[0], value)
+    if origin is list and inner and isinstance(value, list):
+        return [with_defaults(inner[0], each) for each in value]
+    if origin is dict and inner and isinstance(value, dict):
+        return {key: with_defaults(inner[-1], each) for key, each in value.items()}
+    is_model = isinstance(shape, type) and not origin and issubclass(shape, pydantic.BaseModel)
+    if not (is_model and isinstance(value, dict)):
+        return value
+    complete = dict(value)
+    for name, field in shape.model_fields.items():
+        if (key := field.alias or name) in value:
+            complete[key] = with_defaults(field.annotation, value[key])
+        elif not (field.is_required() or field.default_factory_takes_validated_data):
+            complete[key] = to_jsonable_python(field.get_default(call_default_factory=True))
+    return complete
 
 
 def _refuse_lookalike_numbers(given: object, checked: object, path: str) -> None:

@@ -48,6 +48,22 @@ class Known(dict[str, Any]):
         return self[name] if name in self or name in self.pending else default
 
 
+class Guarded(Known):
+    """As `Known`, for an action's `read`. To go through all the arguments raises `Pending` too."""
+
+    def __init__(self, arguments: Mapping[str, Any], pending: frozenset[str]) -> None:
+        super().__init__(arguments, pending)
+        self.known = Known(arguments, pending)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.pending or name in self.known
+
+    def _refuse(self) -> NoReturn:
+        self.__missing__(min(self.pending))
+
+    __iter__ = keys = values = items = copy = _refuse
+
+
 def find(arguments: Mapping[str, Any]) -> list[Reference]:
     """List the references in a step's arguments. A malformed one raises `InvalidInput`."""
     if FROM in arguments:
@@ -58,6 +74,11 @@ def find(arguments: Mapping[str, Any]) -> list[Reference]:
 def known(arguments: Mapping[str, Any], references: list[Reference]) -> Mapping[str, Any]:
     pending = frozenset(each.argument for each in references)
     return Known(arguments, pending) if pending else arguments
+
+
+def guarded(arguments: Mapping[str, Any], references: list[Reference]) -> Mapping[str, Any]:
+    pending = frozenset(each.argument for each in references)
+    return Guarded(arguments, pending) if pending else arguments
 
 
 def filled(value: Any, passed: Mapping[str, Any], at: str = "") -> Any:

@@ -34,7 +34,7 @@ class Traits:
         return arguments
 
     def validate_without(
-        self, arguments: Mapping[str, Any], pending: Collection[str]
+        self, arguments: Mapping[str, Any], pending: Mapping[str, Any]
     ) -> dict[str, Any]:
         """Do as `validate` does, taking for granted that the pending arguments will fit."""
         raise NotImplementedError

@@ -18,7 +18,7 @@ from approvals.connectors.schemas import Schema
 from approvals.expressions import Condition, EvaluationError
 from approvals.hints import FACT
 from approvals.plans import PlanDocument, in_order
-from approvals.references import Known, known
+from approvals.references import Guarded, known
 from approvals.traits import Traits
 from effects import redaction
 from effects.contracts import OutcomeProbeResult
@@ -112,7 +112,11 @@ class DefinedAction(Action, Traits):
         self.from_results, where = tuple(keys.from_results), f"{where}.from_results"
         if fault := actions.fault_of_sequence_members(self):
             raise InvalidInput(fault.message, where)
+        texts = (text for each in self.connector.templates for text in each.placeholders)
+        used = [placeholders.parse(text, self.arguments.properties) for text in texts]
         for name in self.from_results:
+            if any(each.argument == name and each.format for each in used):
+                raise InvalidInput(f"{name} is money, so no result can give it", where)
             if self.connector.facts and self.connector.facts.are_read_by(name):
                 raise InvalidInput(f"the facts are read by {name}, so no result can give it", where)
 
@@ -141,11 +145,15 @@ class DefinedAction(Action, Traits):
         return checked
 
     def validate_without(
-        self, arguments: Mapping[str, Any], pending: Collection[str]
+        self, arguments: Mapping[str, Any], pending: Mapping[str, Any]
     ) -> dict[str, Any]:
         lenient = copy(self)
         lenient.arguments = self.arguments.taking_anything_for(pending)
-        return lenient.validate({**arguments, **dict.fromkeys(pending, _SAMPLE)})
+        checked = lenient.validate({**arguments, **dict.fromkeys(pending, _SAMPLE)}) | dict(pending)
+        if self.source == "http":
+            complete = self.arguments.with_defaults(checked)
+            checked |= {name: complete[name] for name in pending}
+        return checked
 
     def with_defaults(self, arguments: Mapping[str, Any]) -> Mapping[str, Any]:
         return self.arguments.with_defaults(arguments)
@@ -164,8 +172,8 @@ class DefinedAction(Action, Traits):
         if not self.has_facts:
             self.connector.variables.require()
             return Reading()
-        if isinstance(arguments, Known):
-            arguments = {**arguments, **dict.fromkeys(arguments.pending, _SAMPLE)}
+        if isinstance(arguments, Guarded):
+            arguments = {**arguments.known, **dict.fromkeys(arguments.pending, _SAMPLE)}
         facts = self.connector.read_facts(self._inputs(arguments, _SAMPLE, {}))
         try:
             if facts:

@@ -129,7 +129,7 @@ def make_draft(
     refusal = delegations.refusal_of_action(delegation, action.name, now)
     if action.name in actions.built_in:  # Its authority comes from the admins who agree.
         refusal = None
-    reading = Reading() if refusal else _first_reading(action, references.known(checked, wanted))
+    reading = Reading() if refusal else _first_reading(action, references.guarded(checked, wanted))
     version = reading.version or action.version
     expected, facts = dict(reading.expected), dict(reading.facts)
     order = traits.of(action).order_of(

@@ -47,7 +47,8 @@ class Schema:
             )
 
     def taking_anything_for(self, names: Collection[str]) -> "Schema":
-        properties = self.properties | dict.fromkeys(names, True)
+        anything: Part = {}  # Draft 4 has no `true`.
+        properties = self.properties | dict.fromkeys(names, anything)
         document = {**self.document, "properties": properties}
         return Schema(document, self.where, whole_floats=self.whole_floats)
 
