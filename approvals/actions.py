@@ -16,7 +16,7 @@ import pydantic
 
 from approvals import headlines, hints, pointers, recheck, references, traits
 from approvals.arguments import validated, with_defaults, with_optional
-from approvals.plans import VERSION_MARKS, PlanDocument, own_version
+from approvals.plans import VERSION_MARKS, PlanDocument, in_words, own_version
 from effects import registry
 from effects.contracts import MAX_NAME_CHARACTERS, EffectContract, UnknownOutcomePolicy
 from effects.errors import EffectRejected, InvalidInput, UsageError
@@ -251,14 +251,14 @@ def summary(plan: PlanDocument) -> str:
     """Describe a plan in its action's words, or else by its name. The text is untrusted."""
     action = find(plan.action, plan.version)
     try:
-        return str(action.describe(plan)) if action else plan.action
+        return str(action.describe(in_words(plan))) if action else plan.action
     except Exception:  # A fault in one description must not take a whole list down.
         return plan.action
 
 
 def filled(text: str, action: Action, plan: PlanDocument) -> str:
     """Fill in the placeholders of a headline or a warning. The amount is written as money."""
-    arguments = dict(traits.of(action).with_defaults(plan.arguments))
+    arguments = dict(traits.of(action).with_defaults(in_words(plan).arguments))
     if action.money and (amount := action.amount_of(arguments)):
         arguments[action.money[0]] = format_money(*amount)
     return headlines.fill(text, arguments, plan.facts)
@@ -289,6 +289,11 @@ def unchecked_facts(action: Action, plan: PlanDocument) -> tuple[str, ...]:
     """Name the facts that the steps before this plan are expected to change."""
     follows_a_step = plan.sequence and not plan.sequence.is_first
     return declared_names(action, "changed_in_sequence") if follows_a_step else ()
+
+
+def rechecked_in(action: Action, plan: PlanDocument) -> list[str]:
+    """Name the facts that are read again before this plan is sent."""
+    return [name for name in rechecked_facts(action) if name not in unchecked_facts(action, plan)]
 
 
 def fault_of_sequence_members(action: Action) -> InvalidInput | None:
@@ -395,8 +400,7 @@ def _recheck(action: Action, plan: Any) -> None:
     from effects import interface  # It needs the models, which load after this module.
 
     document = PlanDocument.from_value(plan)
-    unchecked = unchecked_facts(action, document)
-    if not (names := [name for name in rechecked_facts(action) if name not in unchecked]):
+    if not (names := rechecked_in(action, document)):
         return
     try:
         reading = interface.call(action.read, document.arguments)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -81,6 +81,18 @@ class PlanDocument:
         return references.find(self.arguments) if self.sequence else []
 
 
+def with_values(document: PlanDocument, values: Mapping[str, Any]) -> PlanDocument:
+    """Copy a plan, putting each value in its arguments at the pointer that is its key."""
+    if not values:
+        return document
+    return replace(document, arguments=references.filled(document.arguments, values))
+
+
+def in_words(document: PlanDocument) -> PlanDocument:
+    """Copy a plan for a line of text, with words in place of each reference."""
+    return with_values(document, {each.at: each.words for each in document.references})
+
+
 def stored_version(document: PlanDocument) -> str:
     """Return the version as the plan's bytes, its row and its operation have it."""
     if document.sequence:
@@ -102,7 +114,13 @@ def as_sent(text: str, passed: str | None) -> str:
 def sequence_digest(
     agent: str, sequence_id: str, steps: Sequence[tuple[str, str, str | None]]
 ) -> str:
-    """Digest a sequence, given each step's ID, its plan's bytes, and those of its undo if any."""
+    return canonical.digest(sequence_text(agent, sequence_id, steps))
+
+
+def sequence_text(
+    agent: str, sequence_id: str, steps: Sequence[tuple[str, str, str | None]]
+) -> str:
+    """Write a sequence's bytes, given each step's ID, its plan's bytes, and its undo's if any."""
 
     def unplaced(text: str | None) -> dict[str, Any] | None:
         return (
@@ -112,8 +130,7 @@ def sequence_digest(
     listed = [
         {"id": name, "plan": unplaced(step), "undo": unplaced(undo)} for name, step, undo in steps
     ]
-    whole = {"agent": agent, "id": sequence_id, "steps": listed}
-    return canonical.digest(canonical.encode_trusted(whole))
+    return canonical.encode_trusted({"agent": agent, "id": sequence_id, "steps": listed})
 
 
 def in_order(value: Any, order: Mapping[str, Sequence[str]], pointer: str = "") -> Any:

@@ -27,6 +27,11 @@ class Reference(NamedTuple):
     def field(self) -> str:
         return _field(self.at)
 
+    @property
+    def words(self) -> str:
+        """What stands for the value in a line of text. The pointer is untrusted."""
+        return f'[{self.pointer.removeprefix("/") or "the result"} from step "{self.step}"]'
+
 
 class Pending(InvalidInput):
     """Something has looked at an argument that has no value yet."""

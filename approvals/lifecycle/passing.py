@@ -37,6 +37,13 @@ def values_for(plan: Plan) -> str | None:
     return text
 
 
+def pinned(plan: Plan) -> dict[str, Any]:
+    """Read the values that were passed when the plan was admitted, by their place."""
+    takes_values = plan.admitted and plan.document.references
+    permit = sql.find(Permit, "plan_id", plan.id) if takes_values else None
+    return dict(json.loads(permit.passed)) if permit and permit.passed else {}
+
+
 def lacks_values(permit: Permit) -> bool:
     """Say whether the plan takes values and its permit pins none. It can then never be sent."""
     return permit.passed is None and bool(permit.plan.document.references)

@@ -12,8 +12,9 @@ from typing import Any
 from django.core.cache.backends.locmem import LocMemCache
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals import hints
+from approvals import actions, hints
 from approvals.actions import Action
+from approvals.lifecycle import passing
 from approvals.models import Plan
 from approvals.web.display import changes, sql, statements
 from approvals.web.display.budget import MAX_ELEMENTS, Budget
@@ -26,12 +27,13 @@ _doubtful_sql = LocMemCache("counterfoil-sql", {"TIMEOUT": None, "OPTIONS": {"MA
 
 @dataclass(frozen=True)
 class Contents:
-    """Every member of a plan's bytes. A part with nothing in it is empty."""
+    """A plan's bytes, but for its place in a sequence. A part with nothing in it is empty."""
 
     arguments: SafeString
     facts: SafeString
     expected: SafeString
     others: SafeString  # The action, its version, and any member that this release does not know.
+    unchecked: list[str]  # The facts that earlier steps of its sequence are expected to change.
 
 
 def contents(plan: Plan, elements: int = MAX_ELEMENTS) -> Contents:
@@ -40,13 +42,22 @@ def contents(plan: Plan, elements: int = MAX_ELEMENTS) -> Contents:
     others = json.loads(plan.canonical)
     for name in ("arguments", "facts", "expected"):
         del others[name]
+    if document.sequence:  # Each page says in words where the plan stands in it.
+        del others["sequence"]
     parts = [
-        Place.of_arguments(document, action),
+        Place.of_arguments(document, action, passing.pinned(plan)),
         Place.of_values(document.facts, action),
         Place.of_values(document.expected, action),
         Place.of_values(others, None),
     ]
-    return Contents(*(_fields(each, drawing) for each in parts))
+    arguments, facts, expected, rest = (_fields(each, drawing) for each in parts)
+    return Contents(arguments, facts, expected, rest, unchecked_facts(plan))
+
+
+def unchecked_facts(plan: Plan) -> list[str]:
+    action = plan.definition
+    names = actions.unchecked_facts(action, plan.document) if action else ()
+    return [name for name in names if name in plan.document.facts]
 
 
 def values(given: Mapping[str, Any], action: Action | None) -> SafeString:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from approvals import hints, pointers, totals, traits
+from approvals import hints, pointers, references, totals, traits
 from approvals.actions import Action
 from approvals.plans import PlanDocument
 from approvals.pointers import ABSENT
+from approvals.references import Reference
 from approvals.web.display import languages
 from approvals.web.display.shapes import Shape
 from effects.errors import InvalidInput
@@ -32,6 +33,14 @@ class Context:
     is_background: bool = False  # These values are not what is asked for.
 
 
+@dataclass(frozen=True)
+class Taken:
+    """Stands in the arguments for a value that comes from an earlier step's result."""
+
+    reference: Reference
+    passed: Any  # ABSENT until the plan is admitted with it.
+
+
 @dataclass(frozen=True, slots=True)
 class Place:
     name: str  # An item has the name of its list.
@@ -43,7 +52,9 @@ class Place:
     index: int | None = None
 
     @classmethod
-    def of_arguments(cls, plan: PlanDocument, action: Action | None) -> "Place":
+    def of_arguments(
+        cls, plan: PlanDocument, action: Action | None, passed: Mapping[str, Any] | None = None
+    ) -> "Place":
         context = Context(plan.arguments, plan.facts)
         with suppress(InvalidInput):  # An earlier plan may not suit this version of the action.
             complete = dict(traits.of(action).with_defaults(plan.arguments))
@@ -51,7 +62,9 @@ class Place:
             if action and (amount := action.amount_of(complete)):
                 scale = totals.minor_per_unit(action, complete)
                 context = Context(complete, plan.facts, *amount, scale)
-        return cls("", context.arguments, plan.arguments, Shape.of(action), context)
+        taken = {r.at: Taken(r, (passed or {}).get(r.at, ABSENT)) for r in plan.references}
+        arguments = references.filled(context.arguments, taken) if taken else context.arguments
+        return cls("", arguments, plan.arguments, Shape.of(action), context)
 
     @classmethod
     def of_values(cls, values: Mapping[str, Any], action: Action | None) -> "Place":

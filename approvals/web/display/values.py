@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from approvals.pointers import ABSENT
+from approvals.references import FROM
 from approvals.web.display import code, diffs, sql, statements, tables, text
 from approvals.web.display.budget import Budget
-from approvals.web.display.places import Place
+from approvals.web.display.places import Place, Taken
 from approvals.web.display.text import escaped, remark
 from effects.text import counted
 
@@ -27,6 +29,8 @@ class Drawing:
         value = place.value
         if value is ABSENT:
             return remark("absent")
+        if isinstance(value, Taken):
+            return self._taken(place, value, in_a_cell=in_a_cell)
         if value and isinstance(value, dict):
             html = self.fields(place)
         elif value and isinstance(value, list):
@@ -70,8 +74,17 @@ class Drawing:
 
     def as_json(self, rest: list[object] | dict[str, object]) -> str:
         """Show what the budget has no markup left for."""
-        compact = json.dumps(rest, ensure_ascii=False, separators=(",", ":"))
+        compact = json.dumps(rest, ensure_ascii=False, separators=(",", ":"), default=_as_signed)
         return f'<p class="remark">{len(rest):,} more, as JSON:</p>{code.plain_block(compact)}'
+
+    def _taken(self, place: Place, taken: Taken, *, in_a_cell: bool) -> str:
+        step, pointer = taken.reference.step, taken.reference.pointer
+        part = f"<code>{escaped(pointer)}</code> in the" if pointer else "The whole"
+        source = f'<span class="taken">{part} result of step "{escaped(step)}"</span>'
+        if taken.passed is ABSENT:
+            return source + remark("no value has been passed")
+        passed = replace(place, value=taken.passed, given=taken.passed)
+        return f"{self.value(passed, in_a_cell=in_a_cell)}{remark('passed on:')} {source}"
 
     def _list(self, place: Place) -> str:
         items = place.children()
@@ -116,6 +129,11 @@ class Drawing:
 
 def row(label: str, html: str) -> str:
     return f"<div><dt>{label}</dt> <dd>{html}</dd></div> "
+
+
+def _as_signed(taken: Taken) -> dict[str, object]:
+    signed = {FROM: taken.reference.step, "pointer": taken.reference.pointer}
+    return {**signed} if taken.passed is ABSENT else {**signed, "passed": taken.passed}
 
 
 def _folded(items: list[str], wrap: Callable[[list[str], int], str]) -> str:
