@@ -59,6 +59,17 @@ class Registration:
 
 
 @dataclass(frozen=True)
+class Whole:
+    """The larger piece of work that an operation is part of."""
+
+    title: str
+    url: str
+    standing: str  # What waits on the operation, and what has been done.
+    #: A sentence for each value that later work takes from the operation's result.
+    needs: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Summary:
     """What an operation means to people, for the operator's desk."""
 
@@ -70,6 +81,7 @@ class Summary:
     template: str | None = None
     #: One that draws what must be read before its status is believed.
     notice_template: str | None = None
+    part_of: Whole | None = None
 
 
 @dataclass(frozen=True)

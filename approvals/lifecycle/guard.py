@@ -11,7 +11,7 @@ from approvals.authority import approvers, chain, delegations, locks, policies, 
 from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
 from approvals.files import attachments
-from approvals.lifecycle import passing, review, transitions, unsent
+from approvals.lifecycle import on_the_desk, passing, review, transitions, unsent
 from approvals.models import Approval, Permit, Plan
 from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Route, RuleFailed, Then
@@ -94,17 +94,7 @@ class PermitGuard(Guard):
         transitions.move(moves, now)
 
     def summaries(self, operation_ids: Sequence[str]) -> Mapping[str, Summary]:
-        return {
-            plan.id: Summary(
-                plan.summary,
-                plan.amount_minor,
-                plan.currency,
-                plan.get_absolute_url(),
-                "approvals/display/_on_the_desk.html",
-                "approvals/plan/_corrections_on_the_desk.html",
-            )
-            for plan in Plan.objects.filter(id__in=operation_ids)
-        }
+        return on_the_desk.summaries(operation_ids)
 
     def hidden_from(self, person: User) -> QuerySet[Plan]:
         return readers.hidden_from(person, seam.now())

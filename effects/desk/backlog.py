@@ -65,12 +65,12 @@ def summaries(guard_names: Mapping[str, str | None]) -> dict[str, Summary]:
     return found
 
 
-def pages_elsewhere(operation_ids: Collection[str]) -> dict[str, str]:
-    """Map operations that the ledger has not yet recorded, such as plans, to their pages' URLs."""
+def summaries_from_any(operation_ids: Collection[str]) -> dict[str, Summary]:
+    """Ask every guard, since the ledger may not have recorded these operations yet."""
     found: dict[str, Summary] = {}
     for name in registry.guards:
         found |= summaries(dict.fromkeys(operation_ids, name))
-    return {operation_id: summary.url for operation_id, summary in found.items() if summary.url}
+    return found
 
 
 @dataclass(frozen=True)

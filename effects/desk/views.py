@@ -21,7 +21,8 @@ from effects.desk.resolving import Decision
 from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.ledger import holdups, incidents, pauses, resolutions, values
 from effects.ledger.resolutions import Verdict
-from effects.models import Event, Operation, Pause
+from effects.models import Event, Incident, Operation, Pause
+from effects.registry import Summary
 from effects.web.errors import wrong_role
 from effects.web.messages import say
 from effects.web.roles import Role, has_role, role_required
@@ -59,7 +60,6 @@ def desk(request: HttpRequest) -> HttpResponse:
     quarantined = sum(each.status == EffectStatus.QUARANTINED for each in listed)
     incident_pages = Paginator(backlog.open_incidents(), INCIDENTS_PER_PAGE)
     incident_page = incident_pages.get_page(request.GET.get("incidents"))
-    pages = _pages({each.operation_id for each in incident_page})
     context = {
         "now": now,
         "page": page,
@@ -86,7 +86,7 @@ def desk(request: HttpRequest) -> HttpResponse:
         "total": backlog.total((each.id for each in totalled), summaries),
         "all_totalled": totalled is listed,
         "incidents": incident_page,
-        "incident_rows": [(each, pages.get(each.operation_id)) for each in incident_page],
+        "incident_rows": _incident_rows(list(incident_page)),
         "all_paused": pauses.is_paused(Pause.EVERYTHING),
         "may_act": has_role(request.user, Role.OPERATOR),
         "max_characters": values.MAX_REMARK_CHARACTERS,
@@ -94,10 +94,16 @@ def desk(request: HttpRequest) -> HttpResponse:
     return render(request, "effects/desk.html", context)
 
 
-def _pages(operation_ids: set[str]) -> dict[str, str]:
-    recorded = Operation.objects.filter(id__in=operation_ids).values_list("id", flat=True)
-    own = {each: reverse("effects:operation", args=[each]) for each in recorded}
-    return own | backlog.pages_elsewhere(operation_ids - own.keys())
+def _incident_rows(shown: list[Incident]) -> list[tuple[Incident, str | None, Summary | None]]:
+    """Give each incident the address of its operation's page, and its summary."""
+    ids = {each.operation_id for each in shown}
+    summaries = backlog.summaries_from_any(ids)
+    recorded = Operation.objects.filter(id__in=ids).values_list("id", flat=True)
+    pages = {key: summary.url for key, summary in summaries.items()}
+    pages |= {each: reverse("effects:operation", args=[each]) for each in recorded}
+    return [
+        (each, pages.get(each.operation_id), summaries.get(each.operation_id)) for each in shown
+    ]
 
 
 @role_required(Role.OPERATOR)

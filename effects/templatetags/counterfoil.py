@@ -43,6 +43,8 @@ STATUS_TONES = {
     "expired": "neutral",
     "withdrawn": "neutral",
     "superseded": "neutral",
+    "undone": "stop",
+    "partly_applied": "bad",
 }
 # The ledger's names for states that plans have too. Pages use the plan's word for both.
 _STATUS_WORDS = {
