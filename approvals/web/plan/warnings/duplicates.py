@@ -91,7 +91,7 @@ class _Repeats:
         return all(each.likeness == self.plan.likeness for each in paid)
 
     def suspects(self, other: Record) -> bool:
-        if other.status in IN_DOUBT:
+        if other.status in IN_DOUBT or other.is_twin_of(self.plan):
             return True
         if self.numbered and references.parse(other.reference).identifies:
             return self._by_number(other)
@@ -197,7 +197,7 @@ def _under_another_amount(plan: Record, of_payee: Sequence[Record]) -> Iterator[
         return match is Match.SAME and _apart(plan, other) < NUMBERS_LAST
 
     others = (each for each in of_payee if each.live and each.likeness != plan.likeness)
-    if found := [each for each in others if each.reference and repeats(each)]:
+    if found := [each for each in others if each.reference and not each.undone and repeats(each)]:
         detail = (
             f"Another plan for this payee has {_numbers(plan, found[0])}, for {found[0].money}."
         )

@@ -33,6 +33,7 @@ _ESCALATIONS = {
     "cap_exceeded": "Over a cap",
     "restored": "Open in a restored backup",
     **disputes.TITLES,
+    business_keys.AFTER_AN_UNDO: "Done before, and undone",
 }
 
 

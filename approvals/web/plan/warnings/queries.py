@@ -69,7 +69,7 @@ def histories(plans: Sequence[Record], reader: User, now: datetime) -> dict[str,
         _latest(("payee", "action"), payees, SPENDING, 1, by_people=True),
     )
     found = _readable(read, reader, now)
-    hidden = {each.likeness for each in {*read} - {*found} if each.live}
+    hidden = _grouped({*read} - {*found}, lambda each: each.likeness)
     of_payee = _grouped(found, lambda each: (each.payee, each.action))
     alike = _grouped(found, lambda each: each.likeness)
     of_amount = _grouped(found, lambda each: (each.amount_minor, each.currency, each.action))
@@ -78,15 +78,19 @@ def histories(plans: Sequence[Record], reader: User, now: datetime) -> dict[str,
 
     def history(plan: Record) -> History:
         own = of_payee[plan.payee, plan.action] if plan.payee is not None else []
-        own = [each for each in own if each.id != plan.id]
-        same_amount = of_amount[plan.amount_minor, plan.currency, plan.action]
+
+        def standing(others: list[Record]) -> list[Record]:
+            return [each for each in others if each.bears_on(plan) and not each.undone]
+
+        same_amount = standing(of_amount[plan.amount_minor, plan.currency, plan.action])
+        twins = [each for each in alike[plan.likeness] if each.is_twin_of(plan)]
         return History(
-            own,
-            [each for each in alike[plan.likeness] if each.id != plan.id],
+            [each for each in own if each.bears_on(plan)],
+            [*twins, *standing(alike[plan.likeness])],
             [each for each in same_amount if each.payee != plan.payee and each.amount_minor],
             next(iter(declined[plan.business_key]), None) if plan.business_key else None,
             directory,
-            plan.likeness in hidden,
+            any(each.live for each in standing(hidden[plan.likeness])),
         )
 
     return {plan.id: history(plan) for plan in plans}
@@ -95,9 +99,8 @@ def histories(plans: Sequence[Record], reader: User, now: datetime) -> dict[str,
 def recent(plan: Record, count: int, reader: User, now: datetime) -> list[Record]:
     """Read the latest other plans of this plan's payee and action, the latest first."""
     latest = _latest(("payee", "action"), [(plan.payee, plan.action)], _COMPARED, count + 1)
-    return [each for each in _readable(_read(now, latest), reader, now) if each.id != plan.id][
-        :count
-    ]
+    found = _readable(_read(now, latest), reader, now)
+    return [each for each in found if each.bears_on(plan)][:count]
 
 
 def _latest(

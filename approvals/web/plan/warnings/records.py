@@ -44,6 +44,9 @@ class Record:
     expires_at: datetime = field(compare=False, repr=False)
     decided_at: datetime | None = field(compare=False, repr=False)
     declared: hints.Hints = field(compare=False, repr=False)  # Unlike the rest, it is no column.
+    sequence_id: str | None = field(default=None, compare=False, repr=False)
+    role: str | None = field(default=None, compare=False, repr=False)
+    undone: bool = field(default=False, compare=False, repr=False)
 
     @property
     def agent_id(self) -> str:
@@ -68,6 +71,22 @@ class Record:
     @property
     def approved_by_person(self) -> bool:
         return self.authorised and self.quorum > 0
+
+    def bears_on(self, plan: "Record") -> bool:
+        """Tell whether it is part of that plan's history. An undo is only once it has been sent.
+
+        The plans of one sequence are read and summed together, so they are not each other's.
+        """
+        if self.id == plan.id or (self.role == plans.Role.UNDO and not self.admitted):
+            return False
+        return self.sequence_id is None or self.sequence_id != plan.sequence_id
+
+    def is_twin_of(self, plan: "Record") -> bool:
+        """Tell whether one sequence has the same write, or pays the same invoice, twice."""
+        together = (self.sequence_id, self.role) == (plan.sequence_id, plan.role)
+        if self.id == plan.id or not (self.sequence_id and together):
+            return False
+        return self.arguments == plan.arguments or "" != self.reference == plan.reference
 
     @property
     def money(self) -> str:

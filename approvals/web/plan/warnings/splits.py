@@ -38,8 +38,8 @@ def check(
 ) -> Iterator[PlanWarning]:
     if not (plan.amount_minor and plan.currency):
         return
-    others = [each for each in history.latest if each.currency == plan.currency]
-    for rule, threshold in _thresholds(policy, proposal):
+    others = [each for each in history.latest if each.currency == plan.currency and not each.undone]
+    for rule, threshold in _thresholds(policy, proposal.parts[0]):
         if parts := _of_one_invoice(plan, others, threshold) or _parts(plan, others, threshold):
             total = format_money(_total(parts), plan.currency)
             detail = (
