@@ -11,6 +11,7 @@ from approvals.errors import PlanAltered
 from approvals.lifecycle import review
 from approvals.lifecycle.transitions import PlanContext
 from approvals.models import Approval, Plan
+from approvals.plans import Role
 from approvals.policy import wording
 from approvals.policy.rules import Cap, Policy, Route, RuleFailed, Then
 from approvals.policy.stages import Stage
@@ -23,6 +24,10 @@ MAX_CAP_TOTALS = 200  # Each is a query.
 MAX_RECOUNTS = 200  # Of the approvals that a plan has been given. Each is a few queries.
 RECENT_DAYS = 30
 EXAMPLES = 3
+_WHEN_SENT: dict[str | None, str] = {
+    Role.STEP: ", once the rest of its sequence is approved",
+    Role.UNDO: ", if its sequence needs the undo",
+}
 
 
 @dataclass(frozen=True, order=True)
@@ -139,7 +144,9 @@ def _newest(plans: QuerySet[Plan], limit: int) -> Iterator[Plan]:
     ids, step = list(plans.order_by("-created_at").values_list("id", flat=True)[:limit]), 250
     for start in range(0, len(ids), step):
         batch = Plan.objects.filter(id__in=ids[start : start + step])
-        yield from batch.select_related("subject").order_by("-created_at")
+        yield from (
+            batch.select_related("subject").prefetch_related("sequence").order_by("-created_at")
+        )
 
 
 def _outcome(policy: Policy, plan: Plan, present: _Present | None) -> Outcome:
@@ -157,11 +164,13 @@ def _outcome(policy: Policy, plan: Plan, present: _Present | None) -> Outcome:
         return denied
     except RuleFailed as error:
         return Outcome(Then.DENY, f'Denied, because the rule "{error.rule.name}" cannot decide it')
-    if present and present.now >= plan.created_at + timedelta(seconds=route.rule.expires_seconds):
+    life = timedelta(seconds=route.rule.expires_seconds)
+    if present and present.now >= review.start_of_life(plan) + life:
         return Outcome(Then.DENY, "Expired")
     private = ". Private" if route.rule.private or policy.is_private(proposal) else ""
     if not route.stages:
-        return Outcome(Then.ALLOW, f"Sent without approval{private}")
+        when = _WHEN_SENT.get(plan.role, "")
+        return Outcome(Then.ALLOW, f"Sent without approval{when}{private}")
     return Outcome(Then.ASK, f"Needs {_needs(route)}{private}")
 
 

@@ -52,6 +52,14 @@ def waiting_for(person: User, seats: Seats, now: datetime) -> QuerySet[Plan]:
     return waiting(now).alias(lineage=_LINEAGE).filter(fits)
 
 
+def one_per_decision(plans: QuerySet[Plan]) -> QuerySet[Plan]:
+    """Keep, of the plans of each sequence, only the one that expires first."""
+    expires_at = OuterRef("expires_at")
+    sooner = Q(expires_at__lt=expires_at) | Q(expires_at=expires_at, id__lt=OuterRef("id"))
+    ahead = plans.filter(sooner, sequence=OuterRef("sequence"))
+    return plans.filter(Q(sequence=None) | ~Exists(ahead))
+
+
 def has_inbox(person: User) -> bool:
     """Say whether someone who is no approver has an inbox.
 

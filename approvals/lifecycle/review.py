@@ -122,7 +122,7 @@ def _judge(
     route = context.policy.route_for(proposal, rule, escalated=bool(escalation))
     rule = route.rule
 
-    expires_at = _start_of_life(plan) + timedelta(seconds=rule.expires_seconds)
+    expires_at = start_of_life(plan) + timedelta(seconds=rule.expires_seconds)
     if stored:  # A new policy can shorten a plan's life, but never lengthen it.
         expires_at = min(expires_at, plan.expires_at)
     if context.now >= expires_at:
@@ -135,7 +135,7 @@ def _judge(
     return replace(verdict, detail=detail, ready_at=context.now, chain=followed)
 
 
-def _start_of_life(plan: Plan) -> datetime:
+def start_of_life(plan: Plan) -> datetime:
     """Count an undo's life from the last expiry of a step, since that may be what calls for it."""
     if plan.role != Role.UNDO:
         return plan.created_at

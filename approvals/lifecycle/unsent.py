@@ -8,15 +8,26 @@ from django.db.models import Count, Exists, F, Min, OuterRef, Q
 from django.db.models.functions import Coalesce, Least
 
 from approvals.models import Plan
-from approvals.statuses import Status
+from approvals.plans import Role
+from approvals.statuses import FINAL, Status
 from effects.contracts import EffectStatus
 from effects.models import Operation
 from effects.registry import Unsent
 
 IDS_NAMED = 10
 
+_OF_ITS_SEQUENCE = Plan.objects.filter(sequence=OuterRef("sequence"))
+_FAILED = [status for status in FINAL if status is not Status.APPLIED]
+_STOPPED = Exists(_OF_ITS_SEQUENCE.filter(role=Role.STEP, status__in=_FAILED))
+_UNDECIDED = Exists(_OF_ITS_SEQUENCE.filter(status=Status.AWAITING_APPROVAL))
+#: Approved, and yet not cleared for sending: an undo that nothing has called for, or a step of a
+#: sequence that still needs an approval.
+DORMANT = Q(status=Status.APPROVED, sequence__isnull=False) & (
+    Q(~_STOPPED, role=Role.UNDO) | Q(_UNDECIDED, role=Role.STEP)
+)
+
 _PREPARED = Exists(Operation.objects.filter(id=OuterRef("id"), status=EffectStatus.PREPARED))
-_WAITING = Q(status=Status.APPROVED) | Q(_PREPARED, status=Status.IN_PROGRESS)
+_WAITING = (Q(status=Status.APPROVED) & ~DORMANT) | Q(_PREPARED, status=Status.IN_PROGRESS)
 _WAS_APPROVED = Q(decided_at__isnull=False) | Q(rule__isnull=False, quorum=0)
 _ENDED_UNSENT = (
     (Q(status=Status.EXPIRED) & _WAS_APPROVED)

@@ -53,8 +53,9 @@ class GatewayCollector(Collector):
 
 
 def _plans(now: datetime) -> Iterator[Metric]:
-    found = turns.waiting(now).aggregate(count=Count("*"), since=Min("created_at"))
-    yield _gauge("plans_waiting", "Plans that wait for approval.", found["count"])
+    waiting = turns.one_per_decision(turns.waiting(now))
+    found = waiting.aggregate(count=Count("*"), since=Min("created_at"))
+    yield _gauge("plans_waiting", "Plans and sequences that wait for approval.", found["count"])
     age = _age(found["since"], now)
     yield _gauge("oldest_waiting_seconds", "Age of the oldest waiting plan.", age)
 

@@ -15,9 +15,11 @@ from django.contrib.auth import get_user_model
 from django.db.models import Count, FloatField, Min, Q, QuerySet, Sum
 from django.db.models.functions import Cast, TruncDate
 
-from approvals.authority import caps, turns
+from approvals.authority import caps, sequences, turns
+from approvals.lifecycle import unsent
 from approvals.models import Plan
 from approvals.notifications.asking import REMINDER_LEAD
+from approvals.plans import Role
 from approvals.policy.rules import Cap, Per
 from approvals.statuses import IN_DOUBT, Status
 
@@ -42,7 +44,7 @@ class Backlog:
     count: int
     urgent: int
     oldest_at: datetime | None  # When the oldest plan was proposed.
-    unpriced: int  # How many plans have no amount.
+    unpriced: int  # How many plans outside sequences have no amount.
     totals: list[tuple[str, int]]  # Minor units of each currency.
 
 
@@ -76,9 +78,10 @@ class Day:
 
 
 def waiting(hidden: QuerySet[Plan], now: datetime) -> Backlog:
-    return _backlog(
-        turns.waiting(now).exclude(id__in=hidden), urgent=Q(expires_at__lte=now + REMINDER_LEAD)
-    )
+    """Count as the inbox does, with a sequence as one. The totals leave out undos."""
+    plans = turns.waiting(now).exclude(id__in=hidden)
+    urgent = Q(expires_at__lte=now + REMINDER_LEAD)
+    return _backlog(turns.one_per_decision(plans), urgent, priced=plans.exclude(role=Role.UNDO))
 
 
 def in_doubt(hidden: QuerySet[Plan]) -> Backlog:
@@ -88,6 +91,7 @@ def in_doubt(hidden: QuerySet[Plan]) -> Backlog:
 
 def under_way(hidden: QuerySet[Plan]) -> Backlog:
     plans = Plan.objects.filter(status__in=(Status.APPROVED, Status.IN_PROGRESS))
+    plans = plans.exclude(unsent.DORMANT)
     return _backlog(plans.exclude(id__in=hidden), urgent=Q(status=Status.APPROVED))
 
 
@@ -127,9 +131,15 @@ def top_cap_usage(cap: Cap, hidden: QuerySet[Plan], now: datetime) -> list[CapUs
 
 
 def outcomes_by_day(hidden: QuerySet[Plan], now: datetime) -> list[Day]:
-    """Count plans by the UTC day on which they ended, today last."""
-    recent = hidden.filter(ended_at__gte=_first_midnight(now))
-    unseen = Counter(recent.values_list(TruncDate("ended_at", tzinfo=UTC), "status"))
+    """Count plans by the UTC day on which they ended, today last. Unneeded undos are left out."""
+    unneeded = Plan.objects.filter(sequence__isnull=False, reason=sequences.NOT_NEEDED)
+    one, other = (
+        plans.filter(ended_at__gte=_first_midnight(now)).values_list(
+            TruncDate("ended_at", tzinfo=UTC), "status", "id"
+        )
+        for plans in (hidden, unneeded)
+    )
+    unseen = Counter((day, status) for day, status, _ in one.union(other))
     found = []
     for start in (_first_midnight(now) + timedelta(days=number) for number in range(DAYS)):
         over = now >= start + timedelta(days=1) + _SETTLING
@@ -156,13 +166,14 @@ def _first_midnight(now: datetime) -> datetime:
     return datetime.combine(now.astimezone(UTC).date() - timedelta(days=DAYS - 1), time(), UTC)
 
 
-def _backlog(plans: QuerySet[Plan], urgent: Q) -> Backlog:
+def _backlog(plans: QuerySet[Plan], urgent: Q, priced: QuerySet[Plan] | None = None) -> Backlog:
+    priced = plans if priced is None else priced
     figures = plans.aggregate(
         count=Count("*"),
         urgent=Count("status", filter=urgent),
         oldest_at=Min("created_at"),
-        unpriced=Count("status", filter=Q(currency=None)),
+        unpriced=Count("status", filter=Q(currency=None, sequence=None)),
     )
-    currencies = plans.order_by("currency").values_list("currency", flat=True).distinct()
-    totals = [(each, caps.total(plans.filter(currency=each))) for each in currencies if each]
+    currencies = priced.order_by("currency").values_list("currency", flat=True).distinct()
+    totals = [(each, caps.total(priced.filter(currency=each))) for each in currencies if each]
     return Backlog(totals=totals, **figures)
