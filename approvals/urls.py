@@ -57,6 +57,15 @@ urlpatterns: list[URLPattern | URLResolver] = [
     ),
     # Sequences
     path("sequences/<agent>/<sequence_id>/", sequence.sequence, name="sequence"),
+    path("sequences/<agent>/<sequence_id>/live/", sequence.live, name="sequence_live"),
+    path("sequences/<agent>/<sequence_id>/facts/", sequence.facts, name="sequence_facts"),
+    path("sequences/<agent>/<sequence_id>/sequence.json", sequence.download, name="sequence_bytes"),
+    path("sequences/<agent>/<sequence_id>/questions/", sequence.ask, name="sequence_questions"),
+    path(
+        "sequences/<agent>/<sequence_id>/challenge/",
+        challenges.to_decide_sequence,
+        name="sequence_challenge",
+    ),
     # The overview
     path("overview/", overview.overview, name="overview"),
     # Statements

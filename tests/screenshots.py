@@ -28,13 +28,27 @@ WAITING = [
 ]
 
 
-def propose(demo, operation_id, supplier_id, amount_minor, note=""):
+def put(demo, path, body):
     token = re.search(r"Bearer ([^']+)", demo.output)[1]
-    url = f"{demo.url}/api/v1/operations/{operation_id}"
+    with httpx.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as agent:
+        agent.put(f"{demo.url}/api/v1/{path}", json=body, timeout=30).raise_for_status()
+
+
+def propose(demo, operation_id, supplier_id, amount_minor, note=""):
     arguments = {"supplier_id": supplier_id, "amount_minor": amount_minor, "currency": "EUR"}
     body = {"action": "purchase_order", "arguments": arguments, "note": note}
-    with httpx.Client(headers={"Authorization": f"Bearer {token}"}, trust_env=False) as agent:
-        agent.put(url, json=body, timeout=30).raise_for_status()
+    put(demo, f"operations/{operation_id}", body)
+
+
+def propose_sequence(demo):
+    money = {"supplier_id": "SUP-90", "amount_minor": 734_000, "currency": "EUR"}
+    number = {"order_number": {"$from": "order", "pointer": "/order_number"}}
+    undo = {"action": "cancel_order", "arguments": number}
+    steps = [
+        {"id": "order", "action": "purchase_order", "arguments": money, "undo": undo},
+        {"id": "pay", "action": "pay_order", "arguments": money | number},
+    ]
+    put(demo, "sequences/pumps", {"steps": steps, "note": "Pumps, to be paid in advance."})
 
 
 def walk(demo, page, shoot):
@@ -67,6 +81,10 @@ def walk(demo, page, shoot):
 
     page.goto(f"{demo.url}{PLANS}/server-room/")
     shoot("chain", "#fields")
+
+    propose_sequence(demo)
+    page.goto(f"{demo.url}/sequences/purchasing-agent/pumps/")
+    shoot("sequence", "#plan-undo-0")
 
 
 def main(folder=IMAGES):

@@ -50,6 +50,14 @@ class Standing:
         return [plan for step in self.steps for plan in step.plans]
 
     @property
+    def texts(self) -> list[tuple[str, str, str | None]]:
+        """Each step's ID, its plan's bytes and its undo's, as the sequence's digest covers them."""
+        return [
+            (step.plan.step or "", step.plan.canonical, step.undo.canonical if step.undo else None)
+            for step in self.steps
+        ]
+
+    @property
     def started(self) -> bool:
         return self.steps[0].plan.admitted
 

@@ -22,7 +22,7 @@ from approvals.event_types import GatewayEvent
 from approvals.lifecycle import admit, propose, review, stranded, transitions
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, NewPlan
-from approvals.models import Approval, Plan
+from approvals.models import Approval, Plan, Sequence
 from approvals.passkeys import signatures, signing
 from approvals.passkeys.signatures import Signature, Statement
 from approvals.policy.rules import Rule
@@ -295,10 +295,13 @@ def can_be_declined(verdict: Verdict) -> bool:
     return verdict.status is Status.AWAITING_APPROVAL or can_be_stopped(verdict)
 
 
+def only_as_a_whole(sequence: Sequence) -> str:
+    return f"It is part of the sequence {sequence.sequence_id}, which is decided as a whole."
+
+
 def _refuse_part_of_a_sequence(plan: Plan) -> None:
-    if sequence := plan.sequence:
-        why = f"It is part of the sequence {sequence.sequence_id}, which is decided as a whole."
-        raise Refused("in_a_sequence", why)
+    if plan.sequence:
+        raise Refused("in_a_sequence", only_as_a_whole(plan.sequence))
 
 
 @contextmanager

@@ -167,10 +167,7 @@ def _draft(sequence: Sequence, delegation: Delegation, entry: _Entry, note: str)
 
 def _seal(sequence: Sequence) -> None:
     """Work out the sequence's digest, and write it into each plan."""
-    steps = [
-        (step.plan.step or "", step.plan.canonical, step.undo.canonical if step.undo else None)
-        for step in Standing.of(sequence.members).steps
-    ]
+    steps = Standing.of(sequence.members).texts
     sequence.digest = plans.sequence_digest(sequence.agent_id, sequence.sequence_id, steps)
     for plan in sequence.members:
         assert plan.document.sequence

@@ -6,13 +6,13 @@ from typing import Any
 from django import template
 from django.utils.safestring import SafeString
 
+from approvals.authority import sequences
 from approvals.errors import PlanAltered
 from approvals.lifecycle import corrections, questions
 from approvals.models import Plan
 from approvals.web import display
 from approvals.web.display.budget import MAX_ELEMENTS
-from approvals.web.plan import attachments
-from approvals.web.plan.questions import may_ask
+from approvals.web.plan import attachments, forms
 
 # A batch shows up to 50 plans.
 BRIEF_ELEMENTS = 2_000
@@ -22,7 +22,8 @@ register.filter("listed_attachments", attachments.listed)
 register.filter("shown_attachments", attachments.shown)
 register.filter("questions", questions.about)
 register.filter("corrections", corrections.of)
-register.filter("may_ask", may_ask)
+register.filter("named", sequences.named)
+register.filter("suffix", forms.suffix)
 
 
 @register.inclusion_tag("approvals/display/_contents.html")
@@ -33,6 +34,14 @@ def plan_contents(plan: Plan | None, *, brief: bool = False) -> dict[str, Any]:
     except PlanAltered:
         contents = None
     return {"plan": plan, "contents": contents, "brief": brief}
+
+
+@register.simple_tag(takes_context=True)
+def include_with(context: template.Context, name: str, values: Mapping[str, Any]) -> SafeString:
+    """Include a template with these values added to the context."""
+    assert context.template
+    with context.push(values):
+        return context.template.engine.get_template(name).render(context)
 
 
 @register.filter

@@ -26,7 +26,7 @@ from approvals.statuses import Status
 from approvals.web import batch_session, inbox_filters, shared_revisions
 from approvals.web.accounts import SignedInRequest
 from approvals.web.batch_session import Batch
-from approvals.web.plan import destination_check, warnings
+from approvals.web.plan import destination_check, sums, warnings
 from approvals.web.plan.forms import ReasonField
 from approvals.web.plan.state import current_state
 from approvals.web.plan.warnings import PlanWarning
@@ -237,7 +237,7 @@ def _context(request: SignedInRequest, batch: Batch, items: Sequence[Item]) -> d
         "included": included,
         "words": _words(items, request.user),
         "left_out": [item for item in items if item.obstacle],
-        "totals": _totals(included),
+        "totals": sums.by_currency(item.plan for item in included if item.plan),
     }
 
 
@@ -311,12 +311,3 @@ def _examine(item: Item, person: User) -> Item:
 
 def _leave_out_if_warned(item: Item, found: Sequence[PlanWarning]) -> Item:
     return replace(item, obstacle=WARNED, warnings=found) if found else item
-
-
-def _totals(items: Sequence[Item]) -> list[tuple[str, int]]:
-    """Sum the amounts of each currency, in minor units. Currencies are never added together."""
-    sums: Counter[str] = Counter()
-    for item in items:
-        if item.plan and item.plan.currency and item.plan.amount_minor:
-            sums[item.plan.currency] += item.plan.amount_minor
-    return sorted(sums.items())

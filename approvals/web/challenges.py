@@ -12,6 +12,7 @@ from django.views.decorators.http import require_POST
 from approvals.administration import enrolments
 from approvals.lifecycle import decide
 from approvals.passkeys.signing import Options
+from approvals.sequences import decide as decide_sequence
 from approvals.web.accounts import SignedInRequest
 from approvals.web.batch import BatchForm
 from effects.errors import CounterfoilError, InvalidInput
@@ -37,6 +38,12 @@ def _challenge_view(view: Callable[..., Options]) -> Callable[..., HttpResponse]
 def to_decide(request: SignedInRequest, agent: str, operation_id: str) -> Options:
     digests = {f"{agent}/{operation_id}": request.POST.get("digest", "")}
     return decide.ask_to_sign(request.POST.get("decision", ""), digests, request.user)
+
+
+@_challenge_view
+def to_decide_sequence(request: SignedInRequest, agent: str, sequence_id: str) -> Options:
+    verb, digest = request.POST.get("decision", ""), request.POST.get("digest", "")
+    return decide_sequence.ask_to_sign(verb, f"{agent}/{sequence_id}", request.user, digest)
 
 
 @_challenge_view

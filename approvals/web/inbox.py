@@ -1,11 +1,8 @@
-"""The inbox: its view and rows. The number of queries does not grow with the rows."""
+"""The inbox's view. The number of queries does not grow with the rows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 from django.contrib import messages
-from django.contrib.auth.models import User
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpResponse
@@ -15,44 +12,17 @@ from django_htmx.http import HttpResponseClientRedirect
 from django_htmx.middleware import HtmxDetails
 
 from approvals.authority import approvers, readers, turns
-from approvals.errors import PlanAltered
-from approvals.models import Approval, Plan
+from approvals.models import Plan
 from approvals.search import conditions, paging
-from approvals.statuses import Status
-from approvals.web import inbox_filters
+from approvals.web import inbox_filters, inbox_rows
 from approvals.web.accounts import SignedInRequest
 from approvals.web.inbox_filters import FilterForm
-from approvals.web.plan import warnings
-from approvals.web.plan.state import is_confirmation
-from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, seam
 from effects.web import navigation
 from effects.web.roles import Role, has_role, role_required
 
 PAGE_SIZE = 25
 TABS = ("mine", "waiting", "decided", "all")
-
-
-@dataclass(frozen=True)
-class Row:
-    plan: Plan
-    status: str
-    warnings: Sequence[PlanWarning]
-    mine: bool  # Waiting for this person.
-    decision: str  # What this person did with it, if anything.
-
-    @property
-    def key(self) -> str:
-        """Name the row for HTML ids. It stays with the plan when the list changes."""
-        return canonical.digest(self.plan.id)[:16]
-
-    @property
-    def selectable(self) -> bool:
-        return self.mine and not self.warnings
-
-    @property
-    def altered(self) -> bool:
-        return any(each.code == PlanAltered.code for each in self.warnings)
 
 
 @role_required()
@@ -73,7 +43,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         "waiting": turns.waiting(now).filter(readable),
     }
     tab = request.GET["tab"] if request.GET.get("tab") in TABS else "mine"
-    counts = {name: plans.count() for name, plans in waiting.items()}
+    counts = {name: turns.one_per_decision(plans).count() for name, plans in waiting.items()}
     form = FilterForm(request.GET, waiting=tab in waiting)
     if not (seats or readers.may_read(person, None, now)):
         del form.fields["agent"]  # Its choices would name other people's agents.
@@ -94,7 +64,9 @@ def inbox(request: SignedInRequest) -> HttpResponse:
         plans = page.plans
     if not (polled or form.errors):
         inbox_filters.remember(request)
-    rows = _rows(plans, person, waiting["mine"], now)
+    # A status is a plan's, so a search by it lists the steps that have it.
+    join = not form.cleaned_data.get("status")
+    rows = inbox_rows.of(plans, person, waiting["mine"], now, join=join)
 
     shown = [(row.key, row.status, row.mine, row.plan.detail, row.warnings) for row in rows]
     version = canonical.digest(repr((shown, counts, total)))[:16]
@@ -121,38 +93,5 @@ def inbox(request: SignedInRequest) -> HttpResponse:
 def _waiting_page(
     request: SignedInRequest, plans: QuerySet[Plan], form: FilterForm, now: datetime
 ) -> "Page[Plan]":
-    plans = inbox_filters.matching(plans, form, now).select_related("subject")
-    return Paginator(plans, PAGE_SIZE).get_page(request.GET.get("page"))
-
-
-def _rows(plans: Sequence[Plan], person: User, mine: QuerySet[Plan], now: datetime) -> list[Row]:
-    ids = [plan.id for plan in plans]
-    statuses = {
-        plan.id: Status.EXPIRED if plan.open and now >= plan.expires_at else plan.status
-        for plan in plans
-    }
-    undecided = [plan for plan in plans if statuses[plan.id] == Status.AWAITING_APPROVAL]
-    found = warnings.for_plans(undecided, person, now)
-    my_ids = set(mine.filter(id__in=ids).values_list("id", flat=True))
-    decisions = _decisions(plans, person)
-    return [
-        Row(plan, statuses[key], found.get(key, ()), key in my_ids, decisions.get(key, ""))
-        for key, plan in zip(ids, plans, strict=True)
-    ]
-
-
-def _decisions(plans: Sequence[Plan], person: User) -> dict[str, str]:
-    by_id = {plan.id: plan for plan in plans}
-    approvals = Approval.objects.filter(plan__in=by_id, person=person).order_by("id")
-    found = {each.plan_id: _decision(each, by_id[each.plan_id]) for each in approvals}
-    amended = Plan.objects.filter(predecessor__in=by_id, amended_by=person)
-    found |= dict.fromkeys(amended.values_list("predecessor_id", flat=True), "You amended")
-    return found | {plan.id: "You declined" for plan in plans if plan.declined_by_id == person.pk}
-
-
-def _decision(approval: Approval, plan: Plan) -> str:
-    confirmed = is_confirmation(approval, plan)
-    noun = "confirmation" if confirmed else "approval"
-    if approval.revoked_at:
-        return f"Your {noun} is void" if approval.why_void else f"You took your {noun} back"
-    return "You confirmed" if confirmed else "You approved"
+    plans = turns.one_per_decision(inbox_filters.matching(plans, form, now))
+    return Paginator(plans.select_related("subject"), PAGE_SIZE).get_page(request.GET.get("page"))

@@ -4,12 +4,14 @@ from datetime import datetime
 from typing import Any
 
 from django import forms
+from django.contrib.auth.models import User
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, QueryDict
 from django.urls import reverse
 
 from approvals import actions
 from approvals.administration import agents
+from approvals.authority import approvers, turns
 from approvals.models import Plan
 from approvals.search import conditions, words
 from approvals.search.conditions import Condition
@@ -71,12 +73,23 @@ def last_url(request: HttpRequest) -> str:
     return reverse("approvals:inbox") + (f"?{query}" if query else "")
 
 
-def next_after(request: HttpRequest, plan: Plan, waiting: QuerySet[Plan]) -> Plan | None:
+def trail(request: HttpRequest, plan: Plan, person: User, now: datetime) -> dict[str, Any]:
+    """Find the links that lead on from the page of this plan, or of its sequence."""
+    seats = approvers.seats(person, now)
+    following = _next_after(request, plan, turns.waiting_for(person, seats, now))
+    return {
+        "has_inbox": bool(seats) or turns.has_inbox(person),
+        "inbox_url": last_url(request),
+        "next": following and (following.sequence or following),
+    }
+
+
+def _next_after(request: HttpRequest, plan: Plan, waiting: QuerySet[Plan]) -> Plan | None:
     """Find the waiting plan that follows this one in the person's list. The first follows the last.
 
     Once their search has no other plan, the rest of the inbox follows.
     """
-    others = waiting.exclude(id=plan.id)
+    others = waiting.exclude(Q(sequence=plan.sequence_id) if plan.sequence_id else Q(id=plan.id))
     later = Q(expires_at__gt=plan.expires_at) | Q(expires_at=plan.expires_at, id__gt=plan.id)
     query = QueryDict(request.session.get(_LAST_QUERY, ""))
     if query and query.get("tab") not in ("decided", "all"):
@@ -86,6 +99,7 @@ def next_after(request: HttpRequest, plan: Plan, waiting: QuerySet[Plan]) -> Pla
             if form.cleaned_data["order"]:
                 tied = Q(created_at=plan.created_at, id__gt=plan.id)
                 later = Q(created_at__lt=plan.created_at) | tied
+    others = turns.one_per_decision(others)
     return others.filter(later).first() or others.first()
 
 

@@ -33,6 +33,9 @@ OUTDATED = (
 def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if plan.is_administrative:
         return render_plan(request, plan, person, problem=decide.NOT_AMENDABLE, status=409)
+    if plan.sequence:
+        problem = f"It cannot be amended. {decide.only_as_a_whole(plan.sequence)}"
+        return render_plan(request, plan, person, problem=problem, status=409)
     state, action = current_state(plan, person, seam.now()), actions.current().get(plan.action)
     if state.altered or action is None:
         problem = state.altered or f"It cannot be amended, as {plan.action} is not registered."

@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from copy import deepcopy
 
-from approvals import actions
+from approvals import actions, references
 from approvals.actions import Action
 from approvals.errors import DestinationUnavailable
 from approvals.lifecycle import propose
@@ -86,14 +86,20 @@ def _start(
 
 
 def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:
+    arguments = references.known(deepcopy(document.arguments), document.references)
     try:
-        reading = propose.read(action, deepcopy(document.arguments))
+        reading = propose.read(action, arguments)
     except InvalidInput as error:
         return PlanWarning("stale", "It would be refused if proposed now", str(error), "bad")
     except DestinationUnavailable:
         return FAILED
     revisions = differences.between(document.expected, reading.expected)
-    changes = [*differences.between(document.facts, reading.facts), *revisions]
+    unchecked = actions.unchecked_facts(action, document)
+    before, after = (
+        {name: value for name, value in facts.items() if name not in unchecked}
+        for facts in (document.facts, reading.facts)
+    )
+    changes = [*differences.between(before, after), *revisions]
     if not changes:
         return None
     if action.name == ADMINISTRATION:

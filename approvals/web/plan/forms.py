@@ -30,10 +30,16 @@ class DecisionForm(forms.Form):
     assertion = forms.CharField(required=False)
     stage = forms.CharField(required=False, strip=False)
 
-    def __init__(self, plan: Plan, data: QueryDict | None = None) -> None:
+    def __init__(self, plan: Plan | None = None, data: QueryDict | None = None) -> None:
         super().__init__(data)
-        if plan.is_administrative:
+        if plan and plan.is_administrative:
             self.fields["reason"].help_text = "Needed only for a decline. The other admins see it."
+
+    def problem(self) -> str:
+        """Say what is wrong, and put the focus in a refused reason."""
+        if self.has_error("reason"):  # On a phone the form is several screens down.
+            self.fields["reason"].widget.attrs["autofocus"] = True
+        return " ".join(str(error) for errors in self.errors.values() for error in errors)
 
     def clean_stage(self) -> str | None:
         """Tell a plain rule's stage, whose name is empty, from a form that names no stage."""
@@ -49,3 +55,8 @@ class QuestionForm(forms.Form):
 class AmendmentNoteForm(forms.Form):
     digest = forms.CharField(required=False)
     reason = ReasonField(help_text="Optional. It is recorded with the amendment.")
+
+
+def suffix(plan: Plan) -> str:
+    """End the names of a plan's elements and fields, since a sequence's page holds many plans."""
+    return f"-{plan.role}-{plan.position}" if plan.sequence_id else ""

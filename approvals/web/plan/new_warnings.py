@@ -1,11 +1,15 @@
 """Stop an approval if a warning has appeared that the approver's page did not show."""
 
+from collections.abc import Iterable
+
 from django.contrib.auth.models import User
 from django.http import QueryDict
 
+from approvals.authority import sequences
 from approvals.models import Plan
 from approvals.web.plan import destination_check, warnings
-from approvals.web.plan.state import current_state
+from approvals.web.plan.forms import suffix
+from approvals.web.plan.state import PlanState, current_state
 from approvals.web.plan.warnings import PlanWarning
 from effects import canonical, seam
 from effects.errors import Refused
@@ -34,12 +38,22 @@ def refuse(plan: Plan, person: User, checked: Checked | None, posted: QueryDict)
     A destination that cannot be read is such a warning too: it stops one click, and not the next.
     """
     state = current_state(plan, person, seam.now())
-    if not (checked and state.may_approve):
-        return
-    shown = posted.get("warned", "").split()
-    unseen = [each for each in warnings.for_plan(state) if each.form_key not in shown]
-    if (stale := checked[plan.id]) and facts_key(stale) != posted.get("facts_seen"):
-        unseen.insert(0, stale)
-    if titles := [f"{each.title}." for each in unseen]:
-        news = " ".join(titles)
+    if checked and state.may_approve:
+        refuse_any([state], checked, posted)
+
+
+def refuse_any(states: Iterable[PlanState], checked: Checked, posted: QueryDict) -> None:
+    titles = [title for state in states for title in _unseen(state, checked, posted)]
+    if news := " ".join(titles):
         raise Refused("new_warning", f"New since you opened the page: {news} Read it, then decide.")
+
+
+def _unseen(state: PlanState, checked: Checked, posted: QueryDict) -> list[str]:
+    plan = state.plan
+    shown = posted.get(f"warned{suffix(plan)}", "").split()
+    unseen = [each for each in warnings.for_plan(state) if each.form_key not in shown]
+    stale = checked.get(plan.id)
+    if stale and facts_key(stale) != posted.get(f"facts_seen{suffix(plan)}"):
+        unseen.insert(0, stale)
+    where = f", in {sequences.named(plan)}" if plan.sequence_id else ""
+    return [f"{each.title}{where}." for each in unseen]

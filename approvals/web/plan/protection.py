@@ -18,7 +18,8 @@ def sentences(action: Action, document: PlanDocument) -> list[str]:
             "The request carries a fact as its condition, and the destination is relied on to "
             "refuse it if that has changed. Such a check leaves no gap."
         )
-    if rechecked := [name for name in actions.rechecked_facts(action) if name in document.facts]:
+    names = actions.rechecked_in(action, document)
+    if rechecked := [name for name in names if name in document.facts]:
         found.append(
             f"Just before sending, Counterfoil reads {_listed(rechecked)} again, and a change "
             "stops the send. That misses a change in the moments between the read and the send."

@@ -9,14 +9,10 @@ from django.views.decorators.http import require_http_methods
 from approvals.lifecycle import questions
 from approvals.models import Plan
 from approvals.web.plan.forms import QuestionForm
-from approvals.web.plan.state import PlanState, current_state
+from approvals.web.plan.state import current_state
 from approvals.web.plan.views import plan_view, render_plan
 from effects import seam
 from effects.errors import InvalidInput, Refused
-
-
-def may_ask(state: PlanState) -> bool:
-    return (state.may_decline or state.may_stop) and not state.plan.is_administrative
 
 
 @plan_view
@@ -25,7 +21,7 @@ def ask(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if request.method != "POST":  # As after signing in again, with the question kept.
         return render_plan(request, plan, person)
     form = QuestionForm(request.POST)
-    status = _record(form, plan, person)
+    status = record(form, plan, person)
     if "HX-Request" in request.headers:  # Only this section changes, so a typed reason stays.
         context = {
             "plan": plan,
@@ -40,7 +36,7 @@ def ask(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     return redirect(plan)
 
 
-def _record(form: QuestionForm, plan: Plan, person: User) -> int:
+def record(form: QuestionForm, plan: Plan, person: User) -> int:
     """Ask the form's question, or add an error to the form. Return the HTTP status."""
     try:
         if form.is_valid():

@@ -13,14 +13,16 @@ from django.contrib.auth.models import User
 from django.utils.text import get_text_list
 
 from approvals import actions
-from approvals.authority import approvers, caps, chain_wording, readers
+from approvals.authority import approvers, caps, chain_wording, readers, sequences
 from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
 from approvals.lifecycle import decide, review, stranded, transitions, unsent
 from approvals.models import Approval, Plan
+from approvals.plans import Role
 from approvals.policy.rules import Policy
 from approvals.policy.stages import CONFIRMATION, Decider, Stage
 from approvals.statuses import OPEN, Status
+from approvals.web.plan import sums
 from effects import interface
 from effects.errors import Refused
 
@@ -103,8 +105,23 @@ class PlanState:
         return ready_at if ready_at and ready_at > self.now else None
 
     @cached_property
+    def out_of_turn(self) -> str:
+        """Say why an open plan of a sequence is not the one to be sent next, if it is not."""
+        if not (self.plan.sequence and self.open):
+            return ""
+        standing = sequences.around(self.plan)
+        if self.plan.role == Role.UNDO and not standing.cause:
+            return "Sent only if it is needed"
+        return "" if standing.next is self.plan else "Waits for its turn"
+
+    @cached_property
+    def sum_note(self) -> str:
+        return sums.note(self.plan, self.policy) if self.open and not self.altered else ""
+
+    @cached_property
     def holdup(self) -> interface.Holdup:
-        return holdup_of(self.plan) if self.open or self.plan.admitted else interface.Holdup()
+        may_be_sent = (self.open and not self.out_of_turn) or self.plan.admitted
+        return holdup_of(self.plan) if may_be_sent else interface.Holdup()
 
     @cached_property
     def send_by(self) -> datetime | None:
@@ -121,9 +138,13 @@ class PlanState:
         terms = ["once sending is resumed"] if self.holdup.paused else []
         if self.holdup.resting:
             terms.append("once the destination takes sends again")
-        if names := [f'"{name}"' for name in actions.rechecked_facts(action)]:
+        if names := [f'"{name}"' for name in actions.rechecked_in(action, self.plan.document)]:
             terms.append(f"if a last check finds {get_text_list([*names], 'and')} as in the plan")
         return ", and ".join(terms)
+
+    @property
+    def may_ask(self) -> bool:
+        return (self.may_decline or self.may_stop) and not self.plan.is_administrative
 
     @property
     def amendable(self) -> bool:
@@ -132,7 +153,8 @@ class PlanState:
     @property
     def cap_uses(self) -> list[caps.Use]:
         hidden = readers.hidden_from(self.person, self.now) if self.policy.caps else None
-        return caps.uses(self.policy, self.plan, self.now, hidden)
+        uses = caps.uses(self.policy, self.plan, self.now, hidden)
+        return [sums.with_earlier_steps(use, self.plan) for use in uses]
 
     @property
     def why_not(self) -> str:
@@ -157,18 +179,25 @@ def current_state(plan: Plan, person: User, now: datetime) -> PlanState:
     """Judge the plan, and bring its state up to date in place."""
     altered = find_alteration(plan)
     if plan.open:
-        state = _open_state(plan, person, now, altered)
+        context = transitions.unlocked(plan, now)
+        state = judged_state(plan, person, now, review.judge(context), context.policy, altered)
         # If a worker admitted it meanwhile, its approvals were read as used, and so as missing.
         plan.refresh_from_db(fields=Plan.STATE)
         if plan.open:
             return state
+    return recorded_state(plan, person, now, altered)
+
+
+def recorded_state(plan: Plan, person: User, now: datetime, altered: str) -> PlanState:
+    """Describe a plan that has been admitted, or has ended."""
     verdict = review.Verdict(Status(plan.status), plan.reason, plan.detail)
     return PlanState(plan, person, now, verdict, Policy(), altered)
 
 
-def _open_state(plan: Plan, person: User, now: datetime, altered: str) -> PlanState:
-    context = transitions.unlocked(plan, now)
-    verdict = review.judge(context)
+def judged_state(
+    plan: Plan, person: User, now: datetime, verdict: review.Verdict, policy: Policy, altered: str
+) -> PlanState:
+    """Describe an open plan that has just been judged."""
     unsendable = stranded.refusal(plan) if verdict.status in OPEN else None
     if unsendable:  # No number of approvals would do.
         verdict = replace(verdict, detail="As things stand, it cannot be approved or sent.")
@@ -190,7 +219,9 @@ def _open_state(plan: Plan, person: User, now: datetime, altered: str) -> PlanSt
             refusal = error.message
     elif verdict.status is Status.APPROVED:
         refusal = "Policy allowed it, so no approver decides it. An operator can pause sending."
-    state = PlanState(plan, person, now, verdict, context.policy, altered, refusal)
+    if plan.sequence:
+        refusal, may_decline, may_stop = decide.only_as_a_whole(plan.sequence), False, False
+    state = PlanState(plan, person, now, verdict, policy, altered, refusal)
     return replace(
         state, may_decline=may_decline, may_stop=may_stop, seat=seat, stranded=bool(unsendable)
     )

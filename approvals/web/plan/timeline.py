@@ -1,5 +1,6 @@
 """A plan's history in plain sentences, from proposal to receipt."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from effects.models import Event
 
 # Months of probes make a long history, so its middle is left out. Django's admin has all of it.
 SHOWN_AT_EACH_END = 40
+
+_OF_AN_UNDO = re.compile(r"@[^/]+\.undo$")
 
 Narration = tuple[str, str, str]  # A tone, a sentence, and a detail.
 
@@ -38,7 +41,8 @@ def build(plan: Plan) -> Timeline:
 
 def narrate(event: Event) -> Line:
     administrative = event.stream.startswith(events.stream_of(f"{ADMINISTRATION}/"))
-    if narrator := (CHANGE_NARRATORS if administrative else NARRATORS).get(event.type):
+    narrators = UNDO_NARRATORS if _OF_AN_UNDO.search(event.stream) else NARRATORS
+    if narrator := (CHANGE_NARRATORS if administrative else narrators).get(event.type):
         with suppress(ValueError, LookupError, TypeError, AttributeError):  # A damaged event.
             return Line(event.at, *narrator(event.data, event.actor or "Counterfoil"))
     return narration.narrate(event)
@@ -137,6 +141,11 @@ NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
     GatewayEvent.EXPIRED: _with_detail("neutral", "Expired."),
     GatewayEvent.WITHDRAWN: _withdrawn,
     GatewayEvent.UNDONE: lambda *_: ("neutral", "Its step and its undo are both applied.", ""),
+}
+
+UNDO_NARRATORS: Mapping[str, Callable[[Data, str], Narration]] = {
+    **NARRATORS,
+    GatewayEvent.APPROVED: _with_detail("info", "Approved, to be sent only if it is needed."),
 }
 
 # An admin's change has no agent and no provider, and is not sent anywhere.

@@ -1,7 +1,5 @@
 """The plan page: what is signed, the decision, and what came of it."""
 
-import json
-import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, Concatenate
@@ -14,26 +12,14 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import traits
-from approvals.authority import approvers, readers, turns
-from approvals.errors import PlanAltered
-from approvals.lifecycle import admit, decide, guard
+from approvals.authority import readers
+from approvals.lifecycle import decide
 from approvals.models import Approval, Plan
 from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
 from approvals.web import inbox_filters
 from approvals.web.accounts import SignedInRequest
-from approvals.web.plan import (
-    amendments,
-    chain,
-    destination_check,
-    differences,
-    new_warnings,
-    payee_history,
-    protection,
-    timeline,
-    warnings,
-)
+from approvals.web.plan import amendments, destination_check, new_warnings, parts, timeline
 from approvals.web.plan.forms import DecisionForm, QuestionForm
 from approvals.web.plan.new_warnings import Checked
 from approvals.web.plan.state import (
@@ -43,14 +29,10 @@ from approvals.web.plan.state import (
     holdup_of,
     is_confirmation,
 )
-from effects import canonical, events, interface, redaction, seam
+from effects import canonical, events, seam
 from effects.errors import InvalidInput, Refused
-from effects.models import Operation
-from effects.text import visible
 from effects.web.errors import error_page
 from effects.web.roles import Role, has_role, role_required
-
-logger = logging.getLogger(__name__)
 
 # A plan that changes while its page is being read is read again, up to this many times in all.
 MAX_READINGS = 3
@@ -76,7 +58,7 @@ def plan_view(view: PlanView, *, previews: bool = False) -> Callable[..., HttpRe
         # Neither answer tells whether a plan that they may not read exists.
         if readers.may_read(person, None, seam.now()):
             raise Http404
-        return _no_access(request)
+        return no_access(request)
 
     return wrapper
 
@@ -104,10 +86,7 @@ def plan(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
             return render_plan(request, plan, person, form, str(refusal), 409, checked)
         except InvalidInput as error:
             form.add_error("reason", f"A reason {error.message}.")
-    if form.has_error("reason"):  # On a phone the form is several screens down.
-        form.fields["reason"].widget.attrs["autofocus"] = True
-    problem = " ".join(str(error) for errors in form.errors.values() for error in errors)
-    return render_plan(request, plan, person, form, problem, 422, checked)
+    return render_plan(request, plan, person, form, form.problem(), 422, checked)
 
 
 @plan_view
@@ -130,8 +109,7 @@ def facts(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if not plan.open or find_alteration(plan) or not destination_check.applies_to(plan):
         return HttpResponse()
     stale = destination_check.check([plan], destination_check.LONG_WAIT_SECONDS)[plan.id]
-    context = {"plan": plan, "stale": stale, "facts_seen": new_warnings.facts_key(stale)}
-    return render(request, "approvals/plan/_late_facts.html", context)
+    return render(request, "approvals/plan/_late_facts.html", parts.facts(plan, stale))
 
 
 @plan_view
@@ -153,28 +131,24 @@ def render_plan(
 ) -> HttpResponse:
     context = _consistent_context(request, plan, person)
     state: PlanState = context["state"]
-    seats = approvers.seats(person, state.now)
     context |= {
         "form": form or DecisionForm(plan),
         "question_form": question_form or QuestionForm(),
         "problem": problem,
-        "has_inbox": bool(seats) or turns.has_inbox(person),
-        "inbox_url": inbox_filters.last_url(request),
-        "next": inbox_filters.next_after(
-            request, plan, turns.waiting_for(person, seats, state.now)
-        ),
-        "bytes_escaped": visible(plan.canonical) != plan.canonical,
+        **inbox_filters.trail(request, plan, person, state.now),
+        **parts.signed(state),
     }
-    if state.altered:
-        interface.raise_incident(plan.id, PlanAltered.code, state.altered)
-    else:
-        context["request_text"] = _request_text(plan) if state.open or plan.admitted else None
+    if not state.altered:
         context["amendments"] = [
             each
             for each in amendments.leading_to(plan)
             if each.is_shown_to(state.person, state.now)
         ]
-        context |= _checks_context(state, checked) if state.open else {}
+    if state.open:
+        # A click that was stopped shows what stopped it, so that the next click can go through.
+        found = checked or destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS)
+        context |= parts.checks(state, found[plan.id])
+        context["still_checking"] = found[plan.id] is destination_check.SLOW and not checked
     return render(request, "approvals/plan.html", context, status=status)
 
 
@@ -217,7 +191,7 @@ def _is_repeat(plan: Plan, person: User, decision: str, refusal: Refused) -> boo
     return decision == "approve" and went_ahead and given.exists()
 
 
-def _no_access(request: HttpRequest) -> HttpResponse:
+def no_access(request: HttpRequest) -> HttpResponse:
     deciding = request.method == "POST"
     title = "That was not recorded" if deciding else "You do not have access to this plan"
     advice = (
@@ -258,7 +232,6 @@ def _consistent_context(request: HttpRequest, plan: Plan, person: User) -> dict[
 
 def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) -> dict[str, Any]:
     state = current_state(plan, person, seam.now())
-    operation = Operation.objects.filter(id=plan.id).first() if plan.admitted else None
     own = state.own_approval
     offer = signing.offer(request, person, required=state.needs_passkey)
     rule = state.verdict.rule
@@ -267,55 +240,13 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
     terms = rule and (stage, rule.hold_seconds, state.proviso)
     may = (state.may_approve, state.may_decline, state.may_stop, bool(state.held_until))
     choices = (state.status, may, own and own.id, offer, terms)
-    known = {} if state.altered else plan.document.arguments
     superseded = plan.status == Status.SUPERSEDED
     return {
-        "plan": plan,
-        "state": state,
-        "chain": chain.of(state),
+        **parts.changing(state),
         "version": version,
         "signing": offer,
         "choices": canonical.digest(repr(choices))[:16],
-        "operation": operation,
-        "doubt": guard.doubt(plan),
-        "result": _said_by_provider(operation.output, known) if operation else {},
-        "evidence": _said_by_provider(operation.evidence, {}) if operation else {},
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
         "timeline": timeline.build(plan),
-    }
-
-
-def _said_by_provider(text: str | None, known: dict[str, Any]) -> dict[str, Any]:
-    """Read what a provider said, without the fields that only repeat `known`."""
-    if (value := json.loads(text or "null")) is None:
-        return {}
-    said = value if isinstance(value, dict) else {"result": value}
-    return {each.name: each.after for each in differences.between(known, said) if each.name in said}
-
-
-def _request_text(plan: Plan) -> object:
-    if (action := plan.definition) is None:
-        return None
-    try:
-        key = admit.provider_key(plan.id)
-        return redaction.masked(traits.of(action).request_text(plan.document, key))
-    except Exception as error:  # The plan can be judged without it.
-        logger.warning("The request of %s was not shown: %s", plan.id, redaction.describe(error))
-        return None
-
-
-def _checks_context(state: PlanState, checked: Checked | None) -> dict[str, Any]:
-    plan, action = state.plan, state.plan.definition
-    # A click that was stopped shows what stopped it, so that the next click can go through.
-    found = checked or destination_check.check([plan], destination_check.SHORT_WAIT_SECONDS)
-    stale = found[plan.id]
-    return {
-        "warnings": warnings.for_plan(state),
-        "payee_history": payee_history.of(plan, state.person, state.now),
-        "reads_destination": destination_check.applies_to(plan),
-        "protections": protection.sentences(action, plan.document) if action else [],
-        "stale": stale,
-        "facts_seen": new_warnings.facts_key(stale),
-        "still_checking": stale is destination_check.SLOW and not checked,
     }
