@@ -156,7 +156,10 @@ def named(plan: Plan) -> str:
 
 def what_stands(standing: Standing) -> str:
     """Say in a sentence which steps are applied and not undone."""
-    if not (names := [f'"{plan.step}"' for plan in standing.stands]):
+    names = [f'"{plan.step}"' for plan in standing.stands]
+    if standing.unsettled:  # It may have added to them, or undone one.
+        return f"Applied and not undone, as far as is known: {', '.join(names) or 'no step'}."
+    if not names:
         return "No step stands."
     if len(names) == 1:
         return f"Step {names[0]} is applied, and stands."

@@ -52,7 +52,7 @@ def _needs(plan: Plan, standing: Standing) -> list[str]:
     if plan.final or plan.role == Role.UNDO:
         return []
     takers: dict[str, dict[str, None]] = defaultdict(dict)
-    for other in standing.plans:
+    for other in sorted(standing.plans, key=lambda each: each.role == Role.UNDO):
         with suppress(PlanAltered):  # It will never be sent.
             for reference in other.document.references if other.open else ():
                 if reference.step == plan.step:

@@ -249,18 +249,19 @@ def policy_input(plan: Plan, delegation: Delegation | None = None) -> PolicyInpu
     A caller that has read the plan's delegation with its subject gives it, to save a query.
     """
     subject = (delegation or plan).subject.get_username()
-    proposal, action = _input_alone(plan, subject), plan.definition
+    proposal, action = input_alone(plan, subject), plan.definition
     if not (plan.sequence and plan.amount_minor):
         return proposal
     others = [
-        _input_alone(each, subject)
+        input_alone(each, subject)
         for each in plan.sequence.members
         if (each.action, each.role) == (plan.action, plan.role) and each.id != plan.id
     ]
     return proposal.with_sum(others, action.money[0] if action and action.money else None)
 
 
-def _input_alone(plan: Plan, subject: str) -> PolicyInput:
+def input_alone(plan: Plan, subject: str) -> PolicyInput:
+    """Do as `policy_input` does, without the other plans of its sequence."""
     document = plan.document
     arguments = references.known(plan.arguments_with_defaults, document.references)
     agrees = (document.action, stored_version(document)) == (plan.action, plan.version)

@@ -230,7 +230,7 @@ def judged_state(
 def find_alteration(plan: Plan) -> str:
     """Say how the plan's bytes disagree with its digest or its columns, or return ""."""
     try:
-        review.policy_input(plan)
+        review.input_alone(plan, plan.subject.get_username())
     except PlanAltered as error:
         return str(error)
     return ""

@@ -154,9 +154,10 @@ def current_state(sequence: Sequence, person: User, now: datetime) -> SequenceSt
     """Judge the sequence afresh. In memory, its plans take the statuses that a review would."""
     standing, verdicts = Standing.of(sequence.members), dict(decide.judge(sequence))
     for plan in standing.plans:
-        plan.status = verdicts[plan.id].status if plan.open else plan.status
+        if verdict := verdicts.get(plan.id):
+            plan.status, plan.reason = verdict.status, verdict.reason
     for plan in standing.unwanted:
-        plan.status, verdicts[plan.id] = _WILL_END.status, _WILL_END
+        plan.status, plan.reason, verdicts[plan.id] = _WILL_END.status, _WILL_END.reason, _WILL_END
     policy, states = policies.in_force().policy, {}
     for plan in standing.plans:
         altered, verdict = find_alteration(plan), verdicts.get(plan.id)
@@ -179,4 +180,5 @@ def _choices(
     try:
         return choose(person, standing, verdicts), ""
     except Refused as refusal:
-        return [], refusal.message
+        has_approved = refusal.code == "already_approved"
+        return [], "You have approved all of it that you can." if has_approved else refusal.message

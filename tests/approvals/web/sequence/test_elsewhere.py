@@ -66,7 +66,9 @@ def test_the_desk_says_what_waits_on_a_step_and_takes_the_values_needed(shop, ga
     waits = 'the sequence buy. It is step "order". Waiting on it: step "pay" and step "mail".'
     assert waits in words(operator.get("/desk/"))
     url = reverse("effects:operation", args=["bot/buy@order"])
-    assert 'step "mail": the value at /number, as in {"number": "…"}' in words(operator.get(url))
+    page = words(operator.get(url))
+    assert 'and the undo of step "order": the value at /number, as in {"number": "…"}' in page
+    assert "as far as is known: no step." in page
     assert "nothing goes forward" in words(operator.get(sequence.get_absolute_url()))
 
     found = {"move": "confirm", "reason": "Seen", "evidence_reference": "T-1", "attempts_seen": 1}

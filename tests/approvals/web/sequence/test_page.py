@@ -142,10 +142,11 @@ def test_taking_back_asking_and_declining(shop, gateway, approver):
 
 
 def test_an_expiry_shows_before_a_worker_records_it(shop, approver, fake_clock):
+    shop.gateway.activate(POLICY.replace('"ask"', '"ask"\nexpires_seconds = 3600'))
     sequence = shop.propose(order(), pay(LARGE))
-    fake_clock.advance(86_400)
+    fake_clock.advance(3600)
     page = approver.get(sequence.get_absolute_url())
-    assert "expired. Nothing was sent." in words(page)
+    assert 'Step "pay" expired. Nothing was sent.' in words(page)
     assert not can_approve(page) and 'data-status="approved"' not in page.text
 
 
