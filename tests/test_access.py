@@ -25,6 +25,7 @@ from approvals.administration import agents, people, stand_ins
 from approvals.audit import checkpoints
 from approvals.lifecycle import admit
 from approvals.models import Period, Plan
+from approvals.sequences.propose import Step, Write, propose_sequence
 from approvals.site.company import configuration
 from approvals.web.policy.draft import key_of
 from effects import events, interface
@@ -57,6 +58,7 @@ AGENTS = AGENT | OTHER_AGENT
 
 SIGN_IN = "sent to sign in"
 SESSION = re.compile("django_session|axes_accesslog")
+REVIEWED = ("UPDATE approvals_plan ", 'UPDATE "approvals_sequence" ')
 METRICS_TOKEN = "the-scrapers-own-token"
 
 
@@ -89,6 +91,7 @@ def button(url, callers, post=302, **data):
 
 PLAN, OPERATION = "/plans/bot/waiting/", "/api/v1/operations/waiting"
 APPROVAL = {"decision": "approve", "digest": "{digest}"}
+SEQUENCE_PAGE, SEQUENCE_APPROVAL = "/sequences/bot/pair/", APPROVAL | {"digest": "{pair}"}
 AMENDMENT = {"step": "confirm", "digest": "{digest}", "argument-amount_minor": "9000"}
 SELECTION = {"decision": "approve", "plan": "bot/waiting {digest}"}
 PROPOSAL = {"action": "transfer", "arguments": {"payee": "SUP-1", "amount_minor": 1}}
@@ -135,6 +138,10 @@ TABLE = [
     Row("POST", f"{OPERATION}/withdraw", {200: AGENT, 404: OTHER_AGENT}),
     Row("GET", f"{OPERATION}/replies", {405: EVERYONE}),
     Row("POST", f"{OPERATION}/replies", {409: AGENT, 404: OTHER_AGENT}, {"text": "Unasked"}),
+    Row("GET", "/api/v1/sequences/pair", {200: AGENT, 404: OTHER_AGENT}),
+    Row("POST", "/api/v1/sequences/pair", {405: EVERYONE}),
+    Row("GET", "/api/v1/sequences/pair/withdraw", {405: EVERYONE}),
+    Row("POST", "/api/v1/sequences/pair/withdraw", {200: AGENT, 404: OTHER_AGENT}),
     Row("GET", "/api/v1/actions", {200: AGENTS}),
     Row("POST", "/api/v1/actions", {405: EVERYONE}),
     Row("GET", "/api/v1/reads/balance", {405: EVERYONE}),
@@ -174,6 +181,17 @@ TABLE = [
         PLAN,
         {302: DECIDERS, 409: READERS},
         APPROVAL | {"decision": "decline", "reason": "No."},
+    ),
+    Row("GET", SEQUENCE_PAGE, {200: READERS}),
+    Row("POST", SEQUENCE_PAGE, {302: DECIDERS, 409: READERS}, SEQUENCE_APPROVAL),
+    *page(f"{SEQUENCE_PAGE}live/", READERS),
+    *page(f"{SEQUENCE_PAGE}facts/", READERS),
+    *page(f"{SEQUENCE_PAGE}sequence.json", READERS),
+    Row("GET", f"{SEQUENCE_PAGE}questions/", {200: READERS}),
+    Row("POST", f"{SEQUENCE_PAGE}questions/", {302: DECIDERS, 409: READERS}, {"question": "Why?"}),
+    Row("GET", f"{SEQUENCE_PAGE}challenge/", {405: SIGNED_IN}),
+    Row(
+        "POST", f"{SEQUENCE_PAGE}challenge/", {200: {"approver"}, 409: SIGNED_IN}, SEQUENCE_APPROVAL
     ),
     *page(f"{PLAN}live/", READERS),
     *page(f"{PLAN}facts/", READERS),
@@ -324,8 +342,10 @@ def records(gateway, patient, identity_provider, settings, monkeypatch):
         for app, models in RECORDS.items()
         for model in models.split()
     }
+    large = Write("transfer", {"payee": "SUP-7", "amount_minor": 700_000})
     return found | {
         "digest": attach(gateway, {"note.txt": b"A note"}, "waiting").digest,
+        "pair": propose_sequence(gateway.agent, "pair", [Step("pay", large)])[0].digest,
         "batch": "1",
         "period": period.pk,
         "finding": finding.pk,
@@ -393,7 +413,7 @@ def test_each_caller_gets_in_where_the_table_says_and_nowhere_else(gateway, reco
         with undone() as writes:
             answer, expected = send(client, row, records), row.expected(caller)
         if answer == 409:  # A refused decision still keeps what the review of its plan found.
-            writes = [sql for sql in writes if not sql.startswith("UPDATE approvals_plan ")]
+            writes = [sql for sql in writes if not sql.startswith(REVIEWED)]
         if answer != expected:
             wrong.append(f"{row.method} {row.url} answered {answer}, not {expected}")
         elif writes and (row.method == "GET" or answer not in (200, 201, 302)):
