@@ -136,14 +136,14 @@ class Command(base.Command):
 
 
 def _show(bar: "tqdm[Any]", run: Run) -> None:
-    is_running = run.status == Run.Status.RUNNING
-    step = run.get_step_display() if is_running else "Waiting for another run"
     if bar.disable:
         return
+    is_running = run.status == Run.Status.RUNNING
+    step = run.get_step_display() if is_running else "Waiting for another run"
+    bar.total = run.total
     if bar.desc != step:
         bar.set_description_str(step, refresh=False)
         bar.reset()
-    bar.total = run.total
     bar.update(run.done - bar.n)
 
 
