@@ -5,16 +5,20 @@ from datetime import datetime
 
 from approvals import conf
 from approvals.authority import accounts
-from approvals.models import Channel, Message, Run
+from approvals.models import Channel, Message, Period, Run
 from approvals.notifications import configuration, outbox, wording
 from approvals.notifications.wording import Event
 from effects.web.roles import Role
 
 
-def queue(run: Run, counts: Mapping[str, int], now: datetime) -> None:
+def link_to(period: Period) -> str:
+    """Call this before the commit. A command's first link imports every view, which is slow."""
+    return f"{conf.settings.URL}{period.get_absolute_url()}" if configuration.channels() else ""
+
+
+def queue(run: Run, counts: Mapping[str, int], url: str, now: datetime) -> None:
     """Queue one message on each channel, in the commit that ends the run. `counts` is by kind."""
     period, channels, messages = run.period, configuration.channels(), []
-    url = f"{conf.settings.URL}{period.get_absolute_url()}"
     if Channel.MAIL in channels:
         subject, text = wording.findings_mail(period, counts, url)
         operators = filter(outbox.address_of, accounts.in_role(Role.OPERATOR))

@@ -51,8 +51,9 @@ def claim(run: Run) -> bool:
 
 
 def end(run: Run, problem: str = "") -> None:
+    url = findings.link_to(run.period)
     with commit(run, "end_run") as now:
-        _end(run, problem, now)
+        _end(run, problem, url, now)
     _discard_records(run)
 
 
@@ -61,11 +62,12 @@ def abandoned(now: datetime) -> list[Run]:
 
 
 def end_if_abandoned(run: Run) -> None:
+    url = findings.link_to(run.period)
     with tables.commit("end_run", run.period.action) as now:
         if not _abandoned(Run.objects.filter(id=run.pk), now):
             return
         run.refresh_from_db()
-        _end(run, "The process that was carrying it out stopped.", now)
+        _end(run, "The process that was carrying it out stopped.", url, now)
         run.save(update_fields=Run.STATE)
     _discard_records(run)
 
@@ -78,7 +80,7 @@ def _abandoned(runs: QuerySet[Run], now: datetime) -> list[Run]:
     ]
 
 
-def _end(run: Run, problem: str, now: datetime) -> None:
+def _end(run: Run, problem: str, url: str, now: datetime) -> None:
     run.status = Run.Status.INCOMPLETE if problem else Run.Status.COMPLETE
     run.problem, run.ended_at, run.lease_until = problem, now, None
     if problem:
@@ -99,7 +101,7 @@ def _end(run: Run, problem: str, now: datetime) -> None:
         new_findings=opened,
     )
     if opened:
-        findings.queue(run, opened, now)
+        findings.queue(run, opened, url, now)
 
 
 def _discard_records(run: Run) -> None:

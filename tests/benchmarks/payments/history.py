@@ -43,7 +43,7 @@ def original_operations():
     return len(MIX) - MIX.count("declined")
 
 
-def load(operations, seconds=YEAR_SECONDS):
+def load(operations, seconds=YEAR_SECONDS, *, searchable=True):
     """Returns how many operations the ledger then has."""
     originals = [_original(kind) for kind in MIX]
     stage.drain()
@@ -56,7 +56,7 @@ def load(operations, seconds=YEAR_SECONDS):
         for model, owner in OWNERS.items():
             with _without_indexes(cursor, model._meta.db_table):
                 _copy(cursor, model, owner, originals, plans, seconds)
-        while step := indexing.next_step(seam.now()):  # As a worker would have.
+        while searchable and (step := indexing.next_step(seam.now())):  # As a worker would have.
             step()
     if connection.vendor == "postgresql":  # As autovacuum would have. Nothing does on SQLite.
         with connection.cursor() as cursor:

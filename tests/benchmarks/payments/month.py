@@ -24,7 +24,7 @@ IDENTIFIERS = ("key", "id", "invoice")
 
 def load(operations):
     """Returns how many operations there are, and the findings that a run should have."""
-    count = history.load(operations, DAYS * 86_400)
+    count = history.load(operations, DAYS * 86_400, searchable=False)
     BusinessKey.objects.update(indexed_to="")
     business_keys.remember(actions.named("pay"))
     planted = []
