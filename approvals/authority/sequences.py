@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 from approvals.models import Plan
 from approvals.plans import Role
-from approvals.statuses import UNSETTLED, Status
-from approvals.statuses import Outcome as Outcome
+from approvals.statuses import UNSETTLED, Outcome, Status
 
 #: The reason of a plan that ended unsent because another one ended without effect.
 STOPPED = "sequence_stopped"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from approvals.authority import sequences
-from approvals.authority.sequences import Outcome, Standing
+from approvals.authority.sequences import Standing
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import review, transitions
 from approvals.lifecycle.review import Verdict
@@ -15,7 +15,7 @@ from approvals.lifecycle.transitions import LockedPlan, LockedSequence
 from approvals.models import Sequence
 from approvals.notifications import asking, configuration, notices
 from approvals.plans import Role
-from approvals.statuses import Status
+from approvals.statuses import Outcome, Status
 from effects import interface, seam
 from effects.host import wakeups
 from effects.interface import Job, Search

@@ -29,13 +29,12 @@ def with_amount(text: str, plan: Plan) -> str:
 
 
 def steps(standing: Standing) -> dict[str, str]:
-    """Describe each step. An agent's words come last, so that cutting them loses nothing else."""
+    """Describe each step. Only the values hold an agent's free text."""
     lines = {}
     for number, step in enumerate(standing.steps, 1):
         status = "undone" if step.undone else step.plan.status.replace("_", " ")
-        lines[f'Step {number}, "{step.plan.step}" ({status})'] = (
-            f"{with_amount(label(step.plan), step.plan)}. {step.plan.summary}"
-        )
+        state = with_amount(status, step.plan)
+        lines[f'Step {number}, "{step.plan.step}" ({state})'] = step.plan.summary
     return lines
 
 
@@ -54,9 +53,9 @@ def detail(standing: Standing) -> str:
         applied = ", ".join(f'"{each.step}"' for each in standing.stands) or "none"
         return f"It is at {named(plan)}. Steps applied before: {applied}. {plan.detail}"
     sentences = [what_stands(standing)] if standing.started else []
-    failures = list(filter(None, (standing.cause, standing.failed_undo)))
-    sentences += map(what_became_of, failures)
-    return " ".join([*sentences, *(plan.detail for plan in (waiting(standing)[:1] or failures))])
+    for plan in filter(None, (standing.cause, standing.failed_undo)):
+        sentences += [what_became_of(plan), plan.detail]
+    return " ".join([*sentences, *(plan.detail for plan in waiting(standing)[:1])])
 
 
 def data(sequence: Sequence, standing: Standing) -> dict[str, object]:

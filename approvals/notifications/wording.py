@@ -109,7 +109,7 @@ def _findings_headline(period: Period, counts: Mapping[str, int]) -> str:
 def reply_mail(plan: Plan, question: str, reply: str) -> tuple[str, str]:
     """Write the subject and the text of the mail that brings an agent's reply to the asker."""
     subject = _headline("The agent replied", plan)
-    parts = [subject, f"Open the plan:\n{plan.url}#questions", "\n".join(_facts(plan))]
+    parts = [subject, f"{_link(plan)}#questions", "\n".join(_facts(plan))]
     for label, text in (("Your question:", question), (REPLY_LABEL, reply)):
         parts.append(_quoted(label, _defanged(text, multiline=True)))
     return subject, _letter(*parts)

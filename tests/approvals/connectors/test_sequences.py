@@ -131,6 +131,15 @@ def test_a_value_goes_into_the_url_and_the_body_beside_the_defaults(
     assert propose(details={"line": LINE}).status == "applied"  # A replay.
 
 
+def test_a_page_shows_the_request_before_it_has_its_values(load, propose, gateway, client):
+    load(FILE + PROBE)
+    step = propose(details={"$from": "order", "pointer": "/details"}).members[1]
+    client.force_login(gateway.approver)
+
+    assert "/payments" in client.get(step.get_absolute_url()).text
+    assert "goods" not in step.summary  # No default gets into the reference.
+
+
 def test_a_value_that_the_schema_refuses_is_never_sent(load, propose, provider, gateway):
     load()
     provider.replies = [Reply.of(200, {"number": "../admin"})]

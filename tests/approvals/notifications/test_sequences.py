@@ -3,6 +3,7 @@
 import pytest
 
 from approvals.administration import people
+from approvals.lifecycle import questions
 from approvals.models import Channel, Message
 from approvals.notifications import delivery
 from approvals.sequences.propose import Step, Write
@@ -41,7 +42,7 @@ def test_it_is_told_once_as_it_waits_and_once_as_it_ends(
     assert mail_server.told(f"Applied: {title}") == ["approver", "buyer"]
     assert len(mail_server.letters) == 3
     request = mail_server.letters[0].get_content()
-    assert all(each in request for each in (sequence.url, "Pay, EUR 1.00", "> For the lab."))
+    assert all(each in request for each in (sequence.url, "EUR 1.00)", "> For the lab."))
     assert leads(slack) == ["Approval needed", "Applied"]
     assert all(sequence.url in each.json["text"] for each in slack.taken)
     assert types(webhook) == ["sequence.waiting", "sequence.ended"]
@@ -96,6 +97,16 @@ def test_it_is_recalled_once_and_warned_of_once(shop, gateway, mailed, webhook):
     assert mailed(after=60) == []
     assert mailed("Expired", after=HOUR) == ["buyer"]
     assert types(webhook) == [f"sequence.{e}" for e in ("waiting", "reminder", "expiring", "ended")]
+
+
+def test_a_reply_about_a_step_leads_to_the_sequence(shop, gateway, mailed, mail_server):
+    sequence = shop.propose(order(), pay(9_000_00))
+    questions.ask("bot/buy@pay", gateway.approver, "Why?")
+    mailed()
+    questions.reply(gateway.agent, "buy@pay", "Stock is low.")
+
+    assert mailed("The agent replied: Sequence") == ["approver"]
+    assert f"{sequence.url}#questions" in mail_server.letters[0].get_content()
 
 
 def test_a_void_decision_and_the_dead_end_that_it_leaves_are_told_once(
