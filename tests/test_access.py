@@ -142,6 +142,7 @@ TABLE = [
     Row("POST", "/api/v1/sequences/pair", {405: EVERYONE}),
     Row("GET", "/api/v1/sequences/pair/withdraw", {405: EVERYONE}),
     Row("POST", "/api/v1/sequences/pair/withdraw", {200: AGENT, 404: OTHER_AGENT}),
+    Row("PUT", "/api/v1/sequences/new", {201: AGENTS}, {"steps": [{"id": "pay", **PROPOSAL}]}),
     Row("GET", "/api/v1/actions", {200: AGENTS}),
     Row("POST", "/api/v1/actions", {405: EVERYONE}),
     Row("GET", "/api/v1/reads/balance", {405: EVERYONE}),
