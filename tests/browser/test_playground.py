@@ -16,7 +16,7 @@ def open_playground(page, server):
 
 
 def approve_the_newest(page):
-    page.get_by_role("link", name="Read the plan and decide").first.click()
+    page.get_by_role("link", name=re.compile("Read the (plan|sequence) and decide")).first.click()
     page.click("button[name=decision][value=approve]")
     expect(page.locator("button[name=decision][value=approve]")).to_have_count(0)
     page.get_by_role("link", name="Playground").click()
@@ -60,3 +60,9 @@ def test_a_visitor_takes_the_tour_and_sees_both_sides_agree(demo_server, page, c
     expect(page.get_by_text("less than usual")).to_have_count(0)
     assert len(json.loads(demo_server.run("erp", "orders", "--json").stdout)) == 2
     assert len(json.loads(demo_server.run("erp", "captures", "--json").stdout)) == 2
+
+    page.get_by_role("button", name="Order and pay EUR 30,000.00").click()
+    approve_the_newest(page)
+    expect(ledger.locator("[data-status=undone]")).to_be_visible()
+    expect(erp).to_contain_text("PO-000003 is cancelled.")
+    check_page(page)

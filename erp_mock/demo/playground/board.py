@@ -3,21 +3,34 @@
 Only this page may read both databases.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
+from django.db.models import Q
+
+from approvals.authority.sequences import Standing, named
 from approvals.errors import PlanAltered
 from approvals.lifecycle.admit import provider_key
 from approvals.models import Finding, Plan
+from approvals.plans import Role
 from effects import events
 from effects.desk import narration
 from effects.desk.narration import Line
 from erp_mock import documents
 from erp_mock.demo import seed
 from erp_mock.demo.playground import moves
-from erp_mock.models import Capture, Delivery, Fault, PurchaseOrder, Receipt
+from erp_mock.models import Cancellation, Capture, Delivery, Fault, Payout, PurchaseOrder, Receipt
+
+Booking = PurchaseOrder | Payout | Cancellation | Capture
 
 ROWS = 6
-ACTIONS = ["purchase_order", "payment_capture"]
+#: What each action on the board books.
+EFFECTS = {
+    "purchase_order": "order",
+    "pay_order": "payment",
+    "cancel_order": "cancellation",
+    "payment_capture": "capture",
+}
 # The plan page shows these. Here they would crowd out the events to compare with the ERP's.
 HIDDEN_EVENTS = {"proposed", "approval_given", "admitted", "prepared"}
 
@@ -37,15 +50,16 @@ FAULTS: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Row:
-    plan: Plan
+    """A plan, or a whole sequence."""
+
+    plan: Plan  # Of a sequence, the one that it has stopped at, or else the first.
+    title: str
+    url: str
+    status: str
     ledger: list[Line]
     erp: list[Line]
-    effect_count: int
+    effects: dict[str, int]  # How many of each kind the ERP holds.
     lesson: str
-
-    @property
-    def effect_name(self) -> str:
-        return "order" if self.plan.action == "purchase_order" else "capture"
 
 
 def rows() -> list[Row]:
@@ -53,48 +67,91 @@ def rows() -> list[Row]:
     if (agent := seed.agent()) is None:
         return []
     samples = [f"{agent.name}/{operation_id}" for operation_id, *_ in seed.WAITING]
-    plans = agent.plans.filter(action__in=ACTIONS, private=False).exclude(
-        id__in=samples, decided_at=None
-    )
+    plans = agent.plans.filter(
+        Q(sequence=None) | Q(position=0, role=Role.STEP, sequence__private=False),
+        action__in=EFFECTS,
+        private=False,
+    ).exclude(id__in=samples, decided_at=None)
     return [_row(plan) for plan in plans.order_by("-created_at")[:ROWS]]
 
 
 def _row(plan: Plan) -> Row:
-    history = events.history(plan.stream).exclude(type__in=HIDDEN_EVENTS)
-    ledger = [
-        # Under a warning the detail is an exception's text, which the plan page has too.
-        replace(line, detail="") if line.tone in ("warn", "bad") else line
-        for line in map(narration.narrate, history)
-        if not line.routine
-    ]
-    key = provider_key(plan.id)
-    requests = list(Delivery.objects.filter(key=key))
-    made: list[PurchaseOrder | Capture] = [
-        *PurchaseOrder.objects.filter(key=key),
-        *Capture.objects.filter(key=key),
-    ]
-    by_hand = _captured_by_hand(plan)
-    findings = Finding.objects.filter(
-        action=plan.action, record_id__in=[each.number for each in by_hand]
-    )
-    ledger[:0] = map(_found, findings)
-    refusals = Receipt.objects.filter(key=key, status=Receipt.Status.NOT_APPLIED)
-    erp = [
-        *(_arrival(number, request) for number, request in enumerate(requests, start=1)),
-        *(Line(e.created_at, "good", f"Booked {e.number}: {documents.amount(e)}.") for e in made),
-        *(
-            Line(e.created_at, "warn", f"Booked {e.number} by hand: {documents.amount(e)}.")
-            for e in by_hand
-        ),
-        *(
-            Line(each.created_at, "stop", "Refused, with a receipt.", each.detail)
-            for each in refusals
-        ),
-    ]
-    step = moves.step_of(plan)
-    course = (plan.status, tuple(request.fault for request in requests))
+    plans, status = [plan], plan.status
+    title, url = plan.summary, plan.get_absolute_url()
+    if plan.sequence:
+        standing = Standing.of(plan.sequence.members)
+        plans, status = standing.plans, standing.status.value
+        title = ", then ".join(step.plan.summary for step in standing.steps)
+        url, plan = plan.sequence.get_absolute_url(), standing.unsettled or standing.cause or plan
+    ledger: list[Line] = []
+    erp: list[Line] = []
+    effects: Counter[str] = Counter()
+    for each in plans:
+        booked = _booked(each)
+        ledger += _labelled(each, _in_the_ledger(each))
+        erp += _labelled(each, _in_the_erp(each, booked))
+        if each.action in EFFECTS and (booked or each.role != Role.UNDO):
+            effects[EFFECTS[each.action]] += len(booked)
+    requests = Delivery.objects.filter(key__in=[provider_key(each.id) for each in plans])
+    step, course = moves.step_of(plan), (status, tuple(each.fault for each in requests))
     lesson = step.lesson if step and course == (step.ending, step.faults) else ""
-    return Row(plan, ledger, sorted(erp, key=lambda line: line.at), len(made + by_hand), lesson)
+    if plan.sequence:
+        ledger.sort(key=lambda line: line.at)
+    erp.sort(key=lambda line: line.at)
+    return Row(plan, title, url, status, ledger, erp, dict(effects), lesson)
+
+
+def _labelled(plan: Plan, lines: list[Line]) -> list[Line]:
+    if plan.sequence_id is None:
+        return lines
+    name = named(plan)
+    label = name[0].upper() + name[1:]
+    return [replace(line, sentence=f"{label}: {line.sentence}") for line in lines]
+
+
+def _in_the_ledger(plan: Plan) -> list[Line]:
+    numbers = [each.number for each in _captured_by_hand(plan)]
+    findings = Finding.objects.filter(action=plan.action, record_id__in=numbers)
+    history = events.history(plan.stream).exclude(type__in=HIDDEN_EVENTS)
+    return [
+        *map(_found, findings),
+        *(
+            # Under a warning the detail is an exception's text, which the plan page has too.
+            replace(line, detail="") if line.tone in ("warn", "bad") else line
+            for line in map(narration.narrate, history)
+            if not line.routine
+        ),
+    ]
+
+
+def _in_the_erp(plan: Plan, booked: list[Booking]) -> list[Line]:
+    key = provider_key(plan.id)
+    requests = Delivery.objects.filter(key=key)
+    refusals = Receipt.objects.filter(key=key, status=Receipt.Status.NOT_APPLIED)
+    return [
+        *(_arrival(number, request) for number, request in enumerate(requests, start=1)),
+        *map(_booking, booked),
+        *(Line(e.created_at, "stop", "Refused, with a receipt.", e.detail) for e in refusals),
+    ]
+
+
+def _booked(plan: Plan) -> list[Booking]:
+    key = provider_key(plan.id)
+    return [
+        *PurchaseOrder.objects.filter(key=key),
+        *Payout.objects.filter(key=key),
+        *Cancellation.objects.filter(key=key),
+        *Capture.objects.filter(key=key),
+        *_captured_by_hand(plan),
+    ]
+
+
+def _booking(made: Booking) -> Line:
+    if isinstance(made, Cancellation):
+        return Line(made.created_at, "good", f"Booked {made}: {made.order} is cancelled.")
+    if not made.key:
+        return Line(made.created_at, "warn", f"Booked {made} by hand: {documents.amount(made)}.")
+    return Line(made.created_at, "good", f"Booked {made}: {documents.amount(made)}.")
 
 
 def _captured_by_hand(plan: Plan) -> list[Capture]:

@@ -8,18 +8,21 @@ from typing import Any
 
 from django.db import transaction
 
+from approvals.agents.schemas import SequenceProposal
+from approvals.api import sequences
 from approvals.lifecycle import propose
 from approvals.models import Agent, Plan
-from approvals.statuses import Status
+from approvals.statuses import Outcome, Status
 from effects.errors import CounterfoilError, Refused
 from erp_mock import by_hand, faults, payments, suppliers
-from erp_mock.demo import seed
+from erp_mock.demo import buying, seed
 from erp_mock.demo.reconciling import reconcile_captures
 from erp_mock.models import Fault, Invoice
 from erp_mock.routers import DATABASE
 
 # No sample plan is for this supplier, so changing it spoils none of them.
 TRIAL_SUPPLIER = "SUP-90"
+NOTE = "Sent from the playground."
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Step:
     invitation: str
     button: str
     run: Callable[[str], object]  # Takes the operation ID.
-    ending: Status
+    ending: Status | Outcome
     lesson: str  # Shown only if it came to that ending, by requests that met these faults.
     faults: tuple[str, ...] = ("",)
 
@@ -71,7 +74,7 @@ def _agent() -> Agent:
 
 
 def _propose(operation_id: str, action: str, arguments: Mapping[str, Any]) -> None:
-    propose.propose(_agent(), operation_id, action, arguments, "Sent from the playground.")
+    propose.propose(_agent(), operation_id, action, arguments, NOTE)
 
 
 @contextmanager
@@ -124,6 +127,11 @@ def _capture_by_hand(operation_id: str) -> None:
     if not run.complete:  # Proposed now, the invoice would be captured a second time.
         raise Refused("not_reconciled", f"The reconciliation did not finish. {run.problem}")
     _capture(operation_id, invoice)
+
+
+def _order_and_pay(sequence_id: str) -> None:
+    proposal = {"steps": buying.steps("SUP-17", 3_000_000), "note": NOTE}
+    sequences.to_proposal(_agent(), sequence_id, SequenceProposal.model_validate(proposal))
 
 
 STEPS = {
@@ -179,6 +187,18 @@ STEPS = {
             "So small a capture needs no approver. But the ERP's list showed that this invoice is "
             "captured already, so the plan waits for a person, with a warning.",
             (),
+        ),
+        Step(
+            "sequence",
+            "A payment fails after its order",
+            "One approval covers an order, its payment and the order's undo. The bank will refuse "
+            "so large a payment.",
+            "Order and pay EUR 30,000.00",
+            _order_and_pay,
+            Outcome.UNDONE,
+            "The payment was refused, so the undo that you approved cancelled the order. That is "
+            "another write, not a rollback: the ERP's books show both.",
+            ("", "", ""),
         ),
     ]
 }

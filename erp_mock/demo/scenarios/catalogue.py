@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from effects.errors import InvalidInput, NotFound
-from erp_mock.demo.scenarios import counterexamples, orders, payments, quotas
+from erp_mock.demo.scenarios import counterexamples, orders, payments, quotas, sequences
 from erp_mock.demo.scenarios.stage import Scenario
 
 SCENARIOS = sorted(
     (
         each
-        for module in (orders, payments, quotas, counterexamples)
+        for module in (orders, payments, quotas, sequences, counterexamples)
         for each in vars(module).values()
         if isinstance(each, Scenario)
     ),

@@ -41,6 +41,7 @@ def run(scenarios: Sequence[Scenario]) -> Iterator[Report]:
                 **environment,
                 "COUNTERFOIL_HOME": folder,
                 "DJANGO_SETTINGS_MODULE": "erp_mock.demo.settings",
+                "no_proxy": "*",  # The agent's client would heed a proxy, even for loopback.
             },
             stdout=subprocess.PIPE,
         ) as player,

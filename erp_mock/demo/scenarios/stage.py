@@ -11,6 +11,7 @@ from approvals.lifecycle import admit as admission
 from approvals.lifecycle import decide, revisions
 from approvals.lifecycle import propose as proposals
 from approvals.models import Agent, Approval, Plan
+from approvals.statuses import Status
 from effects import events
 from effects.models import Operation
 from effects.testing.clock import FakeClock
@@ -20,7 +21,7 @@ from erp_mock import seed as erp
 from erp_mock.demo import seed
 from erp_mock.demo.models import Resource
 from erp_mock.demo.scenarios.processes import Other, Point, Stopping
-from erp_mock.models import Capture, PurchaseOrder
+from erp_mock.models import Cancellation, Capture, Payout, PurchaseOrder
 
 # Longer than the ledger's first few waits between probes, and shorter than any key's life.
 A_WHILE_SECONDS = 10
@@ -57,11 +58,16 @@ def transfers() -> int:
     return Resource.objects.get(id="research").revision - 1
 
 
+def _booked() -> int:
+    return PurchaseOrder.objects.count() + Payout.objects.count() + Cancellation.objects.count()
+
+
 #: By family: who holds the effects, what they are, and how they are counted there.
 TALLIES: dict[str, tuple[str, str, Callable[[], int]]] = {
     "order": ("ERP", "holds orders", PurchaseOrder.objects.count),
     "payment": ("ERP", "holds captures", Capture.objects.count),
     "quota": ("quotas", "show transfers", transfers),
+    "sequence": ("ERP", "holds orders, payments and cancellations", _booked),
 }
 
 
@@ -70,7 +76,7 @@ class Stage:
     clock: FakeClock
     story: list[dict[str, str | None]] = field(default_factory=list)
     others: ExitStack = field(default_factory=ExitStack)
-    plan_id: str | None = None  # The report is about the plan proposed last.
+    plan_id: str | None = None  # The report is about the last plan, or a sequence's payment.
     unguarded_attempts: int = 0  # Sends of a counter-example, of which the ledger knows nothing.
 
     def note(self, who: str, what: str) -> None:
@@ -140,6 +146,8 @@ class Stage:
         self.see(who, what, effects := count(), scenario.effects)
         plan = Plan.objects.filter(id=self.plan_id or "").first()
         operation = Operation.objects.filter(id=self.plan_id or "").first()
+        # Each applied plan of a sequence accounts for one effect.
+        applied = Plan.objects.filter(sequence__isnull=False, status=Status.APPLIED).count()
         furthest = operation or plan
         return {
             "scenario": scenario.name,
@@ -150,7 +158,7 @@ class Stage:
             "knowledge": operation.knowledge if operation else None,
             "attempts": operation.attempt_count if operation else self.unguarded_attempts,
             "committed_effect_count": effects,
-            "duplicate_effect_detected": effects > 1,
+            "duplicate_effect_detected": effects > max(1, applied),
             "event_types": [each.type for each in events.history(plan.stream)] if plan else [],
             "passed": all(line["expected"] is None for line in self.story),
             "story": self.story,

@@ -3,8 +3,9 @@ import re
 import pytest
 
 from approvals.administration import people
-from approvals.lifecycle import decide
-from approvals.models import Plan
+from approvals.lifecycle import decide, revisions
+from approvals.models import Plan, Sequence
+from approvals.sequences import decide as sequences
 from erp_mock import faults, suppliers
 from erp_mock.demo import seed
 from erp_mock.demo.scenarios.stage import work
@@ -80,6 +81,35 @@ def test_a_sample_capture_still_works_once_the_erp_is_back_to_normal(visitor):
     decide.approve(sample.id, people.find("approver"), sample.digest)
     work()
     assert Capture.objects.filter(invoice="INV-1044").count() == 1
+
+
+def test_a_sequence_is_one_row_that_shows_the_order_and_its_cancellation(visitor):
+    for _ in range(2):
+        visitor.post(PAGE, STEP | {"step": "sequence"})
+    sequence = Sequence.objects.get()
+    assert sequence.get_absolute_url() in visitor.get(PAGE).text
+    sequences.approve(sequence.id, people.find("approver"), sequence.digest)
+    work()
+    page = visitor.get(PAGE).text
+    assert page.count("<article") == 1
+    assert re.findall(r'badge \w+">(\w+ (?:order|payment|cancellation))', page) == [
+        "1 order",
+        "1 cancellation",
+        "No payment",
+    ]
+    assert "another write, not a rollback" in page
+    assert PurchaseOrder.objects.get().state == "cancelled"
+
+
+def test_under_an_older_policy_the_sequence_is_denied_and_the_board_says_why(visitor):
+    older = [
+        rule for rule in seed.POLICY.split("\n\n") if not re.search("(pay|cancel)_order", rule)
+    ]
+    revisions.activate("\n\n".join(older), author=seed.ACTOR)
+    page = visitor.post(PAGE, STEP | {"step": "sequence"}, follow=True).text
+    work()
+    assert "The policy has no rule for <code>pay_order</code>" in page
+    assert not PurchaseOrder.objects.exists()
 
 
 def test_the_board_is_sent_again_only_when_it_has_changed(visitor):

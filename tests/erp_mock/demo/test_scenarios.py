@@ -44,6 +44,10 @@ ENDINGS = {
     "quota:concurrent-duplicates": ("confirmed", 1, 1),
     "quota:unsafe-revocation": ("awaiting_approval", 1, 1),
     "quota:unsafe-blanket-approval": (None, 1, 1),
+    "sequence:completes": ("confirmed", 1, 2),
+    "sequence:payment-refused": ("rejected", 1, 2),
+    "sequence:lost-reply": ("confirmed", 1, 3),
+    "sequence:undo-fails": ("confirmed", 1, 2),
 }
 
 
