@@ -1,78 +1,15 @@
-"""docs/examples/tryton_purchasing against Tryton, a real ERP. Its set-up takes about a minute."""
+"""docs/examples/tryton_purchasing against Tryton, a real ERP."""
 
-import os
-import socket
-import subprocess
-
-import httpx
 import pytest
 
 from approvals.agents import Client
 from effects.testing import FaultProxy
 from effects.testing.proxy import NOT_FORWARDED
 from tests.examples import PASSWORD, approve, reconcile, set_up
-from tests.requirements import require
-from tests.servers import DEADLINE_SECONDS, PRODUCTION, SCRIPTS, free_port, wait_until
+from tests.fixtures.tryton import creates_an_order
+from tests.servers import PRODUCTION, wait_until
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
-
-
-class Tryton:
-    """Asked directly, never through the proxy or the example's own code."""
-
-    def __init__(self, port):
-        self.port, self.url, self.context = port, f"http://127.0.0.1:{port}", {}
-
-    def listens(self):
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", self.port)) == 0
-
-    def call(self, method, *parameters):
-        body = {"id": 1, "method": f"model.{method}", "params": [*parameters, self.context]}
-        options = {"auth": ("admin", PASSWORD), "timeout": DEADLINE_SECONDS, "trust_env": False}
-        answer = httpx.post(f"{self.url}/erp/rpc/", json=body, **options).raise_for_status().json()
-        assert "error" not in answer, answer
-        return answer["result"]
-
-    def create(self, model, **values):
-        return self.call(f"{model}.create", [values])[0]
-
-    def found_a_company(self):
-        euro = self.create("currency.currency", name="Euro", code="EUR", symbol="€")
-        party = self.create("party.party", name="Example Works")
-        company = self.create("company.company", party=party, currency=euro)
-        admin = self.call("res.user.search", [["login", "=", "admin"]], 0, None, None)
-        self.call("res.user.write", admin, {"companies": [["add", [company]]], "company": company})
-        self.context = {"company": company}
-
-    def set_active(self, supplier, active):
-        self.call("party.party.write", [supplier], {"active": active})
-
-    def orders(self, supplier):
-        domain, fields = [["party", "=", supplier]], ["total_amount"]
-        return self.call("purchase.purchase.search_read", domain, 0, None, None, fields)
-
-
-@pytest.fixture(scope="module")
-def tryton(tmp_path_factory):
-    require((SCRIPTS / "trytond").exists(), "Needs `uv sync --group real`.")
-    folder, tryton = tmp_path_factory.mktemp("tryton"), Tryton(free_port())
-    (folder / "erp.sqlite").touch()
-    (folder / "password").write_text(PASSWORD)
-    (folder / "trytond.conf").write_text(
-        f"[web]\nlisten = 127.0.0.1:{tryton.port}\n[database]\nuri = sqlite://\npath = {folder}\n"
-    )
-    database = ["-c", folder / "trytond.conf", "-d", "erp"]
-    modules = ["-u", "purchase", "--activate-dependencies", "--email", "admin@example.com"]
-    environment = os.environ | {"TRYTONPASSFILE": str(folder / "password")}
-    subprocess.run([SCRIPTS / "trytond-admin", *database, *modules], env=environment, check=True)
-    with subprocess.Popen([SCRIPTS / "trytond", *database]) as server:
-        try:
-            wait_until(tryton.listens)
-            tryton.found_a_company()
-            yield tryton
-        finally:
-            server.kill()
 
 
 @pytest.fixture(scope="module")
@@ -101,12 +38,9 @@ def supplier(tryton, agent, proxy):
     """A new supplier, with an order that is approved and not yet sent."""
     proxy.clear()
     proxy.struck.clear()
-    supplier = tryton.create("party.party", name="Example Metals", addresses=[["create", [{}]]])
-    [party] = tryton.call("party.party.read", [supplier], ["code"])
+    supplier, code = tryton.add_supplier()
     order = {"description": "Steel", "amount_minor": 1_250_000, "currency": "EUR"}
-    approve(
-        agent.propose(str(supplier), "purchase_order", {"supplier_code": party["code"], **order})
-    )
+    approve(agent.propose(str(supplier), "purchase_order", {"supplier_code": code, **order}))
     assert agent.get(str(supplier)).status == "approved"
     return supplier
 
@@ -118,10 +52,6 @@ def outcome(site, agent, supplier):
         return (answer := agent.get(str(supplier))).at_rest and answer
 
     return lambda: wait_until(worked)
-
-
-def creates_an_order(request):
-    return request.json["method"] == "model.purchase.purchase.create"
 
 
 def test_an_approved_order_whose_reply_is_lost_exists_once(tryton, proxy, supplier, outcome):

@@ -1,4 +1,4 @@
-"""A capture and a refund through Stripe's SDK, for a server that may ignore idempotency keys."""
+"""A charge, a capture and a refund through Stripe's SDK, for a server that may ignore keys."""
 
 import os
 from contextlib import contextmanager
@@ -61,12 +61,23 @@ def iso_minor(amount, currency):
     return amount // STRIPE_UNITS.get(currency.upper(), 1)
 
 
+def key_of(record):
+    return record.metadata.to_dict().get("counterfoil_key")
+
+
+MinorUnits = Annotated[
+    approvals.Amount,
+    pydantic.Field(
+        description="In ISO 4217 minor units, which for MGA, ISK and UGX are not Stripe's."
+    ),
+]
+Currency = Annotated[str, pydantic.Field(pattern=r"^[A-Z]{3}$")]
+
+
 class Payment(approvals.Arguments):
     payment_intent: Annotated[str, pydantic.Field(pattern=r"^pi_[A-Za-z0-9]+$")]
-    amount_minor: approvals.Amount = pydantic.Field(
-        description="In ISO 4217 minor units, which for MGA, ISK and UGX are not Stripe's."
-    )
-    currency: Annotated[str, pydantic.Field(pattern=r"^[A-Z]{3}$")]
+    amount_minor: MinorUnits
+    currency: Currency
 
 
 def intent_of(arguments):
@@ -99,6 +110,54 @@ class PaymentAction(approvals.Action):
 
     def postcondition(self, plan, output):
         return output["amount_minor"] == plan.arguments["amount_minor"]
+
+
+@approvals.register
+class Charge(PaymentAction):
+    """Charges a card for an order, in one request."""
+
+    name = "charge"
+    payee = None
+    from_results = ("order_id",)
+
+    class Arguments(approvals.Arguments):
+        payment_method: Annotated[str, pydantic.Field(pattern=r"^pm_[A-Za-z0-9_]+$")]
+        order_id: int | str = pydantic.Field(description="Kept in the payment's metadata.")
+        amount_minor: MinorUnits
+        currency: Currency
+
+    def validate(self, arguments):
+        checked = super().validate(arguments)
+        stripe_amount(checked)
+        return checked
+
+    def send(self, plan, idempotency_key):
+        parameters = {
+            "amount": stripe_amount(plan.arguments),
+            "currency": plan.arguments["currency"].lower(),
+            "payment_method": plan.arguments["payment_method"],
+            "payment_method_types": ["card"],
+            "confirm": True,
+            "metadata": {"order": plan.arguments["order_id"], "counterfoil_key": idempotency_key},
+        }
+        with writing():
+            intent = api().payment_intents.create(parameters, {"idempotency_key": idempotency_key})
+        if intent.status != "succeeded":
+            raise EffectPending(f"The payment's status is {intent.status}.")
+        return receipt(intent, intent.amount)
+
+    def probe(self, plan, idempotency_key):
+        latest = api().payment_intents.list({"limit": 100}).data
+        intent = next((each for each in latest if key_of(each) == idempotency_key), None)
+        if intent is None:
+            return OutcomeProbeResult(ProbeStatus.UNKNOWN)
+        if intent.status == "succeeded":
+            output = receipt(intent, intent.amount)
+            return OutcomeProbeResult(ProbeStatus.COMMITTED, output, intent.id)
+        if intent.status in ("requires_payment_method", "canceled"):  # The first: declined.
+            evidence = {"detail": f"Payment {intent.id} has the status {intent.status}."}
+            return OutcomeProbeResult(ProbeStatus.REFUSED, evidence=evidence)
+        return OutcomeProbeResult(ProbeStatus.PENDING)
 
 
 @approvals.register
@@ -180,11 +239,7 @@ class Refund(PaymentAction):
 
     def probe(self, plan, idempotency_key):
         refunds = api().refunds.list({"payment_intent": plan.arguments["payment_intent"]})
-        ours = [
-            refund
-            for refund in refunds.auto_paging_iter()
-            if refund.metadata.to_dict().get("counterfoil_key") == idempotency_key
-        ]
+        ours = [each for each in refunds.auto_paging_iter() if key_of(each) == idempotency_key]
         for refund in ours:
             if refund.status == "succeeded":
                 output = receipt(refund, refund.amount)
@@ -203,7 +258,7 @@ class Refund(PaymentAction):
             output = receipt(refund, refund.amount)
             yield {
                 "id": refund.id,
-                "key": refund.metadata.to_dict().get("counterfoil_key"),
+                "key": key_of(refund),
                 "at": refund.created,
                 "amount_minor": output["amount_minor"],
                 "currency": refund.currency,

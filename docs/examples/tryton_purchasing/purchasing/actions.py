@@ -1,6 +1,7 @@
-"""A purchase order in Tryton, which has no idempotency keys and no conditional create."""
+"""Create and cancel a purchase order in Tryton, which has no keys and no conditional create."""
 
 import os
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -31,6 +32,21 @@ def call(method, *parameters, **context):
     if "error" in answer:
         raise TrytonError(*answer["error"])
     return answer["result"]
+
+
+@contextmanager
+def writing():
+    """After a `UserError`, Tryton has rolled its transaction back. Any other error is unknown."""
+    try:
+        yield
+    except TrytonError as error:
+        if error.args[0] == "UserError":
+            raise EffectRejected(error.args[1][0]) from error
+        raise
+
+
+def current_company():
+    return call("res.user.get_preferences", True)["company"]
 
 
 def find(model, field, value, fields, **context):
@@ -93,7 +109,7 @@ class PurchaseOrder(approvals.Action):
                 "supplier_name": supplier["name"],
                 "price": str(Decimal(arguments["amount_minor"]).scaleb(-currency["digits"])),
                 "tryton_ids": {
-                    "company": call("res.user.get_preferences", True)["company"],
+                    "company": current_company(),
                     "party": supplier["id"],
                     "invoice_address": supplier["addresses"][0],
                     "currency": currency["id"],
@@ -115,12 +131,8 @@ class PurchaseOrder(approvals.Action):
         price = {"__class__": "Decimal", "decimal": plan.facts["price"]}
         line = {"description": plan.arguments["description"], "quantity": 1, "unit_price": price}
         order = {**ids, "reference": idempotency_key, "lines": [["create", [line]]]}
-        try:
+        with writing():
             [order_id] = call("purchase.purchase.create", [order], company=ids["company"])
-        except TrytonError as error:
-            if error.args[0] == "UserError":  # Tryton has rolled its transaction back.
-                raise EffectRejected(error.args[1][0]) from error
-            raise
         return {"provider_operation_id": order_id}
 
     def probe(self, plan, idempotency_key):
@@ -134,7 +146,7 @@ class PurchaseOrder(approvals.Action):
         return OutcomeProbeResult(ProbeStatus.UNKNOWN)
 
     def records(self, start, end):
-        company = call("res.user.get_preferences", True)["company"]
+        company = current_company()
         period = [["create_date", ">=", to_tryton(start)], ["create_date", "<", to_tryton(end)]]
         fields = ["reference", "create_date", "state", "untaxed_amount"]
         fields += ["party.code", "currency.code", "currency.digits"]
@@ -150,3 +162,42 @@ class PurchaseOrder(approvals.Action):
                 "applied": order["state"] != "cancelled",
                 "item": {"provider_operation_id": order["id"]},
             }
+
+
+def state_of(order_id, company):
+    order = find("purchase.purchase", "id", order_id, ["state"], company=company)
+    return order["state"] if order else "missing"
+
+
+@approvals.register
+class CancelOrder(approvals.Action):
+    """Cancels a draft or a quotation. An order that is cancelled already counts as done."""
+
+    name = "cancel_order"
+    from_results = ("order_id",)
+    timeout_seconds = 90  # A send makes four calls.
+
+    class Arguments(approvals.Arguments):
+        order_id: int = pydantic.Field(ge=1, description="The `provider_operation_id` of an order.")
+
+    def send(self, plan, idempotency_key):
+        order_id = plan.arguments["order_id"]
+        try:
+            company = current_company()
+            state = state_of(order_id, company)
+        except (httpx.HTTPError, TrytonError) as error:
+            raise NotSent("The order could not be read, so nothing was sent.") from error
+        if state in ("draft", "quotation"):
+            with writing():
+                call("purchase.purchase.cancel", [order_id], company=company)
+            state = state_of(order_id, company)  # Tryton's reply does not say what it did.
+        if state != "cancelled":
+            raise EffectRejected(f"The order is {state}, so it cannot be cancelled.")
+        return {"provider_operation_id": order_id}
+
+    def probe(self, plan, idempotency_key):
+        order_id = plan.arguments["order_id"]
+        if state_of(order_id, current_company()) == "cancelled":
+            output = {"provider_operation_id": order_id}
+            return OutcomeProbeResult(ProbeStatus.COMMITTED, output, str(order_id))
+        return OutcomeProbeResult(ProbeStatus.UNKNOWN)  # Our request may still be on its way.
