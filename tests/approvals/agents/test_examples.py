@@ -227,3 +227,13 @@ def test_schemathesis_finds_no_fault_and_no_answer_outside_the_document(site, tm
     assert "Traceback" not in site.output
     plans = site.run("shell", "-v0", "-c", "print(Plan.objects.filter(agent='fuzzer').count())")
     assert int(plans.stdout) > 0, "No generated call got as far as a plan."
+
+
+def test_the_guide_to_sequences_orders_and_pays(site, new_orders, tmp_path):
+    [code] = re.findall(r"```python\n(.*?)```", (DOCS / "sequences.md").read_text(), re.DOTALL)
+    (script := tmp_path / "buy.py").write_text(code)
+    with running(site, tmp_path, script) as process:
+        approve(site, process.stdout.readline().strip())
+        assert process.communicate(timeout=DEADLINE_SECONDS)[0].startswith("applied ")
+    latest = json.loads(site.run("erp", "orders", "--json").stdout)[-1]
+    assert (new_orders(), latest["state"]) == (1, "paid")
