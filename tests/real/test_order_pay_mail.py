@@ -142,7 +142,7 @@ def test_a_mail_whose_reply_is_lost_waits_for_an_operator_and_nothing_is_undone(
 
     message_id = relay.letters[0]["Message-ID"].strip()
     why = ["--actor=approver", "--reason=In the relay's log", f"--evidence-reference={message_id}"]
-    purchase.site.run("ledger", "confirm", f"bot/{purchase.id}@tell", *why)
+    purchase.site.call("ledger", "confirm", f"bot/{purchase.id}@tell", *why)
 
     assert purchase.wait().status == "applied"
     assert_one_of_each(purchase, relay)

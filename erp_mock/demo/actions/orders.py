@@ -137,7 +137,8 @@ class PayOrder(SupplierWrite):
         order_number: OrderNumber
 
     def describe(self, plan: PlanDocument) -> str:
-        return f"Pay {_amount(plan)} to {_supplier(plan)} for {_order(plan)}"
+        order = plan.arguments["order_number"]
+        return f"Pay {_amount(plan)} to {_supplier(plan)} for order {order}"
 
     def records(self, start: datetime, end: datetime) -> Iterator[dict[str, Any]]:
         for payout in erp.listed(self.side, start, end):
@@ -156,7 +157,7 @@ class CancelOrder(KeyedWrite):
         order_number: OrderNumber
 
     def describe(self, plan: PlanDocument) -> str:
-        return f"Cancel {_order(plan)}"
+        return f"Cancel order {plan.arguments['order_number']}"
 
 
 def _amount(plan: PlanDocument) -> str:
@@ -166,9 +167,3 @@ def _amount(plan: PlanDocument) -> str:
 def _supplier(plan: PlanDocument) -> str:
     name = plan.facts.get("supplier_name")  # A plan without authority has no facts.
     return f"{name} ({plan.arguments['supplier_id']})" if name else plan.arguments["supplier_id"]
-
-
-def _order(plan: PlanDocument) -> str:
-    if plan.references:
-        return f'the order from step "{plan.references[0].step}"'
-    return f"order {plan.arguments['order_number']}"

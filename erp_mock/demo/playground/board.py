@@ -16,6 +16,7 @@ from approvals.plans import Role
 from effects import events
 from effects.desk import narration
 from effects.desk.narration import Line
+from effects.text import counted
 from erp_mock import documents
 from erp_mock.demo import seed
 from erp_mock.demo.playground import moves
@@ -33,6 +34,8 @@ EFFECTS = {
 }
 # The plan page shows these. Here they would crowd out the events to compare with the ERP's.
 HIDDEN_EVENTS = {"proposed", "approval_given", "admitted", "prepared"}
+# Each plan of a sequence would say the same.
+HIDDEN_IN_A_SEQUENCE = HIDDEN_EVENTS | {"awaiting_approval", "approved", "undone"}
 
 #: What each fault does to a request.
 FAULTS: dict[str, str] = {
@@ -81,7 +84,7 @@ def _row(plan: Plan) -> Row:
     if plan.sequence:
         standing = Standing.of(plan.sequence.members)
         plans, status = standing.plans, standing.status.value
-        title = ", then ".join(step.plan.summary for step in standing.steps)
+        title = f"A sequence of {counted(len(standing.steps), 'step')}, starting with: {title}"
         url, plan = plan.sequence.get_absolute_url(), standing.unsettled or standing.cause or plan
     ledger: list[Line] = []
     erp: list[Line] = []
@@ -112,7 +115,8 @@ def _labelled(plan: Plan, lines: list[Line]) -> list[Line]:
 def _in_the_ledger(plan: Plan) -> list[Line]:
     numbers = [each.number for each in _captured_by_hand(plan)]
     findings = Finding.objects.filter(action=plan.action, record_id__in=numbers)
-    history = events.history(plan.stream).exclude(type__in=HIDDEN_EVENTS)
+    hidden = HIDDEN_IN_A_SEQUENCE if plan.sequence_id else HIDDEN_EVENTS
+    history = events.history(plan.stream).exclude(type__in=hidden)
     return [
         *map(_found, findings),
         *(

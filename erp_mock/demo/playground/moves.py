@@ -196,7 +196,7 @@ STEPS = {
             "Order and pay EUR 30,000.00",
             _order_and_pay,
             Outcome.UNDONE,
-            "The payment was refused, so the undo that you approved cancelled the order. That is "
+            "The payment was refused, so the approved undo cancelled the order. That is "
             "another write, not a rollback: the ERP's books show both.",
             ("", "", ""),
         ),
