@@ -47,7 +47,11 @@ class Change:
         given = Approval.objects.filter(
             Q(person=self.person) | Q(seat=self.person), revoked_at=None
         )
-        for plan in Plan.objects.filter(status__in=OPEN, id__in=given.values("plan")):
+        plans = Plan.objects.filter(status__in=OPEN, id__in=given.values("plan"))
+        # All at once: one commit may be recording the outcomes of steps of several sequences.
+        in_sequences = Plan.objects.filter(sequence__in=plans.values("sequence"))
+        seam.lock(map(events.stream_of, in_sequences.values_list("id", flat=True)))
+        for plan in plans:
             review.run(transitions.lock_and_read(plan))
 
     def review_plans(self) -> None:

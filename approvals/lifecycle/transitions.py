@@ -198,7 +198,9 @@ def read_locked(plan_ids: Sequence[str]) -> list[LockedPlan]:
 
     They need no lock on a cap: each has its reservation, and is judged by earlier ones only.
     """
-    now, plans = seam.now(), sql.load(Plan, "id", plan_ids)
+    plans = sql.load(Plan, "id", plan_ids)
+    _lock_sequence_rows(plans)
+    now = seam.now()
     granted = delegations.by_id(plan.delegation_id for plan in plans)
     policy = policies.in_force()
     return [LockedPlan(plan, now, granted[plan.delegation_id], *policy) for plan in plans]
@@ -246,8 +248,16 @@ def review_soon(plans: QuerySet[Plan], now: datetime) -> None:
 def advance_soon(plans: Sequence[Plan], now: datetime) -> None:
     """Have a worker review the sequences of these plans. The caller holds the plans' locks."""
     if keys := {plan.sequence_id for plan in plans if plan.sequence_id}:
+        _lock_sequence_rows(plans)
         models.Sequence.objects.filter(id__in=keys, due_at=None).update(due_at=now)
         wakeups.notify(wakeups.WORK)
+
+
+def _lock_sequence_rows(plans: Sequence[Plan]) -> None:
+    """Take several rows in one order. Another batch may hold other plans of the same sequences."""
+    if len(keys := {plan.sequence_id for plan in plans if plan.sequence_id}) > 1:
+        rows = models.Sequence.objects.filter(id__in=keys).select_for_update(no_key=True)
+        list(rows.order_by("id").values_list("id"))
 
 
 def _set_status(plan: Plan, status: Status, now: datetime, reason: str | None, detail: str) -> None:
