@@ -15,7 +15,7 @@ from approvals.event_types import GatewayEvent
 from approvals.models.directory import Agent, Delegation
 from approvals.models.policy import PolicyRevision
 from approvals.statuses import ADMITTED, FINAL, LIVE, OPEN, Status
-from effects import events
+from effects import events, sql
 
 # ruff: noqa: DJ001 - NULL means "none" here.
 
@@ -65,7 +65,10 @@ class Sequence(models.Model):
     @cached_property
     def members(self) -> list["Plan"]:
         """Its steps in order, and then their undos. They are read once."""
-        return list(self.plans.order_by("role", "position"))
+        members = sql.load(Plan, "sequence_id", [self.id])
+        for plan in members:
+            plan.sequence = self
+        return sorted(members, key=lambda plan: (plan.role, plan.position))
 
 
 class Plan(models.Model):
