@@ -1,4 +1,4 @@
-"""Agents that repeat their calls, and an approver who uses the plan page."""
+"""Agents that repeat their calls, and an approver who uses the pages of plans and sequences."""
 
 import random
 import time
@@ -22,10 +22,52 @@ class Proposal:
     arguments: dict
     decision: str | None = None
 
+    resource, pages = "operations", "plans"  # As in their paths.
+
+    @property
+    def body(self):
+        return {"action": self.action, "arguments": self.arguments}
+
     @property
     def effect(self):
         party = self.arguments.get("supplier_id") or self.arguments["invoice_id"]
         return (self.action, party, self.arguments["amount_minor"])
+
+
+@dataclass(frozen=True)
+class Purchase:
+    """A sequence: an order with its cancellation as the undo, its payment, and a capture."""
+
+    id: str
+    ordered_minor: int
+    paid_minor: int  # The ERP refuses to pay more than was ordered.
+    decision: str
+
+    resource = pages = "sequences"
+
+    @property
+    def body(self):
+        number = {"order_number": {"$from": "order", "pointer": "/order_number"}}
+        order = {"supplier_id": "SUP-42", "amount_minor": self.ordered_minor, "currency": "EUR"}
+        payment = order | number | {"amount_minor": self.paid_minor}
+        capture = {"invoice_id": self.id, "amount_minor": self.ordered_minor, "currency": "EUR"}
+        undo = {"action": "cancel_order", "arguments": number}
+        steps = [
+            {"id": "order", "action": "purchase_order", "arguments": order, "undo": undo},
+            {"id": "pay", "action": "pay_order", "arguments": payment},
+            {"id": "capture", "action": "payment_capture", "arguments": capture},
+        ]
+        return {"steps": steps}
+
+    @property
+    def effects(self):
+        """By plan. The order that a payment or a cancellation names is known by its amount."""
+        return {
+            f"{self.id}@order": ("purchase_order", "SUP-42", self.ordered_minor),
+            f"{self.id}@pay": ("pay_order", self.ordered_minor, self.paid_minor),
+            f"{self.id}@capture": ("payment_capture", self.id, self.ordered_minor),
+            f"{self.id}@order.undo": ("cancel_order", self.ordered_minor, None),
+        }
 
 
 @dataclass(frozen=True)
@@ -38,10 +80,15 @@ class Call:
 
 def proposals(count, dice):
     for number in range(count):
+        if number % 10 == 0:
+            decision = "decline" if number % 50 == 40 else "approve"
+            excess_minor = int(number % 30 == 10)
+            yield Purchase(f"seq-{number}", 1 + number, 1 + number + excess_minor, decision)
+            continue
         decision = dice.choices([None, "approve", "decline"], [80, 17, 3])[0]
         money = {"amount_minor": (600_000 if decision else 1) + number, "currency": "EUR"}
         if dice.random() < 0.5:
-            action, party = "payment_capture", {"invoice_id": f"INV-C{number}"}
+            action, party = "payment_capture", {"invoice_id": f"op-{number}"}
         else:
             blocked = dice.random() < 0.1
             action, party = "purchase_order", {"supplier_id": "SUP-66" if blocked else "SUP-42"}
@@ -70,14 +117,14 @@ class Crowd:
 
     def pursue(self, proposal):
         """Propose until it is accepted, then decide until the decision has been taken."""
-        body = {"action": proposal.action, "arguments": proposal.arguments}
-        answer = self._insist("PUT", proposal, json=body).raise_for_status().json()
+        answer = self._insist("PUT", proposal, json=proposal.body).raise_for_status().json()
         deadline = time.monotonic() + DEADLINE_SECONDS
         while answer and answer["status"] == "awaiting_approval" and time.monotonic() < deadline:
             # A look-alike of an operation in doubt goes to a person, whatever its amount.
             decision = proposal.decision or "approve"
             form = self._form(digest=answer["digest"], decision=decision, reason="Checked.")
-            self._call(self.browser, "POST", f"/plans/{AGENT}/{proposal.id}/", data=form)
+            page = f"/{proposal.pages}/{AGENT}/{proposal.id}/"
+            self._call(self.browser, "POST", page, data=form)
             answer = self.read(proposal)
 
     def read(self, proposal):
@@ -91,7 +138,7 @@ class Crowd:
         deadline = time.monotonic() + DEADLINE_SECONDS
         while time.monotonic() < deadline:
             response = self._call(
-                self.agent, method, f"/api/v1/operations/{proposal.id}", **options
+                self.agent, method, f"/api/v1/{proposal.resource}/{proposal.id}", **options
             )
             if response is not None:
                 if response.status_code < 500:

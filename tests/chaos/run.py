@@ -26,6 +26,7 @@ SETTLE_SECONDS = 330  # Recovery's longest wait, and a little more.
 @dataclass(frozen=True)
 class Report:
     statuses: Counter
+    sequences: Counter  # Their statuses.
     effects: int
     faults: Counter
     struck: Counter  # The faults that found a send or a call in flight.
@@ -47,6 +48,7 @@ class Report:
             f"Sends that lost their lease or their process: {self.cut_off}",
             f"Calls that got a 503 or no answer: {self.refused_calls}",
             f"Operations: {listed(self.statuses)}",
+            f"Sequences: {listed(self.sequences)}",
             f"Effects at the ERP: {self.effects}",
         ]
         if self.recovery_seconds is not None:
@@ -98,8 +100,14 @@ def run(
         for worker in fleet.workers:
             worker.stop()
         answers = filter(None, agents.map(people.read, proposals))
-        statuses = {answer["operation_id"]: answer["status"] for answer in answers}
+        statuses = dict(pair for answer in answers for pair in _statuses_in(answer))
         return _report(fleet, people, saboteur, proposals, statuses)
+
+
+def _statuses_in(answer):
+    steps = answer.get("steps", [])
+    for each in filter(None, [answer, *steps, *(step["undo"] for step in steps)]):
+        yield each.get("operation_id") or each["sequence_id"], each["status"]
 
 
 def _schedule(kinds, operations, dice):
@@ -113,14 +121,18 @@ def _add_invoices(fleet, proposals):
     fleet.at_erp(
         "INSERT INTO erp_mock_invoice (id, customer, amount_minor, currency) "
         "VALUES (?, 'Example Retail', 100000000, 'EUR')",
-        *[[each.arguments.get("invoice_id", each.id)] for each in proposals],
+        *[[each.id] for each in proposals],
     )
 
 
 def _effects(fleet):
     return fleet.at_erp(
         "SELECT 'purchase_order', supplier_id, amount_minor FROM erp_mock_purchaseorder "
-        "UNION ALL SELECT 'payment_capture', invoice_id, amount_minor FROM erp_mock_capture"
+        "UNION ALL SELECT 'payment_capture', invoice_id, amount_minor FROM erp_mock_capture "
+        "UNION ALL SELECT 'pay_order', o.amount_minor, p.amount_minor FROM erp_mock_payout p "
+        "JOIN erp_mock_purchaseorder o ON o.id = p.order_id "
+        "UNION ALL SELECT 'cancel_order', o.amount_minor, NULL FROM erp_mock_cancellation c "
+        "JOIN erp_mock_purchaseorder o ON o.id = c.order_id"
     )
 
 
@@ -134,7 +146,10 @@ def _settle(fleet, saboteur, proposals):
     while time.monotonic() < deadline:
         saboteur.calm_erp()
         saboteur.revive()
-        plans = fleet.ledger("SELECT id, status FROM approvals_plan")
+        plans = fleet.ledger(
+            "SELECT id, status FROM approvals_plan "
+            "UNION ALL SELECT id, status FROM approvals_sequence"
+        )
         statuses = {_own_id(plan_id): status for plan_id, status in plans}
         resting = fleet.ledger(
             "SELECT id FROM effects_operation WHERE lease_token IS NULL AND reason = 'look_again'"
@@ -153,7 +168,10 @@ def _report(fleet, people, saboteur, proposals, statuses):
     desk = {_own_id(row["operation_id"]) for row in in_doubt}
     problems = judge.problems(proposals, statuses, effects, desk)
     problems += [*dict.fromkeys(people.errors), *saboteur.errors]
-    incidents = fleet.ledger("SELECT operation_id, detail FROM effects_incident")
+    # The judge has already asked of each partly applied sequence whether it is so.
+    incidents = fleet.ledger(
+        "SELECT operation_id, detail FROM effects_incident WHERE kind != 'partly_applied'"
+    )
     problems += [f"incident: {name}: {detail}" for name, detail in incidents]
     usual = {"DATABASE_URL": fleet.cluster.url} if fleet.cluster else {}  # No shortened timeout.
     if (audit := site.run("audit", "verify", check=False, **usual)).returncode:
@@ -166,8 +184,10 @@ def _report(fleet, people, saboteur, proposals, statuses):
         "SELECT COUNT(*) FROM effects_event "
         "WHERE type = 'outcome_unknown' AND body LIKE '%stopped renewing%'"
     )
+    purchases = [each for each in proposals if isinstance(each, crowd.Purchase)]
     return Report(
-        statuses=Counter(statuses.values()),
+        statuses=Counter(statuses.get(each.id) for each in proposals if each not in purchases),
+        sequences=Counter(statuses.get(each.id) for each in purchases),
         effects=len(effects),
         faults=Counter(each.fault for each in saboteur.strikes),
         struck=Counter(e.fault for e in saboteur.strikes if struck(e, sends, people.calls)),

@@ -1,11 +1,12 @@
 """The judge can fail, and a fault that hit nothing is not counted."""
 
 import math
+from collections import Counter
 
 import pytest
 
 from tests.chaos import judge
-from tests.chaos.crowd import Call, Proposal
+from tests.chaos.crowd import Call, Proposal, Purchase
 from tests.chaos.faults import Strike
 from tests.chaos.run import struck
 
@@ -38,6 +39,30 @@ def test_a_status_is_held_against_the_erps_books(proposal, status, effects, on_d
     desk = {"one"} if on_desk else set()
 
     found = judge.problems([proposal], {"one": status}, [proposal.effect] * effects, desk)
+
+    assert [problem.partition(":")[0] for problem in found] == ([verdict] if verdict else [])
+
+
+@pytest.mark.parametrize(
+    ("status", "steps", "counts", "verdict"),
+    [
+        ("applied", "applied applied applied withdrawn", (1, 1, 1, 0), None),
+        ("undone", "applied not_applied withdrawn applied", (1, 0, 0, 1), None),
+        ("unknown", "applied applied unknown approved", (1, 1, 0, 0), None),
+        ("applied", "applied applied applied withdrawn", (1, 2, 1, 0), "duplicate"),
+        ("undone", "applied not_applied applied applied", (1, 0, 1, 1), "out of order"),
+        ("unknown", "applied applied unknown not_applied", (1, 1, 0, 0), "out of order"),
+        ("undone", "applied not_applied withdrawn applied", (1, 0, 0, 0), "wrong status"),
+        ("partly_applied", "applied not_applied withdrawn withdrawn", (1, 0, 0, 0), "wrong status"),
+        ("in_progress", "applied approved approved approved", (1, 0, 0, 0), "stuck"),
+    ],
+)
+def test_a_sequence_is_held_against_the_erps_books(status, steps, counts, verdict):
+    purchase = Purchase("one", 1, 1, "approve")
+    statuses = {"one": status, **dict(zip(purchase.effects, steps.split(), strict=True))}
+    books = Counter(dict(zip(purchase.effects.values(), counts, strict=True)))
+
+    found = judge.problems([purchase], statuses, books.elements(), {"one@capture"})
 
     assert [problem.partition(":")[0] for problem in found] == ([verdict] if verdict else [])
 

@@ -34,6 +34,7 @@ def test_every_fault_once_leaves_nothing_doubled_lost_wrong_or_stuck(tmp_path, o
 
     assert not report.problems, str(report)
     assert report.effects and report.struck and report.erp_faults
+    assert report.sequences.keys() >= {"undone", "declined"}, str(report)
 
 
 def test_a_worker_that_is_told_to_stop_finishes_its_sends(tmp_path):
@@ -41,7 +42,7 @@ def test_a_worker_that_is_told_to_stop_finishes_its_sends(tmp_path):
 
     assert not report.problems, str(report)
     # A keyless capture that was cut off before it left would stay unknown.
-    assert report.struck and "unknown" not in report.statuses, str(report)
+    assert report.struck and "unknown" not in report.statuses + report.sequences, str(report)
 
 
 def test_restarting_every_process_in_turn_loses_nothing(tmp_path, postgresql):
