@@ -135,7 +135,7 @@ def test_the_present_code_finishes_every_plan_that_the_first_release_left(versio
     the_history_verifies_with_the_releases_key_and_has_no_incident(present)
 
 
-def test_a_worker_of_the_first_release_leaves_a_plan_with_attachments_alone(versions):
+def test_a_worker_of_the_first_release_leaves_attachments_and_sequences_alone(versions):
     release, present = versions
     (release.folder / "notes").mkdir()
     (release.folder / "notes/actions.py").write_text(PYTHON_ACTION)
@@ -153,14 +153,22 @@ def test_a_worker_of_the_first_release_leaves_a_plan_with_attachments_alone(vers
         files = [{"name": "invoice.txt", "sha256": client.upload(b"An invoice")}]
         client.propose("plain", "note", {})
         client.propose("attached", "note", {}, attachments=files)
+        steps = [{"id": name, "action": "note", "arguments": {}} for name in ("first", "second")]
+        client.propose_sequence("both", steps)
+        # A new revision makes every open plan due, whether or not it is its turn.
+        present.run("policy", "activate", "policy.toml")
     release.run("worker", "--once")
     with present.serving(worker=False), Client(present.url, token) as client:
         assert (client.get("plain").status, client.get("attached").status) == (
             "applied",
             "approved",
         )
+        assert [step.status for step in client.get_sequence("both").steps] == ["approved"] * 2
+        assert (release.folder / "sent").read_text() == "."
         present.run("worker", "--once")
         assert client.get("attached").result == {"version": "1"}
+        assert client.get_sequence("both").status == "applied"
+    assert (release.folder / "sent").read_text() == "...."
 
 
 PYTHON_ACTION = """
@@ -172,6 +180,8 @@ class Note(approvals.Action):
     Arguments = approvals.Arguments
 
     def send(self, plan, idempotency_key):
+        with open("sent", "a") as sent:
+            sent.write(".")
         return {"version": plan.version}
 """
 
