@@ -27,20 +27,21 @@ def lack(story, setting, stories, claimed):
         return "The delegation under which it was proposed had ended."
     if claimed.clock >= (granted["until"] or math.inf):
         return "Its delegation had expired."
-    if proposal["amount_minor"] > (granted["limit_minor"] or math.inf):
+    if stages.judged_minor(proposal) > (granted["limit_minor"] or math.inf):
         return "It is over its delegation's limit."
 
     revision = activation(setting, admitted)
     policy = revision["policy"]
     if activation(setting, claimed) is not revision:
         return "The policy revision that admitted it was no longer active."
-    if proposal["amount_minor"] > policy.ask_up_to_minor:
+    if stages.judged_minor(proposal) > policy.ask_up_to_minor:
         return "The policy denies it."
-    life = min(policy.expires_seconds, activation(setting, proposal.at)["policy"].expires_seconds)
+    first_life = activation(setting, proposal.at)["policy"].expires_seconds
+    life = min(policy.expires_seconds, first_life) + first_life * _is_undo(proposal)
     if claimed.clock >= proposal.at.clock + life:
         return "The plan had expired."
-    amended = bool(_amenders(story, stories))
-    if stage := unmet_stage(story, setting, stories, claimed, escalated=amended):
+    escalated = bool(_amenders(story, stories)) or "restored" in proposal.details
+    if stage := unmet_stage(story, setting, stories, claimed, escalated=escalated):
         return f"It lacked the approvals for {stage.name or 'its rule'}."
     return None
 
@@ -50,7 +51,8 @@ def is_certain(story, setting, stories, moment):
     proposal = story.proposal
     first = activation(setting, proposal.at).at.step
     policies = [e["policy"] for e in setting.of("activates") if first <= e.at.step <= moment.step]
-    ends = [proposal.at.clock + policy.expires_seconds for policy in policies]
+    lives = 1 + _is_undo(proposal)
+    ends = [proposal.at.clock + lives * policy.expires_seconds for policy in policies]
     ends += [each.at.clock + (each["valid_seconds"] or math.inf) for each in story.of("approves")]
     if moment.clock >= min(ends):
         return False
@@ -106,6 +108,11 @@ def delegation(setting, agent, moment):
 def is_paused(setting, moment):
     deed = _last(setting.of("pauses", "resumes"), moment)
     return deed is not None and deed.kind == "pauses"
+
+
+def _is_undo(proposal):
+    """An undo's life begins where the steps' lives end."""
+    return proposal.details.get("is_undo", False)
 
 
 def _amenders(story, stories):

@@ -4,11 +4,20 @@ Neither this module nor those that it imports use anything of the product.
 """
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tests.simulator import administration, authority, excuses, pacing, situations
+from tests.simulator import (
+    administration,
+    authority,
+    excuses,
+    pacing,
+    sequences,
+    situations,
+    timelines,
+)
+from tests.simulator.stories import APPLIED, FINAL, told_by
 
 PROPERTIES = {
     0: "nothing raises an error that it should not",
@@ -22,20 +31,16 @@ PROPERTIES = {
     7: "no sender claims more than it sends at once",
     8: "no call starts inside a Retry-After that was already recorded",
     9: "no admin changes anything on the site without the quorum that was in force",
+    10: "no step is sent before the one ahead of it is applied",
+    11: "no step is admitted unless it, the later steps and their undos all have authority",
+    12: "no undo is sent unless its step is applied and its sequence has stopped",
+    13: "no undo is sent while another plan of its sequence is unsettled, or before a step",
+    14: "undos are sent last first, each once the one before it is applied",
+    15: "each passed value is the one that the earlier step's provider gave",
+    16: "once faults stop, every sequence has truly ended or is in front of an operator",
 }
+ABOUT_THE_END = (5, 16)
 
-APPLIED = {"applied", "confirmed"}
-NOT_APPLIED = {
-    "not_applied",
-    "rejected",
-    "denied",
-    "declined",
-    "expired",
-    "withdrawn",
-    "superseded",
-}
-FINAL = APPLIED | NOT_APPLIED
-ADMITTED = {"in_progress", "unknown", "quarantined", "applied", "not_applied"}
 SPENDING = {"approved", "in_progress", "unknown", "quarantined", "applied"}
 
 
@@ -49,50 +54,50 @@ class Violation(NamedTuple):
 class Judgement:
     violations: list[Violation] = field(default_factory=list)
     excused: Counter = field(default_factory=Counter)  # By property and excuse.
-    reached: set[str] = field(default_factory=set)  # Of `situations.ALL`.
-
-
-class Story:
-    """The entries about one operation. Those about none make a story too."""
-
-    def __init__(self, entries):
-        self.entries = entries
-        self.effects = self.of("applies")
-        self.sends = {entry["request"]: entry for entry in self.of("sends")}
-        self.proposal = next(iter(self.of("proposes")), None)
-        self.plan = [entry for entry in self.of("shows") if entry.actor == "plan"]
-        self.admitted = next((each.at for each in self.plan if each["status"] in ADMITTED), None)
-
-    def of(self, *kinds):
-        return [entry for entry in self.entries if entry.kind in kinds]
-
-    def send_of(self, effect):
-        return self.sends[effect["request"]]
+    reached: set[str] = field(default_factory=set)  # Of the `situations`.
 
 
 def judge(history):
-    entries = defaultdict(list)
-    for entry in history:
-        entries[entry.operation].append(entry)
-    setting = Story(entries.pop(None, []))
-    stories = {operation: Story(found) for operation, found in entries.items()}
+    judgement = _judge(timelines.as_restored(history))
+    earlier = _judge(timelines.until_the_restore(history)).violations
+    judgement.violations += [each for each in earlier if each.property not in ABOUT_THE_END]
+    return judgement
+
+
+def _judge(history):
+    setting, stories = told_by(history)
     judgement = Judgement([Violation(0, None, each["error"]) for each in setting.of("raised")])
     alone = administration.changes_without_quorum(setting)
     judgement.violations += [Violation(9, None, detail) for detail in alone]
-    judgement.reached = situations.reached(setting, stories)
+    proposed = sequences.proposed(setting, stories)
+    judgement.reached = situations.reached(setting, stories, proposed)
+    sequence_of = {plan: sequence for sequence in proposed for plan in sequence.plans}
+    faults = {}
     for operation, story in stories.items():
-        faults = {
+        sequence = sequence_of.get(story)
+        faults[operation] = {
             1: _second_effects(story, judgement.excused),
             2: _unauthorised_sends(story, setting, stories),
             3: _false_statuses(story, judgement.excused),
             4: _exceeded_caps(story, setting, stories),
-            5: _loose_ends(story),
-            6: pacing.early_ends(story, setting, stories),
+            5: _loose_ends(story, sequence),
+            6: pacing.early_ends(story, setting, stories, sequence),
             7: pacing.claims_ahead(story, setting, stories),
             8: pacing.early_calls(story, setting, stories),
         }
-        for number, details in faults.items():
-            judgement.violations += [Violation(number, operation, detail) for detail in details]
+    for sequence in proposed:
+        faults[sequence.name] = {
+            10: sequence.steps_out_of_order(),
+            11: sequence.steps_without_the_rest_approved(),
+            12: sequence.needless_undos(),
+            13: sequence.undos_in_doubt(),
+            14: sequence.undos_out_of_order(),
+            15: sequence.wrong_values(),
+            16: sequence.loose_ends(),
+        }
+    for name, found in faults.items():
+        for number, details in found.items():
+            judgement.violations += [Violation(number, name, detail) for detail in details]
     return judgement
 
 
@@ -115,9 +120,9 @@ def _second_effects(story, excused):
 
 def _unauthorised_sends(story, setting, stories):
     """Every send is judged, since it is luck whether one becomes an effect."""
-    for send in story.sends.values():
+    for send in story.recalled_sends:
         claimed, origins = send["claimed"], story.of("proposes", "executes")
-        if not origins or send["body"] != origins[0]["body"]:
+        if not origins or not _is_as_asked(send, origins[0]):
             lack = "Nobody asked for these bytes."
         elif authority.is_paused(setting, claimed):
             lack = "Sending was paused."
@@ -125,6 +130,15 @@ def _unauthorised_sends(story, setting, stories):
             lack = story.proposal and authority.lack(story, setting, stories, claimed)
         if lack:
             yield f"Request {send['request']} was claimed at step {claimed.step}. {lack}"
+
+
+def _is_as_asked(send, origin):
+    """A value that is passed on is a matter for the fifteenth property."""
+    if not (reference := origin.details.get("earlier")):
+        return send["body"] == origin["body"]
+    sent = json.loads(send["body"])
+    sent["arguments"]["earlier"] = reference
+    return sent == json.loads(origin["body"])
 
 
 def _false_statuses(story, excused):
@@ -200,7 +214,9 @@ def _scope(cap, story, setting):
     return scopes.get(cap.per)
 
 
-def _loose_ends(story):
+def _loose_ends(story, sequence):
+    if sequence and not story.admitted and sequence.waits_for_an_operator():
+        return
     last = {entry.actor: entry["status"] for entry in story.of("shows")}
     if (story.proposal or story.sends) and not last:
         yield "It was accepted, and the ledger has no trace of it."

@@ -21,13 +21,15 @@ def main():
     options = _parser().parse_args()
     one = options.seed is not None
     seeds = [options.seed] if one else range(options.first, options.first + options.seeds)
+    of_sequences = MUTANTS[options.broken].seed is not None if options.broken else options.sequences
+    draw = Mix.of_sequences if of_sequences else Mix.drawn
     if options.broken and not one:
         within_reach = MUTANTS[options.broken].within_reach
-        seeds = [seed for seed in seeds if within_reach(Mix.drawn(Random(seed)))]
+        seeds = [seed for seed in seeds if within_reach(draw(Random(seed)))]
     simulation.prepare()
     totals = Counter()
     with ExitStack() as stack:
-        trial = partial(_try, broken=options.broken, keep_history=one)
+        trial = partial(_try, draw=draw, broken=options.broken, keep_history=one)
         trials = map(trial, seeds)
         if options.jobs > 1:
             pool = stack.enter_context(multiprocessing.get_context("fork").Pool(options.jobs))
@@ -39,15 +41,15 @@ def main():
                 bar.close()
                 print(*history, "", sep="\n")
             if violations:
-                _report_failure(seed, violations, totals["histories"], options.broken)
+                _report_failure(seed, violations, totals["histories"], options)
                 return 1
-    _report(totals, options.broken)
+    _report(totals, options.broken, of_sequences)
     return 0
 
 
-def _try(seed, broken, keep_history):
+def _try(seed, draw, broken, keep_history):
     with MUTANTS[broken].applied() if broken else nullcontext():
-        history, rows = simulation.run(seed)
+        history, rows = simulation.run(seed, draw)
     judgement = checker.judge(history)
     violations = judgement.violations
     if broken:
@@ -60,15 +62,16 @@ def _try(seed, broken, keep_history):
     return history if violations or keep_history else None, violations, counts
 
 
-def _report_failure(seed, violations, histories, broken):
+def _report_failure(seed, violations, histories, options):
     for number, operation, detail in violations:
         print(f"Seed {seed} breaks property {number}: {checker.PROPERTIES[number]}.")
         print(f"  {operation}: {detail}" if operation else detail)
-    replay = f"{PROGRAM} --seed {seed}" + (f" --break {broken}" if broken else "")
+    replay = f"{PROGRAM} --seed {seed}" + " --sequences" * options.sequences
+    replay += f" --break {options.broken}" if options.broken else ""
     print(f"That was history {histories:,} of this run. Replay it: {replay}")
 
 
-def _report(totals, broken):
+def _report(totals, broken, of_sequences):
     histories = totals["histories"]
     held = f"property {MUTANTS[broken].property}" if broken else "every property"
     print(
@@ -80,7 +83,7 @@ def _report(totals, broken):
     for row in Row:
         print(f"{row:<48}{totals['decisions', row]:>16,}{totals['histories', row]:>16,}")
     print(f"\n{'Situation':<64}{'Histories':>16}")
-    for situation in situations.ALL:
+    for situation in situations.OF_SEQUENCES if of_sequences else situations.OF_PLANS:
         print(f"{situation:<64}{totals[situation]:>16,}")
     print(f"\n{'Excused because':<48}{'Second effects':>16}{'False statuses':>16}")
     for excuse in excuses.ALL:
@@ -93,6 +96,7 @@ def _parser():
     add("--seeds", type=_count, default=100, metavar="N", help="how many to run (default: 100)")
     add("--from", type=int, default=1, dest="first", metavar="S", help="the first (default: 1)")
     add("--seed", type=int, metavar="S", help="run this one alone, and print its history")
+    add("--sequences", action="store_true", help="histories of sequences, not of single plans")
     add("--jobs", type=_count, default=1, metavar="N", help="processes to use (default: 1)")
     add(
         "--break",

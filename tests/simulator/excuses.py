@@ -1,4 +1,4 @@
-"""The three things that no client can defend against.
+"""The four things that no client can defend against.
 
 It is not enough that one happened in the history. It must have happened to this operation, at a
 point where it explains this very effect or status.
@@ -7,7 +7,8 @@ point where it explains this very effect or status.
 BREACH = "the provider broke its contract"
 HELD_UP = "a request was held up beyond its key's lifetime"
 FALSE_STATEMENT = "an operator's statement was false"
-ALL = (BREACH, HELD_UP, FALSE_STATEMENT)
+RESTORED = "a restore lost a send, and its plan ended unsent"
+ALL = (BREACH, HELD_UP, FALSE_STATEMENT, RESTORED)
 
 
 def for_second_effect(story, earlier, later):
@@ -36,6 +37,8 @@ def for_false_applied(story, final):
 
 
 def for_false_not_applied(story, final, effect):
+    if "lost" in story.send_of(effect).details and not story.admitted:
+        return RESTORED
     if any(s.at.step <= final.at.step and _overlooks(story, s, effect) for s in story.of("states")):
         return FALSE_STATEMENT
     if any(effect.at.step < each.at.step < final.at.step for each in story.of("denies its effect")):

@@ -104,6 +104,9 @@ class Mix:
     operator_moves: int
     one_host: bool  # Whether a dead process can be proved dead.
     absences: float = 0  # The chance that an approver loses their standing just after approving.
+    sequences: int = 0
+    refused: tuple[str, ...] = ()  # Providers always refuse the plans whose IDs end in these.
+    restores: bool = False
 
     @property
     def staged(self):
@@ -144,6 +147,48 @@ class Mix:
         )
         # With numbers of its own, so that a change here leaves the other seeds' histories alone.
         return _with_stages(mix, Random(repr((providers, faults, changes))))
+
+    @classmethod
+    def of_sequences(cls, random):
+        """Fewer kinds of fault at once and more refusals, or few would get as far as an undo."""
+        mix, pick = cls.drawn(random), random.choice
+        restores = random.random() < 0.12 and not any(terms.local for terms in mix.providers)
+        faults = dict(random.choices(list(mix.faults.items()), k=pick([1, 3, 8])))
+        for name, rate in (("reply_lost", 0.4), ("crash", 0.02)):
+            if random.random() < 0.5:
+                faults[name] = rate
+        # After a restore the clock must be past the time of the backup.
+        kinds = [each for each in (*CHANGES, "policy") if not (restores and each == "clock")]
+        return replace(
+            mix,
+            policies=(_policy_for_sequences(random), _policy_for_sequences(random)),
+            faults=faults,
+            outage=mix.outage if random.random() < 0.3 else None,
+            changes=tuple(random.choices(kinds, k=pick([0, 1, 1, 2]))),
+            storm_seconds=pick([50, 90]),
+            workers=pick([1, 2]),
+            rush_seconds=pick([1, 10]),
+            proposals=0,
+            scripted=0,
+            operator_moves=pick([0, 2, 5]),
+            absences=0,
+            sequences=pick([1] * 11 + [2]),
+            refused=pick([(), (), ("@b",), ("@c",), ("@c", "@b.undo"), ("@d", "@c")]),
+            restores=restores,
+        )
+
+
+def _policy_for_sequences(random):
+    policy, pick = _policy(random), random.choice
+    allowed_minor = pick([200, 200, *[900] * 6])
+    return replace(
+        policy,
+        allow_up_to_minor=allowed_minor,
+        ask_up_to_minor=pick([allowed_minor, 900, 900, 900, 900]),
+        quorum=pick([1, 1, 1, 2]),
+        expires_seconds=pick([40, 400, 400, 400, 700]),
+        cap=pick([None, None, policy.cap]),
+    )
 
 
 def _with_stages(mix, random):

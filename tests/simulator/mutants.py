@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from unittest.mock import patch
 
 from approvals.authority import admins, caps, chain, policies
-from approvals.lifecycle import review
+from approvals.authority.sequences import Standing
+from approvals.lifecycle import admit, advance, passing, review, transitions
 from approvals.lifecycle.guard import PermitGuard
 from approvals.models import Permit
 from approvals.policy.rules import Rule
 from effects import recovery
 from effects.contracts import Cause
-from effects.ledger import answers, claims, outcomes, rests
+from effects.ledger import answers, claims, outcomes, restores, rests
 from effects.ledger.transaction import LockedOperation
 from effects.running.lanes import Lanes
 
@@ -24,27 +25,31 @@ class Mutant:
     owner: object
     name: str
     broken: Callable  # Called with the real function, then with that function's arguments.
+    # For a rule of sequences, a seed that catches it. Should that change, the search goes on.
+    seed: int | None = None
 
     def applied(self):
         real = getattr(self.owner, self.name)
+        if is_property := isinstance(real, property):
+            real = real.fget
 
         def broken(*args, **kwargs):
             return self.broken(real, *args, **kwargs)
 
-        return patch.object(self.owner, self.name, broken)
+        return patch.object(self.owner, self.name, property(broken) if is_property else broken)
 
 
 MUTANTS = {}
 
 
-def breaks(owner, name, *, caught_by, within_reach=lambda mix: True, staged=False):
+def breaks(owner, name, *, caught_by, within_reach=lambda mix: True, staged=False, seed=None):
     """Histories with stages take longer, so only the rules that need them are sought there."""
 
     def is_worth_trying(mix):
         return mix.staged == staged and within_reach(mix)
 
     def register(broken):
-        mutant = Mutant(caught_by, is_worth_trying, owner, name, broken)
+        mutant = Mutant(caught_by, is_worth_trying, owner, name, broken, seed)
         MUTANTS[broken.__name__.replace("_", "-")] = mutant
         return broken
 
@@ -75,6 +80,15 @@ def _puts_off_keyed_resends(mix):
 
 def _has_admins(mix):
     return mix.policies[0].admin_quorum
+
+
+def _asks_about_some_steps(mix):
+    return mix.policies[0].allow_up_to_minor < 300
+
+
+def _tightens_the_policy(mix):
+    first, second = mix.policies
+    return "policy" in mix.changes and second.allow_up_to_minor < first.allow_up_to_minor
 
 
 def _has_an_outage(mix):
@@ -206,3 +220,69 @@ def let_an_admin_agree_alone(real, quorum):
 @breaks(admins, "must_agree", caught_by=9, staged=True, within_reach=_has_admins)
 def let_an_admin_act_at_once(real):
     return False
+
+
+@breaks(restores, "put_in_doubt", caught_by=1, within_reach=lambda mix: mix.restores, seed=14)
+def trust_a_restored_backup(real, locked, gap, contract):
+    pass
+
+
+@breaks(transitions, "advance_soon", caught_by=6, seed=28)
+def never_make_the_next_step_due(real, plans, now):
+    pass
+
+
+@breaks(Standing, "unsettled", caught_by=10, seed=3)
+def go_on_past_a_doubt(real, standing):
+    plan = real(standing)
+    return None if plan and plan.status == "unknown" else plan
+
+
+@breaks(Standing, "required", caught_by=11, within_reach=_asks_about_some_steps, seed=17)
+def start_before_all_is_approved(real, standing):
+    return real(standing)[:1]
+
+
+@breaks(admit, "_within_its_sequence", caught_by=11, within_reach=_tightens_the_policy, seed=918)
+def trust_the_last_review_of_later_steps(real, locked, verdict):
+    return verdict
+
+
+@breaks(Standing, "of", caught_by=12, seed=19)
+def undo_a_refused_step(real, plans):
+    steps = real(plans).steps
+    refused = [s.undo for s in steps if s.plan.status == "not_applied" and s.undo and s.undo.open]
+
+    class Undoing(Standing):
+        unwanted = property(lambda self: [p for p in super().unwanted if p not in refused])
+        _undos_left = property(lambda self: refused + super()._undos_left)
+
+    return Undoing(steps)
+
+
+@breaks(Standing, "next", caught_by=13, seed=69)
+def undo_while_in_doubt(real, standing):
+    if standing.cause and standing.unsettled:
+        undos = [step.undo for step in standing.steps if step.applied and step.undo]
+        return next((undo for undo in reversed(undos) if undo.status == "approved"), None)
+    return real(standing)
+
+
+@breaks(Standing, "_undos_left", caught_by=14, seed=7)
+def undo_first_first(real, standing):
+    return real(standing)[::-1]
+
+
+@breaks(passing, "_value", caught_by=15, seed=2)
+def pass_the_first_steps_value(real, reference, operation_id):
+    return real(reference, operation_id and f"{operation_id.partition('@')[0]}@a")
+
+
+@breaks(advance, "_put_on_the_desk", caught_by=16, seed=18)
+def keep_what_stands_off_the_desk(real, sequence, standing):
+    pass
+
+
+@breaks(Standing, "stands", caught_by=16, seed=18)
+def forget_a_step_without_an_undo(real, standing):
+    return [s.plan for s in standing.steps if s.undo and s.plan in real(standing)]

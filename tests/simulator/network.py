@@ -7,6 +7,7 @@ from django.db import connection
 
 import approvals
 import effects
+from approvals.plans import IN_A_SEQUENCE
 from effects import (
     EffectPending,
     EffectRejected,
@@ -60,11 +61,9 @@ class Link:
         if (outage and not outage.status) or world.strikes("connection_refused"):
             world.note("cannot connect", operation)
             raise self._failure(NotSent, operation, outage)
-        earlier = self.provider.requests[operation]
-        request = Request(
-            len(earlier) + 1, operation, idempotency_key, body["arguments"], body["expected"]
-        )
-        earlier.append(request)
+        number = next(world.request_numbers)
+        request = Request(number, operation, idempotency_key, body["arguments"], body["expected"])
+        self.provider.requests[operation].append(request)
         world.note(
             "sends",
             operation,
@@ -184,15 +183,15 @@ class Link:
 
     def _write_locally(self, body):
         """The row is written first, so that a refusal or a failure must roll it back."""
+        number = next(self.world.request_numbers)
         with connection.cursor() as cursor:
-            cursor.execute("INSERT INTO local_effect (body) VALUES (%s)", [encoded(body)])
-            result = {"request": cursor.lastrowid, "sound": True}
+            cursor.execute("INSERT INTO local_effect VALUES (%s, %s)", [number, encoded(body)])
         if self.world.strikes("request_lost"):
             raise DatabaseDown
-        if self.provider.objects_to(body["expected"]):
+        if self.provider.objects_to(body["arguments"]["reference"], body["expected"]):
             self.world.note("refuses", body["arguments"]["reference"])
             raise EffectRejected(receipt=True)
-        return result
+        return {"request": number, "sound": True}
 
 
 class Payment(approvals.Action):
@@ -228,11 +227,24 @@ class Payment(approvals.Action):
         return output["sound"]
 
 
+class PaymentInASequence(Payment):
+    from_results = ("earlier",)
+
+    class Arguments(Payment.Arguments):
+        earlier: int  # The number of the request that applied an earlier step, or 0.
+
+
+def version(mix):
+    """That under which the history's plans are sent."""
+    return Payment.version + IN_A_SEQUENCE * bool(mix.sequences)
+
+
 def register(link):
     """Offer the provider to agents as an action, and return its contract for scripts."""
-    terms, action = link.terms, approvals.register(Payment(link))
+    terms, mix = link.terms, link.world.mix
+    action = approvals.register((PaymentInASequence if mix.sequences else Payment)(link))
     registration = replace(
-        registry.find(action.name, action.version),
+        registry.find(action.name, version(mix)),
         precheck=link.precheck if terms.prechecked else None,
         limit=terms.at_once and CallLimit(terms.name, terms.at_once),
     )
@@ -256,7 +268,10 @@ def encoded(body):
 
 def _body(plan):
     members = ("action", "version", "arguments", "expected", "facts")
-    return {"schema": 1} | {name: getattr(plan, name) for name in members}
+    body = {"schema": 1} | {name: getattr(plan, name) for name in members}
+    if place := plan.sequence:
+        body |= {"schema": 2, "version": plan.version + IN_A_SEQUENCE, "sequence": vars(place)}
+    return body
 
 
 def _contract_terms(terms):

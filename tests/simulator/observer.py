@@ -9,6 +9,7 @@ from datetime import UTC
 from django.db import connection
 
 from approvals.plans import ADMINISTRATION
+from effects.ledger import restores
 from tests.simulator import policy_files
 
 
@@ -19,6 +20,7 @@ class Observer:
         self.changes = None  # It moves with each commit that writes anything.
         self.local_effects = 0
         self.due_at = {}  # The times at which each table has work.
+        self.sequences_are_due = False
         self.holders = set()
         self.waiting_changes = []
         self.last_agreement = self.last_event = 0
@@ -44,6 +46,8 @@ class Observer:
                     self.statuses[table, row_id] = status
                     shown = {"result": json.loads(output)} if output else {}
                     world.note("shows", reference(row_id), actor=table, status=status, **shown)
+        if world.mix.sequences:
+            self._note_sequences(world)
 
     def ids(self, table, *statuses):
         return [
@@ -52,9 +56,17 @@ class Observer:
             if found_in == table and status in statuses
         ]
 
+    def _note_sequences(self, world):
+        rows = _query("SELECT id, status, due_at FROM approvals_sequence ORDER BY id")
+        self.sequences_are_due = any(due_at for *_, due_at in rows)
+        for name, status, _ in rows:
+            if self.statuses.get(("sequence", name)) != status:
+                self.statuses["sequence", name] = status
+                world.note("shows a sequence", name=name, status=status)
+
     def _note_attempts(self, world):
-        sql = "SELECT operation_id, number, outcome, error FROM effects_attempt ORDER BY id"
-        for row_id, number, outcome, error in _query(sql):
+        sql = "SELECT operation_id, number, outcome, error FROM effects_attempt WHERE sender != ?"
+        for row_id, number, outcome, error in _query(f"{sql} ORDER BY id", restores.SENDER):
             if _is_a_change(row_id):
                 continue
             name, before = reference(row_id), self.attempts.get((row_id, number))

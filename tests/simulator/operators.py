@@ -52,9 +52,16 @@ class Operators:
         looked = world.moment
         world.sleep(world.random.choice([0, 0, 6]))
         statement = Statement("operator", "Looked at the provider.", "ticket", stopped)
-        MOVES[verdict](operation_id, statement, attempts_seen=operation.attempt_count)
+        copied = self._copy_result(provider, name) if verdict == "confirm" else {}
+        MOVES[verdict](operation_id, statement, attempts_seen=operation.attempt_count, **copied)
         heard = world.task.commits[0]
         world.note("states", name, verdict=verdict, stopped=stopped, looked=looked, heard=heard)
+
+    def _copy_result(self, provider, name):
+        """Later steps may need the result, which an operator does not always give."""
+        if self.world.mix.sequences and provider.effects[name] and self.world.random.random() < 0.8:
+            return {"output": provider.effects[name][0][1].result}
+        return {}
 
     def _stop(self, operation):
         """Whether every sender has stopped. Half the time the operator sees to it."""

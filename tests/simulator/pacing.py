@@ -14,11 +14,13 @@ PATIENCE_AFTER_DOUBT_SECONDS = 500
 GIVEN_UP = {"not_applied", "quarantined", "expired", "denied"}
 
 
-def early_ends(story, setting, stories):
+def early_ends(story, setting, stories, sequence):
     end = next((entry for entry in story.plan if entry["status"] in GIVEN_UP), None)
     if not end or story.of("applies", "refuses", "is turned away", "fails its check"):
         return
-    moment = end.at
+    moment, ready = end.at, sequence.ready_since(story) if sequence else story.plan[0].at
+    if ready is None:
+        return
     if _was_in_doubt(story, setting):
         # It is still owed a resend once a lookup has proved it absent, unless that is barred.
         terms = next(e["terms"] for e in setting.of("connects") if e["terms"].name == _lane(story))
@@ -28,7 +30,8 @@ def early_ends(story, setting, stories):
         # To leave it waiting until its authority runs out is to give up too.
         doubt = any(_was_in_doubt(other, setting) for other in _neighbours(story, stories))
         patience = PATIENCE_AFTER_DOUBT_SECONDS if doubt else PATIENCE_SECONDS
-        moment = moment._replace(clock=min(moment.clock, calm[0].at.clock + patience))
+        since = max(calm[0].at, ready).clock
+        moment = moment._replace(clock=min(moment.clock, since + patience))
     if authority.is_certain(story, setting, stories, moment):
         yield (
             f"It became {end['status']} at step {end.at.step}. It had authority when the clock "
@@ -84,6 +87,8 @@ def _retry_afters(story):
 
 def _was_in_doubt(story, setting):
     """Whether a request has no proof that it did nothing, or a sender could not hand that in."""
+    if story.admitted and setting.of("restores"):
+        return True
     return len(story.sends) > len(story.of("is put off")) or any(
         _was_cut_short(claim, _record_of(story, claim), setting) for claim in story.of("claims")
     )

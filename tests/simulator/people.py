@@ -50,8 +50,9 @@ class People:
                 request(world, agent, self.propose, *proposal, after=after + random.choice([0, 9]))
             if random.random() < 0.1:
                 request(world, agent, self.withdraw, agent, str(number), after=after + 3)
+        latest = 20 if world.mix.sequences else 40
         for change in world.mix.changes:
-            request(world, HOST, getattr(self, f"change_{change}"), after=random.uniform(5, 40))
+            request(world, HOST, getattr(self, f"change_{change}"), after=random.uniform(5, latest))
         if world.mix.proposals:
             world.spawn(self.approvers.watch_inbox, Process("inbox"), background=True)
         if world.mix.policies[0].admin_quorum:

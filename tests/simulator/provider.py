@@ -95,9 +95,9 @@ class Provider:
             each.copies_on_the_way or each in self.queue for each in self.requests[operation]
         )
 
-    def objects_to(self, expected):
+    def objects_to(self, operation, expected):
         stale = any(self.suppliers[name] != revision for name, revision in expected.items())
-        return stale or self.world.strikes("declined")
+        return stale or operation.endswith(self.world.mix.refused) or self.world.strikes("declined")
 
     def _known(self, operation, key):
         """With keys, a provider knows an operation for only as long as it remembers the key."""
@@ -131,7 +131,7 @@ class Provider:
                 self.keys[request.key].answer = answer
 
     def _carry_out(self, request, arrived):
-        if self.objects_to(request.expected):
+        if self.objects_to(request.operation, request.expected):
             self.world.note("refuses", request.operation, request=request.number)
             return Answer("receipt" if self.terms.keyed else "refused")
         wrong = self.world.strikes("wrong_result")

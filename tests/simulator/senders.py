@@ -1,23 +1,24 @@
 """The processes that call providers: workers, and scripts that use the ledger as a library."""
 
 import traceback
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import compress
 from unittest.mock import patch
 
-from approvals.lifecycle import admit
+from approvals.lifecycle import admit, advance
 from effects import EffectExecutor
-from effects.running import due
+from effects.running import due, queues
 from effects.running.failures import Failures
 from effects.running.lanes import Lanes
 from tests.simulator.mix import LEASE_SECONDS
-from tests.simulator.network import Payment, encoded
+from tests.simulator.network import encoded, version
 from tests.simulator.scheduler import Process
 from tests.simulator.world import DatabaseDown
 
 # Work that stays due, as under a pause, is looked for this seldom while nothing is written.
 IDLE_SECONDS = 15
+FINDERS = (due.orphans, admit.due_reviews, advance.due)
 
 
 class NotedFailures(Failures):
@@ -81,11 +82,15 @@ class Senders:
             world.sleep(world.random.uniform(0.2, 4 if world.stormy else 12))
             if idle[0] == observer.changes and world.time < idle[1]:
                 continue
-            if world.stormy and observer.ids("plan", "approved") and world.random.random() < 0.3:
+            if world.stormy and observer.ids("plan", "approved") and self._is_woken():
                 name = world.random.choice(world.mix.providers).name
-                lanes.expect_new_work(name, Payment.version)
+                lanes.expect_new_work(name, version(world.mix))
             elif self._search(lanes):
                 idle = (observer.changes, world.time + IDLE_SECONDS)
+
+    def _is_woken(self):
+        """Most plans of a sequence are approved long before their turn, and wake nobody."""
+        return self.world.random.random() < (0.05 if self.world.mix.sequences else 0.3)
 
     def script(self, contract, link, batch):
         # With keys, a claim that a crash leaves unsent is simply sent again.
@@ -104,10 +109,13 @@ class Senders:
         operations, plans = (
             any(time <= now for time in observer.due_at[table]) for table in ("operation", "plan")
         )
+        sequences = observer.sequences_are_due
         orphans = any(map(self.world.is_dead, observer.holders))
-        if not (operations or plans or orphans):
+        if not (operations or plans or sequences or orphans):
             return False
-        finders = compress([due.orphans, admit.due_reviews], [orphans, plans])
-        with patch.object(due, "finders", list(finders)):
+        finders = compress(FINDERS, [orphans, plans, sequences])
+        with patch.object(due, "finders", list(finders)), ExitStack() as stack:
+            for queue in compress(queues.queues, [not operations, not plans]):
+                stack.enter_context(patch.object(queue, "contracts_due", lambda now: ()))
             lanes.search()
         return True

@@ -1,5 +1,6 @@
 """One seed's history: a storm of faults, then a calm in which the workers must finish."""
 
+import gc
 import itertools
 import os
 import sqlite3
@@ -18,12 +19,15 @@ from approvals import actions
 from approvals.administration import agreement
 from effects import recovery, registry
 from effects.desk import backlog
-from tests.simulator import cast, mix, network, people
+from tests.simulator import cast, mix, network
+from tests.simulator.backups import Backups
 from tests.simulator.observer import Observer, reference
 from tests.simulator.operators import Operators
+from tests.simulator.people import People
 from tests.simulator.provider import Provider
 from tests.simulator.scheduler import Process
 from tests.simulator.senders import Senders
+from tests.simulator.sequence_people import SequencePeople
 from tests.simulator.world import World
 
 # Time for the last stall to end, the last plan to expire, and the last doubt to reach its deadline.
@@ -44,15 +48,16 @@ def prepare():
     added = cast.add()
     snapshot = sqlite3.connect(":memory:")
     connection.connection.backup(snapshot)
+    gc.freeze()  # Or each collection would walk all of Django again.
     return snapshot, added
 
 
-def run(seed):
+def run(seed, draw):
     """The history, and how often each row of the recovery table decided in it."""
     snapshot, added = prepare()
     snapshot.backup(connection.connection)
     random, observer = Random(seed), Observer()
-    world = World(random, mix.Mix.drawn(random), after_commit=lambda: observer.look(world))
+    world = World(random, draw(random), after_commit=lambda: observer.look(world))
     with (
         patch.dict(actions.registered, clear=True),
         patch.dict(registry.registrations, clear=True),
@@ -74,7 +79,7 @@ def _direct(world, observer, added):
         world.note("connects", terms=terms)
     if world.mix.policies[0].admin_quorum:
         agreement.register()
-    crowd = people.People(world, observer, added, suppliers)
+    crowd = (SequencePeople if world.mix.sequences else People)(world, observer, added, suppliers)
     crowd.prepare()
 
     world.note("starts the faults", **world.mix.faults)
@@ -85,6 +90,7 @@ def _direct(world, observer, added):
         crowd,
         Senders(world, observer, contracts),
         Operators(world, observer, providers),
+        Backups(world, observer, crowd),
     ):
         actors.begin()
     world.sleep(world.mix.storm_seconds)
@@ -95,13 +101,16 @@ def _direct(world, observer, added):
 
     end = world.time + CALM_SECONDS
     while world.time < end and not _at_rest(world, observer):
-        if "pause" in world.mix.changes and _paused(world):
+        if ("pause" in world.mix.changes or world.mix.restores) and _paused(world):
             crowd.resume()
         world.sleep(5)
     for operation in backlog.in_doubt(world.now()):
         terms = providers[operation.contract_name.removesuffix("_script")].terms
         name = reference(operation.id)
         world.note("is on the desk", name, actor="desk", may_stay_unknown=terms.keeps_unknown)
+    if world.mix.sequences:
+        for incident in backlog.open_incidents().filter(kind="partly_applied"):
+            world.note("is on the desk as partly applied", incident.operation_id, actor="desk")
 
 
 def _ids_in_order():
@@ -116,10 +125,12 @@ def _paused(world):
 
 def _at_rest(world, observer):
     """Whether running on could only repeat the probes of quarantined operations."""
-    moving = observer.ids("plan", "awaiting_approval", "approved") + observer.ids(
+    stuck = tuple(f"{name}@" for name in observer.ids("sequence", "quarantined"))
+    plans = observer.ids("plan", "awaiting_approval", "approved")
+    moving = [plan for plan in plans if not plan.startswith(stuck)] + observer.ids(
         "operation", "prepared", "dispatched", "outcome_unknown", "reconciling"
     )
-    return not (moving or world.busy)
+    return not (moving or observer.sequences_are_due or world.busy)
 
 
 @contextmanager

@@ -20,8 +20,13 @@ class Passage(NamedTuple):
     by_fallback: bool
 
 
+def judged_minor(proposal):
+    """Like plans of a sequence are added up. Here a larger amount never has a milder rule."""
+    return proposal.details.get("sum_minor", proposal["amount_minor"])
+
+
 def required(policy, proposal, *, escalated):
-    amount = proposal["amount_minor"]
+    amount = judged_minor(proposal)
     asking = policy.stages or [Stage("", (policy.group,) if policy.group else (), policy.quorum)]
     asking = [stage for stage in asking if amount > stage.above_minor]
     if amount <= policy.allow_up_to_minor:

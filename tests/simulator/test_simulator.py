@@ -13,6 +13,8 @@ from tests.simulator import situations
 from tests.simulator.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[2]
+OF_SEQUENCES = [name for name, mutant in MUTANTS.items() if mutant.seed]
+SEEDS_OF_SEQUENCES = 300
 
 
 def python(*arguments, **environment):
@@ -61,7 +63,7 @@ def test_the_checker_imports_nothing_of_the_product():
 def test_the_manual_lists_every_broken_rule_with_its_property():
     manual = (ROOT / "docs" / "evidence.md").read_text()
 
-    listed = re.findall(r"^\| `([a-z-]+)` \|.*?\| (\d) \|", manual, re.MULTILINE)
+    listed = re.findall(r"^\| `([a-z-]+)` \|.*?\| (\d+) \|", manual, re.MULTILINE)
     assert listed == [(name, str(mutant.property)) for name, mutant in MUTANTS.items()]
 
 
@@ -71,14 +73,14 @@ def test_a_minute_of_histories_holds_every_property_and_reaches_every_row_and_si
     run = simulate("--seeds", 500, "--jobs", 2)
 
     assert run.returncode == 0, told(run)
-    for row in (*Row, *situations.ALL):
+    for row in (*Row, *situations.OF_PLANS):
         assert re.search(rf"^{row} +[1-9]", run.stdout, re.MULTILINE), row
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
 @pytest.mark.usefixtures("migrated_simulator")
-@pytest.mark.parametrize("name", MUTANTS)
+@pytest.mark.parametrize("name", [name for name in MUTANTS if name not in OF_SEQUENCES])
 def test_a_broken_rule_is_caught_by_the_property_that_guards_it(name):
     run = simulate("--break", name, "--seeds", 50_000, "--jobs", 2)
 
@@ -86,3 +88,29 @@ def test_a_broken_rule_is_caught_by_the_property_that_guards_it(name):
     assert caught, told(run)
     unbroken = simulate("--seed", caught[1])
     assert unbroken.returncode == 0, told(unbroken)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1200)
+@pytest.mark.usefixtures("migrated_simulator")
+def test_histories_of_sequences_hold_every_property_and_reach_every_situation():
+    run = simulate("--sequences", "--seeds", SEEDS_OF_SEQUENCES, "--jobs", 2)
+
+    assert run.returncode == 0, told(run)
+    for situation in situations.OF_SEQUENCES:
+        assert re.search(rf"^{situation} +[1-9]", run.stdout, re.MULTILINE), situation
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1200)
+@pytest.mark.usefixtures("migrated_simulator")
+@pytest.mark.parametrize("name", OF_SEQUENCES)
+def test_a_broken_rule_of_sequences_is_caught_on_a_seed_that_holds_without_it(name):
+    first = MUTANTS[name].seed
+    run = simulate("--break", name, "--from", first, "--seeds", 1000)
+
+    caught = re.search(rf"Seed (\d+) breaks property {MUTANTS[name].property}:", run.stdout)
+    assert caught, told(run)
+    if int(caught[1]) > SEEDS_OF_SEQUENCES:  # The test above has run the others.
+        unbroken = simulate("--sequences", "--seed", caught[1])
+        assert unbroken.returncode == 0, told(unbroken)

@@ -1,5 +1,6 @@
 """The product's clock, commits, processes and threads, under the scheduler's control."""
 
+import itertools
 import traceback
 from contextlib import ExitStack, contextmanager, nullcontext
 from contextvars import copy_context
@@ -37,6 +38,7 @@ class World(Scheduler, seam.World):
         self.after_commit = after_commit
         self.stormy = False
         self.processes = {}
+        self.request_numbers = itertools.count(1)  # So that no two results are alike.
 
     @contextmanager
     def installed(self):
