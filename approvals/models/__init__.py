@@ -1,10 +1,11 @@
+from approvals.models.authority import Approval, Permit, Reservation, Turn
 from approvals.models.business_keys import BusinessKey, KeyValue
 from approvals.models.checkpoints import Checkpoint, Head
 from approvals.models.credentials import CompanyIdentity, Nonce, Passkey
 from approvals.models.directory import Agent, Delegation, StandIn
 from approvals.models.files import File
 from approvals.models.notifications import Asked, Channel, DeadEndMail, Message, Outage, Reminder
-from approvals.models.plans import Approval, Permit, Plan, Reservation, Sequence, Turn
+from approvals.models.plans import Plan, Sequence
 from approvals.models.policy import PolicyDraft, PolicyRevision
 from approvals.models.reconciliation import (
     Correction,
