@@ -12,8 +12,8 @@ from approvals.audit import hash_chain
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.hash_chain import Link
 from approvals.audit.rebuild import Rebuilt
-from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy, reading
+from approvals.audit.tables import Record
 from approvals.event_types import GatewayEvent as Event
 from approvals.policy import parsing
 from approvals.policy.rules import Policy, Route, Rule, Then

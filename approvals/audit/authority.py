@@ -7,9 +7,9 @@ from approvals.actions import PERMIT_GUARD
 from approvals.audit import administration, hash_chain, used_approvals
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.rebuild import Rebuilt
-from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy, Evidence, reading
 from approvals.audit.sequences import Member
+from approvals.audit.tables import Record
 from approvals.event_types import GatewayEvent
 from approvals.passkeys import signatures
 from approvals.policy.rules import PolicyInput, Route, Rule, RuleFailed, Then

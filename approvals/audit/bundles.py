@@ -10,8 +10,9 @@ import webencodings
 
 from approvals import signing_key
 from approvals.audit import records
-from approvals.audit.records import Record, Scope
+from approvals.audit.records import Scope
 from approvals.audit.report import Discrepancy
+from approvals.audit.tables import Record
 from effects import canonical, events, seam
 from effects.errors import InvalidInput
 

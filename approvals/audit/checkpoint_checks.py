@@ -9,8 +9,8 @@ from typing import Any
 from approvals import signing_key
 from approvals.audit import checkpoints, hash_chain
 from approvals.audit.hash_chain import Link
-from approvals.audit.records import Record
 from approvals.audit.report import MALFORMED, Discrepancy, Report, reading
+from approvals.audit.tables import Record
 from effects import canonical
 from effects.errors import InvalidInput
 

@@ -4,8 +4,9 @@ import base64
 import hashlib
 from collections.abc import Iterator
 
-from approvals.audit.records import Record, attachments_in
+from approvals.audit.records import attachments_in
 from approvals.audit.report import Discrepancy
+from approvals.audit.tables import Record
 
 
 class Files:

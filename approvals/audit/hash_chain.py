@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy, reading
+from approvals.audit.tables import Record
 from effects import canonical
 
 MAX_QUOTED_CHARACTERS = 80

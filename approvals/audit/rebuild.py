@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from approvals import plans, statuses
 from approvals.audit import hash_chain
 from approvals.audit.hash_chain import Link
-from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy, reading
+from approvals.audit.tables import Record
 from approvals.event_types import GatewayEvent
 from approvals.statuses import Status
 from effects import canonical, contracts

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from approvals.audit import hash_chain
 from approvals.audit.hash_chain import Link
-from approvals.audit.records import CORRECTIONS, FINDINGS, PERIODS, Record
 from approvals.audit.report import Discrepancy, Report
+from approvals.audit.tables import CORRECTIONS, FINDINGS, PERIODS, Record
 from approvals.event_types import GatewayEvent
 
 _STATUS_AFTER: dict[str, str] = {

@@ -7,7 +7,6 @@ new in the shared streams, so an operation never precedes the policy or delegati
 """
 
 import base64
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,129 +15,44 @@ from datetime import UTC, date, datetime
 from itertools import groupby, islice
 from typing import Any, TypeVar
 
-from django.contrib.auth import get_user_model
 from django.db import connection
-from django.db.models import Max, Model, QuerySet
+from django.db.models import Max, Model
 
 from approvals import plans
 from approvals.audit import checkpoints
+from approvals.audit.tables import (
+    CHECKPOINTS,
+    EVENTS,
+    OWNED_TABLES,
+    SHARED_TABLES,
+    Record,
+    Unreadable,
+    json_rows,
+)
 from approvals.errors import PlanAltered
 from approvals.files import attachments
 from approvals.history import AGENTS, PEOPLE, POLICY
 from approvals.models import (
-    Approval,
     Checkpoint,
     Correction,
-    Delegation,
     Finding,
     Head,
     Period,
-    Permit,
     Plan,
-    PolicyRevision,
     Run,
-    SignOff,
-    StandIn,
 )
-from approvals.models.reconciliation import STREAM_PREFIX
 from approvals.reconciliation import storing
 from effects import events
 from effects.errors import InvalidInput
 from effects.events import OPERATION_PREFIX
-from effects.models import Attempt, Event, Operation
+from effects.models import Event
 
-Record = dict[str, Any]
 T = TypeVar("T")
 
 #: The streams that every operation's authority depends on.
 SHARED = (POLICY, AGENTS, PEOPLE)
-#: How the names of reconciliation's streams begin.
-PERIODS, FINDINGS, CORRECTIONS = (
-    f"{STREAM_PREFIX}{kind}:" for kind in ("period", "finding", "correction")
-)
 STREAMS_PER_SNAPSHOT = 100
 KEYS_PER_QUERY = 500
-
-
-@dataclass(frozen=True)
-class Table:
-    model: type[Model]
-    owner: str  # The column whose value ends the name of the row's stream, where there is one.
-    columns: str
-
-    def rows(self, **conditions: object) -> list[Record]:
-        names = list(dict.fromkeys(f"{self.owner} {self.columns}".split()))
-        try:
-            found = self.model._base_manager.filter(**conditions)
-        except ValueError as error:
-            raise Unreadable(f"A stream's name cannot be read: {error}") from error
-        return _json_rows(found.order_by("pk").values(*names))
-
-
-EVENTS = Table(Event, "stream", "sequence type at body digest")
-OPERATION_TABLES = {
-    "plans": Table(
-        Plan,
-        "id",
-        "canonical digest agent subject delegation note predecessor amended_by created_at action "
-        "version amount_minor currency payee status declined_by rule group quorum expires_at "
-        "stage fallback_group private sequence step position role undone",
-    ),
-    "approvals": Table(
-        Approval,
-        "plan",
-        "id digest person seat reason created_at hold_until expires_at revoked_at consumed_at "
-        "signature stage groups why_void",
-    ),
-    "permits": Table(
-        Permit,
-        "plan",
-        "digest subject delegation revision rule approval_ids created_at expires_at passed",
-    ),
-    "operations": Table(
-        Operation,
-        "id",
-        "contract_name contract_version provider_key arguments fingerprint guard status "
-        "attempt_count output evidence provider_operation_id",
-    ),
-    "attempts": Table(Attempt, "operation", "number sender started_at outcome absent"),
-}
-_SIGN_OFFS = Table(
-    SignOff,
-    "period",
-    "period__action period__first_day period__last_day run run__sums digest note actor at",
-)
-_FINDINGS = Table(
-    Finding,
-    "id",
-    "action kind detail first_day last_day plan record_id amount_minor currency status "
-    "closed_by explanation",
-)
-_CORRECTIONS = Table(Correction, "plan", "id finding outcome reason evidence actor at")
-# By how the name of their stream begins.
-_OWNED_TABLES = {
-    OPERATION_PREFIX: OPERATION_TABLES,
-    PERIODS: {"sign_offs": _SIGN_OFFS},
-    FINDINGS: {"findings": _FINDINGS},
-    CORRECTIONS: {"corrections": _CORRECTIONS},
-}
-_REVISIONS = Table(PolicyRevision, "", "number text digest author created_at")
-_DELEGATIONS = Table(
-    Delegation,
-    "",
-    "id agent subject actions limit_minor limit_currency expires_at created_at revoked_at",
-)
-_STAND_INS = Table(StandIn, "", "id person absent starts_at ends_at cancelled_at")
-_SHARED_TABLES = {
-    POLICY: ("revisions", _REVISIONS),
-    AGENTS: ("delegations", _DELEGATIONS),
-    PEOPLE: ("stand_ins", _STAND_INS),
-}
-_CHECKPOINTS = Table(Checkpoint, "", "number created_at through statement signature")
-
-
-class Unreadable(InvalidInput):
-    """A stored value is not of its column's type, which only tampering can bring about."""
 
 
 @dataclass(frozen=True)
@@ -223,7 +137,7 @@ def _every_stream() -> Iterator[str]:
     yield from (name for name in _distinct(Event, "stream") if name not in SHARED)
     # A row and its first event are one commit, so a row that has none was forged or orphaned.
     orphans: set[str] = set()
-    owned = ((prefix, each) for prefix, kept in _OWNED_TABLES.items() for each in kept.values())
+    owned = ((prefix, each) for prefix, kept in OWNED_TABLES.items() for each in kept.values())
     for prefix, table in owned:
         column = table.model._meta.get_field(table.owner).attname  # type: ignore[union-attr]
         for ids in _batches(_distinct(table.model, column), KEYS_PER_QUERY):
@@ -309,7 +223,7 @@ def _checkpoints_of_part(streams: list[str], every: bool) -> Iterator[Record]:
             yield from _checkpoints(run, disclosed)
             continue
         for some in _batches(run, KEYS_PER_QUERY):
-            for row in _CHECKPOINTS.rows(number__in=some):
+            for row in CHECKPOINTS.rows(number__in=some):
                 yield {"record": "checkpoint", **row, "heads": [], "withheld": None}
 
 
@@ -319,19 +233,19 @@ def _checkpoints(
     for number in numbers:
         stored = Head.objects.filter(checkpoint=number).order_by("id")
         heads, withheld = [], []
-        for head in _json_rows(stored.values("stream", "sequence", "digest")):
+        for head in json_rows(stored.values("stream", "sequence", "digest")):
             if disclosed is None or head["stream"] in disclosed:
                 heads.append(head)
             else:
                 withheld.append(checkpoints.leaf(**head))
-        for row in _CHECKPOINTS.rows(number=number):
+        for row in CHECKPOINTS.rows(number=number):
             yield {"record": "checkpoint", **row, "heads": heads, "withheld": sorted(withheld)}
 
 
 def _shared_records(reached: dict[str, int]) -> list[Record]:
     """Read the shared streams beyond the sequence numbers in `reached`, and advance those."""
     found = []
-    for name, (key, table) in _SHARED_TABLES.items():
+    for name, (key, table) in SHARED_TABLES.items():
         later = {"sequence__gt": reached[name]} if name in reached else {}
         new = _events(stream=name, **later)[name]
         if not new and later:
@@ -346,7 +260,7 @@ def _stream_records(names: list[str]) -> list[Record]:
     found: dict[str, Record] = {
         name: {"record": "stream", "name": name, "events": grouped[name]} for name in names
     }
-    for prefix, tables in _OWNED_TABLES.items():
+    for prefix, tables in OWNED_TABLES.items():
         owners = [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
         for key, table in tables.items():
             for owner in owners:
@@ -365,28 +279,6 @@ def _events(**conditions: object) -> Mapping[str, list[Record]]:
 
 def _sort_key(sequence: object) -> int:
     return sequence if isinstance(sequence, int) else 0
-
-
-def _json_rows(found: "QuerySet[Any, Any]") -> list[Record]:
-    """Fetch rows as JSON values, with usernames in place of user IDs, as events have them."""
-    model, people = found.model, get_user_model()
-    try:
-        rows = list(found)
-    except (ValueError, TypeError, AttributeError, OverflowError) as error:
-        raise Unreadable(f"A value in {model._meta.db_table} cannot be read: {error}") from error
-    columns = [each.name for each in model._meta.concrete_fields if each.related_model is people]
-    keys = {row[name] for row in rows for name in columns}
-    names = dict(people._base_manager.filter(pk__in=keys).values_list("pk", people.USERNAME_FIELD))
-    for row in rows:
-        row.update({name: names.get(row[name], row[name]) for name in columns})
-    plain: list[Record] = json.loads(json.dumps(rows, default=_text))
-    return plain
-
-
-def _text(value: object) -> str:
-    if isinstance(value, datetime):
-        return events.timestamp(value)
-    return value.isoformat() if isinstance(value, date) else repr(value)
 
 
 def _distinct(model: type[Model], column: str) -> Iterator[Any]:

@@ -11,8 +11,8 @@ from functools import cached_property
 from approvals import plans, pointers
 from approvals.audit import hash_chain
 from approvals.audit.rebuild import Rebuilt
-from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy
+from approvals.audit.tables import Record
 from approvals.plans import PlanDocument, Role
 from approvals.statuses import FINAL, Status
 from effects import canonical

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 
-from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy
+from approvals.audit.tables import Record
 from approvals.policy.rules import Route
 from approvals.policy.stages import Stage
 from effects.events import timestamp

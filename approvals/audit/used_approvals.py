@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from approvals.audit import hash_chain, memberships, stages
 from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.rebuild import Rebuilt
-from approvals.audit.records import Record
 from approvals.audit.report import Discrepancy, Evidence
+from approvals.audit.tables import Record
 from approvals.policy.rules import Route, Rule
 from approvals.policy.stages import Decider, Stage
 from effects.events import timestamp

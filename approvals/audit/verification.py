@@ -20,8 +20,9 @@ from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.checkpoint_checks import CheckpointChecks, SavedCheckpoint
 from approvals.audit.files import Files
 from approvals.audit.reconciliation import Reconciliation
-from approvals.audit.records import SHARED, Record, Scope
+from approvals.audit.records import SHARED, Scope
 from approvals.audit.report import Discrepancy, Report, reading
+from approvals.audit.tables import Record, Unreadable
 from effects import triggers
 from effects.events import OPERATION_PREFIX, stream_of
 
@@ -45,7 +46,7 @@ def of_database(
     with closing(_Verifier(report, [*own, *trusted], saved)) as verifier:
         try:
             verifier.run(progress(records.read(scope)))
-        except records.Unreadable as error:
+        except Unreadable as error:
             report.problems.append(Discrepancy("the database", str(error)))
     advice = "No triggers protect it. Run `migrate`, and find out who removed them."
     report.problems += [Discrepancy(f"table {name}", advice) for name in triggers.missing()]
