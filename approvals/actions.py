@@ -1,25 +1,20 @@
 """Actions: the kinds of write that agents may propose."""
 
-import difflib
-import inspect
 import json
 import re
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from copy import copy
-from dataclasses import dataclass, field, replace
-from functools import cache, partial
-from typing import Any, ClassVar, TypeVar
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, ClassVar
 
 import pydantic
 
-from approvals import headlines, hints, pointers, recheck, references, traits
-from approvals.arguments import validated, with_defaults, with_optional
-from approvals.plans import VERSION_MARKS, PlanDocument, in_words, own_version
-from effects import registry
-from effects.contracts import MAX_NAME_CHARACTERS, EffectContract, UnknownOutcomePolicy
-from effects.errors import EffectRejected, InvalidInput, UsageError
+from approvals import headlines, hints, traits
+from approvals.arguments import validated
+from approvals.plans import PlanDocument, in_words, own_version
+from effects.contracts import EffectContract, UnknownOutcomePolicy
+from effects.errors import InvalidInput, UsageError
 from effects.money import MAX_AMOUNT_MINOR, format_money, is_currency
 from effects.text import visible
 
@@ -27,16 +22,6 @@ MAX_PAYEE_CHARACTERS = 255
 PERMIT_GUARD = "permit"
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_.-]{0,63}")
 NAME_RULE = "up to 64 ASCII letters, digits and _.- and start with a letter"
-#: What each method is given. Only the key is given by name.
-_PARAMETERS = {
-    **dict.fromkeys(("send", "probe", "fence"), ("plan", "idempotency_key")),
-    "postcondition": ("plan", "output"),
-    "describe": ("plan",),
-    "read": ("arguments",),
-    "query": ("arguments",),
-}
-#: An action that is older than these may have a member such as `precheck`, and mean it.
-_ADDED_LATER = {"business_key_exact", "recheck"}
 
 
 @dataclass(frozen=True)
@@ -189,44 +174,10 @@ class Action:
         )
 
 
-A = TypeVar("A", bound=Action | type[Action])
-
 #: By name, then by version. New proposals use the version registered last.
 registered: dict[str, dict[str, Action]] = {}
 #: The gateway's own, by name. `find` knows them, but no agent can list, propose or be granted one.
 built_in: dict[str, Action] = {}
-
-
-def register(action: A) -> A:
-    """Offer an action to agents. Takes an instance, or decorates a class.
-
-    Register an earlier version before its successor to keep recovering its operations.
-    """
-    instance: Action = action() if isinstance(action, type) else action
-    _check_definition(instance)
-    if not instance.read_only:
-        registration = registry.Registration(
-            _contract_of(instance),
-            partial(_send, instance),
-            PERMIT_GUARD,
-            instance.timeout_seconds,
-            precheck=partial(_recheck, instance) if rechecked_facts(instance) else None,
-            limit=traits.of(instance).call_limit,
-            destination=traits.of(instance).destination or instance.name,
-        )
-        registry.add(registration)
-        for version in (instance.version + mark for mark in VERSION_MARKS):
-            if len(version) <= MAX_NAME_CHARACTERS:
-                contract = replace(registration.contract, version=version)
-                registry.add(replace(registration, contract=contract))
-    registered.setdefault(instance.name, {})[instance.version] = instance
-    return action
-
-
-def register_built_in(action: Action) -> None:
-    send = partial(_send, action)
-    registry.add(registry.Registration(action.contract(), send, PERMIT_GUARD, pausable=False))
-    built_in[action.name] = action
 
 
 def current() -> dict[str, Action]:
@@ -285,61 +236,6 @@ def rechecked_facts(action: Action) -> tuple[str, ...]:
     return declared_names(action, "recheck")
 
 
-def unchecked_facts(action: Action, plan: PlanDocument) -> tuple[str, ...]:
-    """Name the facts that the steps before this plan are expected to change."""
-    follows_a_step = plan.sequence and not plan.sequence.is_first
-    return declared_names(action, "changed_in_sequence") if follows_a_step else ()
-
-
-def rechecked_in(action: Action, plan: PlanDocument) -> list[str]:
-    """Name the facts that are read again before this plan is sent."""
-    return [name for name in rechecked_facts(action) if name not in unchecked_facts(action, plan)]
-
-
-def fault_of_sequence_members(action: Action) -> InvalidInput | None:
-    """Check `from_results`. What is judged before a sequence starts cannot come from a result."""
-    lines = hints.of(action).lines
-    judged: dict[str | None, str] = {
-        **dict.fromkeys(action.business_key, "part of the business key"),
-        **dict.fromkeys(pointers.steps(lines.at)[:1] if lines else (), "the lines"),
-        **dict.fromkeys(action.money or (), "money"),
-        action.payee: "the payee",
-    }
-    for name in declared_names(action, "from_results"):
-        if name not in action.schema().get("properties", {}):
-            return InvalidInput(f"{name} is not among the arguments", "from_results")
-        if name in judged:
-            return InvalidInput(
-                f"{name} is {judged[name]}, so no result can give it", "from_results"
-            )
-    return None
-
-
-def validate_known(
-    action: Action, arguments: Mapping[str, Any], wanted: list[references.Reference]
-) -> dict[str, Any]:
-    """Validate a plan's arguments, except those that wait for a result. Admission checks those."""
-    if not wanted:
-        return action.validate(arguments)
-    # With None in a reference's place, only the objects round it get their defaults.
-    blank = references.filled(arguments, {each.at: None for each in wanted})
-    pending = {each.argument: blank[each.argument] for each in wanted}
-    known = {name: value for name, value in arguments.items() if name not in pending}
-    if isinstance(action, traits.Traits):
-        checked = action.validate_without(known, pending)
-    else:
-        if model := getattr(action, "Arguments", None):
-            pending = {name: with_defaults(model, pending)[name] for name in pending}
-            action = copy(action)
-            vars(action)["Arguments"] = with_optional(model, frozenset(pending))
-        try:
-            checked = action.validate(known) | pending
-        except (TypeError, AttributeError, LookupError) as error:  # From a validator of its own.
-            field = wanted[0].field
-            raise InvalidInput("cannot be checked before it has a value", field) from error
-    return dict(references.filled(checked, {e.at: pointers.at(arguments, e.at) for e in wanted}))
-
-
 def reads_destination(action: Action) -> bool:
     """Check whether a plan holds anything from the destination that could go stale."""
     return type(action).read is not Action.read and traits.of(action).has_facts
@@ -379,103 +275,6 @@ def _particulars(action: Action, arguments: Mapping[str, Any]) -> dict[str, Any]
 
 def _field_names(action: Action) -> list[str]:
     return list(getattr(getattr(action, "Arguments", None), "model_fields", ()))
-
-
-def _contract_of(action: Action) -> EffectContract:
-    """Unless the action declares `max_attempts`, only time bounds its resends."""
-    contract = action.contract()
-    owners = [action, *(each for each in type(action).__mro__ if each is not Action)]
-    declared = any("max_attempts" in vars(owner) for owner in owners)
-    if declared or contract.max_attempts != Action.max_attempts:
-        return contract
-    return replace(contract, max_attempts=sys.maxsize)
-
-
-def _send(action: Action, plan: Any, idempotency_key: str) -> Any:
-    return action.send(PlanDocument.from_value(plan), idempotency_key=idempotency_key)
-
-
-def _recheck(action: Action, plan: Any) -> None:
-    """Read the destination before a send. `EffectRejected` stops it, and other errors delay it."""
-    from effects import interface  # It needs the models, which load after this module.
-
-    document = PlanDocument.from_value(plan)
-    if not (names := rechecked_in(action, document)):
-        return
-    try:
-        reading = interface.call(action.read, document.arguments)
-    except InvalidInput as error:  # The record is gone, or can no longer be used.
-        message = f"The plan would be refused if it were proposed now: {error}"
-        raise EffectRejected(message, reason=recheck.STALE) from error
-    except EffectRejected as error:  # A refusal of the read says nothing about the facts.
-        raise LookupError(str(error)) from error
-    recheck.refuse_changes(names, document.facts, reading.facts)
-
-
-def _check_definition(action: Action) -> None:
-    name = getattr(action, "name", None)
-    if not (isinstance(name, str) and NAME.fullmatch(name)):
-        raise UsageError(f"{type(action).__name__}.name must be {NAME_RULE}.")
-    if find(name, action.version):
-        raise UsageError(f"Version {action.version} of action {name} is registered twice.")
-    method = "query" if action.read_only else "send"
-    if getattr(type(action), method) is getattr(Action, method):
-        raise UsageError(f"Action {name} has no {method} method.")
-    _check_spelling(action)
-    _check_methods(action)
-    model = getattr(action, "Arguments", None)
-    if type(action).schema is Action.schema and not hasattr(model, "model_json_schema"):
-        raise UsageError(f"Action {name} has no Arguments model. Subclass approvals.Arguments.")
-    if isinstance(action.business_key, str):
-        raise UsageError(f"The business_key of action {name} must be a tuple of argument names.")
-    if isinstance(action.recheck, str):
-        raise UsageError(f"The recheck of action {name} must be a tuple of fact names.")
-    if rechecked_facts(action) and not reads_destination(action):
-        raise UsageError(f"Action {name} has a recheck, but no read method to give it facts.")
-    if action.money is not None and len(action.money) != 2:
-        raise UsageError(f"The money of action {name} must name an amount and a currency.")
-    declared = action.schema().get("properties", {})
-    money = [each for each in action.money or () if each != fixed_currency(action)]
-    for argument in (*money, *action.business_key, action.payee):
-        if argument is not None and argument not in declared:
-            raise UsageError(f"Action {name} names {argument}, which is not among its arguments.")
-    if fault := fault_of_sequence_members(action):
-        raise UsageError(f"Action {name}: {fault}")
-    # A faulty hint gets only a system check, as it may be a member of the action's own. But
-    # `lines` decides who must approve.
-    lines = hints.declared_by(action).get("lines")
-    if isinstance(lines, dict) and lines.keys() >= {"at", "price"}:
-        try:
-            check_hint(action, "lines", "lines")
-        except InvalidInput as error:
-            raise UsageError(f"Action {name}: {error}") from None
-
-
-def _check_spelling(action: Action) -> None:
-    """Refuse a misspelt `business_key` or `postcondition`, which would protect nothing."""
-    known = {*vars(Action), *_PARAMETERS} - _ADDED_LATER
-    for name in sorted(vars(type(action)).keys() - known):
-        if close := difflib.get_close_matches(name, known, n=1, cutoff=0.88):
-            meant = close[0]
-            if not name.startswith("_") and meant not in vars(type(action)):
-                raise UsageError(f"Action {action.name} has {name}. Did you mean {meant}?")
-
-
-def _check_methods(action: Action) -> None:
-    """Refuse a wrong signature now. At the call, it would look like an unknown outcome."""
-    for name, parameters in _PARAMETERS.items():
-        if (method := getattr(action, name, None)) is None:
-            continue
-        what = f"The {name} method of action {action.name}"
-        keyed = {"idempotency_key": None} if "idempotency_key" in parameters else {}
-        try:
-            signature = inspect.signature(method, follow_wrapped=False)
-            signature.bind(*(each for each in parameters if each not in keyed), **keyed)
-        except TypeError:
-            raise UsageError(f"{what} must take (self, {', '.join(parameters)}).") from None
-        in_the_commit = name == "send" and action.local
-        if inspect.iscoroutinefunction(method) and (in_the_commit or name == "describe"):
-            raise UsageError(f"{what} cannot be async.")
 
 
 def _given_a_plan(method: Callable[..., Any] | None) -> Callable[..., Any] | None:

@@ -10,7 +10,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
 
-from approvals import actions, history
+from approvals import actions, history, registration
 from approvals.actions import Action, Reading
 from approvals.administration import actors, agents, change_kinds
 from approvals.administration.actors import Author
@@ -54,7 +54,7 @@ class Administer(Action):
 
 
 def register() -> None:
-    actions.register_built_in(Administer())
+    registration.register_built_in(Administer())
 
 
 def submit(change: Kind, admin: User, seen: int | None = None) -> Plan:

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from approvals.authority import caps
 from approvals.errors import PlanAltered
-from approvals.lifecycle import review
+from approvals.lifecycle import policy_inputs, review
 from approvals.lifecycle.transitions import PlanContext
 from approvals.models import Approval, Plan
 from approvals.plans import Role
@@ -152,7 +152,7 @@ def _newest(plans: QuerySet[Plan], limit: int) -> Iterator[Plan]:
 def _outcome(policy: Policy, plan: Plan, present: _Present | None) -> Outcome:
     denied = Outcome(Then.DENY, "Denied")
     try:
-        proposal = review.policy_input(plan)
+        proposal = policy_inputs.of(plan)
         rule = policy.rule_for(proposal)
         if rule is None or rule.then is Then.DENY:
             return denied

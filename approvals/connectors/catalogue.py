@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from approvals import actions, conf
+from approvals import actions, conf, registration
 from approvals.plans import VERSION_MARKS
 from effects import redaction, registry
 from effects.errors import InvalidInput, NotSent, UsageError
@@ -156,7 +156,7 @@ def _register(source: bytes, folder: Path) -> None:
         for version in (*sorted(earlier.get(name, ())), action.version):
             loaded.defined.append(under_this_version := copy.copy(action))
             under_this_version.version = version
-            actions.register(under_this_version)
+            registration.register(under_this_version)
 
 
 def _add_tools(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from approvals import actions, hints
+from approvals import action_steps, actions, hints
 from approvals.actions import Action, Reading, currency_of
 from approvals.connectors import placeholders
 from approvals.connectors.calls import Call
@@ -110,7 +110,7 @@ class DefinedAction(Action, Traits):
 
     def _take_from_results(self, keys: WriteKeys, where: str) -> None:
         self.from_results, where = tuple(keys.from_results), f"{where}.from_results"
-        if fault := actions.fault_of_sequence_members(self):
+        if fault := action_steps.fault_of_sequence_members(self):
             raise InvalidInput(fault.message, where)
         texts = (text for each in self.connector.templates for text in each.placeholders)
         used = [placeholders.parse(text, self.arguments.properties) for text in texts]

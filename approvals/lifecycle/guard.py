@@ -11,7 +11,7 @@ from approvals.authority import approvers, chain, delegations, locks, policies, 
 from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
 from approvals.files import attachments
-from approvals.lifecycle import on_the_desk, passing, review, transitions, unsent
+from approvals.lifecycle import on_the_desk, passing, policy_inputs, transitions, unsent
 from approvals.models import Approval, Permit, Plan
 from approvals.passkeys import trust
 from approvals.policy.rules import Policy, Route, RuleFailed, Then
@@ -133,7 +133,7 @@ def _lack_of_signatures(
     if not any(rule.passkey for rule in policy.rules):
         return None
     plan = permit.plan
-    proposal = review.policy_input(plan)
+    proposal = policy_inputs.of(plan)
     if (operation.contract_name, operation.contract_version) != (plan.action, plan.version):
         return "It is not the action that its plan names."
     try:

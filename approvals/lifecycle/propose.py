@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db import connection
 
-from approvals import actions, conf, plans, recheck, references, traits
+from approvals import action_steps, actions, conf, plans, recheck, references, traits
 from approvals.actions import Action, Reading
 from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
@@ -119,7 +119,7 @@ def make_draft(
     # Only here, and not where the request is read: the repeat of a recorded one is a replay.
     canonical.refuse_rounded(arguments, "arguments")
     wanted = references.find(arguments) if place else []
-    checked = actions.validate_known(action, arguments, wanted)
+    checked = action_steps.validate_known(action, arguments, wanted)
     complete = traits.of(action).with_defaults(checked)
     amount_minor, currency = action.amount_of(complete) or (None, None)
     payee = action.payee_of(complete)
@@ -342,7 +342,7 @@ def differences(
     if action != plan.action:
         return ["action"]
     wanted = references.find(arguments) if plan.sequence_id else []
-    checked = actions.validate_known(definition, arguments, wanted)
+    checked = action_steps.validate_known(definition, arguments, wanted)
     # To spell out a default, or to leave it out, is no change.
     asked = dict(traits.of(definition).with_defaults(checked))
     try:

@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
-from approvals import references, totals
+from approvals import totals
 from approvals.authority import (
     admins,
     approvers,
@@ -20,17 +20,16 @@ from approvals.authority.chain import Chain
 from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
 from approvals.files import attachments
-from approvals.lifecycle import disputes, look_alikes
+from approvals.lifecycle import disputes, look_alikes, policy_inputs
 from approvals.lifecycle.disputes import Dispute
 from approvals.lifecycle.transitions import LockedPlan, NewPlan, PlanContext
-from approvals.models import Approval, Delegation, Plan
+from approvals.models import Approval, Plan
 from approvals.notifications import asking, notices
 from approvals.passkeys import trust
-from approvals.plans import Place, Role, stored_version
+from approvals.plans import Role
 from approvals.policy.rules import PolicyInput, Route, Rule, RuleFailed, Then
 from approvals.statuses import OPEN, Status
 from effects import interface
-from effects.errors import InvalidInput
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def judge_all(contexts: Sequence[PlanContext]) -> list[Verdict]:
         try:
             if not isinstance(context, NewPlan):  # Those were checked as they were drafted.
                 files.require_intact(context.plan)
-            proposals[context.plan] = policy_input(context.plan, context.delegation)
+            proposals[context.plan] = policy_inputs.of(context.plan, context.delegation)
         except PlanAltered as error:
             verdicts[context.plan] = Verdict(Status.DENIED, error.code, str(error))
     plans, policy, now = list(proposals), contexts[0].policy, contexts[0].now
@@ -241,46 +240,6 @@ def _note_chain(locked: LockedPlan, followed: Chain) -> None:
 def _findings(plan: Plan) -> tuple[object, ...]:
     terms = (plan.rule, plan.group, plan.quorum, plan.passkey, plan.private)
     return (*terms, plan.stage, plan.fallback_group)
-
-
-def policy_input(plan: Plan, delegation: Delegation | None = None) -> PolicyInput:
-    """Build what rules match on. Raises `PlanAltered` if the columns disagree with the bytes.
-
-    A caller that has read the plan's delegation with its subject gives it, to save a query.
-    """
-    subject = (delegation or plan).subject.get_username()
-    proposal, action = input_alone(plan, subject), plan.definition
-    if not (plan.sequence and plan.amount_minor):
-        return proposal
-    others = [
-        input_alone(each, subject)
-        for each in plan.sequence.members
-        if (each.action, each.role) == (plan.action, plan.role) and each.id != plan.id
-    ]
-    return proposal.with_sum(others, action.money[0] if action and action.money else None)
-
-
-def input_alone(plan: Plan, subject: str) -> PolicyInput:
-    """Do as `policy_input` does, without the other plans of its sequence."""
-    document = plan.document
-    arguments = references.known(plan.arguments_with_defaults, document.references)
-    agrees = (document.action, stored_version(document)) == (plan.action, plan.version)
-    place = plan.sequence and Place(plan.sequence.digest, plan.position or 0, Role(plan.role or ""))
-    if document.sequence != place:
-        raise PlanAltered("The plan's stored place in a sequence differs from its bytes.")
-    if agrees and (action := plan.definition):
-        try:
-            amount = action.amount_of(arguments) or (None, None)
-            payee = action.payee_of(arguments)
-            agrees = (*amount, payee) == (plan.amount_minor, plan.currency, plan.payee)
-        except InvalidInput:
-            agrees = False
-    if not agrees:
-        raise PlanAltered("The plan's stored action, amount or payee differs from its bytes.")
-    money = (plan.amount_minor, plan.currency)
-    return PolicyInput(
-        plan.action, plan.agent_id, arguments, *money, document.facts, plan.payee, subject
-    )
 
 
 def _by_people(verdict: Verdict) -> bool:

@@ -12,7 +12,7 @@ from approvals.authority import delegations
 from approvals.authority.sequences import Standing, named
 from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooLarge
 from approvals.files import uploads
-from approvals.lifecycle import advance, propose, review, transitions
+from approvals.lifecycle import advance, policy_inputs, propose, transitions
 from approvals.lifecycle.propose import Attachments, Draft
 from approvals.lifecycle.transitions import LockedSequence
 from approvals.models import Agent, Delegation, Plan, Sequence
@@ -183,7 +183,7 @@ def _record(locked: LockedSequence, drafts: Several[Draft]) -> None:
     for each in locked.plans:
         each.plan.created_at = each.plan.expires_at = locked.now
         with suppress(PlanAltered):  # Its review says so.
-            proposal = review.policy_input(each.plan, each.delegation)
+            proposal = policy_inputs.of(each.plan, each.delegation)
             sequence.private |= each.policy.is_private(proposal)
     sequence.save(force_insert=True)
     for each, draft in zip(locked.plans, drafts, strict=True):

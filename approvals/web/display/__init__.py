@@ -12,7 +12,7 @@ from typing import Any
 from django.core.cache.backends.locmem import LocMemCache
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals import actions, hints
+from approvals import action_steps, hints
 from approvals.actions import Action
 from approvals.lifecycle import passing
 from approvals.models import Plan
@@ -56,7 +56,7 @@ def contents(plan: Plan, elements: int = MAX_ELEMENTS) -> Contents:
 
 def unchecked_facts(plan: Plan) -> list[str]:
     action = plan.definition
-    names = actions.unchecked_facts(action, plan.document) if action else ()
+    names = action_steps.unchecked_facts(action, plan.document) if action else ()
     return [name for name in names if name in plan.document.facts]
 
 

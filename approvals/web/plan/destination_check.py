@@ -6,7 +6,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from copy import deepcopy
 
-from approvals import actions, references
+from approvals import action_steps, actions, references
 from approvals.actions import Action
 from approvals.errors import DestinationUnavailable
 from approvals.lifecycle import propose
@@ -94,7 +94,7 @@ def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:
     except DestinationUnavailable:
         return FAILED
     revisions = differences.between(document.expected, reading.expected)
-    unchecked = actions.unchecked_facts(action, document)
+    unchecked = action_steps.unchecked_facts(action, document)
     before, after = (
         {name: value for name, value in facts.items() if name not in unchecked}
         for facts in (document.facts, reading.facts)

@@ -1,6 +1,6 @@
 """Say what protects a plan if its destination changes between the approval and the send."""
 
-from approvals import actions, traits
+from approvals import action_steps, traits
 from approvals.actions import Action
 from approvals.plans import PlanDocument
 
@@ -18,7 +18,7 @@ def sentences(action: Action, document: PlanDocument) -> list[str]:
             "The request carries a fact as its condition, and the destination is relied on to "
             "refuse it if that has changed. Such a check leaves no gap."
         )
-    names = actions.rechecked_in(action, document)
+    names = action_steps.rechecked_in(action, document)
     if rechecked := [name for name in names if name in document.facts]:
         found.append(
             f"Just before sending, Counterfoil reads {_listed(rechecked)} again, and a change "

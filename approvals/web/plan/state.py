@@ -12,11 +12,11 @@ from functools import cached_property
 from django.contrib.auth.models import User
 from django.utils.text import get_text_list
 
-from approvals import actions
+from approvals import action_steps, actions
 from approvals.authority import approvers, caps, chain_wording, readers, sequences
 from approvals.authority.chain import Seat
 from approvals.errors import PlanAltered
-from approvals.lifecycle import decide, review, stranded, transitions, unsent
+from approvals.lifecycle import decide, policy_inputs, review, stranded, transitions, unsent
 from approvals.models import Approval, Plan
 from approvals.plans import Role
 from approvals.policy.rules import Policy
@@ -138,7 +138,7 @@ class PlanState:
         terms = ["once sending is resumed"] if self.holdup.paused else []
         if self.holdup.resting:
             terms.append("once the destination takes sends again")
-        if names := [f'"{name}"' for name in actions.rechecked_in(action, self.plan.document)]:
+        if names := [f'"{name}"' for name in action_steps.rechecked_in(action, self.plan.document)]:
             terms.append(f"if a last check finds {get_text_list([*names], 'and')} as in the plan")
         return ", and ".join(terms)
 
@@ -230,7 +230,7 @@ def judged_state(
 def find_alteration(plan: Plan) -> str:
     """Say how the plan's bytes disagree with its digest or its columns, or return ""."""
     try:
-        review.input_alone(plan, plan.subject.get_username())
+        policy_inputs.alone(plan, plan.subject.get_username())
     except PlanAltered as error:
         return str(error)
     return ""

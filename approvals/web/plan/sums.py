@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from approvals.authority import caps
-from approvals.lifecycle import review
+from approvals.lifecycle import policy_inputs
 from approvals.models import Plan
 from approvals.policy.rules import Policy, PolicyInput, Route, RuleFailed
 from approvals.statuses import Status
@@ -23,7 +23,7 @@ def by_currency(plans: Iterable[Plan]) -> list[tuple[str, int]]:
 
 def note(plan: Plan, policy: Policy) -> str:
     """Say so if the sum of the like plans in its sequence asks for more than the plan would."""
-    summed = (proposal := review.policy_input(plan)).summed if plan.sequence else None
+    summed = (proposal := policy_inputs.of(plan)).summed if plan.sequence else None
     if not (summed and summed.amount_minor and summed.currency):
         return ""
     alone, whole = _route(policy, proposal.parts[0]), _route(policy, proposal)

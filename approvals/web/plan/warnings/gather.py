@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 
 from approvals.authority import business_keys, policies, readers
 from approvals.errors import PlanAltered
-from approvals.lifecycle import disputes, review, stranded
+from approvals.lifecycle import disputes, policy_inputs, stranded
 from approvals.lifecycle.disputes import Dispute
 from approvals.models import Plan
 from approvals.policy.rules import Policy
@@ -77,7 +77,7 @@ def _warnings(
     dispute: Dispute | None,
 ) -> list[PlanWarning]:
     try:
-        proposal = review.policy_input(plan)
+        proposal = policy_inputs.of(plan)
     except PlanAltered as error:
         return [PlanWarning(error.code, "Altered", str(error), "bad")]
     if plan.is_administrative:  # This also keeps it out of batches, which show no diff.
