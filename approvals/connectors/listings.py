@@ -1,10 +1,13 @@
 """List what an action's destination holds for a period, page by page."""
 
+import logging
 import math
 import re
+import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from approvals import records
@@ -25,7 +28,12 @@ from effects import redaction
 from effects.errors import EffectRejected, InvalidInput, NotSent
 from effects.money import is_currency
 
+logger = logging.getLogger(__name__)
+
 MAX_PAGES = 100_000
+#: After a 429, a page is asked for again after each of these, or after its `Retry-After`.
+WAIT_SECONDS = (1, 2, 4, 8)
+MAX_WAIT_SECONDS = 60
 #: The placeholder for what `next` gave. Without it, `next` gives an address.
 CURSOR = "next"
 _PLACEHOLDERS = ("start", "start:unix", "start:date", "end", "end:unix", "end:date", CURSOR)
@@ -74,14 +82,18 @@ class Listing:
         """Yield each record's values, as `Action.records` does."""
         call, period = self.call, _period(start, end)
         inputs, visited, previous = Inputs({}, period, {}), set(), None
+        never_read = set(self.values.names)
         for page in range(1, MAX_PAGES + 1):
             try:
-                reply = ask(call, inputs)
+                reply = _ask_until_answered(partial(ask, call, inputs))
                 items = self._items_of(reply)
                 if items and items == previous:
                     raise ListingFailed("It repeats the page before it")
-                yield from map(self.values.of, previous := items)
+                for values in map(self.values.of, previous := items):
+                    never_read -= values.keys()
+                    yield values
                 if (following := self._following(reply, page)) is None:
+                    self._warn_of(never_read)
                     return
                 if following in visited:
                     raise ListingFailed("It leads back to an earlier page")
@@ -94,6 +106,11 @@ class Listing:
                 cause = str(error).rstrip(".")
                 raise ListingFailed(f"The listing stopped at page {page:,}. {cause}.") from None
         raise ListingFailed(f"The listing has over {MAX_PAGES:,} pages. Ask for fewer days.")
+
+    def _warn_of(self, never_read: set[str]) -> None:
+        """An item may lack a value. If they all do, its expression probably has a typo."""
+        for name in sorted(never_read) if "id" not in never_read else ():
+            logger.warning("%s.%s failed for every listed item.", self.values.where, name)
 
     def _items_of(self, reply: Reply) -> list[Any]:
         if not reply.answers:
@@ -151,6 +168,11 @@ class Values:
         if self._amount and not ("currency" in self._expressions or self._currency):
             raise InvalidInput("has an amount, so it needs currency", self.where)
 
+    @property
+    def names(self) -> set[str]:
+        """Those that it has an expression for, but for the amount, which it may rename."""
+        return self._expressions.keys() - {self._amount}
+
     def check_names(self, arguments: Collection[str]) -> None:
         known = [*_FIELDS, *(f"arguments.{a}" if a in records.FIELDS else a for a in arguments)]
         for name in self._expressions:
@@ -172,6 +194,16 @@ class Values:
                 values[f"arguments.{self._amount}"] = amount
         applied = self._applied.holds(data) if self._applied else None
         return values | {"applied": applied, "item": redaction.masked(self._mask.value(item))}
+
+
+def _ask_until_answered(ask: Callable[[], Reply]) -> Reply:
+    for seconds in WAIT_SECONDS:
+        reply = ask()
+        wait = reply.retry_after or seconds
+        if reply.data.get("status") != 429 or wait > MAX_WAIT_SECONDS:
+            return reply
+        time.sleep(wait)
+    return ask()
 
 
 def _period(start: datetime, end: datetime) -> dict[str, Any]:

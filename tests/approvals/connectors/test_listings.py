@@ -126,6 +126,23 @@ def test_a_listing_that_cannot_go_on_says_where_and_why(refund, provider, second
     assert cause in message
 
 
+def test_a_page_is_asked_for_again_after_a_429_but_not_for_ever(refund, provider, monkeypatch):
+    monkeypatch.setattr("time.sleep", (waits := []).append)
+    action, busy = refund(REFUND + RECORDS), Reply(429, b"", (("Retry-After", "7"),))
+    provider.replies = [page(item(1), next="/refunds?page=2"), busy, page(item(2))]
+    assert (len(everything(action)), waits) == (2, [7])
+
+    provider.replies = [busy] * 5
+    assert "answered 429" in until_it_fails(action)[1]
+
+
+def test_a_value_that_no_item_has_is_logged(refund, provider, caplog):
+    provider.replies = [page(item(1), {**item(2), "name": None})]
+    everything(refund(REFUND + RECORDS.replace("item.key", "item.kye")))
+    [warning] = [each.message for each in caplog.records if each.levelname == "WARNING"]
+    assert "records.values.key" in warning
+
+
 def test_a_next_page_elsewhere_is_not_asked_for(refund, provider):
     action = refund(REFUND + RECORDS)
     # Each of these would lead back to this test's own server.
