@@ -13,6 +13,7 @@ from typing import Any
 
 from approvals import records
 from approvals.actions import Action, fixed_currency
+from approvals.models.reconciliation import start_of
 from approvals.outbound import json_values
 from approvals.records import ListingFailed, Record
 from effects import interface, redaction
@@ -22,7 +23,7 @@ from effects.money import MAX_AMOUNT_MINOR
 
 # It stops a listing that never ends.
 MAX_RECORDS = 10_000_000
-# Eight digits are a date.
+_DAY = re.compile(r"[0-9]{4}-?[0-9]{2}-?[0-9]{2}")
 _UNIX_SECONDS = re.compile(r"[0-9]{9,}(\.[0-9]+)?")
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,19}")
 
@@ -101,10 +102,12 @@ def _amount(value: object) -> int | None:
 
 
 def _time(value: object) -> datetime | None:
-    """Read ISO text or Unix seconds. A time that names no zone is in UTC."""
+    """Read ISO text or Unix seconds. A time with no zone is in UTC. A day stays that day."""
     if value is None or value == "":
         return None
     with suppress(ValueError, OverflowError, OSError):
+        if _DAY.fullmatch(str(value)):
+            return start_of(date.fromisoformat(str(value))).astimezone(UTC)
         if type(value) in (int, float) or _UNIX_SECONDS.fullmatch(str(value)):
             return datetime.fromtimestamp(float(str(value)), UTC)
         if isinstance(value, str | date):

@@ -35,7 +35,10 @@ CREDIT = frozenset(_words("c, cr, crdt, credit, in, h, haben, bij"))
 YES = frozenset(_words("yes, true, 1"))
 #: A row with one of these as its status has moved no money.
 NOT_BOOKED = frozenset(
-    _words("pending, pdng, info, futr, failed, rejected, declined, refused, vorgemerkt")
+    _words(
+        "pending, pdng, info, futr, failed, rejected, declined, refused, cancelled, canceled, "
+        "void, voided, vorgemerkt"
+    )
 )
 ONLY_TOTAL = _words("total, totals, sum, summe, gesamt, gesamtsumme, gesamtbetrag, totaal, totale")
 TOTAL = re.compile("|".join([r"(grand |sub ?)?totals?( [a-z].*| \d{4})?", *ONLY_TOTAL]))

@@ -6,6 +6,7 @@ from decimal import Decimal
 import pytest
 
 import approvals
+from approvals.models.reconciliation import day_of
 from approvals.reconciliation import listing
 from approvals.records import ListingFailed, Record
 
@@ -85,3 +86,10 @@ def test_an_async_method_returns_its_records():
 def test_a_member_of_that_name_which_is_the_actions_own_is_left_alone():
     for member in (["a"], lambda self, table, rows: []):
         assert not listing.can_list(type("Own", (Pay,), {"records": member})())
+
+
+def test_a_day_without_a_time_stays_that_day_west_of_greenwich(settings):
+    settings.TIME_ZONE = "America/New_York"
+    first = date(2026, 3, 1)
+    records = everything(Pay({"id": 1, "at": first}, {"id": 2, "at": "2026-03-01"}))
+    assert {day_of(each.at) for each in records} == {first}

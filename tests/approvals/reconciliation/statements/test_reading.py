@@ -145,3 +145,8 @@ def test_what_a_spreadsheet_has_lost_is_not_made_up():
         "der id is a spreadsheet's error.",
         "Row 4: amount EUR is empty.",
     ]
+
+
+def test_a_cancelled_row_is_no_payment():
+    content = b"id,amount,currency,status\nA,1.50,EUR,Cancelled\nB,2.50,EUR,void\nC,3.50,EUR,paid\n"
+    assert [each.id for each in records(content)] == ["C"]
