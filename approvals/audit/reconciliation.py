@@ -54,7 +54,8 @@ class Reconciliation:
         for link in signed:
             self._signed[link.data["run"]] = (link, hashlib.sha256())
             told = {key: link.data[key] for key in ("action", "first_day", "last_day", "digest")}
-            self._report.sign_offs.append({**told, "actor": link.actor, "at": link.at})
+            told |= {"actor": link.actor, "at": link.at, "as_of": link.data.get("as_of")}
+            self._report.sign_offs.append(told)
 
 
 def _sign_off(link: Link) -> Record:

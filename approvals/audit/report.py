@@ -122,9 +122,11 @@ class Report:
             rows = f"{count('finding')} and {count('correction')}"
             yield f"The rows of {rows} agree with their events."
         for each in self.sign_offs:
+            early = " The period was not over, so it holds only up to {as_of}."
             yield (
                 "{actor} signed off {action} from {first_day} to {last_day} at {at}, and the "
                 "records that this rested on still have the digest {digest}."
+                + (early if each["as_of"] else "")
             ).format_map(each)
         if self.counts["checkpoint"]:
             covered = f"{self.counts['covered event']:,} of the events"

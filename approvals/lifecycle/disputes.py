@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from approvals import actions
+from approvals import actions, traits
 from approvals.authority import business_keys
 from approvals.errors import PlanAltered
 from approvals.lifecycle import transitions
 from approvals.models import Approval, Correction, Finding, KeyValue, Plan
 from effects import sql
 from effects.errors import Refused
+from effects.models import Operation
 
 AT_DESTINATION = "found_at_destination"
 APPLIED_AFTER_ALL = "applied_after_all"
@@ -98,13 +99,18 @@ def _of_finding(finding: Finding) -> Dispute | None:
         )
         return Dispute(APPLIED_AFTER_ALL, detail, finding.opened_at)
     # To explain such a record does not undo it, and its absence from a later list proves nothing.
-    from_elsewhere = kind in (Finding.Kind.ONLY_AT_DESTINATION, Finding.Kind.DUPLICATED) or (
-        kind == Finding.Kind.APPLIED_AFTER_ALL and not finding.record_key
-    )
-    if from_elsewhere and finding.status != Finding.Status.MATCHED:
+    is_its_own = kind == Finding.Kind.APPLIED_AFTER_ALL and _has_the_operations_key(finding)
+    if finding.record_id and not is_its_own and finding.status != Finding.Status.MATCHED:
         detail = (
             "Reconciliation found a record with the same business key at the destination, which "
             f"the ledger does not account for (finding {finding.pk}). {_RISK}"
         )
         return Dispute(AT_DESTINATION, detail, finding.opened_at)
     return None
+
+
+def _has_the_operations_key(finding: Finding) -> bool:
+    """A write made round the gateway may have a key too, from whichever client made it."""
+    key = Operation.objects.values_list("provider_key", flat=True).get(id=finding.plan_id or "")
+    sender = traits.of(actions.current().get(finding.action))
+    return bool(key and finding.record_key in (key, sender.key_as_sent(key)))

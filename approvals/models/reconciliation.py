@@ -1,6 +1,6 @@
 """Comparing the ledger with a destination. Only `approvals.reconciliation` writes these tables."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 
 from django.db import models
@@ -76,8 +76,11 @@ class Period(models.Model):
 
     @property
     def sign_off(self) -> "SignOff | None":
-        """The latest sign-off, unless something has been found since."""
+        """The latest sign-off, unless something has been found since, or the totals have moved."""
         if (latest := self.sign_offs.order_by("id").last()) is None:
+            return None
+        runs = self.runs.filter(source=latest.run.source, status=Run.Status.COMPLETE)
+        if not runs.latest("id").has_the_totals_of(latest.run):
             return None
         since = Q(opened_at__gt=latest.at) | Q(status=Finding.Status.OPEN)
         return None if self.findings.filter(since).exists() else latest
@@ -159,6 +162,11 @@ class Run(models.Model):
     def totals(self) -> list[Total]:
         """Empty unless it is complete."""
         return [Total(**each) for each in self.sums]
+
+    def has_the_totals_of(self, other: "Run") -> bool:
+        """`timing` is left out, as another period's run may change it."""
+        own, others = ([replace(each, timing=0) for each in run.totals] for run in (self, other))
+        return own == others
 
     @property
     def began_early(self) -> bool:

@@ -46,8 +46,9 @@ class Comparison:
         others = Run.objects.filter(
             period__action=action.name, source=run.source, status=Run.Status.COMPLETE
         ).exclude(period=self.period)
-        latest = others.values("period").annotate(latest=Max("id")).values_list("latest", flat=True)
-        self.run_ids = {run.pk, *latest}
+        latest = others.values("period").annotate(latest=Max("id")).values("latest")
+        self.other_runs = list(Run.objects.filter(id__in=latest).select_related("period"))
+        self.run_ids = {each.pk for each in (run, *self.other_runs)}
         self.sums: defaultdict[str, Counter[str]] = defaultdict(Counter)
 
     def judge_records(self) -> Iterator[None]:
@@ -77,6 +78,13 @@ class Comparison:
             entries = {key: entry for key, entry in entries.items() if entry.day in period}
             records = self._records_of(entries)
             found = [self._look_for(entry, records[key]) for key, entry in entries.items()]
+            # Another period's run takes a second write for the first, if it has not seen that.
+            found += [
+                self._judge(row, entry, records[key])
+                for key, entry in entries.items()
+                for row in records[key][1:]
+                if row.run_id != run.pk
+            ]
             self._save(found, len(batch))
             yield
         run.sums = [asdict(Total(code, **sums)) for code, sums in sorted(self.sums.items())]
@@ -95,6 +103,10 @@ class Comparison:
         if not own.is_effect:
             detail = f"It has the business key of {plan.id}, whose own record is {own.record_id}."
             return self._found(Kind.ONLY_AT_DESTINATION, detail, row)
+        if row != own and (row.amount_minor or 0) < 0:
+            amount = values.money(-(row.amount_minor or 0), row.currency)
+            detail = f"It takes back {amount} of the record {own.record_id}."
+            return self._found(Kind.DIFFERENT, detail, row, entry)
         if row != own:
             detail = f"The operation already has the record {own.record_id}."
             return self._found(Kind.DUPLICATED, detail, row, entry)
@@ -152,6 +164,10 @@ class Comparison:
     def _adds_to(self, known: Collection[RunRecord], row: RunRecord) -> bool:
         if row.day is None or not row.is_effect or self._was_read(row.day):
             return False
+        if any(each.pk > row.run_id and row.day in each.period for each in self.other_runs):
+            return False
+        if self.is_listing and any(each.name == row.name for each in known):
+            return False  # Its date has moved.
         return all(each.day != row.day for each in known)
 
     def _was_read(self, day: date) -> bool:
@@ -206,7 +222,10 @@ class Comparison:
         if row:
             finding.at, finding.payee = row.at, values.payee(self.action, row)
             finding.amount_minor, finding.currency = row.amount_minor, row.currency
-            finding.business_key = finding.business_key or values.business_key(self.action, row)
+            # An applied plan holds its own business key, but its record may have another.
+            is_held = self.is_listing and entry and entry.plan.status == Status.APPLIED
+            if is_held or not finding.business_key:
+                finding.business_key = values.business_key(self.action, row) or finding.business_key
             finding.record_id, finding.record_key = row.record_id, row.key
             finding.record_arguments = json.loads(row.arguments)
         return Difference(finding, matching.name_in_sightings(row) if row else None, self.run)

@@ -117,6 +117,7 @@ def sign_off(run: Run, *, actor: str, note: str = "") -> SignOff:
             last_day=period.last_day.isoformat(),
             run=run.pk,
             source=run.source,
+            as_of=events.timestamp(run.created_at) if run.began_early else None,
             digest=run.digest,
             records=run.record_count,
             matched=run.matched,

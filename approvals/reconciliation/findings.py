@@ -25,13 +25,13 @@ class Difference:
 
     @cached_property
     def identity(self) -> str:
-        """If the record's day or money changes, an explanation of it no longer holds."""
+        """If the record's day, money or business key changes, it is another finding."""
         each = self.finding
         day = day_of(each.at).isoformat() if each.at and self.record_name else None
         if not each.at and self.run.source == Source.STATEMENT:
             day = str(self.run.period)  # The same row in next month's statement is another write.
         how = each.detail if each.kind == Finding.Kind.DIFFERENT else None
-        return self._digest(self.record_name, day, how)
+        return self._digest(self.record_name, day, how if each.plan_id else each.business_key)
 
     @cached_property
     def likeness(self) -> str:
@@ -73,9 +73,14 @@ def record(run: Run, differences: Sequence[Difference], now: datetime) -> None:
         for each in unknown
     )
 
-    back = [each for each in seen if each.status == Finding.Status.GONE]
+    back = [each for each in seen if _is_back(each, run)]
     Finding.objects.filter(id__in=[each.pk for each in back]).update(
-        status=Finding.Status.OPEN, run=run, opened_at=now, closed_at=None
+        status=Finding.Status.OPEN,
+        run=run,
+        opened_at=now,
+        closed_at=None,
+        closed_by=None,
+        counterpart=None,
     )
     events.append_all([_opened(each, run, now) for each in [*new, *back]])
     disputes.review_plans_with((each.business_key for each in [*new, *back]), now)
@@ -105,6 +110,16 @@ def close_gone(run: Run) -> Iterator[None]:
         batch = list(unseen.filter(id__gt=batch[-1].pk)[:ROWS_PER_COMMIT])
 
 
+def _is_back(finding: Finding, run: Run) -> bool:
+    """Whether a closed finding that the run has seen opens again."""
+    if finding.status == Finding.Status.MATCHED and finding.kind == Finding.Kind.ONLY_IN_LEDGER:
+        record, accepted_at = finding.counterpart, finding.closed_at
+        assert record and record.at and accepted_at and run.started_at
+        # The record that a person accepted should have been among the run's, and was not.
+        return accepted_at <= run.started_at and day_of(record.at) in run.period
+    return finding.status == Finding.Status.GONE
+
+
 def _was_looked_for(sighting: Sighting, run: Run) -> bool:
     finding, period = sighting.finding, run.period
     if sighting.run_id > run.pk:  # This run's statement is older than the one that showed it.
@@ -121,7 +136,7 @@ def _close(sightings: Sequence[Sighting], run: Run, now: datetime) -> None:
     }
     gone = [each for each in sql.load(Finding, "id", list(ids)) if each.open]
     ids = {each.pk for each in gone}
-    Finding.objects.filter(counterpart__in=ids).update(counterpart=None)
+    Finding.objects.filter(counterpart__in=ids, status=Finding.Status.OPEN).update(counterpart=None)
     Finding.objects.filter(id__in=ids).update(
         status=Finding.Status.GONE, closed_at=now, counterpart=None
     )

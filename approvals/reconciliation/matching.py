@@ -8,6 +8,7 @@ from typing import Any
 from approvals import traits
 from approvals.actions import Action
 from approvals.models import Finding, Plan, Run, RunRecord, Sighting
+from approvals.models.reconciliation import day_of
 from approvals.reconciliation import leases, ledger, storing, values
 from approvals.statuses import ADMITTED, Status
 from effects import sql
@@ -115,7 +116,7 @@ def _by_acceptance(run: Run, action: Action, rows: Sequence[RunRecord]) -> list[
     return [
         _matched(named[name], plan, By.PERSON)
         for name, at, plan in pairs
-        if name and named[name].at == at
+        if name and at and named[name].day == day_of(at)
     ]
 
 

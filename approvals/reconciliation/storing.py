@@ -11,13 +11,14 @@ from approvals.reconciliation.tables import ROWS_PER_COMMIT
 from approvals.records import Record
 from effects import canonical, events, seam, sql
 from effects.contracts import MAX_NAME_CHARACTERS
+from effects.errors import InvalidInput
 
 
 def rows_for(run: Run, records: Sequence[Record]) -> list[RunRecord]:
     """Build the next rows of a run.
 
-    A listing that shifts between two pages gives a record twice, and it is kept once. Two rows of a
-    statement are two records, even with one reference.
+    A listing that shifts between two pages gives a record twice, and it is kept once. If the two
+    differ, that raises `InvalidInput`. Two rows of a statement are two records, even with one ID.
     """
     names = [name_of(record.id) for record in records]
     stored = sql.query_in(
@@ -27,11 +28,23 @@ def rows_for(run: Run, records: Sequence[Record]) -> list[RunRecord]:
     )
     seen = Counter({name: count for name, run_id, count in stored if run_id == run.pk})
     rows: list[RunRecord] = []
+    repeated: list[RunRecord] = []
     for record, name in zip(records, names, strict=True):
-        if not (seen[name] and run.source == Source.LISTING):
-            rows.append(row_of(record, run, run.record_count + len(rows), seen[name]))
-            seen[name] += 1
+        row = row_of(record, run, run.record_count + len(rows), seen[name])
+        (repeated if seen[name] and run.source == Source.LISTING else rows).append(row)
+        seen[name] += 1
+    _require_the_same(repeated, [*rows, *having("name", {row.name for row in repeated}, [run.pk])])
     return rows
+
+
+def _require_the_same(repeated: Iterable[RunRecord], kept: Iterable[RunRecord]) -> None:
+    first = {row.name: row for row in kept}
+    for row in repeated:
+        if line_of(row) != line_of(first[row.name]):
+            raise InvalidInput(
+                f"{row.record_id} is listed twice, with different values. Either it changed "
+                "meanwhile, or two records have that ID."
+            )
 
 
 def having(field: str, values: Iterable[str], run_ids: Collection[int]) -> list[RunRecord]:

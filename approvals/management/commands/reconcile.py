@@ -14,7 +14,7 @@ from approvals.management.typed import day
 from approvals.models import Correction, Finding, Run
 from approvals.reconciliation import decisions, runs, values
 from approvals.reconciliation.statements import command_line
-from effects import interface
+from effects import events, interface
 from effects.errors import NotFound
 from effects.management import base
 from effects.money import format_money
@@ -106,6 +106,9 @@ class Command(base.Command):
             raise NotFound(f"There is no run {run}.")
         signed = decisions.sign_off(found, actor=base.terminal_user(), note=note)
         self.stdout.write(f"Signed off {signed.period}. Its records' digest is {signed.digest}.")
+        if found.began_early:
+            as_of = events.timestamp(found.created_at)
+            self.stdout.write(f"The period was not over, so this holds only up to {as_of}.")
 
     def _statement(
         self, action: str, path: Path | None, entries: list[str]

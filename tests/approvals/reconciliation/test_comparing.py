@@ -160,3 +160,38 @@ def test_what_is_sent_during_a_run_or_is_unknown_is_not_missing(books):
 
     assert (run.complete, found(run), run.unsettled) == (True, [], 2)
     assert books.bank.sends == 2
+
+
+def test_a_second_payment_is_found_when_its_month_is_run_before_the_operations(books):
+    books.go_to(1, 30)
+    books.pay("one")
+    january = [row("A", date(2031, 1, 30), invoice="one")]
+    february = [row("B", date(2031, 2, 10), invoice="one")]
+    books.run(FEBRUARY, february)
+
+    assert found(books.run(statement=january)) == [("duplicated", "bot/one", "B")]
+    assert found(books.run(FEBRUARY, february)) == [("duplicated", "bot/one", "B")]
+
+
+def test_a_listed_record_whose_date_has_moved_is_no_duplicate_of_itself(books):
+    record = books.pay("one")[1]
+    books.run()
+    record["at"] += timedelta(days=30)
+
+    assert found(books.run(FEBRUARY)) == []
+
+
+def test_a_returned_payment_is_not_called_a_second_one(books):
+    key = books.pay("one")[1]["key"]
+
+    run = books.run(statement=[row("paid", key=key), row("back", amount_minor=-1000, key=key)])
+
+    assert found(run) == [("different", "bot/one", "back")]
+    assert "takes back EUR 10.00" in run.period.findings.get().detail
+
+
+def test_two_listed_writes_with_one_id_are_not_taken_for_one(books):
+    record = books.pay("one")[1]
+    books.bank.write("by hand", id=record["id"], amount_minor=70)
+
+    assert f"{record['id']} is listed twice" in books.run().problem

@@ -11,10 +11,11 @@ from approvals.errors import Duplicate
 from approvals.lifecycle import admit, restore
 from approvals.models import Finding, Plan, Reservation
 from approvals.reconciliation import decisions
+from effects.desk import resolving
 from effects.errors import Refused
 from effects.ledger import pauses
 from effects.web.roles import Role
-from tests.approvals.reconciliation.books import found
+from tests.approvals.reconciliation.books import found, row
 
 LARGE = 900_000
 
@@ -113,3 +114,36 @@ def test_what_a_restore_has_forgotten_is_found_and_not_paid_again(books):
     assert found(run) == [("only_at_destination", None, record["id"])]
     assert "A restore may have lost" in Finding.objects.get().detail
     assert (state(repeat), books.bank.sends) == (("awaiting_approval", "found_at_destination"), 0)
+
+
+def test_a_write_by_hand_after_a_refusal_stops_a_retry_even_with_a_key_of_its_own(books):
+    books.bank.held.remove(books.pay_and_refuse("one")[1])
+    books.bank.write("one", key="made-by-another-client")
+    books.run()
+    decisions.explain(Finding.objects.get(), actor="olga", explanation="Paid by hand.")
+
+    assert state(books.propose("one", operation_id="two"))[1] == "found_at_destination"
+
+
+def test_a_write_by_hand_beside_an_unknown_operation_stops_a_retry_once_that_is_rejected(books):
+    plan, record = books.pay("one", then=TimeoutError())
+    record["key"] = None
+    books.run()
+    resolving.reject(plan.id, resolving.Statement("olga", "Not ours.", "T-1", sender_stopped=True))
+
+    assert state(books.propose("one", operation_id="two"))[1] == "found_at_destination"
+
+
+def test_an_invoice_that_the_destination_booked_a_payment_against_is_not_paid_again(books):
+    books.pay("one")[1]["invoice"] = "two"
+    books.run()
+
+    assert state(books.propose("two"))[1] == "found_at_destination"
+
+
+def test_a_business_key_that_only_a_second_run_reads_stops_a_plan_too(books):
+    books.run(statement=[row("A")])
+    run = books.run(statement=[row("A", invoice="one")])
+
+    assert len(found(run)) == 1
+    assert state(books.propose("one"))[1] == "found_at_destination"

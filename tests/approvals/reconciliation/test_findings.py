@@ -8,6 +8,7 @@ from approvals.reconciliation import decisions, storing
 from approvals.records import Record
 from effects import events
 from effects.errors import InvalidInput, Refused
+from effects.web.roles import Role
 from tests.approvals.reconciliation.books import FEBRUARY, found, row
 
 
@@ -114,3 +115,47 @@ def test_a_later_finding_ends_a_sign_off_whose_records_are_kept(books):
     assert (unsigned.records.count(), storing.digest_of(signed)) == (0, sign_off.digest)
     assert events.history(signed.period.stream).get(type="period_signed_off").data["records"] == 1
     assert verification.of_database().problems == []
+
+
+def test_an_operation_is_missing_again_when_its_accepted_record_has_gone(books):
+    books.pay("one")
+    books.run(statement=[row("A")])
+    decisions.accept(*Finding.objects.all(), actor="olga")
+
+    assert found(books.run(statement=[])) == [("only_in_ledger", "bot/one", None)]
+    assert verification.of_database().problems == []
+    assert found(books.run(statement=[row("A")])) == []
+
+
+def test_a_match_that_was_accepted_across_the_edge_lasts(books):
+    books.go_to(1, 31)
+    books.pay("one")
+    books.run(statement=[])
+    books.run(FEBRUARY, [row("A", date(2031, 2, 1))])
+    decisions.accept(*Finding.objects.all(), actor="olga")
+
+    assert found(books.run(statement=[])) == []
+
+
+def test_a_sign_off_ends_when_a_later_run_has_other_totals(books):
+    books.pay("one")
+    decisions.sign_off(books.run(), actor="olga")
+    books.pay("two")
+
+    assert books.run().period.sign_off is None
+
+
+def test_a_sign_off_before_the_period_is_over_says_so_wherever_it_is_shown(books, client_of):
+    early = decisions.sign_off(books.run(), actor="olga")
+    books.go_to(2, 2)
+    client = client_of(books.gateway.person("audrey", Role.AUDITOR))
+
+    def told():
+        pages = [client.get(url).text for url in ("/reconciliation/", period.get_absolute_url())]
+        return [">Signed off in part<" in page for page in pages]
+
+    period = early.period
+    assert told() == [True, True]
+    assert "only up to 2031-01-15T12:00:01" in " ".join(verification.of_database().proved)
+    decisions.sign_off(books.run(), actor="olga")
+    assert told() == [False, False]
