@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from itertools import groupby, islice
-from typing import Any, TypeVar
+from itertools import groupby
+from typing import Any
 
 from django.db import connection
 from django.db.models import Max, Model
@@ -29,6 +29,7 @@ from approvals.audit.tables import (
     Unreadable,
     json_rows,
 )
+from approvals.batches import batched
 from approvals.errors import PlanAltered
 from approvals.files import attachments
 from approvals.history import AGENTS, PEOPLE, POLICY
@@ -46,8 +47,6 @@ from effects import events
 from effects.errors import InvalidInput
 from effects.events import OPERATION_PREFIX
 from effects.models import Event
-
-T = TypeVar("T")
 
 #: The streams that every operation's authority depends on.
 SHARED = (POLICY, AGENTS, PEOPLE)
@@ -140,7 +139,7 @@ def _every_stream() -> Iterator[str]:
     owned = ((prefix, each) for prefix, kept in OWNED_TABLES.items() for each in kept.values())
     for prefix, table in owned:
         column = table.model._meta.get_field(table.owner).attname  # type: ignore[union-attr]
-        for ids in _batches(_distinct(table.model, column), KEYS_PER_QUERY):
+        for ids in batched(_distinct(table.model, column), KEYS_PER_QUERY):
             names = {f"{prefix}{each}" for each in ids}
             present = Event.objects.filter(stream__in=names).values_list("stream", flat=True)
             orphans |= names - set(present.distinct())
@@ -152,7 +151,7 @@ def _streams_in(scope: Scope) -> list[str]:
         return [events.stream_of(scope.operation)]
     operations = (name for name in _distinct(Event, "stream") if name.startswith(OPERATION_PREFIX))
     chosen = []
-    for names in _batches(operations, KEYS_PER_QUERY):
+    for names in batched(operations, KEYS_PER_QUERY):
         firsts = Event.objects.filter(stream__in=names, sequence=1).order_by("stream")
         chosen += [name for name, at in firsts.values_list("stream", "at") if scope.includes(at)]
     return chosen
@@ -174,7 +173,7 @@ def _with_earlier_amendments(streams: list[str]) -> list[str]:
 def _with_sequences_whole(streams: Iterable[str]) -> Iterator[list[str]]:
     """Make batches in which each sequence's streams are all there, and next to each other."""
     brought_forward: set[str] = set()
-    for names in _batches(streams, STREAMS_PER_SNAPSHOT):
+    for names in batched(streams, STREAMS_PER_SNAPSHOT):
         ids = [name.removeprefix(OPERATION_PREFIX) for name in names if "@" in name]
         found = Plan.objects.filter(sequence__in=Plan.objects.filter(id__in=ids).values("sequence"))
         sequences, together = defaultdict(list), {}
@@ -193,7 +192,7 @@ def _with_sequences_whole(streams: Iterable[str]) -> Iterator[list[str]]:
 def _reconciliation_of(streams: list[str], scope: Scope) -> list[str]:
     """Name these operations' findings and corrections, and the scope's periods and findings."""
     names: list[str] = []
-    for some in _batches(streams, KEYS_PER_QUERY):
+    for some in batched(streams, KEYS_PER_QUERY):
         ids = [name.removeprefix(OPERATION_PREFIX) for name in some]
         names += (each.stream for each in Finding.objects.filter(plan__in=ids).only("id"))
         names += (each.stream for each in Correction.objects.filter(plan__in=ids))
@@ -213,7 +212,7 @@ def _checkpoints_of_part(streams: list[str], every: bool) -> Iterator[Record]:
     """Yield those that cover the streams. With `every`, the rest come too, without their heads."""
     signed = list(_distinct(Checkpoint, "number")) if every else []
     numbers: set[int] = set()
-    for names in _batches(streams, KEYS_PER_QUERY):
+    for names in batched(streams, KEYS_PER_QUERY):
         numbers.update(Head.objects.filter(stream__in=names).values_list("checkpoint", flat=True))
     shared = Head.objects.filter(stream__in=SHARED).values("stream")
     numbers.update(shared.annotate(last=Max("checkpoint")).values_list("last", flat=True))
@@ -222,7 +221,7 @@ def _checkpoints_of_part(streams: list[str], every: bool) -> Iterator[Record]:
         if covering:
             yield from _checkpoints(run, disclosed)
             continue
-        for some in _batches(run, KEYS_PER_QUERY):
+        for some in batched(run, KEYS_PER_QUERY):
             for row in CHECKPOINTS.rows(number__in=some):
                 yield {"record": "checkpoint", **row, "heads": [], "withheld": None}
 
@@ -290,12 +289,6 @@ def _distinct(model: type[Model], column: str) -> Iterator[Any]:
             raise Unreadable(f"A value of {column} in {model._meta.db_table} cannot be read.")
         yield from page
         page = list(values.filter(**{f"{column}__gt": page[-1]})[:KEYS_PER_QUERY])
-
-
-def _batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 @contextmanager

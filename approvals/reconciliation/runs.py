@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 
 from approvals import actions
+from approvals.batches import batched
 from approvals.event_types import GatewayEvent
 from approvals.models import Period, Run
 from approvals.models.reconciliation import Source
@@ -137,7 +138,7 @@ def _read_to_the_end(records: Iterable[Record]) -> Iterator[Iterator[list[Record
     """Set the records aside in a temporary file, so that a bad last row stores no first one."""
     with tempfile.TemporaryFile() as file:
         count = 0
-        for batch in tables.in_batches(records):
+        for batch in batched(records, tables.ROWS_PER_COMMIT):
             pickle.dump(batch, file)
             count += 1
         file.seek(0)

@@ -1,18 +1,14 @@
 """What all of reconciliation's writes share: one lock for each action, and short commits."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import islice
-from typing import TypeVar
 
 from approvals.models import Correction, Finding, Period, Run, Sighting, SignOff
 from effects import seam, triggers
 
 # Few enough that a commit of them holds SQLite's write lock only for a moment.
 ROWS_PER_COMMIT = 400
-
-T = TypeVar("T")
 
 
 def protect() -> None:
@@ -28,9 +24,3 @@ def commit(name: str, action_name: str) -> Iterator[datetime]:
     with seam.commit(name):
         seam.lock([f"reconciliation:{action_name}"])
         yield seam.now()
-
-
-def in_batches(items: Iterable[T]) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, ROWS_PER_COMMIT)):
-        yield batch

@@ -34,6 +34,7 @@ from approvals.models import Delegation, StandIn
 from approvals.web import changes
 from approvals.web.accounts import SignedInRequest
 from approvals.web.changes import AS_TYPED, ChangeForm, PersonChoice, ZonedForm
+from approvals.web.days import day_field
 from effects import canonical, seam
 from effects.text import visible
 from effects.web import navigation
@@ -45,6 +46,7 @@ ROLES = {
     Role.AUDITOR: "Auditor: reads the history and exports evidence",
     Role.ADMIN: "Admin: changes the policy, agents and people",
 }
+_NOT_TOO_FAR = MaxValueValidator(date(9000, 1, 1), "That is too far away.")
 
 
 class MembershipForm(forms.Form):
@@ -93,19 +95,13 @@ class PersonForm(MembershipForm, ChangeForm):
     """Edits a person who already exists."""
 
 
-def _day_field(label: str, help_text: str = "") -> forms.DateField:
-    return forms.DateField(
-        label=label,
-        help_text=help_text,
-        input_formats=["%Y-%m-%d"],  # 01/02 is another day in another country.
-        validators=[MaxValueValidator(date(9000, 1, 1), "That is too far away.")],
-        widget=forms.DateInput(attrs={"type": "date"}),
-    )
-
-
 class StandInForm(ZonedForm):
-    first_day = _day_field("First day")
-    last_day = _day_field("Last day", "Up to midnight at the end of it, in the time zone below.")
+    first_day = day_field("First day", validators=[_NOT_TOO_FAR])
+    last_day = day_field(
+        "Last day",
+        help_text="Up to midnight at the end of it, in the time zone below.",
+        validators=[_NOT_TOO_FAR],
+    )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
