@@ -1,10 +1,14 @@
 """The demo's settings on a temporary home. Each test process has its own, and its own databases."""
 
 import atexit
+import gc
 import os
 import secrets
 import shutil
 import tempfile
+
+# Set this early, because loading the apps and collecting the tests make many lasting objects.
+gc.set_threshold(50_000)
 
 _home = tempfile.mkdtemp(prefix="counterfoil-tests-")
 atexit.register(shutil.rmtree, _home, ignore_errors=True)
