@@ -55,6 +55,7 @@ READERS = ANY_ROLE | DECIDERS | SUBJECT
 SIGNED_IN = READERS | STAFF | {"no role"}
 EVERYONE = SIGNED_IN | SIGNED_OUT
 AGENTS = AGENT | OTHER_AGENT
+EVERYDAY = {"nobody", "approver"} | AGENTS  # The everyday run has time for these callers alone.
 
 SIGN_IN = "sent to sign in"
 SESSION = re.compile("django_session|axes_accesslog")
@@ -407,7 +408,13 @@ def send(client, row, records):
     return SIGN_IN if to_sign_in else response.status_code
 
 
-@pytest.mark.parametrize("caller", sorted(EVERYONE))
+@pytest.mark.parametrize(
+    "caller",
+    [
+        *sorted(EVERYDAY),
+        *(pytest.param(each, marks=pytest.mark.extended) for each in sorted(EVERYONE - EVERYDAY)),
+    ],
+)
 def test_each_caller_gets_in_where_the_table_says_and_nowhere_else(gateway, records, caller):
     client, wrong = client_of(caller, gateway), []
     for row in TABLE:

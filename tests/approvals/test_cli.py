@@ -20,6 +20,7 @@ def refusal(result):
     return line
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("command", ["--help", "serve --help", "makemigrations --dry-run"])
 def test_a_command_that_needs_no_ledger_creates_nothing(install, command):
     site = install(DEMO, migrated=False, COUNTERFOIL_HOME="")
@@ -28,6 +29,7 @@ def test_a_command_that_needs_no_ledger_creates_nothing(install, command):
     assert list(site.folder.iterdir()) == []
 
 
+@pytest.mark.extended
 def test_the_deployment_checks_are_clean_at_an_https_address(install):
     site = install(PRODUCTION, migrated=False, COUNTERFOIL_URL="https://counterfoil.example.com")
 
@@ -44,6 +46,7 @@ def test_a_command_that_only_reads_says_that_there_is_no_ledger(install):
     assert list(site.folder.iterdir()) == []
 
 
+@pytest.mark.extended
 def test_a_command_that_only_reads_leaves_an_older_ledger_as_it_is(install):
     site = install(PRODUCTION)
     site.call("migrate", "sessions", "zero")
@@ -51,6 +54,7 @@ def test_a_command_that_only_reads_leaves_an_older_ledger_as_it_is(install):
     assert "Run `migrate` first" in refusal(site.call("dumpdata", check=False))
 
 
+@pytest.mark.extended
 def test_commands_that_race_to_be_first_share_one_private_and_seeded_home(install):
     site = install(DEMO, migrated=False, COUNTERFOIL_HOME="")
     code = f"{SHOW}; Supplier.objects.get(id='SUP-42')"
@@ -66,6 +70,7 @@ def test_commands_that_race_to_be_first_share_one_private_and_seeded_home(instal
     assert {mode(file) for file in private} == {0o600}
 
 
+@pytest.mark.extended
 def test_a_preparation_that_was_cut_short_is_finished_by_the_next_command(install):
     site = install(DEMO)
     with closing(sqlite3.connect(site.home / "erp.sqlite3")) as erp, erp:

@@ -17,6 +17,7 @@ def test_an_approved_order_reaches_the_erp_once(demo_server, page):
     assert newcomer.paste_the_curl_line()["replayed"]
 
 
+@pytest.mark.extended
 def test_a_lost_reply_shows_as_unknown_and_then_as_applied(install, page):
     # The test runs the worker, so that "unknown" lasts until the page has shown it.
     server = install().start("--no-worker")

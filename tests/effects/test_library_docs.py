@@ -42,6 +42,7 @@ def test_the_plain_script_pays_once_however_often_it_runs(tmp_path):
     ]
 
 
+@pytest.mark.extended
 def test_an_operator_settles_a_scripts_operation_and_the_script_sees_it(tmp_path):
     code = (DOCS / "examples/plain_script.py").read_text().replace("=find_payment", "=None")
     assert python("-c", code, cwd=tmp_path).startswith("quarantined")

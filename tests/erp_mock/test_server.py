@@ -44,6 +44,7 @@ def erp_process(home, port):
             process.kill()
 
 
+@pytest.mark.extended
 def test_the_process_survives_a_kill_and_stops_cleanly_on_sigterm(tmp_path):
     seed()
     with erp_process(tmp_path, 0) as (process, client):

@@ -6,6 +6,7 @@ from tests.payables import agency, factory
 from tests.payables.replay import CATCHES, Score, replay
 
 
+@pytest.mark.extended
 @pytest.mark.django_db(transaction=True)
 def test_the_warnings_catch_a_small_years_errors_and_leave_its_good_bills_alone():
     score = replay(factory.year(Random(1), suppliers=6, errors_of_each_kind=2), Score())

@@ -178,6 +178,7 @@ def test_a_revocation_cannot_be_hidden_by_telling_it_after_the_use(history, fake
     assert "which was used afterwards" in problems(verify_bundle(signed_again([*before, rest])))[0]
 
 
+@pytest.mark.extended
 def test_random_damage_is_a_clear_failure_and_never_a_pass(history):
     content = export()
     for seed in range(400):
@@ -198,6 +199,7 @@ def test_random_damage_is_a_clear_failure_and_never_a_pass(history):
             assert fails(damaged), seed
 
 
+@pytest.mark.extended
 def test_random_nonsense_that_was_signed_again_never_crashes_the_verifier(history):
     original = json.dumps(records_of(export()))
     nonsense = [None, True, -1, 2**70, 1.5, "", "\ud800", "{}", [], [[]], {}, {"a": None}]

@@ -143,6 +143,7 @@ def tamperings():
     ]  # fmt: skip
 
 
+@pytest.mark.extended
 def test_each_kind_of_record_is_named_when_it_is_edited_deleted_reordered_or_inserted(history):
     class Undo(Exception):
         pass

@@ -146,6 +146,7 @@ def test_a_bad_search_says_what_is_wrong(auditor, query, words):
         assert (response.status_code, words in response.text) == (422, True)
 
 
+@pytest.mark.extended
 def test_the_list_takes_as_many_queries_for_many_plans_as_for_one(gateway, auditor):
     def queries():
         with CaptureQueriesContext(connection) as made:

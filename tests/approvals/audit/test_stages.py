@@ -150,6 +150,7 @@ def test_a_chain_is_proved_offline(company):
     assert not any("roles and groups" in each for each in report.not_proved)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("statement", "words"),
     [
@@ -204,6 +205,7 @@ def test_stages_out_of_order_are_found(company):
     assert "given before the stage before its own was met" in first_problem()
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("forgery", "words"),
     [

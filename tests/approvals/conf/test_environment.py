@@ -83,6 +83,7 @@ def test_a_mail_server_is_read_with_its_credentials_and_its_usual_port(read):
     assert (options["port"], options["use_tls"], options["use_ssl"]) == (587, True, False)
 
 
+@pytest.mark.extended
 def test_mail_reaches_the_server_that_the_environment_names(install, tmp_path):
     mailbox = Mailbox(tmp_path / "mail")
     server = Controller(mailbox, hostname="127.0.0.1", port=free_port(), ready_timeout=60)

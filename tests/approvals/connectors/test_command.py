@@ -54,6 +54,7 @@ def test_check_says_how_much_work_a_change_strands(define, gateway, capsys):
     assert "refund has changed, so 1 open plan cannot" in capsys.readouterr().err
 
 
+@pytest.mark.extended
 def test_an_operator_can_pause_without_secrets_and_starts_no_upstream(install):
     site = install(PRODUCTION)
     (site.home / "actions.toml").write_text(REFUND + NOTES)
@@ -63,6 +64,7 @@ def test_an_operator_can_pause_without_secrets_and_starts_no_upstream(install):
     assert not (site.home / "starts").exists()
 
 
+@pytest.mark.extended
 def test_a_mistake_stops_serve_and_the_worker_with_one_line_but_not_a_pause(install):
     site = install(PRODUCTION)
     (site.home / "actions.toml").write_text(REFUND.replace("402", "500"))

@@ -117,6 +117,7 @@ def test_a_server_gets_only_the_variables_that_the_file_names(connect, gateway, 
     assert "chatter" not in caplog.text
 
 
+@pytest.mark.extended
 def test_a_server_that_ignores_the_end_of_its_input_still_ends_with_its_parent(tmp_path, lines):
     parent = f"""
 import os, pathlib, sys

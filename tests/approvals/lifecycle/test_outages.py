@@ -82,7 +82,10 @@ def scene(gateway, fake_clock):
     return lambda **terms: Scene(gateway, fake_clock, **terms)
 
 
-@pytest.mark.parametrize("count", [30, pytest.param(500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "count",
+    [pytest.param(30, marks=pytest.mark.extended), pytest.param(500, marks=pytest.mark.slow)],
+)
 @pytest.mark.parametrize(
     ("trouble", "terms"),
     [(NotSent("Refused."), {}), (TryLater("429"), {"max_attempts": 1}), (Unavailable(), KEYED)],
@@ -105,6 +108,7 @@ def test_after_an_hour_of_outage_every_plan_is_applied_once(scene, trouble, term
     assert len(during) < 160
 
 
+@pytest.mark.extended
 def test_plans_wait_unadmitted_and_so_survive_a_change_of_policy(scene, gateway):
     scene = scene()
     scene.propose(30)
@@ -252,6 +256,7 @@ def test_an_operation_in_doubt_is_tried_before_any_new_plan(scene):
     assert (Permit.objects.count(), Attempt.objects.filter(number=2).count()) == (admitted, 1)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "trouble",
     [Unavailable(), NotSent(), TryLater("It is locked."), TryLater(retry_after=20)],
@@ -307,6 +312,7 @@ def test_after_a_long_pause_a_worker_without_the_version_leaves_the_plan_to_othe
     assert scene.statuses() == {"applied": 1}
 
 
+@pytest.mark.extended
 def test_lookups_that_work_do_not_end_the_rest_of_writes_that_fail(scene):
     scene = scene(probe=lambda self, plan, idempotency_key: OutcomeProbeResult(ProbeStatus.UNKNOWN))
     scene.propose(60)

@@ -118,6 +118,7 @@ def test_a_success_that_was_on_its_way_does_not_end_a_pause(gateway, webhook, fa
     assert (len(webhook.requests), len(webhook.taken)) == (2, 1)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("status", "count"), [(400, 1), (400, 3), (409, 3), (413, 3), (422, 3), (403, 1), (500, 1)]
 )

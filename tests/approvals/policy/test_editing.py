@@ -60,6 +60,7 @@ def test_rules_and_caps_that_alternate_stay_where_they_are():
     assert editing.update(ODD, ("cap", 0), {"name": "z"}) == ODD.replace('"c"', '"z"')
 
 
+@pytest.mark.extended
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.sampled_from([MATRIX, ODD, INLINE, "\n"]), st.data())
 def test_any_edits_do_to_the_text_what_they_would_do_to_its_values(text, data):

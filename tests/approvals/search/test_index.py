@@ -100,6 +100,7 @@ def end_in_every_way(gateway, plans):
     Operation.objects.filter(id=approved.id).update(provider_operation_id="Ref-77")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("ended_first", [True, False])
 def test_every_kind_of_search_finds_what_it_would_without_the_index(
     gateway, propose, index, ended_first
@@ -250,6 +251,7 @@ def test_a_search_stops_short_while_the_index_is_being_made(propose, monkeypatch
     assert walk(containing("needle")) == ["bot/needle"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("typed", "found"),
     [

@@ -50,6 +50,7 @@ def is_private(folder):
     )
 
 
+@pytest.mark.extended
 def test_a_backup_holds_what_belongs_for_its_owner_alone_and_never_overwrites(original):
     folder = original.folder / "backup"
 
@@ -61,6 +62,7 @@ def test_a_backup_holds_what_belongs_for_its_owner_alone_and_never_overwrites(or
     assert is_private(folder)
 
 
+@pytest.mark.extended
 def test_attachments_survive_a_restore_and_verify_offline(migrated_home, site, tmp_path_factory):
     first = Installation(DEMO, tmp_path_factory.mktemp("first"))
     first.copy_databases(migrated_home(DEMO))
@@ -93,6 +95,7 @@ def test_a_restored_home_has_what_was_committed_and_is_paused(original, backup, 
     assert "never overwrites" in refusal(site, "restore", backup)
 
 
+@pytest.mark.extended
 def test_a_backup_taken_with_a_mistake_in_its_actions_is_restored(original, site, tmp_path):
     shutil.copytree(original.home, home := tmp_path / "old-home")
     (home / "actions.toml").write_text("[actions")
@@ -123,6 +126,7 @@ def test_a_backup_is_not_restored_under_another_installation_id(backup, site):
     assert "installation ID" in refusal(site, "restore", backup, COUNTERFOIL_INSTALLATION_ID="new")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -55,6 +55,7 @@ class Provider:
         return loopback.Reply.of(200, {})
 
 
+@pytest.mark.extended
 def test_refused_connections_and_503s_under_a_key_cost_only_time(install):
     keyed, keyless, closed_port = Provider(), Provider(), free_port()
     with ExitStack() as stack:

@@ -64,6 +64,7 @@ class Site:
         return self.status("PUT", f"/api/v1/operations/{action}", body)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("hanging_actions", "proposals", "limit", "reading", "refused"),
     [(1, 40, "", 32, 8), (1, 16, "at_once = 1", 1, 0), (50, 300, "", 64, 186)],
@@ -97,6 +98,7 @@ def test_reads_that_hang_hold_up_only_their_own_actions(
         assert {each.result() for each in answers} == {503}
 
 
+@pytest.mark.extended
 def test_a_refused_body_never_breaks_the_next_request(install):
     site = Site(install(PRODUCTION), "")
     large, token = bytes(8_000_000), site.headers

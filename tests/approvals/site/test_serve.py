@@ -19,6 +19,7 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
+@pytest.mark.extended
 def test_the_demo_serves_once_it_says_so_and_ctrl_c_stops_every_process(demo_server):
     assert f"Counterfoil is running at {demo_server.url} " in demo_server.output
     assert get(f"{demo_server.url}/accounts/login/").status_code == 200
@@ -33,6 +34,7 @@ def test_the_demo_serves_once_it_says_so_and_ctrl_c_stops_every_process(demo_ser
     assert "Traceback" not in demo_server.output
 
 
+@pytest.mark.extended
 def test_children_that_die_come_back_and_none_outlives_a_killed_supervisor(demo_server):
     victims = {name: demo_server.child(name) for name in ["gunicorn", "worker", "erp"]}
 
@@ -72,6 +74,7 @@ def test_production_says_what_to_do_first_and_keeps_its_data_across_a_restart(in
     assert (site.home / "secret-key").read_text() == key
 
 
+@pytest.mark.extended
 def test_the_start_says_how_much_work_a_missing_action_strands(install):
     site = install(PRODUCTION)
     propose_under_a_passing_action = """
@@ -91,6 +94,7 @@ propose.propose(Agent.objects.get(), "one", "passing", {})
     assert "passing has been removed, so 1 open plan cannot" in site.start("--no-worker").output
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(("offset", "purpose"), [(0, ""), (1, ", which the mock ERP needs,")])
 def test_a_port_in_use_is_one_line(install, offset, purpose):
     site = install(DEMO)
@@ -142,6 +146,7 @@ def test_restarts_slow_down_while_a_child_keeps_dying_and_speed_up_once_it_has_l
     assert next_delay(30, ran_seconds=3600) == 0.5
 
 
+@pytest.mark.extended
 def test_at_an_https_address_only_the_health_check_is_served_without_the_proxy(install):
     site = install(PRODUCTION, COUNTERFOIL_URL="https://gate.example.com").start("--no-worker")
     proxied = {"Host": "gate.example.com", "X-Forwarded-Proto": "https"}

@@ -60,6 +60,7 @@ def test_an_agent_is_added_with_what_was_typed_and_its_token_shown_once(client, 
     assert agents.authenticate(token)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

@@ -125,6 +125,7 @@ def test_caps_and_administration_need_no_toml(client):
     assert text(client) == MATRIX
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("path", "changes", "words"),
     [

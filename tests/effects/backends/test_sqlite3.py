@@ -264,6 +264,7 @@ def script(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.extended
 @on_linux
 @pytest.mark.parametrize("first", ["", "connection.close(); pay('1');", "in_a_thread(fork);"])
 @pytest.mark.parametrize("then", ["pay('2')", """elsewhere("pay('2'); os._exit(0)")"""])

@@ -247,6 +247,7 @@ print(effects.EffectExecutor().execute(contract=contract, arguments={}, handler=
 """
 
 
+@pytest.mark.extended
 def test_a_scripts_ledger_is_reached_and_gains_no_tables(install, tmp_path, monkeypatch):
     def script(behaviour):
         command = [sys.executable, "-c", SCRIPT, path, behaviour]

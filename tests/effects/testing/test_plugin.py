@@ -72,6 +72,7 @@ print(django.conf.settings.configured, "pytest_django" in sys.modules)
     assert Installation(sys.executable, tmp_path).run("-c", program).stdout == "False False\n"
 
 
+@pytest.mark.extended
 def test_a_django_project_gets_a_temporary_ledger_too(temporary_ledger, fake_provider):
     EffectExecutor().execute(
         contract=fake_provider.contract(), arguments={"id": 1}, handler=fake_provider.send

@@ -56,6 +56,7 @@ def demo(*arguments):
     return printed.getvalue()
 
 
+@pytest.mark.extended
 def test_every_scenario_ends_as_it_should_by_the_documented_commands(tmp_path):
     installation = Installation(DEMO, tmp_path)
     listing, two, everything = (

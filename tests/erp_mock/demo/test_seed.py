@@ -73,6 +73,7 @@ def test_a_second_start_changes_nothing(demo_erp):
     assert_they_work(secrets)
 
 
+@pytest.mark.extended
 @uses_erp
 @pytest.mark.parametrize(
     ("module", "name"),

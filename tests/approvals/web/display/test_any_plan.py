@@ -124,6 +124,7 @@ def assert_all_drawn(values, root):
                 assert any(visible(piece, multiline=True) in each for each in pieces), piece
 
 
+@pytest.mark.extended
 @settings(examples, max_examples=300)
 @given(objects, objects, members)
 @example({"a": [{}, {"a": None}]}, {}, {"display": {}, "title": ""})
@@ -137,6 +138,7 @@ def test_every_value_is_drawn_and_none_becomes_markup(arguments, facts, declared
             assert_all_drawn(values, root)
 
 
+@pytest.mark.extended
 @settings(examples, max_examples=100)
 @given(objects, members, st.integers(0, 12))
 def test_past_the_budget_the_rest_is_there_as_plain_text(arguments, declared, elements):
@@ -151,6 +153,7 @@ def test_past_the_budget_the_rest_is_there_as_plain_text(arguments, declared, el
             assert word in (everything.lower() if kind == "key" and word in NAMES else everything)
 
 
+@pytest.mark.extended
 @settings(examples, max_examples=150)
 @given(objects, objects, members)
 def test_an_amendment_shows_a_difference_exactly_if_there_is_one(old, new, declared):

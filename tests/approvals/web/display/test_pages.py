@@ -68,6 +68,7 @@ def cost(client, plan):
     return len(queries), pstats.Stats(profile).total_calls, len(page.content)
 
 
+@pytest.mark.extended
 def test_ten_times_the_lines_cost_no_more_queries_and_at_most_ten_times_the_rest(scenes, approver):
     few, many = (
         cost(approver, scenes.order([(f"S{n}", "Part", 2, 150) for n in range(count)]))

@@ -134,6 +134,7 @@ def test_a_number_is_found_beyond_the_payees_latest_plans(books):
     assert (warning.code, warning.other.id) == ("same_reference", first.id)
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("period", [7, 30, 91])
 @pytest.mark.parametrize("numbers", ["", "CONTRACT-77", "RENT-2026-0{}", "INV-10{}7"])
 def test_a_regular_bill_is_no_duplicate_until_it_comes_twice(any_books, period, numbers):
@@ -317,6 +318,7 @@ def test_an_altered_earlier_plan_breaks_no_page(books, approver):
     assert warnings(page) == ["look_alike_applied"]
 
 
+@pytest.mark.extended
 def test_queries_grow_with_neither_rows_warnings_lines_nor_history(books, approver, patient):
     def queries(url):
         with CaptureQueriesContext(connection) as captured:

@@ -163,6 +163,7 @@ def test_a_value_with_no_schema_takes_its_shape_from_itself(lined_order, amendin
     ]
 
 
+@pytest.mark.extended
 def test_one_quantity_among_5000_lines(lined_order, amending):
     plan = lined_order(5000)
     form = amending(plan).type("lines.0.quantity", "2").press("show", "lines.50")
@@ -205,6 +206,7 @@ LARGE = {
 }
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("extra", LARGE.values(), ids=LARGE)
 def test_a_page_of_any_large_plan_can_be_sent_and_its_last_value_reached(
     lined_order, amending, settings, extra
@@ -221,6 +223,7 @@ def test_a_page_of_any_large_plan_can_be_sent_and_its_last_value_reached(
     assert canonical.encode(changed).count("123456") == 1
 
 
+@pytest.mark.extended
 def test_turning_the_pages_shows_every_line_once(lined_order, amending):
     form, seen = amending(lined_order(1, extra=[{"a": 1, "b": [1] * 12}] * 70)), []
     while True:
