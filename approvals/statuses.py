@@ -26,6 +26,8 @@ class Outcome(StrEnum):
     PARTLY_APPLIED = "partly_applied"
 
 
+#: Why a plan that was open in a restored backup waits for a person.
+RESTORED = "restored"
 #: Not yet admitted, and not ended.
 OPEN = (Status.AWAITING_APPROVAL, Status.APPROVED)
 IN_DOUBT = (Status.UNKNOWN, Status.QUARANTINED)

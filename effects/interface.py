@@ -18,7 +18,7 @@ from effects.desk.resolving import weigh_listed
 from effects.ledger.gates import Gate
 from effects.ledger.holdups import Holdup, actions_at
 from effects.ledger.holdups import of as holdup_of
-from effects.ledger.incidents import raise_incident
+from effects.ledger.incidents import CONTRADICTION, raise_incident
 from effects.ledger.pauses import is_paused, paused, pauses_in_force
 from effects.ledger.restores import Gap, may_be_a_repeat, record_restore
 from effects.ledger.rests import in_force as rests_in_force
@@ -35,6 +35,7 @@ from effects.running.queues import Batch, due_operations, queues, topic
 from effects.running.turns import never, turn
 
 __all__ = [
+    "CONTRADICTION",
     "Batch",
     "CallLimit",
     "Dispatcher",

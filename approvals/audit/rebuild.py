@@ -39,7 +39,7 @@ _ADMITTED = ("digest", "subject", "delegation", "revision", "rule", "expires_at"
 _ESCALATIONS = (
     *("amended", "cap_exceeded", "earlier_business_key", "lines_exceed_amount"),
     *("look_alike_unknown", "restored", "undone_before"),
-    *("found_at_destination", "applied_after_all", "corrected"),
+    *("found_at_destination", "applied_after_all", "corrected", "step_disputed"),
 )
 # The columns that a bundle from an earlier release lacks, with the values that its rows have now.
 _LATER_PLAN_COLUMNS = {"stage": None, "fallback_group": None, "private": False}

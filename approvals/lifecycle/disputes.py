@@ -1,29 +1,37 @@
-"""Find the plans whose business key may be used already, although no live plan holds it.
+"""Find the plans that a person must decide, because the ledger may be wrong about earlier work.
 
-Reconciliation found a record with that key, or an operator corrected an operation with it.
+Reconciliation found a record with the plan's business key, or an operator corrected an operation
+with it. Or a plan of its sequence may not have ended as its status says.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import product
+
+from django.utils.text import capfirst
 
 from approvals import actions, traits
 from approvals.authority import business_keys
+from approvals.authority.sequences import Standing, named
 from approvals.errors import PlanAltered
 from approvals.lifecycle import transitions
 from approvals.models import Approval, Correction, Finding, KeyValue, Plan
-from effects import sql
+from approvals.statuses import RESTORED, Status
+from effects import interface, sql
 from effects.errors import Refused
-from effects.models import Operation
+from effects.models import Incident, Operation
 
 AT_DESTINATION = "found_at_destination"
 APPLIED_AFTER_ALL = "applied_after_all"
 CORRECTED = "corrected"
+STEP_DISPUTED = "step_disputed"
 TITLES = {
     AT_DESTINATION: "Already found at the destination",
     APPLIED_AFTER_ALL: "An earlier operation was applied after all",
     CORRECTED: "An earlier operation was corrected",
+    STEP_DISPUTED: "Part of its sequence may not have ended as shown",
 }
 _RISK = "If this is applied, it may be done twice."
 
@@ -31,7 +39,7 @@ _RISK = "If this is applied, it may be done twice."
 @dataclass(frozen=True)
 class Dispute:
     code: str
-    # Agents and approvers read it, so it names no operation and no record: either may be private.
+    # Agents and approvers read it, so it names no record and nothing outside the plan's sequence.
     detail: str
     since: datetime
 
@@ -54,13 +62,46 @@ def of(plans: Sequence[Plan]) -> dict[str, Dispute]:
         "EXISTS (SELECT 1 FROM approvals_correction WHERE business_key = digest)",
         digests,
     )
-    found = sorted(_disputes([digest for (digest,) in disputed]), key=lambda each: each[1].since)
-    return {
-        plan_id: dispute
-        for digest, dispute in found
+    found = [
+        (plan_id, dispute)
+        for digest, dispute in _disputes([digest for (digest,) in disputed])
         for plan_id, some in values.items()
         if digest in some
-    }
+    ]
+    for sequence in {plan.sequence for plan in plans if plan.sequence}:
+        members = [plan.id for plan in plans if plan.sequence == sequence]
+        found += product(members, within(Standing.of(sequence.members)))
+    return dict(sorted(found, key=lambda each: each[1].since))
+
+
+def within(standing: Standing) -> list[Dispute]:
+    """List the reasons to doubt the final statuses by which a sequence goes on, or is undone."""
+    return [
+        Dispute(STEP_DISPUTED, f"{capfirst(named(plan))} {what}.", since)
+        for plan, what, since in _doubts(standing)
+    ]
+
+
+def _doubts(standing: Standing) -> Iterator[tuple[Plan, str, datetime]]:
+    ended = {plan.id: plan for plan in standing.plans if plan.admitted and plan.final}
+    for correction in sql.load(Correction, "plan_id", list(ended)):
+        outcome = correction.get_outcome_display().lower()
+        yield ended[correction.plan_id], f"was corrected to {outcome}", correction.at
+    refused = [key for key, plan in ended.items() if plan.status == Status.NOT_APPLIED]
+    for finding in sql.load(Finding, "plan_id", refused):
+        if finding.plan_id and finding.kind == Finding.Kind.APPLIED_AFTER_ALL and finding.open:
+            what = "is recorded as not applied, but reconciliation found it at the destination"
+            yield ended[finding.plan_id], what, finding.opened_at
+    for incident in sql.load(Incident, "operation_id", list(ended)):
+        if incident.kind == interface.CONTRADICTION:
+            what = "has had a late reply that contradicts what was recorded"
+            yield ended[incident.operation_id], what, incident.raised_at
+    for plan in (step.plan for step in standing.steps):
+        # After a refused step, no later one can have been sent.
+        if plan.escalation == RESTORED and plan.ended_at and not (plan.admitted or refused):
+            what = "was open in a backup that has been restored, and may have been applied since"
+            yield plan, what, plan.ended_at
+            return
 
 
 def review_plans_with(keys: Iterable[str | None], now: datetime) -> None:

@@ -7,12 +7,11 @@ from approvals.authority import locks
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import admit, review, transitions
 from approvals.models import Permit, Plan
-from approvals.statuses import OPEN
+from approvals.statuses import OPEN, RESTORED
 from effects import interface, registry, seam
 from effects.errors import Refused
 from effects.models import Operation
 
-REASON = "restored"
 WARNING = (
     "It was open in a backup that has been restored. Since that backup it may have been sent, "
     "withdrawn, declined or amended, or an approval may have been taken back. Find out before you "
@@ -62,7 +61,7 @@ def _ask_again(plan: Plan, actor: str) -> None:
             plan.approvals.filter(id=approval.id).update(revoked_at=locked.now)
             locked.note(GatewayEvent.APPROVAL_REVOKED, actor, approval=approval.id)
         earlier = plan.escalation_detail.removeprefix(WARNING).strip()
-        plan.escalation, plan.escalation_detail = REASON, f"{WARNING} {earlier}".strip()
+        plan.escalation, plan.escalation_detail = RESTORED, f"{WARNING} {earlier}".strip()
         review.run(locked)
 
         known = registry.find(plan.action, plan.version)

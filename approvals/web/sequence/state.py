@@ -9,6 +9,7 @@ from django.contrib.auth.models import User
 
 from approvals.authority import policies, sequences
 from approvals.authority.sequences import Standing
+from approvals.lifecycle import disputes
 from approvals.lifecycle.review import Verdict
 from approvals.models import Plan, Sequence
 from approvals.plans import Role
@@ -122,6 +123,12 @@ class SequenceState:
         failures = filter(None, (standing.cause, standing.failed_undo))
         sentences = [sequences.what_became_of(plan) for plan in failures]
         return [*sentences, sequences.what_stands(standing)] if standing.started else sentences
+
+    @cached_property
+    def doubts(self) -> list[str]:
+        """Say why `account` may be wrong."""
+        found = sorted(disputes.within(self.standing), key=lambda each: each.since)
+        return [each.detail for each in found]
 
     @property
     def without_undo(self) -> list[Plan]:
