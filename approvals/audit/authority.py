@@ -1,6 +1,7 @@
 """The checks that a plan which was sent had the authority that its permit claims. Pure."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from approvals import plans, references
 from approvals.actions import PERMIT_GUARD
@@ -52,9 +53,7 @@ def check(
         proposal = _policy_input(plan, rebuilt).with_sum(others, amount_argument)
         summed = plan | {"amount_minor": proposal.parts[-1].amount_minor}
         _check_delegation(name, summed, history.delegations[permit["delegation"]])
-        route = _recompute_route(name, proposal, rebuilt, history)
-        hash_chain.compare(name, permit, {"rule": route.rule.name}, "the policy gives")
-        evidence = used_approvals.check(stream, rebuilt, route, history)
+        evidence = _check_approvals(stream, proposal, rebuilt, history)
     if not rebuilt.operation:
         raise Discrepancy(name, "No operation was recorded with it.")
     fingerprint = canonical.digest(plans.as_sent(plan["canonical"], permit["passed"]))
@@ -122,8 +121,34 @@ def _policy_input(plan: Record, rebuilt: Rebuilt) -> PolicyInput:
     )
 
 
+def _check_approvals(
+    stream: str, proposal: PolicyInput, rebuilt: Rebuilt, history: AuthorityHistory
+) -> Sequence[Evidence]:
+    name = f"{stream}, permit"
+
+    def by_route(escalated: bool | None) -> Sequence[Evidence]:
+        route = _recompute_route(name, proposal, rebuilt, history, escalated)
+        hash_chain.compare(name, rebuilt.permit, {"rule": route.rule.name}, "the policy gives")
+        return used_approvals.check(stream, rebuilt, route, history)
+
+    if not proposal.summed:
+        return by_route(None)
+    # Under two rules, an approver is no sign of an escalation: either rule may have asked. One that
+    # no event names is still possible, and its route asks for all that the plain one does.
+    try:
+        return by_route(rebuilt.escalated)
+    except Discrepancy:
+        with suppress(Discrepancy):
+            return by_route(True)
+        raise
+
+
 def _recompute_route(
-    name: str, proposal: PolicyInput, rebuilt: Rebuilt, history: AuthorityHistory
+    name: str,
+    proposal: PolicyInput,
+    rebuilt: Rebuilt,
+    history: AuthorityHistory,
+    escalated: bool | None,
 ) -> Route:
     """Run the permit's policy revision on the plan again, and return the route that it gives."""
     permit = rebuilt.permit
@@ -136,7 +161,8 @@ def _recompute_route(
         rule = policy.rule_for(proposal)
         if rule is None or rule.then is Then.DENY:
             raise Discrepancy(name, denial)
-        return policy.route_for(proposal, rule, escalated=_was_escalated(rebuilt, rule))
+        escalated = _was_escalated(rebuilt, rule) if escalated is None else escalated
+        return policy.route_for(proposal, rule, escalated=escalated)
     except RuleFailed as error:
         raise Discrepancy(name, f"{denial} {error}") from None
 

@@ -20,6 +20,8 @@ def of_arguments(own: object, amounts: Iterable[object]) -> object:
 
 def both(own: Sequence[Stage], of_sum: Sequence[Stage], own_name: str) -> tuple[Stage, ...]:
     """List stages that meet both lists, each in its order, without asking twice for one thing."""
+    if not of_sum:
+        return tuple(own)
     stages, place = list(of_sum), 0
     for stage in own:
         for index in range(place, len(stages)):

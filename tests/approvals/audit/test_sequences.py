@@ -17,7 +17,7 @@ from tests.approvals.audit.scenes import (
     signed_again,
     verify_bundle,
 )
-from tests.fixtures.sequences import Step, order, pay
+from tests.fixtures.sequences import POLICY, Step, order, pay
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -35,6 +35,15 @@ def test_honest_sequences_verify_however_they_end(shop, gateway, monkeypatch):
     assert first_problem() is None
     counts = verify_bundle(export()).counts
     assert (counts["sequence"], counts["passed value"]) == (3, 4)
+
+
+def test_a_sum_that_passes_over_a_middle_rule_is_no_escalation(shop, gateway):
+    middle = 'name = "Middle"\naction = "pay"\ncurrency = "EUR"\nup_to_minor = 5_500_00\n'
+    middle += 'then = "ask"\ngroup = "buyers"\n[[rule]]\nname = "Larger'
+    gateway.activate(POLICY.replace('name = "Larger', middle))
+    shop.approve(shop.propose(order(), pay(3_000_00), pay(3_000_00, "rest")))
+    gateway.work()
+    assert (shop.done, first_problem()) == (["order", "pay", "pay"], None)
 
 
 def test_the_bundle_and_the_story_of_one_step_hold_the_whole(shop, gateway, client, tmp_path):

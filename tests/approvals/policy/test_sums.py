@@ -11,6 +11,7 @@ BUYERS, CFO = Stage("Buyers", ("buyers",)), Stage("Finance", ("cfo",))
     ("own", "of_sum", "joined"),
     [
         ([], [CFO], [CFO]),
+        ([ONE], [], [ONE]),
         ([ONE], [TWO], [TWO]),
         ([ONE], [CFO], [CFO]),
         ([BUYERS], [CFO], [BUYERS, CFO]),
