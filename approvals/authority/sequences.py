@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from approvals.models import Plan
-from approvals.plans import Role
+from approvals.plans import Role, sequence_digest
 from approvals.statuses import UNSETTLED, Outcome, Status
 
 #: The reason of a plan that ended unsent because another one ended without effect.
@@ -55,6 +55,16 @@ class Standing:
             (step.plan.step or "", step.plan.canonical, step.undo.canonical if step.undo else None)
             for step in self.steps
         ]
+
+    @property
+    def is_as_signed(self) -> bool:
+        """Whether these are all the plans, and the very ones, that the sequence's digest covers."""
+        whole = self.steps[0].plan.sequence
+        assert whole
+        try:
+            return whole.digest == sequence_digest(whole.agent_id, whole.sequence_id, self.texts)
+        except (ValueError, AttributeError):  # A plan's bytes are no longer a JSON object.
+            return False
 
     @property
     def started(self) -> bool:

@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from django.db.models import Q, QuerySet
 
 from approvals import actions, conf
 from approvals.authority import locks, sequences
+from approvals.errors import PlanAltered
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import advance, passing, review, stranded, transitions
 from approvals.lifecycle.guard import DETAILS
@@ -18,7 +19,7 @@ from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, Move, PlanContext
 from approvals.models import Approval, Permit, Plan
 from approvals.notifications import asking
-from approvals.plans import ADMINISTRATION, as_sent
+from approvals.plans import ADMINISTRATION, Role, as_sent
 from approvals.statuses import OPEN, Status
 from effects import events, interface, registry, sql
 from effects.errors import InvalidInput
@@ -26,6 +27,8 @@ from effects.interface import Batch, Dispatcher, Gate, Job, Search, Step
 
 # No action can have this name, so no slow provider can hold up an expiry.
 REVIEW_LANE = "(review)"
+# Nothing announces that a missing version is back, so a step that waits for one looks again.
+STRANDED_WAIT = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -123,14 +126,19 @@ def _within_its_sequence(locked: LockedPlan, verdict: Verdict) -> Verdict:
     plan = locked.plan
     if not (plan.sequence and verdict.ready_at and review.has_its_turn(plan, verdict)):
         return verdict
-    if not (later := sequences.around(plan).required[1:]):
-        return verdict
-    others = review.judge_all([PlanContext(**{**vars(locked), "plan": each}) for each in later])
-    if all(each.status is Status.APPROVED for each in others):
-        holds = [each.ready_at for each in others if each.ready_at]
-        return replace(verdict, ready_at=max([verdict.ready_at, *holds]))
-    transitions.advance_soon([plan], locked.now)
-    return replace(verdict, waits=True)
+    standing = sequences.around(plan)
+    later = [PlanContext(**{**vars(locked), "plan": each}) for each in standing.required[1:]]
+    others = review.judge_all(later) if later else []
+    if not all(each.status is Status.APPROVED for each in others):
+        transitions.advance_soon([plan], locked.now)
+        return replace(verdict, waits=True)
+    if plan.role == Role.STEP and not standing.is_as_signed:
+        why = "The stored plans of its sequence no longer match the sequence's digest."
+        return Verdict(Status.DENIED, PlanAltered.code, why)
+    holds = [each.ready_at for each in others if each.ready_at]
+    if any(stranded.refusal(each.plan) for each in later):
+        holds.append(locked.now + STRANDED_WAIT)
+    return replace(verdict, ready_at=max([verdict.ready_at, *holds]))
 
 
 def _obstacle(locked: LockedPlan, verdict: Verdict, gate: Gate) -> str | None:

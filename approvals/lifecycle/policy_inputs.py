@@ -1,6 +1,7 @@
 """Build what the policy's rules match on from a stored plan, and check it against the bytes."""
 
 from approvals import references
+from approvals.authority.sequences import named
 from approvals.errors import PlanAltered
 from approvals.models import Delegation, Plan
 from approvals.plans import Place, Role, stored_version
@@ -18,11 +19,19 @@ def of(plan: Plan, delegation: Delegation | None = None) -> PolicyInput:
     if not (plan.sequence and plan.amount_minor):
         return proposal
     others = [
-        alone(each, subject)
+        _summand(each, subject)
         for each in plan.sequence.members
         if (each.action, each.role) == (plan.action, plan.role) and each.id != plan.id
     ]
     return proposal.with_sum(others, action.money[0] if action and action.money else None)
+
+
+def _summand(plan: Plan, subject: str) -> PolicyInput:
+    try:
+        return alone(plan, subject)
+    except PlanAltered as error:
+        why = f"It is summed with {named(plan)}, and it is that plan that is at fault."
+        raise PlanAltered(f"{why} {error}") from error
 
 
 def alone(plan: Plan, subject: str) -> PolicyInput:
