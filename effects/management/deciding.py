@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -11,7 +11,7 @@ from django.core.management.base import CommandError
 from django.db import connection
 from tqdm import tqdm
 
-from effects import canonical, seam
+from effects import canonical, seam, sql
 from effects.contracts import UNCERTAIN, EffectStatus, check_name
 from effects.desk import backlog, bulk, groups, lookup, next_step
 from effects.desk.resolving import Decision
@@ -71,6 +71,7 @@ def decide(command: base.Command, *, name: Sequence[str], dry_run: bool, **optio
     selection, refused = _named(command, name) if name else (_filtered(*filters), 0)
     if not (selection or refused):
         return _say(command, empty_ledger_warning() or "No operation in doubt matches.")
+    _warn_of_needs(command, decision, selection)
     done = (_preview if dry_run else _run)(command, decision, selection)
     refused += len(selection) - len(done)
     would = "would be " if dry_run else ""
@@ -104,6 +105,7 @@ def _decision(options: dict[str, Any], *, is_one: bool) -> Decision:
 
 def _decide_one(command: base.Command, decision: Decision, name: str) -> None:
     operation = _recorded(name)
+    _warn_of_needs(command, decision, [operation.id])
     [result] = bulk.run(decision, {operation.id: operation.attempt_count})
     if result.refusal:
         raise CommandError(visible(_with_hint(result.refusal, decision)))
@@ -113,6 +115,20 @@ def _decide_one(command: base.Command, decision: Decision, name: str) -> None:
     _say(command, f"{operation.id} is {operation.status}.")
     if operation.status == EffectStatus.PREPARED:
         _say(command, next_step.next_send(operation, pauses.is_paused(operation.contract_name))[0])
+
+
+def _warn_of_needs(command: base.Command, decision: Decision, ids: Collection[str]) -> None:
+    """Say what later work will lack if these are confirmed with no result."""
+    if decision.verdict is not Verdict.CONFIRM or decision.output is not None:
+        return
+    guards = {each.id: each.guard for each in sql.load(Operation, "id", list(ids))}
+    for operation_id, summary in backlog.summaries(guards).items():
+        if summary.part_of and summary.part_of.needs:
+            warning = (
+                f"Later work takes values from the result of {operation_id}. If it is confirmed "
+                "without --output-json, what needs them is never sent."
+            )
+            command.stderr.write(visible(" ".join([warning, *summary.part_of.needs])))
 
 
 def _recorded(name: str) -> Operation:
