@@ -1,6 +1,6 @@
 """The errors that refuse a proposal or an upload. Each has a stable code."""
 
-from effects.errors import CounterfoilError
+from effects.errors import CounterfoilError, OperationConflictError
 
 
 class TooLarge(CounterfoilError):
@@ -11,6 +11,12 @@ class Duplicate(CounterfoilError):
     """Another plan already holds this business key."""
 
     code = "duplicate"
+
+
+class SequenceConflict(OperationConflictError):
+    """A sequence's ID was used again for another request."""
+
+    _noun = "Sequence"
 
 
 class TooManyWaiting(CounterfoilError):

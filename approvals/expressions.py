@@ -115,7 +115,8 @@ class Expression:
     def _refuse_to_touch(self, pending: Collection[str]) -> None:
         """Fail if it could read a pending argument: by name, or through `arguments` as a whole."""
         for path in self.paths("arguments"):
-            if not path or path[0] in (*pending, "`"):
+            # A name with quotes or escapes left in it could spell any argument.
+            if not path or path[0] in pending or set(path[0]) & set('`"\\'):
                 name = path[0] if path and path[0] in pending else min(pending)
                 why = f"arguments.{name} is not known until an earlier step is applied"
                 raise EvaluationError(f"{self.where} failed: {why}")

@@ -49,6 +49,7 @@ class OperationConflictError(CounterfoilError):
     """An operation ID was used again for another request. Nothing was sent."""
 
     code = "conflict"
+    _noun = "Operation"
 
     def __init__(self, operation_id: str, differences: Sequence[str]) -> None:
         super().__init__(operation_id, differences)
@@ -57,7 +58,7 @@ class OperationConflictError(CounterfoilError):
 
     def __str__(self) -> str:
         return (
-            f"Operation {self.operation_id} is already recorded and differs in "
+            f"{self._noun} {self.operation_id} is already recorded and differs in "
             f"{', '.join(self.differences)}. Repeat the first request exactly, or use a new ID "
             "if you mean a second effect."
         )

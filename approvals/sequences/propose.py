@@ -10,7 +10,13 @@ from typing import Any
 from approvals import actions, plans, references
 from approvals.authority import delegations
 from approvals.authority.sequences import Standing, named
-from approvals.errors import DestinationUnavailable, Duplicate, PlanAltered, TooLarge
+from approvals.errors import (
+    DestinationUnavailable,
+    Duplicate,
+    PlanAltered,
+    SequenceConflict,
+    TooLarge,
+)
 from approvals.files import uploads
 from approvals.lifecycle import advance, policy_inputs, propose, transitions
 from approvals.lifecycle.propose import Attachments, Draft
@@ -19,7 +25,7 @@ from approvals.models import Agent, Delegation, Plan, Sequence
 from approvals.plans import MAX_STEPS, Role
 from approvals.statuses import Status
 from effects import canonical, sql
-from effects.errors import InvalidInput, NotFound, OperationConflictError, Refused
+from effects.errors import InvalidInput, NotFound, Refused
 from effects.text import visible
 
 STEP_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,39}")
@@ -203,14 +209,14 @@ def _record(locked: LockedSequence, drafts: Several[Draft]) -> None:
 def _replay(sequence: Sequence, entries: Several[_Entry]) -> Sequence:
     """Return the sequence if the request is the same. No destination is read."""
     if [(p.step, p.role) for p in sequence.members] != [(e.step, e.role) for e in entries]:
-        raise OperationConflictError(sequence.sequence_id, ["steps"])
+        raise SequenceConflict(sequence.sequence_id, ["steps"])
     differences = [
         f"{entry.field}.{name}"
         for plan, entry in zip(sequence.members, entries, strict=True)
         for name in _differences(plan, entry)
     ]
     if differences:
-        raise OperationConflictError(sequence.sequence_id, differences)
+        raise SequenceConflict(sequence.sequence_id, differences)
     return sequence
 
 

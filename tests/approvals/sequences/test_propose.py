@@ -23,7 +23,9 @@ def test_a_repeat_is_a_replay_and_a_change_is_a_conflict(shop, gateway):
     assert propose_sequence(gateway.agent, "buy", [order(), pay(currency="EUR"), mail()])[1]
     with pytest.raises(OperationConflictError, match=r"steps\.1\.arguments\.amount_minor"):
         shop.propose(order(), pay(101), mail())
-    with pytest.raises(OperationConflictError, match="differs in steps"):
+    with pytest.raises(
+        OperationConflictError, match="Sequence buy is already recorded and differs"
+    ):
         shop.propose(order(), pay())
 
 
@@ -91,6 +93,7 @@ def test_the_sum_must_fit_the_delegation(shop):
         'arguments = { order = "PO-9" }',
         "when = 'has(arguments.order)'",
         "when = 'size(arguments) > 9'",
+        r"""when = 'arguments[?"\x6frder"].hasValue()'""",
     ],
 )
 def test_a_rule_that_touches_a_passed_value_denies(shop, gateway, test):
