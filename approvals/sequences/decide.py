@@ -111,12 +111,28 @@ def approve(
 
 
 def decline(
-    sequence_key: str, person: User, digest: str, *, reason: str, assertion: str = ""
+    sequence_key: str,
+    person: User,
+    digest: str,
+    *,
+    reason: str,
+    assertion: str = "",
+    saw_it_stopped: bool = True,
 ) -> Sequence:
-    """Stop a sequence. If steps have been applied, their undos then run."""
+    """Stop a sequence. If steps have been applied, their undos then run.
+
+    Once it has stopped, this declines the undo that waits, but only for a person who saw that.
+    """
     propose.check_text(reason, "reason")
     with _deciding("decline", sequence_key, person, digest) as (locked, standing, verdicts):
-        for plan, chain, _ in to_decline(person, standing, verdicts):
+        choices = to_decline(person, standing, verdicts)
+        if standing.cause and not saw_it_stopped:
+            raise Refused(
+                "stage_changed",
+                "The sequence has stopped already, and an undo now waits for a decision. Read it "
+                "again, then decide.",
+            )
+        for plan, chain, _ in choices:
             decide.decline_locked(locked[plan], chain, person, reason, assertion)
         advance.conclude(locked)
     return locked.sequence

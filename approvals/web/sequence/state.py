@@ -95,8 +95,9 @@ class SequenceState:
 
     @property
     def stages_key(self) -> str:
-        """Identify `stages` in a form."""
-        return canonical.digest(canonical.encode_trusted(self.stages))[:16]
+        """Identify `stages` in a form, and whether the sequence has stopped."""
+        shown = [self.stages, bool(self.standing.cause)]
+        return canonical.digest(canonical.encode_trusted(shown))[:16]
 
     @property
     def may_take_back(self) -> bool:

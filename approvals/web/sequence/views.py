@@ -141,7 +141,10 @@ def _decide(
         decide.approve(key, person, digest, reason=reason, assertion=assertion, shown_stages=shown)
         return f"Your {'confirmation' if state.confirms else 'approval'} is recorded."
     if decision == "decline":
-        declined = decide.decline(key, person, digest, reason=reason, assertion=assertion)
+        saw = bool(state.standing.cause) and (not stage or stage == state.stages_key)
+        declined = decide.decline(
+            key, person, digest, reason=reason, assertion=assertion, saw_it_stopped=saw
+        )
         if Standing.of(declined.members).started:
             return "Your decline is recorded. This page says what had been sent, and what stands."
         return "You declined this sequence. None of it will be sent."

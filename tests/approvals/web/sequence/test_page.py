@@ -8,8 +8,10 @@ import pytest
 import approvals
 from approvals.lifecycle import questions
 from approvals.models import Approval, Plan
+from approvals.reconciliation import decisions
 from approvals.sequences.propose import Step, Write
 from effects.errors import EffectRejected
+from effects.ledger import pauses
 from effects.web.roles import Role
 from tests.approvals.web.reading import can_approve, decide, warnings, words
 from tests.fixtures.sequences import POLICY, mail, order, pay
@@ -191,3 +193,36 @@ def test_a_reference_is_words_in_a_headline_and_a_cell_in_a_table(shop, gateway,
     )
     assert 'Ship [<b> from step "order"]' in words(page) and "<b>" not in page.text
     assert re.search(r'<td data-label="label"><span class="taken">The whole result', page.text)
+
+
+@with_a_worker
+def test_a_second_click_on_decline_does_not_decline_the_undo(shop, gateway, approver):
+    pauses.pause("pay", actor="test")
+    sequence = shop.propose()
+    gateway.work()
+    gateway.activate('[[rule]]\nname = "All"\nthen = "ask"')
+    page = approver.get(sequence.get_absolute_url())
+    clicks = [click(approver, sequence, page, "decline", reason="Too dear.") for _ in range(2)]
+    assert shop.statuses(sequence)[:3] == ["awaiting_approval", "applied", "awaiting_approval"]
+    assert [each.status_code for each in clicks] == [302, 409]
+    click(approver, sequence, clicks[1], "decline", reason="Keep the order.")
+    assert shop.statuses(sequence)[0] == "partly_applied"
+
+
+@with_a_worker
+def test_a_correction_stands_above_the_claim_that_all_was_undone(shop, gateway, approver):
+    shop.faults["pay"] = EffectRejected("No funds.")
+    url = shop.propose().get_absolute_url()
+    gateway.work()
+    payment = Plan.objects.get(id="bot/buy@pay")
+    decisions.correct(payment, actor="olga", outcome="applied", reason="Seen.", evidence="Bank")
+    said = 'may not show what stands. Step "pay" was corrected to applied. It stopped'
+    assert said in words(approver.get(url))
+
+
+def test_the_headline_keeps_the_amounts_of_different_actions_apart(shop, gateway, approver):
+    gateway.activate('[[rule]]\nname = "All"\nthen = "ask"')
+    transfer = Step("send", Write("transfer", {"payee": "SUP-42", "amount_minor": LARGE}))
+    page = approver.get(shop.propose(order(), pay(LARGE), transfer).get_absolute_url())
+    assert "EUR 6,000.00 Pay EUR 6,000.00 Transfer 3 steps" in words(page)
+    assert "Together: EUR 12,000.00." in words(page)
