@@ -11,6 +11,8 @@ from approvals.errors import Duplicate
 from approvals.lifecycle import admit, restore
 from approvals.models import Finding, Plan, Reservation
 from approvals.reconciliation import decisions
+from approvals.sequences.propose import Step, Write, propose_sequence
+from effects import EffectRejected
 from effects.desk import resolving
 from effects.errors import Refused
 from effects.ledger import pauses
@@ -147,3 +149,17 @@ def test_a_business_key_that_only_a_second_run_reads_stops_a_plan_too(books):
 
     assert len(found(run)) == 1
     assert state(books.propose("one"))[1] == "found_at_destination"
+
+
+def test_an_undo_waits_for_a_person_once_its_cause_is_found_applied(books, gateway):
+    def paying(invoice):
+        return Write("pay", {"invoice": invoice, "amount_minor": 1000})
+
+    steps = [Step("first", paying("A"), undo=paying("credit")), Step("second", paying("B"))]
+    propose_sequence(gateway.agent, "both", steps)
+    admit.admit("bot/both@first").send()
+    books.bank.then = EffectRejected("No funds.")
+    admit.admit("bot/both@second").send()
+    books.run()
+    gateway.work()
+    assert (books.bank.sends, Plan.objects.get(role="undo").reason) == (2, "step_disputed")
