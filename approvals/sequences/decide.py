@@ -6,6 +6,7 @@ digest and under its own rule.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from typing import NamedTuple
 
 from django.contrib.auth.models import User
@@ -153,9 +154,8 @@ def revoke(sequence_key: str, person: User) -> Sequence:
     return sequence
 
 
-def judge(sequence: Sequence) -> Verdicts:
+def judge(sequence: Sequence, now: datetime) -> Verdicts:
     """Judge the open plans as a page must: with no lock, and writing nothing."""
-    now = seam.now()
     contexts = [transitions.unlocked(plan, now) for plan in sequence.members if plan.open]
     verdicts = review.judge_all(contexts) if contexts else []
     return {each.plan.id: verdict for each, verdict in zip(contexts, verdicts, strict=True)}

@@ -160,7 +160,7 @@ class SequenceState:
 
 def current_state(sequence: Sequence, person: User, now: datetime) -> SequenceState:
     """Judge the sequence afresh. In memory, its plans take the statuses that a review would."""
-    standing, verdicts = Standing.of(sequence.members), dict(decide.judge(sequence))
+    standing, verdicts = Standing.of(sequence.members), dict(decide.judge(sequence, now))
     for plan in standing.plans:
         if verdict := verdicts.get(plan.id):
             plan.status, plan.reason = verdict.status, verdict.reason

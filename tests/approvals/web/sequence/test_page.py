@@ -60,6 +60,12 @@ def test_the_download_has_the_digest_that_the_page_shows(shop, approver):
     assert hashlib.sha256(download.content).hexdigest() == sequence.digest
 
 
+def test_an_approved_sequence_with_no_hold_is_not_shown_as_on_hold(shop, approver):
+    page = words(approver.get(shop.propose().get_absolute_url()))
+    assert "Waiting to be sent" in page
+    assert "On hold" not in page
+
+
 def test_a_sum_that_changes_the_rule_is_explained_and_is_no_split(shop, approver):
     sequence = shop.propose(order(), pay(4_900_00), pay(4_800_00, "rest"))
     page = approver.get(sequence.get_absolute_url())
