@@ -29,6 +29,7 @@ def seed() -> None:
             bank_account_changed_at=timezone.now() - timedelta(days=2),
         ),
         Supplier(id="SUP-90", name="Trial Components", bank_account="FR00 0000 0000 0000 0090"),
+        Supplier(id="SUP-99", name="Practice Fittings", bank_account="IE00 0000 0000 0000 0099"),
     ]
     invoices = [
         Invoice(id="INV-1042", customer="Example Retail", amount_minor=1_250_000, currency="EUR"),

@@ -21,7 +21,7 @@ from erp_mock.models import Fault, Invoice
 from erp_mock.routers import DATABASE
 
 # No sample plan is for this supplier, so changing it spoils none of them.
-TRIAL_SUPPLIER = "SUP-90"
+TRIAL_SUPPLIER = "SUP-99"
 NOTE = "Sent from the playground."
 
 

@@ -83,6 +83,15 @@ def test_a_sample_capture_still_works_once_the_erp_is_back_to_normal(visitor):
     assert Capture.objects.filter(invoice="INV-1044").count() == 1
 
 
+def test_the_sample_with_stages_can_be_finished_after_the_facts_have_changed(visitor):
+    visitor.post(PAGE, STEP | {"step": "stale"})
+    sample = Plan.objects.get(id__endswith="/server-room")
+    for name in ("facilities-owner", "cfo"):
+        decide.approve(sample.id, people.find(name), sample.digest)
+    work()
+    assert PurchaseOrder.objects.get().amount_minor == sample.amount_minor
+
+
 def test_a_sequence_is_one_row_that_shows_the_order_and_its_cancellation(visitor):
     for _ in range(2):
         visitor.post(PAGE, STEP | {"step": "sequence"})
