@@ -173,15 +173,11 @@ def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         "now": seam.now(),
     }
     if plan.sequence:
-        standing, permits = (
-            sequences.around(plan),
-            Permit.objects.filter(plan__sequence=plan.sequence),
-        )
+        standing = sequences.around(plan)
+        permits = Permit.objects.filter(plan__sequence=plan.sequence)
         passed = dict(permits.values_list("plan", "passed"))
-        context |= {
-            "standing": standing,
-            "members": [(p, passed.get(p.id)) for p in standing.plans],
-        }
+        members = [(each, _values(passed.get(each.id))) for each in standing.plans]
+        context |= {"standing": standing, "members": members}
     return render(request, "approvals/audit/record.html", context)
 
 
@@ -198,6 +194,14 @@ def _http_status(form: PeriodForm) -> int:
 def _find_plan(agent: str, operation_id: str) -> Plan:
     plans = Plan.objects.select_related("subject", "delegation")
     return get_object_or_404(plans, id=canonical.storable(f"{agent}/{operation_id}"))
+
+
+def _values(passed: str | None) -> list[tuple[str, str]]:
+    """Pair the place of each value that a permit pins with the value, as JSON."""
+    with suppress(AttributeError, ValueError):  # Damaged JSON. The top of the page reports it.
+        values = json.loads(passed or "{}")
+        return [(at, json.dumps(value, ensure_ascii=False)) for at, value in values.items()]
+    return [("Unreadable", str(passed))]
 
 
 def _receipt(operation: Operation | None) -> dict[str, Any]:

@@ -57,6 +57,9 @@ def test_the_bundle_and_the_story_of_one_step_hold_the_whole(shop, gateway, clie
     client.force_login(gateway.person("auditor", Role.AUDITOR))
     page = client.get(reverse("approvals:audit_story", args=["bot", "buy@pay"])).text
     assert all(each in page for each in ("is unbroken", "Undo of", "PO-1", "buy@mail"))
+    listed = client.get(reverse("approvals:audit")).text
+    assert "Policy, as part of a sequence" in listed
+    assert "Policy alone" not in listed
 
 
 def test_a_plan_that_is_left_out_is_missed(shop):
