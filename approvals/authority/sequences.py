@@ -167,7 +167,9 @@ def what_stands(standing: Standing) -> str:
     """Say in a sentence which steps are applied and not undone."""
     names = [f'"{plan.step}"' for plan in standing.stands]
     if standing.unsettled:  # It may have added to them, or undone one.
-        return f"Applied and not undone, as far as is known: {', '.join(names) or 'no step'}."
+        if not names:
+            return "No step is known to stand."
+        return f"Applied and not undone, as far as is known: {', '.join(names)}."
     if not names:
         return "No step stands."
     if len(names) == 1:

@@ -68,7 +68,7 @@ def test_the_desk_says_what_waits_on_a_step_and_takes_the_values_needed(shop, ga
     url = reverse("effects:operation", args=["bot/buy@order"])
     page = words(operator.get(url))
     assert 'and the undo of step "order": the value at /number, as in {"number": "…"}' in page
-    assert "as far as is known: no step." in page
+    assert "No step is known to stand." in page
     assert "nothing goes forward" in words(operator.get(sequence.get_absolute_url()))
 
     found = {"move": "confirm", "reason": "Seen", "evidence_reference": "T-1", "attempts_seen": 1}
