@@ -18,7 +18,7 @@ from approvals.authority.sequences import Standing, named
 from approvals.errors import PlanAltered
 from approvals.lifecycle import transitions
 from approvals.models import Approval, Correction, Finding, KeyValue, Plan
-from approvals.statuses import RESTORED, Status
+from approvals.statuses import OPEN, RESTORED, Status
 from effects import interface, sql
 from effects.errors import Refused
 from effects.models import Incident, Operation
@@ -108,7 +108,9 @@ def review_plans_with(keys: Iterable[str | None], now: datetime) -> None:
     """Have a worker judge the open plans with these business keys. Admission does so anyway."""
     holders = KeyValue.objects.filter(digest__in=list(filter(None, keys)))
     if plan_ids := list(holders.values_list("plan_id", flat=True)):
-        transitions.review_soon(Plan.objects.filter(id__in=plan_ids), now)
+        # To wait for one that another commit is changing could be a deadlock.
+        free = Plan.objects.filter(id__in=plan_ids).select_for_update(skip_locked=True, no_key=True)
+        transitions.review_soon(Plan.objects.filter(id__in=free.filter(status__in=OPEN)), now)
 
 
 def _with_keys(plans: Iterable[Plan]) -> Iterator[Plan]:

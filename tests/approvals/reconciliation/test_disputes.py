@@ -1,8 +1,10 @@
 """What a finding or a correction does to other plans, and where a correction is shown."""
 
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.urls import reverse
 
 from approvals.api import responses
@@ -18,6 +20,7 @@ from effects.errors import Refused
 from effects.ledger import pauses
 from effects.web.roles import Role
 from tests.approvals.reconciliation.books import found, row
+from tests.servers import ON_POSTGRESQL
 
 LARGE = 900_000
 
@@ -163,3 +166,19 @@ def test_an_undo_waits_for_a_person_once_its_cause_is_found_applied(books, gatew
     books.run()
     gateway.work()
     assert (books.bank.sends, Plan.objects.get(role="undo").reason) == (2, "step_disputed")
+
+
+@pytest.mark.skipif(not ON_POSTGRESQL, reason="SQLite has no row locks.")
+def test_a_run_does_not_wait_for_a_plan_that_is_being_changed(books):
+    """Admission changes several plans in an order of its own, so to wait could be a deadlock."""
+    books.bank.write("one")
+    plan = books.propose("one")
+    with closing(connection.copy()) as other, other.cursor() as cursor:
+        cursor.execute("BEGIN")
+        cursor.execute("UPDATE approvals_plan SET due_at = due_at")
+        connection.cursor().execute("SET lock_timeout = '5s'")
+        assert books.run().complete
+    connection.close()
+
+    books.gateway.work()
+    assert (state(plan)[1], books.bank.sends) == ("found_at_destination", 0)
