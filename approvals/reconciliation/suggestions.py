@@ -32,6 +32,8 @@ def suggest(run: Run) -> Iterator[None]:
     while ids := list(
         records.filter(id__gt=after).values_list("id", flat=True)[:FINDINGS_PER_COMMIT]
     ):
+        if not operations.exists():
+            return
         with leases.commit(run, "suggest_matches"):
             for finding in sql.load(Finding, "id", ids):
                 if finding.open and (other := _likeliest(finding, operations)):
