@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import stat
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import pytest
@@ -82,6 +83,39 @@ def test_attachments_survive_a_restore_and_verify_offline(migrated_home, site, t
     shutil.rmtree(site.home)
 
     assert "1 attached file match" in site.call("audit", "verify", "order.jsonl").stdout
+
+
+@pytest.mark.slow
+def test_reconciliation_finds_what_a_restored_ledger_has_forgotten(migrated_home, tmp_path_factory):
+    first, second = (Installation(DEMO, tmp_path_factory.mktemp(each)) for each in ("old", "new"))
+    first.copy_databases(migrated_home(DEMO))
+    capture = {"invoice_id": "INV-1043", "amount_minor": 48_000, "currency": "EUR"}
+    today, day = datetime.now(UTC).date(), timedelta(days=1)
+    try:
+        first.start()
+        token = first.call("agent", "add", "clerk", "--for=buyer").stdout.strip()
+        first.call("backup", first.folder / "backup")
+        with Client(first.url, token) as client:
+            client.propose("paid", "payment_capture", capture)
+            wait_until(lambda: client.get("paid").status == "applied")
+        first.kill()
+
+        second.call("restore", first.folder / "backup")
+        for file in first.home.glob("erp.sqlite3*"):  # The destination forgets nothing.
+            shutil.copy(file, second.home)
+        second.start()
+        days = (f"--from={today - day}", f"--to={today + day}")
+        run = second.call("reconcile", "run", "payment_capture", *days, "--json", check=False)
+        with Client(second.url, token) as client:
+            again = client.propose("again", "payment_capture", capture)
+    finally:
+        first.kill()
+        second.kill()
+
+    [finding] = json.loads(run.stdout)["findings"]
+    assert (run.returncode, finding["kind"]) == (1, "only_at_destination")
+    assert "A restore may have lost" in finding["detail"]
+    assert (again.status, again.reason) == ("awaiting_approval", "found_at_destination")
 
 
 def test_a_restored_home_has_what_was_committed_and_is_paused(original, backup, site):
