@@ -114,7 +114,10 @@ class Expression:
 
     def _refuse_to_touch(self, pending: Collection[str]) -> None:
         """Fail if it could read a pending argument: by name, or through `arguments` as a whole."""
-        for path in self.paths("arguments"):
+        paths = self.paths("arguments")
+        if len(paths) < self._tokens.count("arguments"):  # CEL also reads `.arguments` as the name.
+            paths.append(())
+        for path in paths:
             # A name with quotes or escapes left in it could spell any argument.
             if not path or path[0] in pending or set(path[0]) & set('`"\\'):
                 name = path[0] if path and path[0] in pending else min(pending)

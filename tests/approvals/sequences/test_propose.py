@@ -92,6 +92,7 @@ def test_the_sum_must_fit_the_delegation(shop):
     [
         'arguments = { order = "PO-9" }',
         "when = 'has(arguments.order)'",
+        "when = 'arguments.amount_minor > 0 && has(.arguments.order)'",
         "when = 'size(arguments) > 9'",
         r"""when = 'arguments[?"\x6frder"].hasValue()'""",
     ],
