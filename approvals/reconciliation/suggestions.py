@@ -28,17 +28,18 @@ def suggest(run: Run) -> Iterator[None]:
     operations = unpaired.filter(
         action=run.period.action, kind=Finding.Kind.ONLY_IN_LEDGER, sightings__source=run.source
     )
-    after = 0
+    after, left = 0, operations.count()
     while ids := list(
         records.filter(id__gt=after).values_list("id", flat=True)[:FINDINGS_PER_COMMIT]
     ):
-        if not operations.exists():
+        if not left:
             return
         with leases.commit(run, "suggest_matches"):
             for finding in sql.load(Finding, "id", ids):
                 if finding.open and (other := _likeliest(finding, operations)):
                     Finding.objects.filter(id=finding.pk).update(counterpart=other)
                     Finding.objects.filter(id=other).update(counterpart=finding)
+                    left -= 1
         yield
         after = ids[-1]
 

@@ -20,7 +20,6 @@ from effects.errors import Refused
 from effects.ledger import pauses
 from effects.web.roles import Role
 from tests.approvals.reconciliation.books import found, row
-from tests.servers import ON_POSTGRESQL
 
 LARGE = 900_000
 
@@ -168,7 +167,7 @@ def test_an_undo_waits_for_a_person_once_its_cause_is_found_applied(books, gatew
     assert (books.bank.sends, Plan.objects.get(role="undo").reason) == (2, "step_disputed")
 
 
-@pytest.mark.skipif(not ON_POSTGRESQL, reason="SQLite has no row locks.")
+@pytest.mark.postgresql
 def test_a_run_does_not_wait_for_a_plan_that_is_being_changed(books):
     """Admission changes several plans in an order of its own, so to wait could be a deadlock."""
     books.bank.write("one")
