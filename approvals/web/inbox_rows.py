@@ -123,5 +123,6 @@ def _decision(approval: Approval, plan: Plan) -> str:
     confirmed = is_confirmation(approval, plan)
     noun = "confirmation" if confirmed else "approval"
     if approval.revoked_at:
-        return f"Your {noun} is void" if approval.why_void else f"You took your {noun} back"
+        # A restore takes approvals back too, so this does not say who did it.
+        return f"Your {noun} is void" if approval.why_void else f"Your {noun} was taken back"
     return "You confirmed" if confirmed else "You approved"
