@@ -65,7 +65,9 @@ class Command(base.Command):
     def run(
         self, *, action: str, first_day: date, last_day: date, json: bool, **options: Any
     ) -> None:
-        statement = self._statement(action, options["statement"], options["map"])
+        statement = self._statement(
+            action, options["statement"], options["map"], first_day, last_day
+        )
         with tqdm(unit=" rows", leave=False, disable=not sys.stderr.isatty()) as bar:
             run = runs.run_now(
                 action,
@@ -111,7 +113,7 @@ class Command(base.Command):
             self.stdout.write(f"The period was not over, so this holds only up to {as_of}.")
 
     def _statement(
-        self, action: str, path: Path | None, entries: list[str]
+        self, action: str, path: Path | None, entries: list[str], first_day: date, last_day: date
     ) -> runs.Statement | None:
         if path is None:
             if entries:
@@ -119,7 +121,10 @@ class Command(base.Command):
             return None
         reading = command_line.read(actions.named(action), path, entries, base.terminal_user())
         used = ", ".join(f"{field}={value}" for field, value in reading.mapping.items())
-        for line in (f"Read {counted(reading.count, 'record')} with {used}.", *reading.notes()):
+        lines = [f"Read {counted(reading.count, 'record')} with {used}.", *reading.notes()]
+        if reading.lies_outside(first_day, last_day):
+            lines.append("No record is dated within the period. Check the file and its dates.")
+        for line in lines:
             self.stderr.write(visible(line), style_func=str)
         return runs.Statement(path.name, reading.records())
 
@@ -133,7 +138,8 @@ class Command(base.Command):
             self.stdout.write("Ledger {}, destination {}, difference {}.".format(*money))
         still_open = run.period.findings.filter(status=Finding.Status.OPEN).order_by("kind", "id")
         rows = [_as_row(each) for each in still_open[:MAX_FINDINGS_SHOWN]]
-        self.write_listing(rows, json=False, empty="No finding is open.")
+        empty = "No finding is open." if run.complete else "No finding so far."
+        self.write_listing(rows, json=False, empty=empty)
         if (more := still_open.count() - len(rows)) > 0:
             self.stdout.write(f"And {more:,} more, which --json lists.")
 

@@ -26,7 +26,8 @@ Whatever is proposed until {hours} h after the pause ends is treated as perhaps 
 
   1. Repeat every revocation, and every change of policy or people, made since the backup.
   2. Start the server, and work through the operator's desk.
-  3. Run `ledger resume`."""
+  3. Run `reconcile run` for each action, from the day of the backup, to find forgotten writes.
+  4. Run `ledger resume`."""
 
 
 class Command(base.Command):

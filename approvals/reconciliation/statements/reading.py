@@ -5,9 +5,10 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import datetime
+from datetime import date, datetime
 
 from approvals.actions import Action
+from approvals.models.reconciliation import day_of
 from approvals.reconciliation.statements import cells, columns, rows, vocabulary
 from approvals.reconciliation.statements.columns import AMOUNTS, Mapping, Question
 from approvals.reconciliation.statements.conventions import Convention
@@ -62,6 +63,13 @@ class Reading:
         for row, record in self._entries():
             if isinstance(record, Record) and self._is_kept(row, record):
                 yield record if record.id else replace(record, id=_name_for(record))
+
+    def lies_outside(self, first_day: date, last_day: date) -> bool:
+        """Tell whether the records all come before these days, or all after them."""
+        if self.span is None:
+            return False
+        earliest, latest = map(day_of, self.span)
+        return latest < first_day or earliest > last_day
 
     def notes(self) -> list[str]:
         """Say which rows are no record, and why."""

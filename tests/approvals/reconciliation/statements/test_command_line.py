@@ -53,6 +53,13 @@ def test_two_identical_rows_are_two_findings_however_often_they_are_uploaded(rec
     assert Finding.objects.count() == 3
 
 
+@pytest.mark.parametrize(("day", "is_said"), [("2025-03-02", True), ("2026-03-31", False)])
+def test_a_file_of_another_period_is_pointed_out(reconcile, day, is_said):
+    with suppress(CommandError):  # A finding is open.
+        reconcile(f"date,amount EUR\n{day},5\n", stderr=(said := io.StringIO()))
+    assert ("No record is dated within the period" in said.getvalue()) is is_said
+
+
 def test_a_bad_row_is_named_and_nothing_is_run(reconcile):
     with pytest.raises(CommandError, match='Row 3: "soon" under date is not a date'):
         reconcile("date,amount EUR\n2026-03-02,5\nsoon,6\n")
