@@ -15,9 +15,10 @@ import sys, django
 django.setup()
 from approvals.audit import verification
 from tests.simulator import simulation
+from tests.simulator.mix import Mix
 
 for seed in range(int(sys.argv[1])):
-    simulation.run(seed)
+    simulation.run(seed, Mix.of_sequences if seed % 3 == 2 else Mix.drawn)
     report = verification.of_database()
     assert report.counts["event"] and not report.problems, (seed, report.problems)
 """
