@@ -43,10 +43,10 @@ def propose(demo, operation_id, supplier_id, amount_minor, note=""):
 def propose_sequence(demo):
     money = {"supplier_id": "SUP-90", "amount_minor": 734_000, "currency": "EUR"}
     number = {"order_number": {"$from": "order", "pointer": "/order_number"}}
-    undo = {"action": "cancel_order", "arguments": number}
+    undo = {"action": "order_cancellation", "arguments": number}
     steps = [
         {"id": "order", "action": "purchase_order", "arguments": money, "undo": undo},
-        {"id": "pay", "action": "pay_order", "arguments": money | number},
+        {"id": "pay", "action": "order_payment", "arguments": money | number},
     ]
     put(demo, "sequences/pumps", {"steps": steps, "note": "Pumps, to be paid in advance."})
 

@@ -9,8 +9,8 @@ def steps(supplier_id: str, amount_minor: int) -> list[dict[str, Any]]:
     """Write the steps as an agent sends them. The order has an undo, and the payment has none."""
     purchase = {"supplier_id": supplier_id, "amount_minor": amount_minor, "currency": "EUR"}
     order = {"order_number": ORDER_NUMBER}
-    undo = {"action": "cancel_order", "arguments": order}
+    undo = {"action": "order_cancellation", "arguments": order}
     return [
         {"id": "order", "action": "purchase_order", "arguments": purchase, "undo": undo},
-        {"id": "pay", "action": "pay_order", "arguments": purchase | order},
+        {"id": "pay", "action": "order_payment", "arguments": purchase | order},
     ]

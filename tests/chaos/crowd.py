@@ -51,10 +51,10 @@ class Purchase:
         order = {"supplier_id": "SUP-42", "amount_minor": self.ordered_minor, "currency": "EUR"}
         payment = order | number | {"amount_minor": self.paid_minor}
         capture = {"invoice_id": self.id, "amount_minor": self.ordered_minor, "currency": "EUR"}
-        undo = {"action": "cancel_order", "arguments": number}
+        undo = {"action": "order_cancellation", "arguments": number}
         steps = [
             {"id": "order", "action": "purchase_order", "arguments": order, "undo": undo},
-            {"id": "pay", "action": "pay_order", "arguments": payment},
+            {"id": "pay", "action": "order_payment", "arguments": payment},
             {"id": "capture", "action": "payment_capture", "arguments": capture},
         ]
         return {"steps": steps}
@@ -64,9 +64,9 @@ class Purchase:
         """By plan. The order that a payment or a cancellation names is known by its amount."""
         return {
             f"{self.id}@order": ("purchase_order", "SUP-42", self.ordered_minor),
-            f"{self.id}@pay": ("pay_order", self.ordered_minor, self.paid_minor),
+            f"{self.id}@pay": ("order_payment", self.ordered_minor, self.paid_minor),
             f"{self.id}@capture": ("payment_capture", self.id, self.ordered_minor),
-            f"{self.id}@order.undo": ("cancel_order", self.ordered_minor, None),
+            f"{self.id}@order.undo": ("order_cancellation", self.ordered_minor, None),
         }
 
 

@@ -129,9 +129,9 @@ def _effects(fleet):
     return fleet.at_erp(
         "SELECT 'purchase_order', supplier_id, amount_minor FROM erp_mock_purchaseorder "
         "UNION ALL SELECT 'payment_capture', invoice_id, amount_minor FROM erp_mock_capture "
-        "UNION ALL SELECT 'pay_order', o.amount_minor, p.amount_minor FROM erp_mock_payout p "
+        "UNION ALL SELECT 'order_payment', o.amount_minor, p.amount_minor FROM erp_mock_payout p "
         "JOIN erp_mock_purchaseorder o ON o.id = p.order_id "
-        "UNION ALL SELECT 'cancel_order', o.amount_minor, NULL FROM erp_mock_cancellation c "
+        "UNION ALL SELECT 'order_cancellation', o.amount_minor, NULL FROM erp_mock_cancellation c "
         "JOIN erp_mock_purchaseorder o ON o.id = c.order_id"
     )
 

@@ -126,8 +126,8 @@ class ItemisedOrder(PurchaseOrder):
 
 
 @approvals.register
-class PayOrder(SupplierWrite):
-    name = "pay_order"
+class OrderPayment(SupplierWrite):
+    name = "order_payment"
     title = "Payment of an order"
     description = "Pay a supplier for a purchase order in the ERP. A payment cannot be undone."
     side = "payouts"
@@ -146,8 +146,8 @@ class PayOrder(SupplierWrite):
 
 
 @approvals.register
-class CancelOrder(KeyedWrite):
-    name = "cancel_order"
+class OrderCancellation(KeyedWrite):
+    name = "order_cancellation"
     title = "Cancellation of an order"
     description = "Cancel a purchase order in the ERP. It is refused once the order is paid."
     side = "cancellations"

@@ -28,8 +28,8 @@ ROWS = 6
 #: What each action on the board books.
 EFFECTS = {
     "purchase_order": "order",
-    "pay_order": "payment",
-    "cancel_order": "cancellation",
+    "order_payment": "payment",
+    "order_cancellation": "cancellation",
     "payment_capture": "capture",
 }
 # The plan page shows these. Here they would crowd out the events to compare with the ERP's.

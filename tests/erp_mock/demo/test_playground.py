@@ -112,12 +112,14 @@ def test_a_sequence_is_one_row_that_shows_the_order_and_its_cancellation(visitor
 
 def test_under_an_older_policy_the_sequence_is_denied_and_the_board_says_why(visitor):
     older = [
-        rule for rule in seed.POLICY.split("\n\n") if not re.search("(pay|cancel)_order", rule)
+        rule
+        for rule in seed.POLICY.split("\n\n")
+        if not re.search("order_(payment|cancellation)", rule)
     ]
     revisions.activate("\n\n".join(older), author=seed.ACTOR)
     page = visitor.post(PAGE, STEP | {"step": "sequence"}, follow=True).text
     work()
-    assert "The policy has no rule for <code>pay_order</code>" in page
+    assert "The policy has no rule for <code>order_payment</code>" in page
     assert not PurchaseOrder.objects.exists()
 
 

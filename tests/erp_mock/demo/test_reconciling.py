@@ -22,13 +22,13 @@ def test_each_action_is_compared_with_its_own_records(stage, monkeypatch):
     stage.approve()
     stage.work("sends both", "applied")
     placed = PurchaseOrder.objects.first().number
-    stage.propose("pay", "pay_order", ORDER | {"order_number": placed})
+    stage.propose("pay", "order_payment", ORDER | {"order_number": placed})
     stage.approve()
     stage.work("pays", "applied")
     number = by_hand.order("SUP-17", 700)
     today, day = day_of(stage.clock.now()), timedelta(days=1)
 
-    expected = {"purchase_order": [number], "itemised_order": [], "pay_order": []}
+    expected = {"purchase_order": [number], "itemised_order": [], "order_payment": []}
     for action, found in expected.items():
         run = runs.run_now(action, today - day, today + day, actor="operator")
         assert (run.matched, [each.record_id for each in run.period.findings]) == (1, found)
