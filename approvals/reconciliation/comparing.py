@@ -182,7 +182,7 @@ class Comparison:
     def _concerns_period(self, row: RunRecord, entry: Entry | None) -> bool:
         if row.matched_by == By.OTHER_ACTION:
             return False
-        if entry and row.day is None:
+        if entry and row.day is None and self.is_listing:  # It may be of the days around it.
             return entry.day in self.period or not self._is_near(entry.day)
         return self._in_period(row) or bool(entry and entry.day in self.period)
 
@@ -192,8 +192,12 @@ class Comparison:
         return stands and entry.was_settled_by(self.run.created_at)
 
     def _is_out_of_reach(self, row: RunRecord, entry: Entry) -> bool:
-        """Whether the operation's own record would be in days that no run has read."""
-        if row.matched_by != By.BUSINESS_KEY or row.day is None or self._is_near(entry.day):
+        """Whether the operation's own record would be among others than those compared here."""
+        if row.day is None:
+            may_be_its_own = self.is_listing or entry.day in self.period
+        else:
+            may_be_its_own = self._is_near(entry.day)
+        if may_be_its_own or row.matched_by != By.BUSINESS_KEY:
             return False
         return not entry.plan.findings.filter(kind=Kind.ONLY_IN_LEDGER).exists()
 

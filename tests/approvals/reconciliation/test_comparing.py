@@ -3,6 +3,7 @@ from datetime import date, timedelta
 import approvals
 from approvals.models import Plan
 from approvals.models.reconciliation import Total
+from approvals.records import Record
 from tests.approvals.reconciliation.books import FEBRUARY, Pay, found, row
 
 
@@ -195,3 +196,18 @@ def test_two_listed_writes_with_one_id_are_not_taken_for_one(books):
     books.bank.write("by hand", id=record["id"], amount_minor=70)
 
     assert f"{record['id']} is listed twice" in books.run().problem
+
+
+def test_a_statement_without_dates_shows_an_earlier_months_invoice_paid_again(books):
+    def statement(*invoices):
+        return [Record(each, None, None, 1000, "EUR", {"invoice": each}) for each in invoices]
+
+    books.pay("old")
+    books.go_to(1, 31)
+    books.pay("edge"), books.pay("late")
+    books.run(statement=statement("old", "edge"))
+
+    run = books.run(FEBRUARY, statement("old", "edge", "late"))
+
+    assert found(run) == [("duplicated", "bot/edge", "edge"), ("duplicated", "bot/old", "old")]
+    assert run.totals == [Total("EUR", 0, 3000, timing=1000)]
