@@ -41,7 +41,7 @@ def match(run: Run, action: Action) -> Iterator[None]:
     left_over = 0
     for rows in storing.batches(run):
         matched = _by_acceptance(run, action, [row for row in rows if not row.plan_id])
-        matched += _by_business_key(action, [row for row in rows if not row.plan_id])
+        matched += _by_business_key(run, action, [row for row in rows if not row.plan_id])
         left_over += sum(not row.plan_id for row in rows)
         _save(run, matched, len(rows))
         yield
@@ -120,7 +120,7 @@ def _by_acceptance(run: Run, action: Action, rows: Sequence[RunRecord]) -> list[
     ]
 
 
-def _by_business_key(action: Action, rows: Sequence[RunRecord]) -> list[RunRecord]:
+def _by_business_key(run: Run, action: Action, rows: Sequence[RunRecord]) -> list[RunRecord]:
     keyed = [(row, key) for row in rows if (key := values.business_key(action, row))]
     found = sql.query_in(
         "SELECT kept.digest, plan.status, plan.created_at, plan.id "
@@ -134,10 +134,15 @@ def _by_business_key(action: Action, rows: Sequence[RunRecord]) -> list[RunRecor
     matched = []
     for row, key in keyed:
         status, plan_id = holders.get(key, (None, None))
-        # With the key of an operation that the ledger has lost, it is not this one's record.
-        if plan_id and not (status == Status.NOT_APPLIED and has_a_key_like_ours(row)):
+        if plan_id and (not has_a_key_like_ours(row) or _has_its_record(run, plan_id, status)):
             matched.append(_matched(row, plan_id, By.BUSINESS_KEY))
     return matched
+
+
+def _has_its_record(run: Run, plan_id: str, status: str | None) -> bool:
+    """A record with another operation's key may repeat this one's, but never stands in for it."""
+    rows = storing.having("plan_id", [plan_id], [run.pk])
+    return status != Status.NOT_APPLIED and any(row.matched_by != By.BUSINESS_KEY for row in rows)
 
 
 def _matched(row: RunRecord, plan_id: str | None, by: By) -> RunRecord:

@@ -211,3 +211,17 @@ def test_a_statement_without_dates_shows_an_earlier_months_invoice_paid_again(bo
 
     assert found(run) == [("duplicated", "bot/edge", "edge"), ("duplicated", "bot/old", "old")]
     assert run.totals == [Total("EUR", 0, 3000, timing=1000)]
+
+
+def test_a_record_with_another_operations_key_never_stands_in_for_ones_own(books):
+    books.pay("lost")[1].update(id="A", key="cf-" + "a" * 40)
+    books.pay("twice")
+    books.bank.write("twice", id="B", key="cf-" + "b" * 40)
+    books.pay("unknown", then=TimeoutError())[1].update(id="C", key="cf-" + "c" * 40)
+
+    assert found(books.run()) == [
+        ("duplicated", "bot/twice", "B"),
+        ("only_at_destination", None, "A"),
+        ("only_at_destination", None, "C"),
+        ("only_in_ledger", "bot/lost", None),
+    ]
