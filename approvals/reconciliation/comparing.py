@@ -103,7 +103,7 @@ class Comparison:
         if not own.is_effect:
             detail = f"It has the business key of {plan.id}, whose own record is {own.record_id}."
             return self._found(Kind.ONLY_AT_DESTINATION, detail, row)
-        if row != own and (row.amount_minor or 0) < 0:
+        if row != own and _takes_back(row):
             amount = values.money(-(row.amount_minor or 0), row.currency)
             detail = f"It takes back {amount} of the record {own.record_id}."
             return self._found(Kind.DIFFERENT, detail, row, entry)
@@ -122,6 +122,8 @@ class Comparison:
         differences = values.differences(self.action, row, plan, by_name=self.is_listing)
         if plan.status in IN_DOUBT:
             differences.append(_IN_DOUBT)
+        if entry.is_overruled and not any(map(_takes_back, records)):
+            differences.append("It was corrected to not applied, but this record stands.")
         if differences:
             return self._found(Kind.DIFFERENT, " ".join(differences), row, entry)
         self.run.matched += 1
@@ -134,17 +136,22 @@ class Comparison:
         if not (plan.final and (own or entry.was_settled_by(self.run.created_at))):
             self.run.unsettled += 1
             return None
+        if own is None and plan.status == Status.NOT_APPLIED and entry.is_overruled:
+            return self._missing("It was corrected to applied", entry)
         is_cancelled = plan.undone and own and not own.is_effect
         if plan.status != Status.APPLIED or is_cancelled:
             return None
         self._add("ledger", plan.amount_minor, plan.currency)
         if own is None:
-            detail = f"The ledger has it as applied, and the {self.run.source} has no record of it."
-            return self._found(Kind.ONLY_IN_LEDGER, detail, None, entry)
+            return self._missing("The ledger has it as applied", entry)
         if own.is_effect and not self._in_period(own) and not values.money_differs(own, plan):
             self._add("timing", -(plan.amount_minor or 0), plan.currency)
             self.run.matched += own.run_id != self.run.pk
         return None
+
+    def _missing(self, claim: str, entry: Entry) -> Difference:
+        detail = f"{claim}, and the {self.run.source} has no record of it."
+        return self._found(Kind.ONLY_IN_LEDGER, detail, None, entry)
 
     def _records_of(self, entries: dict[str, Entry]) -> defaultdict[str | None, list[RunRecord]]:
         """List each operation's records, with the one that is most surely its own first.
@@ -242,6 +249,10 @@ class Comparison:
         self.run.done += looked_at
         with leases.commit(self.run, "record_findings") as now:
             findings.record(self.run, list(filter(None, found)), now)
+
+
+def _takes_back(row: RunRecord) -> bool:
+    return row.is_effect and (row.amount_minor or 0) < 0
 
 
 def _rank(row: RunRecord, entry: Entry) -> tuple[object, ...]:

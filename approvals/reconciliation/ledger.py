@@ -8,7 +8,8 @@ from typing import Any
 from django.db.models import QuerySet
 
 from approvals import actions, traits
-from approvals.models import Plan
+from approvals.lifecycle import corrections
+from approvals.models import Correction, Plan
 from approvals.models.reconciliation import day_of
 from approvals.reconciliation.tables import ROWS_PER_COMMIT
 from effects import sql
@@ -17,14 +18,20 @@ from effects.models import Operation
 
 @dataclass(frozen=True)
 class Entry:
-    """An admitted plan, and when it was sent."""
+    """An admitted plan, when it was sent, and its latest correction."""
 
     plan: Plan
     sent_at: datetime
+    correction: Correction | None
 
     @property
     def day(self) -> date:
         return day_of(self.sent_at)
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether an operator has recorded the opposite of its status."""
+        return self.correction is not None and self.correction.outcome != self.plan.status
 
     def was_settled_by(self, moment: datetime) -> bool:
         return self.plan.ended_at is not None and self.plan.ended_at <= moment
@@ -57,5 +64,8 @@ def entries(plan_ids: Iterable[str]) -> dict[str, Entry]:
     )
     first_last = sorted(rows, key=lambda row: (row[2], row[1]), reverse=True)
     sent = {operation_id: sql.aware(started_at) for operation_id, started_at, _ in first_last}
-    plans = sql.load(Plan, "id", wanted)
-    return {plan.id: Entry(plan, sent.get(plan.id, plan.created_at)) for plan in plans}
+    corrected = corrections.latest_by_plan(wanted)
+    return {
+        plan.id: Entry(plan, sent.get(plan.id, plan.created_at), corrected.get(plan.id))
+        for plan in sql.load(Plan, "id", wanted)
+    }

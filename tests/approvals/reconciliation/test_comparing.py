@@ -3,6 +3,7 @@ from datetime import date, timedelta
 import approvals
 from approvals.models import Plan
 from approvals.models.reconciliation import Total
+from approvals.reconciliation import decisions
 from approvals.records import Record
 from tests.approvals.reconciliation.books import FEBRUARY, Pay, found, row
 
@@ -224,4 +225,19 @@ def test_a_record_with_another_operations_key_never_stands_in_for_ones_own(books
         ("only_at_destination", None, "A"),
         ("only_at_destination", None, "C"),
         ("only_in_ledger", "bot/lost", None),
+    ]
+
+
+def test_a_correction_that_the_destination_contradicts_is_found(books):
+    (paid, record), (returned, _) = books.pay("paid"), books.pay("returned")
+    back = books.bank.write("returned", amount_minor=-1000)
+    refused, never_held = books.pay_and_refuse("refused")
+    books.bank.held.remove(never_held)
+    for plan, outcome in ((paid, "not_applied"), (returned, "not_applied"), (refused, "applied")):
+        decisions.correct(plan, actor="olga", outcome=outcome, reason="A call", evidence="T-1")
+
+    assert found(books.run()) == [
+        ("different", "bot/paid", record["id"]),
+        ("different", "bot/returned", back["id"]),
+        ("only_in_ledger", "bot/refused", None),
     ]
