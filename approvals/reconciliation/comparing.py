@@ -212,9 +212,10 @@ class Comparison:
         self, kind: Finding.Kind, detail: str, row: RunRecord | None, entry: Entry | None = None
     ) -> Difference:
         days = [row.day] if row and row.day else []
-        if entry and (
-            entry.day in self.period or (days and abs(entry.day - days[0]) <= self.margin)
-        ):
+        # However late it is dated, the operation's period has no other record to show for it.
+        is_its_own = row and row.day and kind is Kind.DIFFERENT and not _takes_back(row)
+        is_close = entry and days and abs(entry.day - days[0]) <= self.margin
+        if entry and (entry.day in self.period or is_close or is_its_own):
             days.append(entry.day)
         days = days or [self.period.first_day, self.period.last_day]
         finding = Finding(

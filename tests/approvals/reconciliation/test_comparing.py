@@ -241,3 +241,12 @@ def test_a_correction_that_the_destination_contradicts_is_found(books):
         ("different", "bot/returned", back["id"]),
         ("only_in_ledger", "bot/refused", None),
     ]
+
+
+def test_a_late_record_with_another_amount_is_a_finding_of_the_operations_month_too(books):
+    record = books.pay("one")[1]
+    record.update(at=record["at"] + timedelta(days=30), amount_minor=5)
+
+    assert (
+        found(books.run(FEBRUARY)) == found(books.run()) == [("different", "bot/one", record["id"])]
+    )
