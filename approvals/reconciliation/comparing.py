@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 from datetime import date, timedelta
+from functools import cached_property
 
 from django.db.models import Max
 
@@ -25,6 +26,7 @@ _FORGOTTEN = (
     "It has a key of the kind that Counterfoil sends, but no operation has that key. A restore may "
     "have lost the operation, or another installation may have sent it."
 )
+_NO_KEY = "No listed record has a key. If they should, check `key` in the action's `records`."
 _IN_DOUBT = (
     "The ledger does not know whether it was applied. This record suggests that it was, but does "
     "not prove it. Settle it at the operator's desk, then run the period again."
@@ -151,7 +153,16 @@ class Comparison:
 
     def _missing(self, claim: str, entry: Entry) -> Difference:
         detail = f"{claim}, and the {self.run.source} has no record of it."
+        if self._lists_no_key:
+            detail = f"{detail} {_NO_KEY}"
         return self._found(Kind.ONLY_IN_LEDGER, detail, None, entry)
+
+    @cached_property
+    def _lists_no_key(self) -> bool:
+        run = self.run
+        return (
+            self.is_listing and run.record_count > 0 and not run.records.exclude(key=None).exists()
+        )
 
     def _records_of(self, entries: dict[str, Entry]) -> defaultdict[str | None, list[RunRecord]]:
         """List each operation's records, with the one that is most surely its own first.

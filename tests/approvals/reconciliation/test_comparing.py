@@ -250,3 +250,11 @@ def test_a_late_record_with_another_amount_is_a_finding_of_the_operations_month_
     assert (
         found(books.run(FEBRUARY)) == found(books.run()) == [("different", "bot/one", record["id"])]
     )
+
+
+def test_a_missing_record_says_so_if_the_listing_gave_no_key_at_all(books):
+    books.pay("one")[1].update(id="A", key=None, invoice=None)
+
+    missing = books.run().period.findings.get(kind="only_in_ledger")
+
+    assert "No listed record has a key" in missing.detail
