@@ -140,7 +140,7 @@ def _sign_off(request: SignedInRequest, shown: Period) -> str:
     if (run := shown.runs.filter(pk=seen).first() if _ID.fullmatch(seen) else None) is None:
         raise InvalidInput("The form names no run of this period.")
     decisions.sign_off(run, actor=request.user.get_username(), note=request.POST.get("note", ""))
-    return "The period is signed off."
+    return "The period is signed off in part." if run.began_early else "The period is signed off."
 
 
 def _posted(shown: Period, ids: list[str]) -> list[Finding]:

@@ -159,3 +159,8 @@ def test_a_sign_off_before_the_period_is_over_says_so_wherever_it_is_shown(books
     assert "only up to 2031-01-15T12:00:01" in " ".join(verification.of_database().proved)
     decisions.sign_off(books.run(), actor="olga")
     assert told() == [False, False]
+
+
+def test_a_period_that_has_not_begun_cannot_be_signed_off(books):
+    with pytest.raises(Refused, match="had not begun"):
+        decisions.sign_off(books.run(FEBRUARY), actor="olga")
