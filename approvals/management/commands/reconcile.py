@@ -122,6 +122,8 @@ class Command(base.Command):
         reading = command_line.read(actions.named(action), path, entries, base.terminal_user())
         used = ", ".join(f"{field}={value}" for field, value in reading.mapping.items())
         lines = [f"Read {counted(reading.count, 'record')} with {used}.", *reading.notes()]
+        if statuses := reading.statuses():
+            lines.append(f"These statuses count as applied: {statuses}.")
         if reading.lies_outside(first_day, last_day):
             lines.append("No record is dated within the period. Check the file and its dates.")
         for line in lines:

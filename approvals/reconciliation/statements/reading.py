@@ -21,6 +21,7 @@ from effects.text import counted
 MAX_PROBLEMS = 10
 SAMPLE_ROWS = 10
 NAMED_ROWS = 5
+NAMED_STATUSES = 10
 
 
 class Unreadable(InvalidInput):
@@ -41,6 +42,7 @@ class Reading:
         self.count = 0
         self.totals = Counter[str]()
         self.sample: list[Record] = []
+        self._statuses = Counter[str]()
         #: The earliest and the latest time of a record.
         self.span: tuple[datetime, datetime] | None = None
 
@@ -80,6 +82,13 @@ class Reading:
             for reason, count in self._left_out.items()
         ]
 
+    def statuses(self) -> str:
+        """List those of the records, as a person must judge the words that are not known here."""
+        shown = [
+            f"{word} ({count:,})" for word, count in self._statuses.most_common(NAMED_STATUSES)
+        ]
+        return ", ".join(shown) + (" and more" if len(self._statuses) > NAMED_STATUSES else "")
+
     def _settle_conventions(self) -> tuple[str, str]:
         dates, decimal = Convention("dates"), Convention("decimal")
         kinds = [("date", dates, cells.dates, "a date")] + [
@@ -110,7 +119,7 @@ class Reading:
                 is_opposite = _is_opposite(row, entry)
                 ours, others = ours + (not is_opposite), others + is_opposite
                 if self._is_kept(row, entry):
-                    self._add(entry)
+                    self._add(row, entry)
                 else:
                     self._leave_out(row, rows.OTHER_WAY)
         if self._problems:
@@ -143,6 +152,8 @@ class Reading:
                 return rows.TOTAL
             amount, currency = money.read(row)
             amount *= self._sign
+        if row.word("status") in vocabulary.RETURNED and (amount or 0) >= 0:
+            return rows.RETURNED
         arguments = {name: row.text(field) for field, name in self._arguments.items()}
         return Record(
             id=row.text("id"),
@@ -156,8 +167,10 @@ class Reading:
     def _is_kept(self, row: MappedRow, record: Record) -> bool:
         return self._keeps_opposite or not _is_opposite(row, record)
 
-    def _add(self, record: Record) -> None:
+    def _add(self, row: MappedRow, record: Record) -> None:
         self.count += 1
+        if status := row.word("status"):
+            self._statuses[status] += 1
         if len(self.sample) < SAMPLE_ROWS:
             self.sample.append(record)
         if record.currency:

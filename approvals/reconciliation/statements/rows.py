@@ -17,6 +17,7 @@ from effects.text import counted, visible
 
 # Why a row is left out.
 NOT_BOOKED = "pending or failed"
+RETURNED = "returned or reversed"
 TOTAL = "a total or a balance"
 REMARK = "a heading or a remark"
 OTHER_WAY = "money that moved the other way"

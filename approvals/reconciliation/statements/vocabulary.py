@@ -37,9 +37,12 @@ YES = frozenset(_words("yes, true, 1"))
 NOT_BOOKED = frozenset(
     _words(
         "pending, pdng, info, futr, failed, rejected, declined, refused, cancelled, canceled, "
-        "void, voided, vorgemerkt"
+        "void, voided, draft, scheduled, unpaid, not paid, expired, error, denied, vorgemerkt, "
+        "abgelehnt"
     )
 )
+#: One of these is the status of a payment that came back, or of the row that takes it back.
+RETURNED = frozenset(_words("returned, reversed, bounced, recalled, storniert"))
 ONLY_TOTAL = _words("total, totals, sum, summe, gesamt, gesamtsumme, gesamtbetrag, totaal, totale")
 TOTAL = re.compile("|".join([r"(grand |sub ?)?totals?( [a-z].*| \d{4})?", *ONLY_TOTAL]))
 BALANCE = re.compile(

@@ -150,3 +150,12 @@ def test_what_a_spreadsheet_has_lost_is_not_made_up():
 def test_a_cancelled_row_is_no_payment():
     content = b"id,amount,currency,status\nA,1.50,EUR,Cancelled\nB,2.50,EUR,void\nC,3.50,EUR,paid\n"
     assert [each.id for each in records(content)] == ["C"]
+
+
+def test_a_returned_payment_is_no_payment_and_an_unknown_status_is_shown():
+    reading = read(
+        "id,amount,currency,status\nA,1.50,EUR,Returned\nB,2.50,EUR,paid\n"
+        "C,-2.50,EUR,Reversed\nD,3.50,EUR,Draft\nE,4.50,EUR,On hold\n"
+    )
+    assert [each.id for each in reading.records()] == ["B", "C", "E"]
+    assert reading.statuses() == "paid (1), reversed (1), on hold (1)"
