@@ -39,7 +39,9 @@ CURSOR = "next"
 _PLACEHOLDERS = ("start", "start:unix", "start:date", "end", "end:unix", "end:date", CURSOR)
 _FIELDS = ("id", "key", "at", "amount_minor", "currency")
 _FAILURES = (ListingFailed, NotSent, NoAnswer, EffectRejected, EvaluationError, InvalidInput)
-_MORE = re.compile(r"(?i)has_?more|(has_?)?next(_?(page|cursor|link|url))?(_?token)?")
+_MORE = re.compile(
+    r"(?i)has_?more|@?odata\.nextLink|__next|(has_?)?next(_?(page|cursor|link|url))?(_?token)?"
+)
 
 
 class Listing:
@@ -221,7 +223,9 @@ def _period(start: datetime, end: datetime) -> dict[str, Any]:
 
 def _says_there_is_more(reply: Reply) -> bool:
     """Look for the usual signs of a further page. This guess can only add doubt."""
-    named = any(each and _MORE.fullmatch(name) for name, each in _fields(reply).items())
+    fields = _fields(reply)
+    groups = [fields, *(each for each in fields.values() if isinstance(each, dict))]
+    named = any(each and _MORE.fullmatch(name) for group in groups for name, each in group.items())
     return named or 'rel="next"' in reply.data.get("headers", {}).get("link", "")
 
 

@@ -158,6 +158,9 @@ def test_a_first_page_is_not_taken_for_the_whole_list(refund, provider):
     provider.replies = [page(item(1), has_more=False), page(item(1), has_more=True)]
     assert len(everything(action)) == 1
     assert "says that there is more" in until_it_fails(action)[1]
+    for sign in ({"links": {"next": "/2"}}, {"@odata.nextLink": "/2"}):
+        provider.replies = [page(item(1), **sign)]
+        assert "says that there is more" in until_it_fails(action)[1]
 
 
 def test_an_amount_is_converted_from_the_providers_unit(refund, provider):
