@@ -80,7 +80,7 @@ def test_a_correction_changes_no_status_key_or_cap_but_sends_a_retry_to_a_person
 
     assert (state(refused)[0], state(paid)[0]) == ("not_applied", "applied")
     assert [each.plan_id for each in Reservation.objects.all()] == [paid.id]
-    assert found(books.run()) == []
+    assert found(books.run()) == [("different", paid.id, "P-paid-1")]  # The bank still holds it.
     with pytest.raises(Duplicate):
         books.propose("paid", operation_id="paid-2")
     retry = books.propose("refused", operation_id="refused-2")
