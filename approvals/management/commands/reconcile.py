@@ -124,8 +124,8 @@ class Command(base.Command):
         lines = [f"Read {counted(reading.count, 'record')} with {used}.", *reading.notes()]
         if statuses := reading.statuses():
             lines.append(f"These statuses count as applied: {statuses}.")
-        if reading.lies_outside(first_day, last_day):
-            lines.append("No record is dated within the period. Check the file and its dates.")
+        if warning := reading.warning_for(first_day, last_day):
+            lines.append(warning)
         for line in lines:
             self.stderr.write(visible(line), style_func=str)
         return runs.Statement(path.name, reading.records())

@@ -66,12 +66,21 @@ class Reading:
             if isinstance(record, Record) and self._is_kept(row, record):
                 yield record if record.id else replace(record, id=_name_for(record))
 
-    def lies_outside(self, first_day: date, last_day: date) -> bool:
-        """Tell whether the records all come before these days, or all after them."""
+    def warning_for(self, first_day: date, last_day: date) -> str:
+        """Say so if records are dated outside these days."""
         if self.span is None:
-            return False
+            return ""
         earliest, latest = map(day_of, self.span)
-        return latest < first_day or earliest > last_day
+        if latest < first_day or earliest > last_day:
+            return (
+                "No record is dated within the period. Check the file, and the order of its dates."
+            )
+        if earliest < first_day or latest > last_day:
+            return (
+                f"The records run from {earliest} to {latest}, beyond the period. Those outside it "
+                "are checked only if they match one of its operations."
+            )
+        return ""
 
     def notes(self) -> list[str]:
         """Say which rows are no record, and why."""

@@ -101,7 +101,7 @@ def _preview(
         "previewed": canonical.digest(canonical.encode(reading.mapping)),
         "totals": sorted(reading.totals.items()),
         "days": days,
-        "is_elsewhere": reading.lies_outside(kept.first_day, kept.last_day),
+        "warning": reading.warning_for(kept.first_day, kept.last_day),
         "sample": [(record, record.at and day_of(record.at)) for record in reading.sample],
     }
 

@@ -64,3 +64,9 @@ def test_a_bad_row_is_named_and_nothing_is_run(reconcile):
     with pytest.raises(CommandError, match='Row 3: "soon" under date is not a date'):
         reconcile("date,amount EUR\n2026-03-02,5\nsoon,6\n")
     assert not Run.objects.exists()
+
+
+def test_it_warns_of_rows_that_the_period_does_not_cover(reconcile):
+    with suppress(CommandError):  # A finding is open.
+        reconcile("date,amount EUR\n2026-03-02,5\n2026-04-01,6\n", stderr=(said := io.StringIO()))
+    assert "2026-03-02 to 2026-04-01, beyond the period" in said.getvalue()
