@@ -1,4 +1,4 @@
-"""What a person can do with a plan: approve, decline, amend, and take an approval back.
+"""What a person can do with a plan: approve, decline, and take an approval back.
 
 A decision names the digest that the person saw. One that comes too late raises `Refused`, which
 says what has become of the plan.
@@ -6,34 +6,27 @@ says what has become of the plan.
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from copy import copy
 from datetime import timedelta
-from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from approvals import actions
 from approvals.authority import approvers, readers
 from approvals.authority.chain import Chain
 from approvals.event_types import GatewayEvent
 from approvals.lifecycle import admit, propose, review, stranded, transitions
 from approvals.lifecycle.review import Verdict
-from approvals.lifecycle.transitions import LockedPlan, NewPlan
+from approvals.lifecycle.transitions import LockedPlan
 from approvals.models import Approval, Plan, Sequence
 from approvals.passkeys import signatures, signing
 from approvals.passkeys.signatures import Signature, Statement
 from approvals.policy.rules import Rule
 from approvals.statuses import Status
-from effects import canonical, events, interface, seam, sql
+from effects import canonical, events, seam, sql
 from effects.errors import CounterfoilError, InvalidInput, Refused
 from effects.web.roles import Role
-
-# Each amendment lengthens the chain that every later check of an approver must walk.
-MAX_AMENDMENTS = 20
-NOT_AMENDABLE = "A change cannot be amended. Decline it, and make another."
 
 
 def find(plan_id: str, person: User) -> Plan:
@@ -62,7 +55,7 @@ def ask_to_sign(verb: str, digests: Mapping[str, str], person: User) -> signing.
     for plan_id, digest in digests.items():
         try:
             plan, approving = find(plan_id, person), verb == "approve"
-            deciding = _deciding("ask_to_sign", plan, digest, declining=not approving)
+            deciding = under_lock("ask_to_sign", plan, digest, declining=not approving)
             with deciding as (locked, chain, _):
                 plan = locked.plan
                 if approving:
@@ -93,7 +86,7 @@ def approve(
     Given the name of the stage that the person was shown, it is refused for any other stage.
     """
     propose.check_text(reason, "reason")
-    with _deciding("approve", find(plan_id, person), digest) as (locked, chain, rule):
+    with under_lock("approve", find(plan_id, person), digest) as (locked, chain, rule):
         plan = locked.plan
         if shown_stage is not None:
             approvers.seat_to_approve(person, plan, chain)  # That refusal says more.
@@ -172,7 +165,7 @@ def decline(plan_id: str, person: User, digest: str, *, reason: str, assertion: 
     """
     propose.check_text(reason, "reason")
     plan = find(plan_id, person)
-    with _deciding("decline", plan, digest, declining=True) as (locked, chain, _):
+    with under_lock("decline", plan, digest, declining=True) as (locked, chain, _):
         decline_locked(locked, chain, person, reason, assertion)
     return locked.plan
 
@@ -198,81 +191,9 @@ def decline_locked(
     )
 
 
-def amend(
-    plan_id: str, person: User, digest: str, arguments: Mapping[str, Any], *, reason: str = ""
-) -> Plan:
-    """Supersede the plan by one with these arguments and fresh facts, and with no approvals."""
-    old = find(plan_id, person)
-    return supersede(old, person, digest, draft_successor(old, person, arguments), reason=reason)
-
-
-def draft_successor(old: Plan, person: User, arguments: Mapping[str, Any]) -> propose.Draft:
-    """Freeze the plan that an amendment would make, so that it can be shown. Nothing is stored."""
-    _refuse_part_of_a_sequence(old)
-    if old.is_administrative:
-        raise Refused("not_amendable", NOT_AMENDABLE)
-    verdict = review.judge(transitions.unlocked(old, seam.now())) if old.open else None
-    if not (verdict and verdict.chain and verdict.chain.open):
-        raise _no_longer_waiting(admit.review_now(old))
-    approvers.seat_to_decline(person, old, verdict.chain)
-    root, _, suffix = old.id.partition("~")
-    number = int(suffix.partition("-")[0] or 0) + 1
-    if number > MAX_AMENDMENTS:
-        raise Refused("too_many_amendments", "It has been amended too often. Decline it instead.")
-    action = actions.named(old.action)
-    files = old.document.attachments
-    draft = propose.make_draft(old.id, old.delegation, action, arguments, old.note, files)
-    plan = draft.plan
-    if plan.digest == old.digest:
-        raise InvalidInput("Nothing would change. Edit a value, or go back to the plan.")
-    # No agent can choose an ID with a tilde. The digest keeps the provider key from being used
-    # for other content, should the plan be amended differently after a restore.
-    plan.id, plan.predecessor = f"{root}~{number}-{plan.digest[:8]}", old
-    plan.amended_by = person
-    return draft
-
-
-def judge_successor(draft: propose.Draft) -> Verdict:
-    """Work out who would have to approve a draft from `draft_successor`. Nothing is stored."""
-    plan = copy(draft.plan)
-    plan.created_at = plan.expires_at = now = seam.now()
-    return review.judge(NewPlan(**vars(transitions.unlocked(plan, now))))
-
-
-def supersede(
-    old: Plan, person: User, digest: str, draft: propose.Draft, *, reason: str = ""
-) -> Plan:
-    """Put a draft from `draft_successor` in the plan's place, exactly as it was frozen."""
-    propose.check_text(reason, "reason")
-    successor = draft.plan
-    with _deciding("amend", old, digest, successor) as (locked, chain, _):
-        approvers.seat_to_decline(person, locked.plan, chain)
-        successor.private = locked.plan.private
-        if interface.may_be_a_repeat(locked.plan.created_at):
-            raise Refused(
-                "restored",
-                "A backup was restored, so this plan may have been sent already. An amendment "
-                "would have a new key and could be a second effect. Approve it or decline it.",
-            )
-        name = person.get_username()
-        detail = f"Amended by {name}. Operation {successor.operation_id} takes its place."
-        locked.plan.decided_at = locked.now
-        # First, so that the business key is free for the successor.
-        locked.end(
-            Status.SUPERSEDED, name, "amended", detail, successor=successor.id, why=reason.strip()
-        )
-        propose.record(NewPlan(**{**vars(locked), "plan": successor}), draft, actor=name)
-        if successor.status == Status.DENIED:
-            raise Refused(
-                successor.reason or "denied",
-                f"The amended plan would be denied, so nothing was changed. {successor.detail}",
-            )
-    return successor
-
-
 def revoke(plan_id: str, person: User) -> Plan:
     """Take this person's approval back. Repeating it changes nothing, and is no error."""
-    _refuse_part_of_a_sequence(plan := find(plan_id, person))
+    refuse_part_of_a_sequence(plan := find(plan_id, person))
     with transitions.lock("revoke", plan) as locked:
         plan = locked.plan
         own = plan.approvals.filter(Q(person=person) | Q(seat=person))
@@ -299,17 +220,17 @@ def only_as_a_whole(sequence: Sequence) -> str:
     return f"It is part of the sequence {sequence.sequence_id}, which is decided as a whole."
 
 
-def _refuse_part_of_a_sequence(plan: Plan) -> None:
+def refuse_part_of_a_sequence(plan: Plan) -> None:
     if plan.sequence:
         raise Refused("in_a_sequence", only_as_a_whole(plan.sequence))
 
 
 @contextmanager
-def _deciding(
+def under_lock(
     name: str, plan: Plan, digest: str, successor: Plan | None = None, *, declining: bool = False
 ) -> Iterator[tuple[LockedPlan, Chain, Rule]]:
     """Lock a plan to decide it. If the decision is refused, what the review found is still kept."""
-    _refuse_part_of_a_sequence(plan)
+    refuse_part_of_a_sequence(plan)
     refusal: CounterfoilError | None = None
     with transitions.lock(name, plan, successor) as locked:
         verdict = review.run(locked) if locked.plan.open else None
@@ -317,7 +238,7 @@ def _deciding(
             verdict.status is Status.AWAITING_APPROVAL or (declining and can_be_stopped(verdict))
         )
         if not (in_time and verdict and verdict.chain and verdict.rule):
-            refusal = _no_longer_waiting(locked.plan)
+            refusal = no_longer_waiting(locked.plan)
         elif digest != locked.plan.digest:
             refusal = Refused(
                 "digest_mismatch",
@@ -350,7 +271,7 @@ def _signature(verb: str, locked: LockedPlan, person: User, assertion: str) -> S
     return signing.accept(person, assertion, statement(verb, locked.plan, person), locked.now)[0]
 
 
-def _no_longer_waiting(plan: Plan) -> Refused:
+def no_longer_waiting(plan: Plan) -> Refused:
     detail = plan.detail
     if plan.admitted:
         consumed = plan.approvals.exclude(consumed_at=None).select_related("person").order_by("id")

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments
 from tests.browser.conftest import DESKTOP, PHONE
 from tests.fixtures.displays import lines_of
 
@@ -25,7 +25,7 @@ def test_no_figure_is_cut_off_on_a_phone(scenes, gateway, visit, page):
     old = scenes.order([("A", "Turbine", 1, 987_654_321_000)])
     arguments = old.document.arguments | {"lines": lines_of([("A", "Turbine", 1, 123_456_789_000)])}
     page.set_viewport_size(PHONE)
-    visit(decide.amend(old.id, gateway.approver, old.digest, arguments))
+    visit(amendments.amend(old.id, gateway.approver, old.digest, arguments))
     cut_off = page.locator("#amendment td, #fields td").evaluate_all(
         "cells => cells.filter(each => each.scrollWidth > each.clientWidth).map(e => e.innerText)"
     )

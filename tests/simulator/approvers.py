@@ -1,6 +1,6 @@
 """Those who decide plans. A deed enters the history once they are told that it is done."""
 
-from approvals.lifecycle import decide, review, transitions
+from approvals.lifecycle import amendments, decide, review, transitions
 from approvals.models import Plan
 from tests.approving import approvals_lasting
 from tests.simulator.cast import AMOUNTS_MINOR, APPROVERS, ROLES, request
@@ -76,6 +76,6 @@ class Approvers:
         new = f"{root}~{int(number or 0) + 1}"
         amount_minor = self.random.choice(AMOUNTS_MINOR)
         arguments = {**plan.document.arguments, "reference": new, "amount_minor": amount_minor}
-        successor = decide.amend(plan.id, self.cast[name], plan.digest, arguments)
+        successor = amendments.amend(plan.id, self.cast[name], plan.digest, arguments)
         self.world.note("amends", reference(plan.id), person=name, successor=new)
         self.world.note("proposes", new, agent=plan.agent_id, **arguments, body=successor.canonical)

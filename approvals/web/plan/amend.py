@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods
 
 from approvals import actions
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments, decide
 from approvals.lifecycle.review import Verdict
 from approvals.models import Plan
 from approvals.web.plan import chain
@@ -32,7 +32,7 @@ OUTDATED = (
 @require_http_methods(["GET", "HEAD", "POST"])
 def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     if plan.is_administrative:
-        return render_plan(request, plan, person, problem=decide.NOT_AMENDABLE, status=409)
+        return render_plan(request, plan, person, problem=amendments.NOT_AMENDABLE, status=409)
     if plan.sequence:
         problem = f"It cannot be amended. {decide.only_as_a_whole(plan.sequence)}"
         return render_plan(request, plan, person, problem=problem, status=409)
@@ -54,14 +54,14 @@ def amend(request: HttpRequest, plan: Plan, person: User) -> HttpResponse:
     amendment, outlook = None, {}
     if step != "edit" and not problem and form.check() and note.is_valid():
         try:
-            draft = decide.draft_successor(plan, person, form.arguments)
+            draft = amendments.draft_successor(plan, person, form.arguments)
             drafted = Amendment(plan, draft.plan)
             if step == "confirm" and _was_shown(drafted, request.POST.get("previewed")):
-                successor = decide.supersede(plan, person, draft=draft, **note.cleaned_data)
+                successor = amendments.supersede(plan, person, draft=draft, **note.cleaned_data)
                 messages.success(request, "This is the amended plan. Someone else must approve it.")
                 return redirect(successor)
             amendment, problem = drafted, OUTDATED if step == "confirm" else ""
-            outlook = _outlook(decide.judge_successor(draft))
+            outlook = _outlook(amendments.judge_successor(draft))
         except InvalidInput as error:
             form.add_refusal(error)
         except CounterfoilError as error:

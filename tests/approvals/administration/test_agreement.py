@@ -8,7 +8,7 @@ from approvals import actions, history
 from approvals.administration import actors, agents, agreement, enrolments, people, stand_ins
 from approvals.administration import change_kinds as kinds
 from approvals.authority import policies, readers, turns
-from approvals.lifecycle import admit, decide, propose, restore, revisions
+from approvals.lifecycle import admit, amendments, decide, propose, restore, revisions
 from approvals.models import Plan, PolicyRevision
 from approvals.plans import ADMINISTRATION
 from approvals.policy.parsing import PolicyError
@@ -166,7 +166,7 @@ def test_how_a_change_ends_unmade(gateway, admins, ending):
 def test_it_cannot_be_amended(admins):
     plan = agreement.submit(promotion(), admins.ana)
     with pytest.raises(Refused, match="cannot be amended"):
-        decide.amend(plan.id, admins.ben, plan.digest, promotion("ben").model_dump(mode="json"))
+        amendments.amend(plan.id, admins.ben, plan.digest, promotion("ben").model_dump(mode="json"))
 
 
 def test_no_agent_can_reach_the_action_or_have_its_name(gateway, admins):

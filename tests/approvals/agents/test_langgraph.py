@@ -14,7 +14,7 @@ import approvals
 from approvals.administration import agents
 from approvals.agents import Client
 from approvals.agents.langgraph import gateway_tools
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments
 from approvals.models import Plan
 from effects import UsageError
 from tests.approvals.api.conftest import ORDER
@@ -175,7 +175,7 @@ def test_an_amended_plan_is_followed_through_the_status_tool(client, gateway):
     graph = build(client)
     graph.invoke(calling(), THREAD)
     plan = Plan.objects.get()
-    decide.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
+    amendments.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
 
     successor = {"operation_id": told(graph.invoke(RESUME, THREAD))["successor"]}
     state = graph.invoke(calling(successor, name="counterfoil_status"), THREAD)

@@ -2,7 +2,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from approvals.lifecycle import decide, questions
+from approvals.lifecycle import amendments, questions
 from approvals.models import Plan
 from tests.approvals.api.conftest import ORDER, problem
 
@@ -67,7 +67,9 @@ def test_a_question_takes_one_reply(api, asked):
 
 
 def test_after_an_amendment_the_conversation_starts_afresh(api, asked, gateway):
-    new = decide.amend(asked.id, gateway.approver, asked.digest, ORDER | {"amount_minor": 900_000})
+    new = amendments.amend(
+        asked.id, gateway.approver, asked.digest, ORDER | {"amount_minor": 900_000}
+    )
 
     late = api.reply("Stock is low.")
     assert problem(late) == (409, "conflict") and new.operation_id in late.json()["detail"]

@@ -7,7 +7,7 @@ from django.db import connection
 import approvals
 from approvals.administration import agents
 from approvals.api import advice
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments
 from approvals.models import Plan
 from approvals.statuses import Status
 from effects import EffectRejected, seam
@@ -108,7 +108,7 @@ def test_withdrawing_is_repeatable(api):
 def test_a_superseded_plan_points_to_a_successor_that_no_agent_could_have_named(api, gateway):
     api.propose()
     plan = Plan.objects.get()
-    decide.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
+    amendments.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 900_000})
 
     answer = api.get().json()
 

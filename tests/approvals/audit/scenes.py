@@ -13,7 +13,7 @@ from approvals.administration import agents, stand_ins
 from approvals.audit import bundles, checkpoints, verification
 from approvals.audit.checkpoint_checks import SavedCheckpoint
 from approvals.audit.records import Scope
-from approvals.lifecycle import decide, propose
+from approvals.lifecycle import amendments, decide, propose
 from effects import EffectContract, EffectExecutor, canonical, seam, triggers
 from effects.errors import EffectRejected, NotSent
 from effects.ledger import pauses
@@ -63,7 +63,7 @@ def make_history(gateway, clock):
     declined = gateway.propose("declined", 900_000)
     decide.decline(declined.id, second, declined.digest, reason="Too dear.")
     amended = gateway.propose("amended", 800_000)
-    decide.amend(amended.id, second, amended.digest, {"payee": "S", "amount_minor": 1})
+    amendments.amend(amended.id, second, amended.digest, {"payee": "S", "amount_minor": 1})
     gateway.propose("withdrawn", 700_000)
     propose.withdraw(gateway.agent, "withdrawn")
     gateway.approve(gateway.propose("waiting", 600_000))

@@ -9,7 +9,7 @@ from django.db import connection
 from approvals.administration import agents, people
 from approvals.audit import checkpoints, records, verification
 from approvals.audit.records import Scope
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments
 from approvals.models import Approval, Checkpoint, Delegation, Head, Permit, Plan, PolicyRevision
 from effects import canonical, events, seam, triggers
 from effects.models import Event
@@ -293,14 +293,14 @@ class TestAForgeryWhoseRowsAndEventsAgree:
         assert "An operation that is confirmed cannot become that" in first_problem()
 
 
-@pytest.mark.parametrize("amendments", [2, 10])  # The tenth is read before the second.
-def test_an_approval_by_whoever_amended_a_predecessor_is_found(gateway, fake_clock, amendments):
+@pytest.mark.parametrize("times", [2, 10])  # The tenth is read before the second.
+def test_an_approval_by_whoever_amended_a_predecessor_is_found(gateway, fake_clock, times):
     first, other = (gateway.person(name, Role.APPROVER) for name in ("first", "other"))
     plan = gateway.propose()
-    for number in range(1, amendments + 1):
-        person = first if number == amendments - 1 else other
+    for number in range(1, times + 1):
+        person = first if number == times - 1 else other
         arguments = {"payee": "SUP-42", "amount_minor": number}
-        plan = decide.amend(plan.id, person, plan.digest, arguments)
+        plan = amendments.amend(plan.id, person, plan.digest, arguments)
     gateway.approve(plan)
     gateway.work()
     assert first_problem() is None

@@ -10,7 +10,7 @@ from approvals.administration import people, stand_ins
 from approvals.audit import verification
 from approvals.audit.report import Evidence
 from approvals.authority import business_keys
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments
 from approvals.models import Approval, Permit, Plan, PolicyRevision, StandIn
 from effects import canonical, events, seam
 from effects.web.roles import Role
@@ -371,7 +371,7 @@ def test_a_subject_may_confirm_their_own_amendment(company):
     gateway, plan = company.gateway, company.approve(amount_minor=100)
     for amount_minor in (99, 98):
         arguments = {"payee": "SUP-42", "amount_minor": amount_minor}
-        plan = decide.amend(plan.id, gateway.subject, plan.digest, arguments)
+        plan = amendments.amend(plan.id, gateway.subject, plan.digest, arguments)
     for name in ("buyer", "pia", "oli", "fay"):
         gateway.approve(plan, people.find(name))
     company.send(amount_minor=100)

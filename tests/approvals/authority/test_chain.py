@@ -7,7 +7,7 @@ from django.contrib.auth.models import Group, User
 
 from approvals.administration import people, stand_ins
 from approvals.authority import approvers, chain, turns
-from approvals.lifecycle import admit, decide
+from approvals.lifecycle import admit, amendments, decide
 from approvals.models import Plan, Turn
 from approvals.policy.rules import Route, Rule, Then
 from approvals.policy.stages import Stage
@@ -300,7 +300,7 @@ def test_a_subjects_own_amendment_needs_somebody_else_too(company):
     company.gateway.activate(CONFIRM)
     company.propose()
     arguments = {"payee": "it", "amount_minor": 5}
-    company.id = decide.amend(
+    company.id = amendments.amend(
         company.id, company.people["buyer"], company.plan.digest, arguments
     ).id
     company.approve("buyer")

@@ -10,7 +10,7 @@ from approvals.audit import verification
 from approvals.audit.records import Scope
 from approvals.errors import TooLarge
 from approvals.files import attachments, uploads
-from approvals.lifecycle import admit, decide
+from approvals.lifecycle import admit, amendments
 from approvals.models import File, Plan
 from effects import canonical
 from effects.errors import InvalidInput, Refused
@@ -131,7 +131,9 @@ def test_a_damaged_file_is_refused_at_the_proposal_until_it_is_uploaded_again(pu
 
 def test_an_amendment_keeps_the_attachments(gateway):
     plan = attach(gateway, FILES)
-    successor = decide.amend(plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 9})
+    successor = amendments.amend(
+        plan.id, gateway.approver, plan.digest, ORDER | {"amount_minor": 9}
+    )
 
     assert successor.document.attachments == [INVOICE]
     assert [each["record"] for each in scenes.records_of(scenes.export())].count("file") == 1

@@ -1,7 +1,7 @@
 import pytest
 
 from approvals.administration import agents
-from approvals.lifecycle import admit, decide
+from approvals.lifecycle import admit, amendments, decide
 from approvals.models import Permit, Plan, PolicyRevision
 from effects import canonical, events, registry, triggers
 from effects.errors import NotSent, Refused
@@ -87,7 +87,7 @@ def test_a_plan_that_loses_its_delegation_is_denied(gateway):
 def test_an_amended_plan_needs_another_persons_approval(gateway):
     plan = gateway.propose()
     arguments = {"payee": "SUP-42", "amount_minor": 100}
-    successor = decide.amend(plan.id, gateway.approver, plan.digest, arguments)
+    successor = amendments.amend(plan.id, gateway.approver, plan.digest, arguments)
     assert (gateway.status(plan), successor.status) == ("superseded", "awaiting_approval")
     with pytest.raises(Refused, match="You amended"):
         gateway.approve(successor)

@@ -12,7 +12,7 @@ from approvals import actions
 from approvals.audit import verification
 from approvals.authority import business_keys
 from approvals.errors import Duplicate
-from approvals.lifecycle import decide, propose
+from approvals.lifecycle import amendments, propose
 from approvals.models import BusinessKey, KeyValue, Plan
 from tests.approvals.lifecycle.test_propose import other_agent
 from tests.approvals.web.reading import warnings
@@ -171,7 +171,7 @@ def test_an_amendment_cannot_take_the_key_of_an_earlier_payment(gateway, pay, as
     pay.business_key = ("invoice",)
     plan = propose.propose(gateway.agent, "second", "pay", {"invoice": "INV-2"})[0]
     with pytest.raises(Duplicate):
-        decide.amend(plan.id, gateway.approver, plan.digest, PAID)
+        amendments.amend(plan.id, gateway.approver, plan.digest, PAID)
 
 
 @pytest.mark.parametrize("keys", [[BOTH, BOTH[::-1]], [("invoice",), ("order",), BOTH]])

@@ -5,7 +5,7 @@ import pytest
 
 from approvals.administration import people
 from approvals.errors import Duplicate
-from approvals.lifecycle import admit, decide, propose
+from approvals.lifecycle import admit, amendments, decide, propose
 from approvals.models import Approval, Plan, StandIn
 from effects.errors import InvalidInput, Refused
 from effects.web.roles import Role
@@ -26,7 +26,7 @@ def refusal_of(call, *args, **kwargs):
 
 
 def amend(plan, person, **changes):
-    return decide.amend(plan.id, person, plan.digest, {**plan.document.arguments, **changes})
+    return amendments.amend(plan.id, person, plan.digest, {**plan.document.arguments, **changes})
 
 
 def test_a_stale_digest_approves_nothing(gateway):

@@ -2,7 +2,7 @@ import pytest
 
 from approvals.administration import people
 from approvals.api import responses
-from approvals.lifecycle import decide, propose, questions
+from approvals.lifecycle import amendments, decide, propose, questions
 from approvals.models import Message, Plan
 from effects import events
 from effects.errors import NotFound, Refused
@@ -135,7 +135,7 @@ def test_a_plan_that_is_over_takes_nothing_and_says_why(gateway, fake_clock, sta
         gateway.work()
     else:
         arguments = {**plan.document.arguments, "amount_minor": 900_000}
-        decide.amend(plan.id, gateway.approver, plan.digest, arguments)
+        amendments.amend(plan.id, gateway.approver, plan.digest, arguments)
     count = events.history(plan.stream).count()
 
     assert f"no question now, because it is {status}" in str(refusal(ask, gateway, "And?"))

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from approvals.audit import verification
-from approvals.lifecycle import admit, decide
+from approvals.lifecycle import admit, amendments
 from approvals.lifecycle import restore as restoring
 from approvals.models import Plan
 from effects.desk import backlog
@@ -58,7 +58,7 @@ def test_a_plan_approved_again_long_after_is_looked_up_and_not_sent(restore, gat
 
 def test_a_plan_that_may_have_been_sent_cannot_be_given_a_new_key(restore, gateway, fake_clock):
     def amend(plan):
-        return decide.amend(
+        return amendments.amend(
             plan.id, gateway.approver, plan.digest, {"payee": "S", "amount_minor": 9}
         )
 

@@ -6,7 +6,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from approvals.administration import people, stand_ins
-from approvals.lifecycle import admit, decide, propose, transitions
+from approvals.lifecycle import admit, amendments, propose, transitions
 from approvals.models import Message, Plan
 from approvals.notifications import outbox
 from approvals.statuses import Status
@@ -67,7 +67,7 @@ def test_exactly_those_who_may_approve_are_asked(gateway, mail_server):
     stand_in("buyers-deputy", gateway.subject)
     stand_in("amenders-deputy", amender)
     old = gateway.propose()
-    plan = decide.amend(old.id, amender, old.digest, {"payee": "SUP-42", "amount_minor": 9})
+    plan = amendments.amend(old.id, amender, old.digest, {"payee": "SUP-42", "amount_minor": 9})
     gateway.work()
 
     def may_approve(each):

@@ -11,7 +11,7 @@ from django.db import models
 from django.http import QueryDict
 
 from approvals.audit import search
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments, decide
 from approvals.models import Plan, SearchPosition, SearchSegment
 from approvals.search import bitmaps, conditions, indexing, paging, terms, texts
 from approvals.search.words import condition as containing
@@ -92,7 +92,7 @@ def end_in_every_way(gateway, plans):
     gateway.work()
     decide.decline(declined.id, gateway.approver, declined.digest, reason="No.")
     arguments = {**amended.document.arguments, "amount_minor": 700_000}
-    decide.amend(amended.id, gateway.approver, amended.digest, arguments)
+    amendments.amend(amended.id, gateway.approver, amended.digest, arguments)
     gateway.transfer.faults = [TimeoutError()]
     gateway.approve(settled)
     gateway.work()

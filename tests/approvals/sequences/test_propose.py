@@ -3,7 +3,7 @@ import json
 import pytest
 
 from approvals.errors import Duplicate
-from approvals.lifecycle import decide, propose
+from approvals.lifecycle import amendments, propose
 from approvals.models import Delegation, Plan, Sequence
 from approvals.sequences.propose import Step, Write, propose_sequence, withdraw
 from effects.errors import InvalidInput, OperationConflictError, Refused
@@ -59,7 +59,7 @@ def test_a_step_is_never_decided_amended_or_withdrawn_alone(shop, gateway):
     plan = shop.propose(order(), pay(6_000_00)).members[1]
     for act in (
         lambda: gateway.approve(plan),
-        lambda: decide.amend(plan.id, gateway.approver, plan.digest, {}),
+        lambda: amendments.amend(plan.id, gateway.approver, plan.digest, {}),
         lambda: propose.withdraw(gateway.agent, plan.operation_id),
     ):
         with pytest.raises(Refused, match="as a whole"):

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from approvals.administration import people
 from approvals.authority import approvers, turns
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments, decide
 from approvals.models import Plan, StandIn
 from approvals.web.plan.state import current_state
 from effects.web.roles import Role
@@ -18,7 +18,7 @@ from tests.fixtures.gateway import POLICY
 
 def amend(plan, person, amount_minor):
     arguments = {**plan.document.arguments, "amount_minor": amount_minor}
-    return decide.amend(plan.id, person, plan.digest, arguments)
+    return amendments.amend(plan.id, person, plan.digest, arguments)
 
 
 def test_waiting_for_me_is_exactly_what_i_may_approve(gateway):

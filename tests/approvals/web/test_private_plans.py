@@ -3,7 +3,7 @@ from django.urls import reverse
 
 from approvals.authority import readers
 from approvals.errors import Duplicate
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments, decide
 from approvals.models import Plan
 from effects import seam
 from effects.errors import NotFound
@@ -88,7 +88,7 @@ def test_a_fallback_group_reads_it_only_once_it_may_decide(fake_clock, gateway, 
 def test_it_stays_private_through_a_new_policy_and_an_amendment(gateway, cast, salary):
     arguments = {**salary.document.arguments, "amount_minor": 5}
     other = gateway.propose("salary-2", 777_700)
-    assert decide.amend(salary.id, cast["hr"], salary.digest, arguments).private
+    assert amendments.amend(salary.id, cast["hr"], salary.digest, arguments).private
     gateway.activate(POLICY.replace("private = true", ""))
     gateway.work()
     assert "admin" not in who_reads(other, cast)
@@ -97,7 +97,7 @@ def test_it_stays_private_through_a_new_policy_and_an_amendment(gateway, cast, s
 def test_an_amendment_that_others_decide_shows_them_nothing_of_it(gateway, cast, salary, client_of):
     gateway.transfer.facts["payee_name"] = "Other Metals"
     arguments = {**salary.document.arguments, "amount_minor": 5}
-    url = decide.amend(salary.id, cast["hr"], salary.digest, arguments).get_absolute_url()
+    url = amendments.amend(salary.id, cast["hr"], salary.digest, arguments).get_absolute_url()
     assert all(each in client_of(cast["hr"]).get(url).text for each in ("7,777", "Example Metals"))
     page = client_of(cast["approver"]).get(url)
     assert "A fact is not as it was before the plan was amended" in words(page)
@@ -110,7 +110,7 @@ def test_an_amender_who_would_duplicate_it_is_not_told_its_name(gateway, cast, m
     other = gateway.propose("expenses", 100, payee="SUP-1")
     arguments = {**other.document.arguments, "payee": "SUP-42"}
     with pytest.raises(Duplicate, match=r"^A private plan has the same payee"):
-        decide.amend(other.id, cast["approver"], other.digest, arguments)
+        amendments.amend(other.id, cast["approver"], other.digest, arguments)
     with pytest.raises(Duplicate, match=r"^Operation salary-1 has"):
         gateway.propose("again", 100)
 

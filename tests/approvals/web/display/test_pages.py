@@ -8,7 +8,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments
 from approvals.web import display
 from effects.web.roles import Role
 from tests.approvals.web.reading import warnings, words
@@ -53,7 +53,7 @@ def test_an_amended_plan_says_who_changed_what_and_why(scenes, gateway, approver
     plan = scenes.propose("order", "Twelve cables.", **scenes.order().document.arguments)
     goods = [(*each[:3], 1_290) if each[0] == "CB-05" else each for each in GOODS]
     arguments = plan.document.arguments | {"lines": lines_of(goods)}
-    new = decide.amend(plan.id, gateway.approver, plan.digest, arguments, reason="Not gold.")
+    new = amendments.amend(plan.id, gateway.approver, plan.digest, arguments, reason="Not gold.")
     page = words(approver.get(new.get_absolute_url()))
     assert "What approver changed in the earlier plan, and why Not gold." in page
     assert "Before: EUR 1,290.00 After: EUR 12.90" in page

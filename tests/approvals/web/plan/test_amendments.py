@@ -3,7 +3,7 @@
 import pytest
 
 import approvals
-from approvals.lifecycle import decide
+from approvals.lifecycle import amendments
 from approvals.models import Plan
 from effects.web.roles import Role
 from tests.approvals.lifecycle.test_as_given import POLICY, Bill, ask
@@ -51,7 +51,7 @@ def test_a_second_amendment_does_not_hide_what_the_first_took_in(gateway, transf
     transfer.facts["account"] = "XX99"
     for amount in (900_000, 800_000):
         arguments = {**plan.document.arguments, "amount_minor": amount}
-        plan = decide.amend(plan.id, gateway.approver, plan.digest, arguments)
+        plan = amendments.amend(plan.id, gateway.approver, plan.digest, arguments)
     page = approver.get(plan.get_absolute_url())
     assert (NEW_ACCOUNT in words(page), warnings(page)[0]) == (True, "amended_facts")
 

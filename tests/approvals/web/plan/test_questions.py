@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.lifecycle import decide, propose, questions
+from approvals.lifecycle import amendments, propose, questions
 from effects.web.roles import Role
 from tests.approvals.web.reading import words
 
@@ -47,7 +47,7 @@ def test_an_amended_plan_leads_to_the_questions_about_those_before_it(gateway, a
     ask(approver, first, "Why so much?")
     for amount_minor in (900_000, 800_000):
         arguments = {**plan.document.arguments, "amount_minor": amount_minor}
-        plan = decide.amend(plan.id, gateway.approver, plan.digest, arguments)
+        plan = amendments.amend(plan.id, gateway.approver, plan.digest, arguments)
         page = approver.get(plan.get_absolute_url())
         assert page.text.count("#questions") == 1
         assert f'href="{first.get_absolute_url()}#questions">Read 1 question' in page.text

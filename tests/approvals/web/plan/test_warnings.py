@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from approvals.lifecycle import amendments
 from approvals.lifecycle import decide as decisions
 from approvals.models import Plan
 from approvals.web.plan import destination_check
@@ -125,7 +126,7 @@ def test_an_amended_plan_is_also_warned_of_a_cap(gateway, paid, page_of):
     paid()
     old = gateway.propose(amount_minor=600_000)
     arguments = {"payee": "SUP-42", "amount_minor": 900_000}
-    new = decisions.amend(old.id, gateway.approver, old.digest, arguments)
+    new = amendments.amend(old.id, gateway.approver, old.digest, arguments)
     assert warnings(page_of(new)) == ["amended", "cap_exceeded"]
 
 
