@@ -21,6 +21,7 @@ from approvals.api import bodies, problems, responses, sequences, waiting
 from approvals.api.access import agent_token
 from approvals.files import uploads
 from approvals.lifecycle import propose as proposals
+from approvals.lifecycle import readings
 from approvals.models import Agent
 
 
@@ -82,7 +83,7 @@ class _LocalGateway:
     @_failing_as_the_api_does()
     def read(self, action: str, arguments: Any) -> Any:
         query = bodies.validate({"arguments": arguments}, Query)
-        result = proposals.query(self.agent, action, query.arguments)
+        result = readings.query(self.agent, action, query.arguments)
         return json.loads(json.dumps(result, cls=NinjaJSONEncoder))
 
     @_failing_as_the_api_does()

@@ -23,6 +23,7 @@ from approvals.api import bodies, openapi, problems, responses, sequences, waiti
 from approvals.api.access import AgentRequest, agent_token
 from approvals.files import uploads
 from approvals.lifecycle import propose as proposals
+from approvals.lifecycle import readings
 
 api = ninja.NinjaAPI(
     title="Counterfoil",
@@ -157,7 +158,7 @@ def list_actions(request: AgentRequest) -> ActionList:
 def read(request: AgentRequest, action: str) -> QueryResult:
     """Call a read-only action. It needs no approval and leaves no record."""
     arguments = bodies.parse(request, Query).arguments
-    return QueryResult(action=action, result=proposals.query(request.auth, action, arguments))
+    return QueryResult(action=action, result=readings.query(request.auth, action, arguments))
 
 
 @api.post(

@@ -1,6 +1,5 @@
-"""Turn an agent's proposal into a frozen plan and record it. Also withdraw a plan, and read."""
+"""Turn an agent's proposal into a frozen plan and record it. Also withdraw a plan."""
 
-import logging
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -10,25 +9,22 @@ from typing import Any
 
 from django.db import connection
 
-from approvals import action_steps, actions, conf, plans, recheck, references, traits
+from approvals import action_steps, actions, conf, plans, references, traits
 from approvals.actions import Action, Reading
 from approvals.authority import business_keys, delegations
 from approvals.errors import DestinationUnavailable, PlanAltered, TooManyWaiting
 from approvals.event_types import GatewayEvent
 from approvals.files import attachments as attached
 from approvals.files import uploads
-from approvals.lifecycle import look_alikes, review, transitions
+from approvals.lifecycle import look_alikes, readings, review, transitions
 from approvals.lifecycle.transitions import LockedPlan, NewPlan
 from approvals.models import Agent, Delegation, KeyValue, Plan
-from approvals.outbound import reads
 from approvals.statuses import Status
-from effects import canonical, events, interface, redaction, registry, seam, sql
+from effects import canonical, events, interface, registry, seam, sql
 from effects.errors import (
-    CounterfoilError,
     InvalidInput,
     OperationConflictError,
     Refused,
-    UsageError,
 )
 from effects.host import wakeups
 
@@ -38,7 +34,6 @@ WITHDRAWAL = ("withdrawn", "The agent withdrew it.")
 
 Attachments = Sequence[Mapping[str, str]]
 
-logger = logging.getLogger(__name__)
 # On SQLite this process and a worker commit in turn. With larger commits, the worker falls behind.
 _proposers = interface.Group(most=8)
 os.register_at_fork(after_in_child=_proposers.reset)
@@ -129,7 +124,7 @@ def make_draft(
     refusal = delegations.refusal_of_action(delegation, action.name, now)
     if action.name in actions.built_in:  # Its authority comes from the admins who agree.
         refusal = None
-    reading = Reading() if refusal else _first_reading(action, references.guarded(checked, wanted))
+    reading = Reading() if refusal else readings.first(action, references.guarded(checked, wanted))
     version = reading.version or action.version
     expected, facts = dict(reading.expected), dict(reading.facts)
     order = traits.of(action).order_of(
@@ -245,24 +240,6 @@ def withdraw(agent: Agent, operation_id: str) -> Plan:
     return locked.plan
 
 
-def query(agent: Agent, action: str, arguments: Mapping[str, Any]) -> Any:
-    """Run a read-only action. It needs a delegation but no plan, and leaves no record."""
-    definition = actions.named(action)
-    if not definition.read_only:
-        raise InvalidInput(f"{action} writes, so it must be proposed", "action")
-    delegation = delegations.latest(agent.name)
-    if refusal := delegations.refusal_of_action(delegation, action, seam.now()):
-        raise refusal
-    checked = definition.validate(arguments)
-    try:
-        result = reads.run(definition, lambda: interface.call(definition.query, checked))
-        return redaction.masked(result)
-    except CounterfoilError:
-        raise
-    except Exception as error:
-        raise _unavailable(definition, error) from error
-
-
 def check_id(text: str, field: str) -> None:
     if not OPERATION_ID.fullmatch(text):
         rule = "must be 1 to 128 ASCII letters, digits and _.:- and start with a letter or digit"
@@ -275,53 +252,10 @@ def check_text(text: str, field: str) -> None:
         raise InvalidInput(f"is longer than {MAX_NOTE_CHARACTERS:,} characters", field)
 
 
-def read(action: Action, arguments: Mapping[str, Any]) -> Reading:
-    """Read the facts and expected revisions from the destination, in this thread."""
-    try:
-        reading: Reading = interface.call(action.read, arguments)
-    except InvalidInput:
-        raise
-    except Exception as error:
-        raise _unavailable(action, error) from error
-    try:
-        canonical.encode({"expected": dict(reading.expected), "facts": dict(reading.facts)})
-        if reading.version and not actions.find(action.name, reading.version):
-            raise LookupError(f"Version {reading.version} is not registered.")
-    except Exception as error:  # The action's fault, or the destination's; never the agent's.
-        raise _unavailable(action, error) from error
-    return reading
-
-
-def _first_reading(action: Action, arguments: Mapping[str, Any]) -> Reading:
-    if not actions.reads_destination(action):
-        reading = read(action, arguments)
-    else:
-        try:
-            reading = reads.run(action, lambda: read(action, arguments))
-        except (reads.TooManyReads, TimeoutError) as error:
-            raise _unavailable(action, error) from error
-    sender = actions.registered[action.name][reading.version] if reading.version else action
-    try:
-        recheck.require_known(actions.rechecked_facts(sender), reading.facts)
-    except UsageError as error:
-        logger.error("%s cannot be proposed. %s", action.name, error)
-        advice = f"Nothing was recorded. An admin must correct {action.name}."
-        raise DestinationUnavailable(f"{error} {advice}") from error
-    return reading
-
-
 def _fingerprint(action_name: str, arguments: object, attachments: Attachments) -> str:
     files = {"attachments": attachments} if attachments else {}
     proposal = {"action": action_name, "arguments": arguments, **files}
     return canonical.digest(canonical.encode(proposal))
-
-
-def _unavailable(action: Action, error: Exception) -> DestinationUnavailable:
-    logger.warning("The destination of %s was not read: %s", action.name, redaction.describe(error))
-    return DestinationUnavailable(
-        f"The destination of {action.name} could not be read. Nothing was recorded, so repeat "
-        "the same call in a moment."
-    )
 
 
 def _replay(

@@ -9,7 +9,7 @@ from copy import deepcopy
 from approvals import action_steps, actions, references
 from approvals.actions import Action
 from approvals.errors import DestinationUnavailable
-from approvals.lifecycle import propose
+from approvals.lifecycle import readings
 from approvals.models import Plan
 from approvals.outbound import reads
 from approvals.plans import ADMINISTRATION, PlanDocument
@@ -88,7 +88,7 @@ def _start(
 def _compare(action: Action, document: PlanDocument) -> PlanWarning | None:
     arguments = references.known(deepcopy(document.arguments), document.references)
     try:
-        reading = propose.read(action, arguments)
+        reading = readings.read(action, arguments)
     except InvalidInput as error:
         return PlanWarning("stale", "It would be refused if proposed now", str(error), "bad")
     except DestinationUnavailable:

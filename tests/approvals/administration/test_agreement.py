@@ -8,7 +8,7 @@ from approvals import actions, history
 from approvals.administration import actors, agents, agreement, enrolments, people, stand_ins
 from approvals.administration import change_kinds as kinds
 from approvals.authority import policies, readers, turns
-from approvals.lifecycle import admit, amendments, decide, propose, restore, revisions
+from approvals.lifecycle import admit, amendments, decide, propose, readings, restore, revisions
 from approvals.models import Plan, PolicyRevision
 from approvals.plans import ADMINISTRATION
 from approvals.policy.parsing import PolicyError
@@ -176,7 +176,7 @@ def test_no_agent_can_reach_the_action_or_have_its_name(gateway, admins):
     assert agents.authenticate("") is None
     for attempt in (
         lambda: propose.propose(gateway.agent, "x", ADMINISTRATION, promotion().model_dump()),
-        lambda: propose.query(gateway.agent, ADMINISTRATION, {}),
+        lambda: readings.query(gateway.agent, ADMINISTRATION, {}),
         lambda: agents.delegate("bot", agents.Grant([ADMINISTRATION]), actor="test"),
         lambda: agents.add(ADMINISTRATION, gateway.subject, actor="test"),
     ):

@@ -4,7 +4,7 @@ import pytest
 
 from approvals.connectors import catalogue
 from approvals.errors import DestinationUnavailable
-from approvals.lifecycle import propose
+from approvals.lifecycle import readings
 from effects.errors import InvalidInput
 from effects.models import Operation
 from effects.testing.loopback import Reply, Silence
@@ -149,7 +149,7 @@ def test_the_key_may_travel_in_the_body(refund, provider, run, later):
 )
 def test_a_read_puts_each_argument_in_the_url(define, provider, gateway, arguments, target):
     define(SEARCH, PAY_URL=provider.url)
-    assert propose.query(gateway.agent, "orders", arguments) == {"id": "re_1"}
+    assert readings.query(gateway.agent, "orders", arguments) == {"id": "re_1"}
     assert [(each.method, each.target) for each in provider.requests] == [("GET", target)]
 
 
@@ -157,7 +157,7 @@ def test_a_read_puts_each_argument_in_the_url(define, provider, gateway, argumen
 def test_a_read_refuses_what_a_url_cannot_say(define, provider, gateway, tag):
     define(SEARCH, PAY_URL=provider.url)
     with pytest.raises(InvalidInput, match=r"arguments\.tag"):
-        propose.query(gateway.agent, "orders", {"shop": 1, "tag": tag})
+        readings.query(gateway.agent, "orders", {"shop": 1, "tag": tag})
     assert provider.requests == []
 
 
@@ -165,7 +165,7 @@ def test_a_read_whose_reply_is_too_long_says_so(define, provider, gateway):
     define(SEARCH, PAY_URL=provider.url)
     provider.replies = [Reply(200, b" " * 2**21, ())]
     with pytest.raises(InvalidInput, match=r"longer than .* Ask for less"):
-        propose.query(gateway.agent, "orders", {"shop": 1})
+        readings.query(gateway.agent, "orders", {"shop": 1})
 
 
 @pytest.mark.parametrize("name", ["tenant", "Tenant", "tenant[]"])
@@ -173,7 +173,7 @@ def test_a_read_cannot_be_given_a_parameter_that_its_url_fixes(define, provider,
     text = SEARCH.replace("?q=", "?tenant=acme&q=") + "schema.additionalProperties = true"
     define(text, PAY_URL=provider.url)
     with pytest.raises(InvalidInput, match="is already in the URL"):
-        propose.query(gateway.agent, "orders", {"shop": 1, name: "other"})
+        readings.query(gateway.agent, "orders", {"shop": 1, name: "other"})
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ def test_a_read_that_fails_gives_no_result(define, provider, gateway, status, er
     define(SEARCH, PAY_URL=provider.url)
     provider.replies = [Reply.of(status, {})]
     with pytest.raises(error):
-        propose.query(gateway.agent, "orders", {"shop": 1})
+        readings.query(gateway.agent, "orders", {"shop": 1})
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl
 import pytest
 
 from approvals.connectors import catalogue
-from approvals.lifecycle import propose
+from approvals.lifecycle import readings
 from effects import events
 from effects.models import Operation
 from effects.testing import FaultProxy, loopback
@@ -136,7 +136,7 @@ def test_a_token_that_cannot_be_had_is_not_a_send(bank, run, gateway, fake_clock
 @pytest.mark.parametrize("way", ["encoded", "form", "raw"])
 def test_a_read_signs_in_as_the_provider_wants_and_outlives_its_token(bank, gateway, way):
     bank.sign_in = way
-    assert [propose.query(gateway.agent, "payouts", {}) for _ in range(4)] == [{"data": []}] * 4
+    assert [readings.query(gateway.agent, "payouts", {}) for _ in range(4)] == [{"data": []}] * 4
     assert len(bank.tokens) == 2
 
 

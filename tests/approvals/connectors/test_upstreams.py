@@ -10,7 +10,7 @@ import pytest
 
 from approvals import actions
 from approvals.connectors import catalogue, upstreams
-from approvals.lifecycle import propose
+from approvals.lifecycle import readings
 from effects import NotSent
 from effects.errors import InvalidInput
 from effects.models import Operation
@@ -110,7 +110,7 @@ def test_nothing_is_sent_under_the_old_version_of_a_changed_tool(connect, run, t
 @through_the_ledger
 def test_a_server_gets_only_the_variables_that_the_file_names(connect, gateway, caplog):
     connect(ANOTHER_SECRET="not for the server")
-    seen = propose.query(gateway.agent, "notes_environment", {})["structuredContent"]["env"]
+    seen = readings.query(gateway.agent, "notes_environment", {})["structuredContent"]["env"]
     assert seen.keys() - {"HOME", "PATH", "LC_CTYPE", "__CF_USER_TEXT_ENCODING"} == {"NOTES_KEY"}
     assert seen["NOTES_KEY"] == "[secret]"
     wait_until(lambda: "Upstream notes says: Using [secret]" in caplog.text)

@@ -5,7 +5,7 @@ import pytest
 import approvals
 from approvals.administration import agents, people
 from approvals.errors import DestinationUnavailable, Duplicate, TooLarge, TooManyWaiting
-from approvals.lifecycle import admit, propose
+from approvals.lifecycle import admit, propose, readings
 from approvals.models import Agent, Plan
 from effects.errors import InvalidInput, OperationConflictError, Refused
 from effects.models import Event
@@ -157,11 +157,11 @@ def test_a_read_needs_a_delegation_and_cannot_be_mixed_up_with_a_write(gateway):
         async def query(self, arguments):
             return {"balance": 7}
 
-    assert propose.query(gateway.agent, "balance", {}) == {"balance": 7}
+    assert readings.query(gateway.agent, "balance", {}) == {"balance": 7}
     with pytest.raises(Refused, match="does not cover"):
-        propose.query(other_agent(gateway, agents.Grant(["transfer"])), "balance", {})
+        readings.query(other_agent(gateway, agents.Grant(["transfer"])), "balance", {})
     with pytest.raises(InvalidInput, match="must be proposed"):
-        propose.query(gateway.agent, "transfer", {"payee": "SUP-42", "amount_minor": 1})
+        readings.query(gateway.agent, "transfer", {"payee": "SUP-42", "amount_minor": 1})
     with pytest.raises(InvalidInput, match="only reads"):
         propose.propose(gateway.agent, "one", "balance", {})
 

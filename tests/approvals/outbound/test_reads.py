@@ -8,7 +8,7 @@ from django.utils import timezone, translation
 
 import approvals
 from approvals.errors import DestinationUnavailable
-from approvals.lifecycle import propose
+from approvals.lifecycle import propose, readings
 from approvals.models import Plan
 from approvals.outbound import reads
 from approvals.web.plan import destination_check
@@ -74,7 +74,7 @@ def test_a_read_only_action_has_a_deadline_too(register, gateway):
     register(StuckQuery)
 
     with pytest.raises(DestinationUnavailable):
-        propose.query(gateway.agent, "stuck_query", {})
+        readings.query(gateway.agent, "stuck_query", {})
 
 
 def test_a_page_does_not_wait_for_an_action_that_is_at_its_bound(register, gateway):
