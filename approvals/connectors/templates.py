@@ -35,7 +35,8 @@ _URL = re.compile(
     r"(?P<host>[^/?#\s]+)(?P<path>[^?#\s]*)(?P<query>[^#\s]*)"
 )
 _WEBHOOK_TOKEN = re.compile(rf"(?=.*[A-Z0-9])[\w-]{{{TOKEN_CHARACTERS},}}")
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+#: What HTTP allows as the name of a header or a cookie.
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 _MANAGED_HEADERS = {"accept-encoding", "connection", "content-length", "host", "transfer-encoding"}
 
 
@@ -245,7 +246,7 @@ def field_of(placeholder: str) -> str:
 
 
 def check_header_name(name: str, where: str) -> None:
-    if not _HEADER_NAME.fullmatch(name) or name.lower() in _MANAGED_HEADERS:
+    if not HEADER_NAME.fullmatch(name) or name.lower() in _MANAGED_HEADERS:
         raise InvalidInput("is not a header that an action can set", where)
 
 

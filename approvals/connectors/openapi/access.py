@@ -7,7 +7,8 @@ from urllib.parse import quote, urljoin
 
 from approvals.connectors.openapi.document import Document
 from approvals.connectors.openapi.objects import Operation, SecurityScheme, Server
-from approvals.connectors.openapi.words import TOKEN, identifier, in_a_path, prose, unused
+from approvals.connectors.openapi.words import identifier, in_a_path, prose, unused
+from approvals.connectors.templates import HEADER_NAME
 from effects.errors import InvalidInput
 
 # The ways to sign in, the most preferred first. A key in a query is the likeliest to be logged.
@@ -142,7 +143,7 @@ def _way(scheme: SecurityScheme) -> str:
     if scheme.type == "apiKey" and scheme.place in ("header", "cookie"):
         if scheme.place == "header" and _is_authorization(scheme.name):
             return "authorization"
-        return scheme.place if TOKEN.fullmatch(scheme.name) else ""
+        return scheme.place if HEADER_NAME.fullmatch(scheme.name) else ""
     if scheme.type == "oauth2" and scheme.flows.client_credentials.token_url:
         return "client credentials"
     return "user's token" if scheme.type in ("oauth2", "openIdConnect") else ""

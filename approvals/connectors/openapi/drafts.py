@@ -8,9 +8,9 @@ from approvals.connectors.openapi.access import Access
 from approvals.connectors.openapi.document import FORM, Document
 from approvals.connectors.openapi.objects import Body, Encoding, Media, Operation, Parameter
 from approvals.connectors.openapi.schemas import Part, Schemas, stated_types
-from approvals.connectors.openapi.words import TOKEN, argument_name, in_a_path, prose, unused
+from approvals.connectors.openapi.words import argument_name, in_a_path, prose, unused
 from approvals.connectors.placeholders import KEYS
-from approvals.connectors.templates import check_header_name
+from approvals.connectors.templates import HEADER_NAME, check_header_name
 from effects.errors import InvalidInput
 
 JSON = "application/json"
@@ -109,7 +109,7 @@ class Draft:
             check_header_name(name, "")
         except InvalidInput as error:
             # The HTTP client sets a header such as Content-Length itself.
-            self._leave_out(name, required and not TOKEN.fullmatch(name), error.message)
+            self._leave_out(name, required and not HEADER_NAME.fullmatch(name), error.message)
             return
         if KEY_NAME.search(name) and not (self.is_read or self.key_header):
             self.key_header = name

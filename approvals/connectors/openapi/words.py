@@ -9,8 +9,6 @@ from effects.text import visible
 
 # Descriptions are sent to a model with every list of tools, and actions.toml has a limit.
 MAX_CHARACTERS = 400
-#: What HTTP allows as the name of a header or a cookie.
-TOKEN = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 _MARKUP = re.compile(r"</?(p|a|b|i|em|strong|code|ul|li)( [^<>]*)?>")
 
