@@ -64,20 +64,26 @@ class Invoice(models.Model):
         return self.id
 
 
-class PurchaseOrder(models.Model):
+class Numbered(models.Model):
+    """A document that the ERP gives a number."""
+
     number = models.CharField(max_length=32, unique=True)
+
+    class Meta:
+        abstract = True
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.number
+
+
+class PurchaseOrder(Numbered):
     supplier = models.ForeignKey(Supplier, models.PROTECT, related_name="orders")
     bank_account = models.CharField(max_length=64, help_text="The supplier's, when it was placed.")
     amount_minor = models.PositiveBigIntegerField()
     currency = models.CharField(max_length=3)
     key = models.CharField(max_length=255)
     created_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        ordering = ["id"]
-
-    def __str__(self) -> str:
-        return self.number
 
     @property
     def state(self) -> str:
@@ -86,53 +92,32 @@ class PurchaseOrder(models.Model):
         return "paid" if self.payouts.exists() else "open"
 
 
-class Capture(models.Model):
+class Capture(Numbered):
     """A captured payment. An invoice can be captured twice, so that a double charge can be seen."""
 
-    number = models.CharField(max_length=32, unique=True)
     invoice = models.ForeignKey(Invoice, models.PROTECT, related_name="captures")
     amount_minor = models.PositiveBigIntegerField()
     currency = models.CharField(max_length=3)
     key = models.CharField(max_length=255, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
-    class Meta:
-        ordering = ["id"]
 
-    def __str__(self) -> str:
-        return self.number
-
-
-class Payout(models.Model):
+class Payout(Numbered):
     """The payment of an order. An order can be paid twice, so that a double payment can be seen."""
 
-    number = models.CharField(max_length=32, unique=True)
     order = models.ForeignKey(PurchaseOrder, models.PROTECT, related_name="payouts")
     amount_minor = models.PositiveBigIntegerField()
     currency = models.CharField(max_length=3)
     key = models.CharField(max_length=255)
     created_at = models.DateTimeField(default=timezone.now)
 
-    class Meta:
-        ordering = ["id"]
 
-    def __str__(self) -> str:
-        return self.number
-
-
-class Cancellation(models.Model):
+class Cancellation(Numbered):
     """The cancellation of an order. The order stays in the books."""
 
-    number = models.CharField(max_length=32, unique=True)
     order = models.OneToOneField(PurchaseOrder, models.PROTECT)
     key = models.CharField(max_length=255)
     created_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        ordering = ["id"]
-
-    def __str__(self) -> str:
-        return self.number
 
 
 class Receipt(models.Model):
