@@ -196,7 +196,7 @@ def revoke(plan_id: str, person: User) -> Plan:
     refuse_part_of_a_sequence(plan := find(plan_id, person))
     with transitions.lock("revoke", plan) as locked:
         plan = locked.plan
-        own = plan.approvals.filter(Q(person=person) | Q(seat=person))
+        own = approvals_of(person).filter(plan=plan)
         if not own.exists():
             raise Refused("approval_missing", "You have not approved this plan.")
         if plan.admitted and own.filter(revoked_at=None).exists():
@@ -207,13 +207,13 @@ def revoke(plan_id: str, person: User) -> Plan:
     return plan
 
 
-def can_be_stopped(verdict: Verdict) -> bool:
-    """Tell whether an approved plan can be declined. One that policy allowed has no approvers."""
-    return verdict.status is Status.APPROVED and bool(verdict.approvals)
+def approvals_of(person: User) -> QuerySet[Approval]:
+    """Find what a person may take back: their own approvals, and their stand-ins'."""
+    return Approval.objects.filter(Q(person=person) | Q(seat=person))
 
 
 def can_be_declined(verdict: Verdict) -> bool:
-    return verdict.status is Status.AWAITING_APPROVAL or can_be_stopped(verdict)
+    return verdict.status is Status.AWAITING_APPROVAL or verdict.approved_by_people
 
 
 def only_as_a_whole(sequence: Sequence) -> str:
@@ -235,7 +235,7 @@ def under_lock(
     with transitions.lock(name, plan, successor) as locked:
         verdict = review.run(locked) if locked.plan.open else None
         in_time = verdict and (
-            verdict.status is Status.AWAITING_APPROVAL or (declining and can_be_stopped(verdict))
+            can_be_declined(verdict) if declining else verdict.status is Status.AWAITING_APPROVAL
         )
         if not (in_time and verdict and verdict.chain and verdict.rule):
             refusal = no_longer_waiting(locked.plan)

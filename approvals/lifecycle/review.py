@@ -50,6 +50,11 @@ class Verdict:
         """Those that count."""
         return self.chain.approvals if self.chain else ()
 
+    @property
+    def approved_by_people(self) -> bool:
+        """Such a plan can still be declined. One that policy allowed has no approvers."""
+        return self.status is Status.APPROVED and bool(self.approvals)
+
 
 def run(locked: LockedPlan) -> Verdict:
     """Judge the plan, and write the verdict."""
@@ -191,7 +196,7 @@ def note(locked: LockedPlan, verdict: Verdict) -> None:
     if followed:
         _note_chain(locked, followed)
     if verdict.status in OPEN:
-        plan.decided_at = (plan.decided_at or locked.now) if _by_people(verdict) else None
+        plan.decided_at = (plan.decided_at or locked.now) if verdict.approved_by_people else None
         changes_at = followed.changes_at if followed else None
         ready_at = verdict.ready_at if has_its_turn(plan, verdict) else None
         times = (ready_at, changes_at, plan.expires_at, locked.delegation.expires_at)
@@ -240,10 +245,6 @@ def _note_chain(locked: LockedPlan, followed: Chain) -> None:
 def _findings(plan: Plan) -> tuple[object, ...]:
     terms = (plan.rule, plan.group, plan.quorum, plan.passkey, plan.private)
     return (*terms, plan.stage, plan.fallback_group)
-
-
-def _by_people(verdict: Verdict) -> bool:
-    return verdict.status is Status.APPROVED and bool(verdict.approvals)
 
 
 def _follow(context: PlanContext, route: Route, dispute: Dispute | None = None) -> Chain:

@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q
 
 from approvals.authority import approvers, readers
 from approvals.authority.chain import Chain
@@ -143,7 +142,7 @@ def revoke(sequence_key: str, person: User) -> Sequence:
     """Take this person's approvals back. Repeating it changes nothing, and is no error."""
     with transitions.lock_sequence("revoke", find(sequence_key, person)) as locked:
         sequence = locked.sequence
-        own = Approval.objects.filter(Q(person=person) | Q(seat=person), plan__sequence=sequence)
+        own = decide.approvals_of(person).filter(plan__sequence=sequence)
         if not own.exists():
             raise Refused("approval_missing", "You have not approved this sequence.")
         if Standing.of(sequence.members).started and own.filter(revoked_at=None).exists():

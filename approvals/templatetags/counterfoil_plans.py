@@ -1,9 +1,10 @@
 """The tags with which a page draws a plan, or values that belong to one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from django import template
+from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
 from approvals.authority import sequences
@@ -13,6 +14,7 @@ from approvals.models import Plan
 from approvals.web import display
 from approvals.web.display.budget import MAX_ELEMENTS
 from approvals.web.plan import attachments, forms
+from effects.templatetags.counterfoil import money
 
 # A batch shows up to 50 plans.
 BRIEF_ELEMENTS = 2_000
@@ -47,6 +49,12 @@ def include_with(context: template.Context, name: str, values: Mapping[str, Any]
 @register.filter
 def drawn(values: Mapping[str, Any], plan: Plan) -> SafeString:
     return display.values(values, plan.definition)
+
+
+@register.filter
+def added(totals: Iterable[tuple[str, int]]) -> SafeString:
+    """Draw totals, given as currencies and amounts, with plus signs between them."""
+    return format_html_join(" + ", "{}", ([money(minor, currency)] for currency, minor in totals))
 
 
 @register.filter

@@ -23,7 +23,7 @@ from approvals.lifecycle import decide, propose
 from approvals.models import Approval, Plan
 from approvals.passkeys import signing, trust
 from approvals.statuses import Status
-from approvals.web import batch_session, inbox_filters, shared_revisions
+from approvals.web import batch_session, inbox_filters, polling, shared_revisions
 from approvals.web.accounts import SignedInRequest
 from approvals.web.batch_session import Batch
 from approvals.web.plan import destination_check, sums, warnings
@@ -208,7 +208,7 @@ def _results(request: SignedInRequest, batch: Batch) -> HttpResponse:
             item = replace(item, obstacle=obstacle, warnings=[_restored(each) for each in found])
         items.append(item)
     shown = [(item.obstacle, item.plan and (item.plan.status, item.plan.detail)) for item in items]
-    version = canonical.digest(repr(shown))[:16]
+    version = polling.mark(shown)
     if request.headers.get("X-Shown") == version:
         return HttpResponse(status=204)
     context = _context(request, batch, items)

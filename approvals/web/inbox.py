@@ -14,10 +14,10 @@ from django_htmx.middleware import HtmxDetails
 from approvals.authority import approvers, readers, turns
 from approvals.models import Plan
 from approvals.search import conditions, paging
-from approvals.web import inbox_filters, inbox_rows
+from approvals.web import inbox_filters, inbox_rows, polling
 from approvals.web.accounts import SignedInRequest
 from approvals.web.inbox_filters import FilterForm
-from effects import canonical, seam
+from effects import seam
 from effects.web import navigation
 from effects.web.roles import Role, has_role, role_required
 
@@ -69,7 +69,7 @@ def inbox(request: SignedInRequest) -> HttpResponse:
     rows = inbox_rows.of(plans, person, waiting["mine"], now, join=join)
 
     shown = [(row.key, row.status, row.mine, row.plan.detail, row.warnings) for row in rows]
-    version = canonical.digest(repr((shown, counts, total)))[:16]
+    version = polling.mark((shown, counts, total))
     if polled and request.headers.get("X-Shown") == version:
         return HttpResponse(status=204)
     context = {

@@ -211,7 +211,7 @@ def judged_state(
                 refusal = unsendable.message
         except Refused as error:
             refusal = error.message
-    elif verdict.chain and decide.can_be_stopped(verdict):
+    elif verdict.chain and verdict.approved_by_people:
         try:
             approvers.seat_to_decline(person, plan, verdict.chain)
             may_stop = True

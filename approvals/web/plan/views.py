@@ -7,7 +7,6 @@ from typing import Any, Concatenate
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
@@ -17,7 +16,7 @@ from approvals.lifecycle import decide
 from approvals.models import Approval, Plan
 from approvals.passkeys import signing
 from approvals.statuses import ADMITTED, Status
-from approvals.web import inbox_filters
+from approvals.web import inbox_filters, polling
 from approvals.web.accounts import SignedInRequest
 from approvals.web.plan import amendments, destination_check, new_warnings, parts, timeline
 from approvals.web.plan.forms import DecisionForm, QuestionForm
@@ -33,9 +32,6 @@ from effects import canonical, events, seam
 from effects.errors import InvalidInput, Refused
 from effects.web.errors import error_page
 from effects.web.roles import Role, has_role, role_required
-
-# A plan that changes while its page is being read is read again, up to this many times in all.
-MAX_READINGS = 3
 
 PlanView = Callable[Concatenate[HttpRequest, Plan, User, ...], HttpResponse]
 
@@ -172,7 +168,7 @@ def _decide(
             return "You declined this change. It will not be made."
         return "You declined this plan. It will not be sent."
     plan = decide.revoke(plan.id, person)
-    own = plan.approvals.filter(Q(person=person) | Q(seat=person))
+    own = decide.approvals_of(person).filter(plan=plan)
     if own.filter(revoked_at=None).exists():
         return "The plan had ended without being sent, so there was nothing to take back."
     return f"Your {_noun(own.latest('id'), plan)} is taken back."
@@ -216,21 +212,18 @@ def _version(plan: Plan) -> str:
         bool(plan.definition),
         holdup_of(plan),
     )
-    return canonical.digest(repr(inputs))[:16]
+    return polling.mark(inputs)
 
 
 def _consistent_context(request: HttpRequest, plan: Plan, person: User) -> dict[str, Any]:
     """Read the plan, its operation and its history as they were at one moment."""
-    version = _version(plan)
-    for _ in range(MAX_READINGS):
-        plan.refresh_from_db(fields=Plan.STATE)
-        context = _live_context(request, plan, person, version)
-        if (version := _version(plan)) == context["version"]:
-            break
-    return context
+    return polling.read_steadily(
+        lambda: _version(plan), lambda: _live_context(request, plan, person)
+    )
 
 
-def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) -> dict[str, Any]:
+def _live_context(request: HttpRequest, plan: Plan, person: User) -> dict[str, Any]:
+    plan.refresh_from_db(fields=Plan.STATE)
     state = current_state(plan, person, seam.now())
     own = state.own_approval
     offer = signing.offer(request, person, required=state.needs_passkey)
@@ -243,9 +236,8 @@ def _live_context(request: HttpRequest, plan: Plan, person: User, version: str) 
     superseded = plan.status == Status.SUPERSEDED
     return {
         **parts.changing(state),
-        "version": version,
         "signing": offer,
-        "choices": canonical.digest(repr(choices))[:16],
+        "choices": polling.mark(choices),
         "successor": Plan.objects.filter(predecessor=plan).first() if superseded else None,
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
         "timeline": timeline.build(plan),

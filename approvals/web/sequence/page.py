@@ -10,14 +10,13 @@ from django.shortcuts import render
 from approvals.authority import sequences
 from approvals.models import Plan, Sequence
 from approvals.passkeys import signing
-from approvals.web import inbox_filters
+from approvals.web import inbox_filters, polling
 from approvals.web.plan import destination_check, parts
 from approvals.web.plan.forms import DecisionForm, QuestionForm
 from approvals.web.plan.new_warnings import Checked
 from approvals.web.plan.state import holdup_of
-from approvals.web.plan.views import MAX_READINGS
 from approvals.web.sequence.state import SequenceState, current_state
-from effects import canonical, seam
+from effects import seam
 from effects.models import Event
 from effects.web.roles import Role, has_role
 
@@ -59,12 +58,10 @@ def check_facts(state: SequenceState, seconds: float) -> Checked:
 
 def changing(request: HttpRequest, sequence: Sequence, person: User) -> dict[str, Any]:
     """Read the parts that a poll draws again, as they were at one moment."""
-    version = version_of(sequence)
-    for _ in range(MAX_READINGS):
-        context = _changing(request, Sequence.objects.get(id=sequence.id), person, version)
-        if (version := version_of(sequence)) == context["version"]:
-            break
-    return context
+    return polling.read_steadily(
+        lambda: version_of(sequence),
+        lambda: _changing(request, Sequence.objects.get(id=sequence.id), person),
+    )
 
 
 def version_of(sequence: Sequence) -> str:
@@ -78,16 +75,14 @@ def version_of(sequence: Sequence) -> str:
         [now >= time for p in plans if p.open for time in (p.due_at, p.expires_at) if time],
         moving and holdup_of(moving),
     )
-    return canonical.digest(repr(inputs))[:16]
+    return polling.mark(inputs)
 
 
 def _marks(plan: Plan) -> tuple[object, ...]:
     return plan.status, plan.detail, plan.revision_id, plan.due_at, bool(plan.definition)
 
 
-def _changing(
-    request: HttpRequest, sequence: Sequence, person: User, version: str
-) -> dict[str, Any]:
+def _changing(request: HttpRequest, sequence: Sequence, person: User) -> dict[str, Any]:
     is_over = all(plan.final for plan in sequence.members)  # Before it is judged afresh.
     state = current_state(sequence, person, seam.now())
     members = {plan: parts.changing(each) for plan, each in state.plans.items()}
@@ -104,8 +99,7 @@ def _changing(
         "members": list(members.values()),
         "steps": [(members[s.plan], s.undo and members[s.undo]) for s in state.standing.steps],
         "is_over": is_over,
-        "version": version,
         "signing": offer,
-        "choices": canonical.digest(repr(choices))[:16],
+        "choices": polling.mark(choices),
         "has_desk": has_role(person, Role.OPERATOR, Role.AUDITOR),
     }

@@ -6,13 +6,13 @@ from functools import wraps
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import plans
 from approvals.authority.sequences import Standing
+from approvals.lifecycle.decide import approvals_of
 from approvals.models import Approval, Sequence
 from approvals.sequences import decide
 from approvals.web.accounts import SignedInRequest
@@ -149,7 +149,7 @@ def _decide(
             return "Your decline is recorded. This page says what had been sent, and what stands."
         return "You declined this sequence. None of it will be sent."
     decide.revoke(key, person)
-    own = Approval.objects.filter(Q(person=person) | Q(seat=person), plan__sequence=key)
+    own = approvals_of(person).filter(plan__sequence=key)
     if own.filter(revoked_at=None).exists():
         return "The sequence had ended without being sent, so there was nothing to take back."
     return "Your approval is taken back."
