@@ -15,7 +15,7 @@ from django.views.decorators.http import require_safe
 
 from approvals import signing_key
 from approvals.audit import approval_list, bundles, checkpoints, search, verification
-from approvals.audit.records import Scope
+from approvals.audit.scopes import Scope
 from approvals.authority import sequences
 from approvals.lifecycle import corrections
 from approvals.models import Checkpoint, Head, Permit, Plan

@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from django import forms
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -25,18 +24,16 @@ from approvals.passkeys import signing, trust
 from approvals.statuses import Status
 from approvals.web import batch_session, inbox_filters, polling, shared_revisions
 from approvals.web.accounts import SignedInRequest
+from approvals.web.batch_form import BatchForm
 from approvals.web.batch_session import Batch
 from approvals.web.plan import destination_check, sums, warnings
-from approvals.web.plan.forms import ReasonField
 from approvals.web.plan.state import current_state
 from approvals.web.plan.warnings import PlanWarning
-from effects import canonical, seam
+from effects import seam
 from effects.errors import CounterfoilError
 from effects.web.errors import error_page
 from effects.web.roles import role_required
 
-# About as many as a person can check on one page.
-MAX_PLANS = 50
 WARNED = "It has a warning, so open it to decide."
 TAKEN_BACK = "Your approval was taken back."
 NO_SUCH_PLAN = "There is no such plan."
@@ -63,35 +60,6 @@ class Words:
 APPROVING = Words("approve", "approved")
 CONFIRMING = Words("confirm", "confirmed")
 MIXED = Words("approve or confirm", "approved or confirmed")
-
-
-class SelectionField(forms.Field):
-    """Reads values of the form "ID DIGEST" into a dict of digests by ID."""
-
-    widget = forms.MultipleHiddenInput
-
-    def to_python(self, value: Any) -> dict[str, str]:
-        pairs = (canonical.storable(each).partition(" ") for each in value or ())
-        digests = {plan_id: digest for plan_id, _, digest in pairs}
-        if len(digests) > MAX_PLANS:
-            raise forms.ValidationError(f"Select at most {MAX_PLANS} plans at a time.")
-        return digests
-
-
-class StagesField(forms.Field):
-    """Reads values of the form "ID STAGE" into a dict of the stages' names by ID."""
-
-    widget = forms.MultipleHiddenInput
-
-    def to_python(self, value: Any) -> dict[str, str]:
-        return {key: name for key, _, name in (each.partition(" ") for each in value or ())}
-
-
-class BatchForm(forms.Form):
-    plan = SelectionField(error_messages={"required": "Select at least one plan first."})
-    stage = StagesField(required=False)
-    reason = ReasonField(help_text="Optional. It is recorded with each plan.")
-    assertion = forms.CharField(required=False)
 
 
 @transaction.non_atomic_requests  # Each approval is a commit of its own.

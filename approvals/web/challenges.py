@@ -14,7 +14,7 @@ from approvals.lifecycle import decide
 from approvals.passkeys.signing import Options
 from approvals.sequences import decide as decide_sequence
 from approvals.web.accounts import SignedInRequest
-from approvals.web.batch import BatchForm
+from approvals.web.batch_form import BatchForm
 from effects.errors import CounterfoilError, InvalidInput
 from effects.text import visible
 from effects.web.roles import role_required
