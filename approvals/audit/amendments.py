@@ -6,8 +6,8 @@ Each amendment has a stream of its own, and streams come in any order. So this c
 from collections.abc import Iterator
 
 from approvals.audit.rebuild import Rebuilt
-from approvals.audit.records import is_amendment
 from approvals.audit.report import Discrepancy
+from approvals.audit.scopes import is_amendment
 from approvals.policy.stages import Decider
 from effects.events import stream_of
 

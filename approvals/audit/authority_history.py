@@ -6,8 +6,8 @@ from typing import Any
 from approvals.audit import hash_chain
 from approvals.audit.hash_chain import Link
 from approvals.audit.memberships import Memberships, Standing
-from approvals.audit.records import SHARED
 from approvals.audit.report import Discrepancy, reading
+from approvals.audit.scopes import SHARED
 from approvals.audit.tables import Record
 from approvals.event_types import GatewayEvent
 from approvals.history import AGENTS, POLICY

@@ -10,8 +10,8 @@ import webencodings
 
 from approvals import signing_key
 from approvals.audit import records
-from approvals.audit.records import Scope
 from approvals.audit.report import Discrepancy
+from approvals.audit.scopes import Scope
 from approvals.audit.tables import Record
 from effects import canonical, events, seam
 from effects.errors import InvalidInput

@@ -10,16 +10,14 @@ import base64
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
 from itertools import groupby
-from typing import Any
 
 from django.db import connection
-from django.db.models import Max, Model
+from django.db.models import Max
 
 from approvals import plans
-from approvals.audit import checkpoints
+from approvals.audit import checkpoints, scopes
+from approvals.audit.scopes import KEYS_PER_QUERY, SHARED, Scope, distinct
 from approvals.audit.tables import (
     CHECKPOINTS,
     EVENTS,
@@ -32,66 +30,29 @@ from approvals.audit.tables import (
 from approvals.batches import batched
 from approvals.errors import PlanAltered
 from approvals.files import attachments
-from approvals.history import AGENTS, PEOPLE, POLICY
 from approvals.models import (
     Checkpoint,
-    Correction,
-    Finding,
     Head,
-    Period,
-    Plan,
     Run,
 )
 from approvals.reconciliation import storing
-from effects import events
-from effects.errors import InvalidInput
-from effects.events import OPERATION_PREFIX
-from effects.models import Event
-
-#: The streams that every operation's authority depends on.
-SHARED = (POLICY, AGENTS, PEOPLE)
-STREAMS_PER_SNAPSHOT = 100
-KEYS_PER_QUERY = 500
-
-
-@dataclass(frozen=True)
-class Scope:
-    """One operation, those begun on the days from `since` to `until` in UTC, or everything."""
-
-    operation: str | None = None
-    since: date | None = None
-    until: date | None = None
-
-    def __post_init__(self) -> None:
-        if self.operation is not None and (self.since or self.until):
-            raise InvalidInput("Give an operation or a period, not both.")
-        if self.since and self.until and self.since > self.until:
-            raise InvalidInput("The period ends before it starts.")
-
-    def as_record(self) -> dict[str, str]:
-        return {name: str(value) for name, value in vars(self).items() if value is not None}
-
-    def includes(self, moment: datetime) -> bool:
-        return (self.since or date.min) <= moment.astimezone(UTC).date() <= (self.until or date.max)
 
 
 def read(scope: Scope, *, every_checkpoint: bool = False) -> Iterator[Record]:
     """With `every_checkpoint`, a part of the history can be checked against any that was kept."""
     streams: Iterable[str]
     if scope == Scope():
-        yield from _checkpoints(_distinct(Checkpoint, "number"))
-        streams = _every_stream()
+        yield from _checkpoints(distinct(Checkpoint, "number"))
+        streams = scopes.every_stream()
     else:
-        chosen = _with_earlier_amendments(_streams_in(scope))
-        chosen = [name for batch in _with_sequences_whole(chosen) for name in batch]
-        streams = [*chosen, *_reconciliation_of(chosen, scope)]
+        streams = scopes.streams_of(scope)
         yield from _checkpoints_of_part(streams, every_checkpoint)
     reached: dict[str, int] = {}
     with _snapshot():
         found = _shared_records(reached)
     yield from found
     written: set[tuple[str, str]] = set()
-    for batch in _with_sequences_whole(streams):
+    for batch in scopes.in_batches(streams):
         with _snapshot():
             found = [*_shared_records(reached), *_stream_records(batch)]
         for record in found:
@@ -132,85 +93,9 @@ def _signed_off_records(stream: Record) -> Iterator[Record]:
             yield {"record": "records", "run": run.pk, "lines": lines}
 
 
-def _every_stream() -> Iterator[str]:
-    yield from (name for name in _distinct(Event, "stream") if name not in SHARED)
-    # A row and its first event are one commit, so a row that has none was forged or orphaned.
-    orphans: set[str] = set()
-    owned = ((prefix, each) for prefix, kept in OWNED_TABLES.items() for each in kept.values())
-    for prefix, table in owned:
-        column = table.model._meta.get_field(table.owner).attname  # type: ignore[union-attr]
-        for ids in batched(_distinct(table.model, column), KEYS_PER_QUERY):
-            names = {f"{prefix}{each}" for each in ids}
-            present = Event.objects.filter(stream__in=names).values_list("stream", flat=True)
-            orphans |= names - set(present.distinct())
-    yield from sorted(orphans)
-
-
-def _streams_in(scope: Scope) -> list[str]:
-    if scope.operation is not None:
-        return [events.stream_of(scope.operation)]
-    operations = (name for name in _distinct(Event, "stream") if name.startswith(OPERATION_PREFIX))
-    chosen = []
-    for names in batched(operations, KEYS_PER_QUERY):
-        firsts = Event.objects.filter(stream__in=names, sequence=1).order_by("stream")
-        chosen += [name for name, at in firsts.values_list("stream", "at") if scope.includes(at)]
-    return chosen
-
-
-def _with_earlier_amendments(streams: list[str]) -> list[str]:
-    """Add the streams of earlier amendments, whose authors may not approve the plan either."""
-    found = dict.fromkeys(streams)
-    new = list(filter(is_amendment, streams))
-    while new:
-        rows = Plan.objects.filter(id=new.pop().removeprefix(OPERATION_PREFIX))
-        for predecessor in rows.values_list("predecessor", flat=True):
-            if is_amendment(name := events.stream_of(str(predecessor))) and name not in found:
-                found[name] = None
-                new.append(name)
-    return list(found)
-
-
-def _with_sequences_whole(streams: Iterable[str]) -> Iterator[list[str]]:
-    """Make batches in which each sequence's streams are all there, and next to each other."""
-    brought_forward: set[str] = set()
-    for names in batched(streams, STREAMS_PER_SNAPSHOT):
-        ids = [name.removeprefix(OPERATION_PREFIX) for name in names if "@" in name]
-        found = Plan.objects.filter(sequence__in=Plan.objects.filter(id__in=ids).values("sequence"))
-        sequences, together = defaultdict(list), {}
-        for key, plan_id in found.order_by("role", "position").values_list("sequence", "id"):
-            sequences[key].append(name := events.stream_of(plan_id))
-            together[name] = sequences[key]
-        batch = []
-        for name in names:
-            if name not in brought_forward:
-                batch += together.get(name, [name])
-                brought_forward.update(together.get(name, ()))
-            brought_forward.discard(name)
-        yield batch
-
-
-def _reconciliation_of(streams: list[str], scope: Scope) -> list[str]:
-    """Name these operations' findings and corrections, and the scope's periods and findings."""
-    names: list[str] = []
-    for some in batched(streams, KEYS_PER_QUERY):
-        ids = [name.removeprefix(OPERATION_PREFIX) for name in some]
-        names += (each.stream for each in Finding.objects.filter(plan__in=ids).only("id"))
-        names += (each.stream for each in Correction.objects.filter(plan__in=ids))
-    if scope.operation is None:
-        days = {"first_day__lte": scope.until or date.max, "last_day__gte": scope.since or date.min}
-        names += (each.stream for each in Period.objects.filter(**days))
-        names += (each.stream for each in Finding.objects.filter(**days).only("id").iterator())
-    return sorted(set(names))
-
-
-def is_amendment(stream: str) -> bool:
-    """Recognise an amendment by the tilde in its ID, which no agent can choose."""
-    return "~" in stream
-
-
 def _checkpoints_of_part(streams: list[str], every: bool) -> Iterator[Record]:
     """Yield those that cover the streams. With `every`, the rest come too, without their heads."""
-    signed = list(_distinct(Checkpoint, "number")) if every else []
+    signed = list(distinct(Checkpoint, "number")) if every else []
     numbers: set[int] = set()
     for names in batched(streams, KEYS_PER_QUERY):
         numbers.update(Head.objects.filter(stream__in=names).values_list("checkpoint", flat=True))
@@ -278,17 +163,6 @@ def _events(**conditions: object) -> Mapping[str, list[Record]]:
 
 def _sort_key(sequence: object) -> int:
     return sequence if isinstance(sequence, int) else 0
-
-
-def _distinct(model: type[Model], column: str) -> Iterator[Any]:
-    """Yield each value of an indexed column once, in order, by many short queries."""
-    values = model._base_manager.order_by(column).values_list(column, flat=True).distinct()
-    page = list(values[:KEYS_PER_QUERY])
-    while page:
-        if not all(isinstance(each, str | int) for each in page):
-            raise Unreadable(f"A value of {column} in {model._meta.db_table} cannot be read.")
-        yield from page
-        page = list(values.filter(**{f"{column}__gt": page[-1]})[:KEYS_PER_QUERY])
 
 
 @contextmanager

@@ -20,8 +20,8 @@ from approvals.audit.authority_history import AuthorityHistory
 from approvals.audit.checkpoint_checks import CheckpointChecks, SavedCheckpoint
 from approvals.audit.files import Files
 from approvals.audit.reconciliation import Reconciliation
-from approvals.audit.records import SHARED, Scope
 from approvals.audit.report import Discrepancy, Report, reading
+from approvals.audit.scopes import SHARED, Scope
 from approvals.audit.tables import Record, Unreadable
 from effects import triggers
 from effects.events import OPERATION_PREFIX, stream_of

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from approvals import signing_key
 from approvals.audit import bundles, checkpoints, verification
 from approvals.audit.checkpoint_checks import SavedCheckpoint
-from approvals.audit.records import Scope
 from approvals.audit.report import Report
+from approvals.audit.scopes import Scope
 from approvals.management.typed import day
 from approvals.models import Plan
 from approvals.plans import Role

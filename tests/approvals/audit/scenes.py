@@ -12,7 +12,7 @@ from approvals import signing_key
 from approvals.administration import agents, stand_ins
 from approvals.audit import bundles, checkpoints, verification
 from approvals.audit.checkpoint_checks import SavedCheckpoint
-from approvals.audit.records import Scope
+from approvals.audit.scopes import Scope
 from approvals.lifecycle import amendments, decide, propose
 from effects import EffectContract, EffectExecutor, canonical, seam, triggers
 from effects.errors import EffectRejected, NotSent

@@ -4,7 +4,7 @@ import pytest
 
 from approvals.administration import agents, agreement, people
 from approvals.administration import change_kinds as kinds
-from approvals.audit import records, verification
+from approvals.audit import verification
 from approvals.models import Approval, Permit, PolicyRevision
 from effects import canonical, events, seam
 from effects.web.roles import Role
@@ -150,7 +150,7 @@ def test_a_change_cannot_borrow_a_plan(promotion, admins):
 
 
 def test_a_change_made_during_a_verification_raises_no_false_alarm(gateway, make, monkeypatch):
-    monkeypatch.setattr(records, "STREAMS_PER_SNAPSHOT", 1)
+    monkeypatch.setattr("approvals.audit.scopes.STREAMS_PER_SNAPSHOT", 1)
     first, _ = gateway.propose("a"), gateway.propose("b")
 
     def meanwhile(found):

@@ -8,7 +8,7 @@ from django.db import connection
 
 from approvals.administration import agents, people
 from approvals.audit import checkpoints, records, verification
-from approvals.audit.records import Scope
+from approvals.audit.scopes import Scope
 from approvals.lifecycle import amendments
 from approvals.models import Approval, Checkpoint, Delegation, Head, Permit, Plan, PolicyRevision
 from effects import canonical, events, seam, triggers
@@ -343,7 +343,7 @@ def test_a_value_of_the_wrong_type_is_a_finding_and_no_crash(history, statement)
 
 def test_commits_in_the_middle_of_a_verification_raise_no_false_alarm(history, monkeypatch):
     gateway = history.gateway
-    monkeypatch.setattr(records, "STREAMS_PER_SNAPSHOT", 1)
+    monkeypatch.setattr("approvals.audit.scopes.STREAMS_PER_SNAPSHOT", 1)
     agents.add("zed", gateway.subject, actor="test")
     gateway.agent = agents.find("zed")
     gateway.propose("last", 700_000)

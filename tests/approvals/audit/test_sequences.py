@@ -23,7 +23,7 @@ pytestmark = pytest.mark.django_db(transaction=True)
 
 
 def test_honest_sequences_verify_however_they_end(shop, gateway, monkeypatch):
-    monkeypatch.setattr("approvals.audit.records.STREAMS_PER_SNAPSHOT", 3)
+    monkeypatch.setattr("approvals.audit.scopes.STREAMS_PER_SNAPSHOT", 3)
     shop.faults["pay"] = EffectRejected("No funds.")
     shop.propose()
     gateway.work()

@@ -7,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 import approvals
 from approvals.administration import agents
 from approvals.audit import verification
-from approvals.audit.records import Scope
+from approvals.audit.scopes import Scope
 from approvals.errors import TooLarge
 from approvals.files import attachments, uploads
 from approvals.lifecycle import admit, amendments
