@@ -164,6 +164,9 @@ def test_an_order_is_approved_over_https_through_nginx_and_two_gateways(
 
         too_large = agent.put("/api/v1/operations/big", content=b" " * (1024 * 1024 + 1))
         assert (too_large.status_code, too_large.json()["status"]) == (413, 413)
+        statement = {"file": ("march.csv", b" " * 12 * 1024 * 1024)}
+        assert browser.post("/statements/", files=statement).status_code == 403  # Not nginx's 413.
+        assert browser.post("/desk/", files=statement).status_code == 413
         plain = agent.get(f"http://localhost:{url.port + 1}/", headers={"Authorization": ""})
         assert plain.headers["Location"] == "https://localhost/"
 
