@@ -1,6 +1,7 @@
 """The process in which `demo` runs scenarios. It prints one line of JSON for each."""
 
 import json
+import logging
 import os
 import sys
 from importlib import import_module
@@ -10,6 +11,8 @@ if __name__ == "__main__":
         import_module("erp_mock.demo.scenarios.startup")
         from erp_mock.demo.scenarios import runner
 
+        # A scenario's incident is part of its story. In the log it would read as a failure.
+        logging.getLogger("effects.ledger.incidents").disabled = True
         for report in runner.play(sys.argv[1:]):
             print(json.dumps(report), flush=True)
     except (KeyboardInterrupt, BrokenPipeError):

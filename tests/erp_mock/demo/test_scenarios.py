@@ -76,8 +76,9 @@ def test_every_scenario_ends_as_it_should_by_the_documented_commands(tmp_path):
 
 
 @pytest.mark.slow
-def test_every_run_prints_the_same():
+def test_every_run_prints_the_same(capfd):
     assert demo("--all", "--json") == demo("--all", "--json")
+    assert capfd.readouterr().err == ""
 
 
 def test_the_manual_lists_every_scenario():
