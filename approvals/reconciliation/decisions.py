@@ -136,7 +136,7 @@ def refusal_to_sign(run: Run) -> Refused | None:
     if period.latest_run != run:
         return Refused("run_again", "The period has been run again. Look at the new result first.")
     if (signed := period.sign_off) and signed.run_id == run.pk:
-        return Refused("signed_off", f"{signed.actor} has already signed it off.")
+        return Refused("signed_off", f"It is already signed off, by {signed.actor}.")
     if run.created_at < period.starts_at:
         return Refused("not_begun", "The period had not begun when it was run.")
     return what_is_left(run)
