@@ -6,7 +6,9 @@ from django.urls import reverse
 
 from approvals.authority.sequences import Standing
 from approvals.lifecycle import admit, passing, review
+from approvals.models import Plan
 from approvals.policy.rules import PolicyInput
+from approvals.reconciliation import decisions
 from effects.errors import EffectRejected
 from effects.web.roles import Role
 from tests.approvals.audit.scenes import (
@@ -60,6 +62,18 @@ def test_the_bundle_and_the_story_of_one_step_hold_the_whole(shop, gateway, clie
     listed = client.get(reverse("approvals:audit")).text
     assert "Policy, as part of a sequence" in listed
     assert "Policy alone" not in listed
+
+
+def test_the_story_of_one_step_tells_of_anothers_correction(shop, gateway, client):
+    shop.propose()
+    gateway.work()
+    client.force_login(gateway.person("auditor", Role.AUDITOR))
+    story = reverse("approvals:audit_story", args=["bot", "buy@order"])
+    assert "may not show what stands" not in client.get(story).text
+
+    payment = Plan.objects.get(id="bot/buy@pay")
+    decisions.correct(payment, actor="olga", outcome="not_applied", reason="Back.", evidence="T-1")
+    assert "pay&quot; was corrected to not applied" in client.get(story).text
 
 
 def test_a_plan_that_is_left_out_is_missed(shop):
