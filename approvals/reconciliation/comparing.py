@@ -21,6 +21,8 @@ from approvals.statuses import IN_DOUBT, Status
 
 Kind = Finding.Kind
 _SUREST_FIRST = list(By)
+_APPLIED = "The ledger has it as applied"
+_CORRECTED = "It was corrected to applied"
 _UNEXPLAINED = "No operation has its key, its reference or its business key."
 _FORGOTTEN = (
     "It has a key of the kind that Counterfoil sends, but no operation has that key. A restore may "
@@ -99,8 +101,9 @@ class Comparison:
             return self._found(Kind.ONLY_AT_DESTINATION, detail, row) if row.is_effect else None
         plan, own = entry.plan, records[0]
         if not row.is_effect:
-            is_denied = row == own and self.has_every_record and self._must_be_there(entry)
-            detail = "The ledger has it as applied, and the destination lists it as not applied."
+            claim = self._claim_of_effect(entry, records)
+            is_denied = claim and row == own and self.has_every_record
+            detail = f"{claim}, and the destination lists it as not applied."
             return self._found(Kind.DIFFERENT, detail, row, entry) if is_denied else None
         if not own.is_effect:
             detail = f"It has the business key of {plan.id}, whose own record is {own.record_id}."
@@ -139,13 +142,13 @@ class Comparison:
             self.run.unsettled += 1
             return None
         if own is None and plan.status == Status.NOT_APPLIED and entry.is_overruled:
-            return self._missing("It was corrected to applied", entry)
+            return self._missing(_CORRECTED, entry)
         is_cancelled = plan.undone and own and not own.is_effect
         if plan.status != Status.APPLIED or is_cancelled:
             return None
         self._add("ledger", plan.amount_minor, plan.currency)
         if own is None:
-            return self._missing("The ledger has it as applied", entry)
+            return self._missing(_APPLIED, entry)
         if own.is_effect and not self._in_period(own) and not values.money_differs(own, plan):
             self._add("timing", -(plan.amount_minor or 0), plan.currency)
             self.run.matched += own.run_id != self.run.pk
@@ -204,10 +207,14 @@ class Comparison:
             return entry.day in self.period or not self._is_near(entry.day)
         return self._in_period(row) or bool(entry and entry.day in self.period)
 
-    def _must_be_there(self, entry: Entry) -> bool:
-        """Whether it had been applied before the records were asked for, and still stands."""
-        stands = entry.plan.status == Status.APPLIED and not entry.plan.undone
-        return stands and entry.was_settled_by(self.run.created_at)
+    def _claim_of_effect(self, entry: Entry, records: Sequence[RunRecord]) -> str | None:
+        """Say why it should have been standing when the records were asked for, if it should."""
+        if entry.plan.undone or not entry.was_settled_by(self.run.created_at):
+            return None
+        if entry.plan.status == Status.APPLIED:
+            return _APPLIED
+        is_unfounded = entry.is_overruled and not any(each.is_effect for each in records)
+        return _CORRECTED if is_unfounded else None
 
     def _is_out_of_reach(self, row: RunRecord, entry: Entry) -> bool:
         """Whether the operation's own record would be among others than those compared here."""

@@ -243,6 +243,19 @@ def test_a_correction_that_the_destination_contradicts_is_found(books):
     ]
 
 
+def test_a_correction_to_applied_is_found_if_the_destination_lists_only_a_failure(books):
+    for invoice in ("failed", "paid by hand"):
+        plan, record = books.pay_and_refuse(invoice)
+        record["applied"] = False
+        decisions.correct(plan, actor="olga", outcome="applied", reason="A call", evidence="T-1")
+    by_hand = books.bank.write("paid by hand")
+
+    assert found(books.run()) == [
+        ("different", "bot/failed", books.bank.held[0]["id"]),
+        ("only_at_destination", None, by_hand["id"]),
+    ]
+
+
 def test_a_late_record_with_another_amount_is_a_finding_of_the_operations_month_too(books):
     record = books.pay("one")[1]
     record.update(at=record["at"] + timedelta(days=30), amount_minor=5)
