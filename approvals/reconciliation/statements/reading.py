@@ -140,6 +140,20 @@ class Reading:
             raise Question(f"Which rows are this action's? Most amounts are {most}.", "payments")
 
     def _entries(self) -> Iterator[tuple[MappedRow, Record | str | InvalidInput]]:
+        """Leave out a returned payment, unless a row of its own takes it back."""
+        returned, taken_back = [], Counter[object]()
+        for row, entry in self._rows_as_read():
+            if isinstance(entry, Record) and row.word("status") in vocabulary.RETURNED:
+                if (entry.amount_minor or 0) >= 0:
+                    returned.append((row, entry))
+                    continue
+                taken_back[_payment_of(entry)] += self._is_kept(row, entry)
+            yield row, entry
+        for row, record in returned:
+            taken_back[payment := _payment_of(record)] -= 1
+            yield row, record if taken_back[payment] >= 0 else rows.RETURNED
+
+    def _rows_as_read(self) -> Iterator[tuple[MappedRow, Record | str | InvalidInput]]:
         """Pair each row with its record, the reason why it is none, or what is wrong with it."""
         money = _Money(self._mark, columns.default_currency(self.action, self.mapping))
         for row in rows.mapped(self.sheet, self.columns):
@@ -161,8 +175,6 @@ class Reading:
                 return rows.TOTAL
             amount, currency = money.read(row)
             amount *= self._sign
-        if row.word("status") in vocabulary.RETURNED and (amount or 0) >= 0:
-            return rows.RETURNED
         arguments = {name: row.text(field) for field, name in self._arguments.items()}
         return Record(
             id=row.text("id"),
@@ -232,6 +244,12 @@ def _is_opposite(row: MappedRow, record: Record) -> bool:
     """Whether money moved the other way than the action moves it, or such a move was undone."""
     is_reversal = row.word("reversal") in vocabulary.YES
     return ((record.amount_minor or 0) < 0) != is_reversal
+
+
+def _payment_of(record: Record) -> object:
+    """What a payment's row has in common with the row that takes it back."""
+    name = record.key or tuple(record.arguments.items()) or record.id
+    return name, abs(record.amount_minor or 0), record.currency
 
 
 def _name_for(record: Record) -> str:

@@ -159,3 +159,12 @@ def test_a_returned_payment_is_no_payment_and_an_unknown_status_is_shown():
     )
     assert [each.id for each in reading.records()] == ["B", "C", "E"]
     assert reading.statuses() == "paid (1), reversed (1), on hold (1)"
+
+
+def test_a_returned_payment_is_taken_back_once_if_both_of_its_rows_are_marked():
+    reading = read(
+        "id,key,amount,currency,status\nA,k1,9.50,EUR,Returned\nB,k2,9.50,EUR,Reversed\n"
+        "C,k2,-9.50,EUR,Reversed\nD,k3,2.50,EUR,Paid\n"
+    )
+    assert sorted(each.id for each in reading.records()) == ["B", "C", "D"]
+    assert reading.totals == {"EUR": 250}
