@@ -11,7 +11,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cache, lru_cache
 
-from babel.dates import get_month_names
+from babel.dates import get_day_names, get_month_names
 
 from approvals.reconciliation.statements.sheets import Cell
 from approvals.reconciliation.statements.vocabulary import plain
@@ -19,7 +19,7 @@ from effects.errors import InvalidInput
 
 DATE_ORDERS = {"dmy": "Day first", "mdy": "Month first", "ymd": "Year first"}
 DECIMAL_MARKS = {"point": "A point, as in 1,234.50", "comma": "A comma, as in 1.234,50"}
-MONTH_LANGUAGES = ("en", "de", "fr", "es", "it", "nl", "pt")
+LANGUAGES = ("en", "de", "fr", "es", "it", "nl", "pt")
 MAX_TEXT_CHARACTERS = 200
 _LONGEST_VALUE = 64
 
@@ -108,6 +108,8 @@ def _days(written: str) -> dict[str, tuple[str, str, str]]:
     parts = re.findall(r"\d+|[^\W\d]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b| de ", " ", written))
     if len(parts) == 1 and len(parts[0]) == 8:
         parts = [written[:4], written[4:6], written[6:]]
+    if len(parts) == 4 and plain(parts[0]) in _weekdays():
+        del parts[0]
     if len(parts) != 3:
         return {}
     months = [_months().get(plain(part)) if part.isalpha() else None for part in parts]
@@ -133,8 +135,18 @@ def _months() -> dict[str, str]:
     """Map the names of the months to their numbers. No name has two numbers in these languages."""
     return {
         spelling: str(number)
-        for language in MONTH_LANGUAGES
+        for language in LANGUAGES
         for names in (get_month_names(width, locale=language) for width in ("wide", "abbreviated"))
         for number, name in names.items()
         for spelling in (plain(name), *([plain(name)[:3]] if language in ("en", "de") else []))
     } | {"sept": "9", "mrz": "3"}
+
+
+@cache
+def _weekdays() -> set[str]:
+    return {
+        plain(name)
+        for language in LANGUAGES
+        for width in ("wide", "abbreviated")
+        for name in get_day_names(width, locale=language).values()
+    }

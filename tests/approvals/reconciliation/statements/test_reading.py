@@ -65,6 +65,8 @@ def test_a_separator_is_settled_by_the_other_rows_or_else_by_a_person():
 def test_dates_are_read_however_they_are_spelled():
     days = "2026/3/2", "20260302", "2 March 2026", "Mar 2nd, 2026", "02-Mrz-26", "2 mars 2026"
     assert set(moments(dated(*days, "46083"))) == {"2026-03-02 00:00"}
+    long = "Monday, March 2, 2026", "Montag, 2. März 2026", "Mon 2 Mar 2026", "lundi 2 mars 2026"
+    assert set(moments(dated(*long))) == {"2026-03-02 00:00"}
     times = "2026-03-02T15:30:00+01:00", "2 Mar 2026 2:30 PM", "2026-03-02 14:30:00 UTC"
     assert set(moments(dated(*times, "1772461800"))) == {"2026-03-02 14:30"}
 
