@@ -108,6 +108,7 @@ def test_a_plan_is_found_by_a_name_a_value_or_the_number_in_its_result(gateway, 
     assert found(auditor, payee="example met") == found(auditor, operation="inv-7") == {"first"}
     assert found(auditor, operation="T-2") == found(auditor, q="mill ölwerk") == {"second"}
     assert found(auditor, operation=list(gateway.transfer.effects)[1]) == {"second"}
+    assert 'href="?operation=T-2"' in auditor.get("/audit/?q=T-2").text
 
 
 def test_the_csv_has_the_keys_to_join_on_and_keeps_line_breaks(gateway, auditor):
