@@ -76,7 +76,9 @@ def _missing_files() -> list[str]:
     return [
         database.alias
         for database in connections.all()
-        if database.vendor == "sqlite" and not Path(database.settings_dict["NAME"]).exists()
+        if database.vendor == "sqlite"
+        and database.settings_dict["NAME"] != ":memory:"
+        and not Path(database.settings_dict["NAME"]).exists()
     ]
 
 

@@ -101,6 +101,7 @@ def test_reconciliation_finds_what_a_restored_ledger_has_forgotten(migrated_home
         first.kill()
 
         second.call("restore", first.folder / "backup")
+        assert not (second.folder / ":memory:").exists()  # The backup lacks the ERP's database.
         for file in first.home.glob("erp.sqlite3*"):  # The destination forgets nothing.
             shutil.copy(file, second.home)
         second.start()
