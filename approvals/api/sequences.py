@@ -2,8 +2,8 @@
 
 from approvals.agents.schemas import Answer, SequenceAnswer, SequenceProposal, StepAnswer, Write
 from approvals.api import advice, delays, responses
-from approvals.authority.sequences import Standing, named, what_stands
-from approvals.lifecycle import advance, stranded
+from approvals.authority.sequences import Standing, named
+from approvals.lifecycle import advance, disputes, stranded
 from approvals.models import Agent, Plan, Sequence
 from approvals.sequences import propose
 from approvals.statuses import Status
@@ -85,5 +85,6 @@ def _detail(plan: Plan, answer: Answer) -> str:
 
 
 def _stands(standing: Standing) -> list[str]:
-    """Say what stands, but only once nothing can change it."""
-    return [what_stands(standing)] if standing.final and standing.started else []
+    """Say what stands, but only once nothing more will be sent."""
+    has_run = standing.final and standing.started
+    return [disputes.what_stands_with_doubts(standing)] if has_run else []

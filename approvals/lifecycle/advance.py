@@ -9,7 +9,7 @@ from functools import partial
 from approvals.authority import sequences
 from approvals.authority.sequences import Standing
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import review, transitions
+from approvals.lifecycle import disputes, review, transitions
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, LockedSequence
 from approvals.models import Sequence
@@ -128,6 +128,6 @@ def _put_on_the_desk(sequence: Sequence, standing: Standing) -> None:
     sentences = [
         f"The sequence {sequence.sequence_id} is partly applied.",
         *map(sequences.what_became_of, failures),
-        sequences.what_stands(standing),
+        disputes.what_stands_with_doubts(standing),
     ]
     interface.raise_incident(standing.stands[0].id, Outcome.PARTLY_APPLIED, " ".join(sentences))

@@ -14,7 +14,7 @@ from django.utils.text import capfirst
 
 from approvals import actions, traits
 from approvals.authority import business_keys
-from approvals.authority.sequences import Standing, named
+from approvals.authority.sequences import Standing, named, what_stands
 from approvals.errors import PlanAltered
 from approvals.lifecycle import transitions
 from approvals.models import Approval, Correction, Finding, KeyValue, Plan
@@ -80,6 +80,13 @@ def within(standing: Standing) -> list[Dispute]:
         Dispute(STEP_DISPUTED, f"{capfirst(named(plan))} {what}.", since)
         for plan, what, since in _doubts(standing)
     ]
+
+
+def what_stands_with_doubts(standing: Standing) -> str:
+    """Say what stands by the recorded statuses, and any reason to doubt them."""
+    if doubts := " ".join(each.detail for each in within(standing)):
+        return f"{what_stands(standing)} But that may be wrong. {doubts}"
+    return what_stands(standing)
 
 
 def _doubts(standing: Standing) -> Iterator[tuple[Plan, str, datetime]]:

@@ -11,6 +11,7 @@ from approvals import pointers
 from approvals.authority import sequences
 from approvals.authority.sequences import Standing, named
 from approvals.errors import PlanAltered
+from approvals.lifecycle import disputes
 from approvals.models import Plan
 from approvals.plans import Role
 from effects.registry import Summary, Whole
@@ -35,7 +36,7 @@ def _sequence_of(plan: Plan) -> Whole | None:
     if (sequence := plan.sequence) is None:
         return None
     standing = sequences.around(plan)
-    sentences = [f"It is {named(plan)}.", sequences.what_stands(standing)]
+    sentences = [f"It is {named(plan)}.", disputes.what_stands_with_doubts(standing)]
     if not plan.final and (waiting := _waiting_on(plan, standing)):
         sentences.insert(1, f"Waiting on it: {get_text_list([*waiting], 'and')}.")
     title = f"the sequence {sequence.sequence_id}"

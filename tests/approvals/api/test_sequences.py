@@ -6,6 +6,7 @@ from approvals import actions
 from approvals.administration import agents
 from approvals.lifecycle import admit, questions
 from approvals.models import Plan, Sequence
+from approvals.reconciliation import decisions
 from approvals.sequences.propose import Step, Write
 from effects.errors import EffectRejected
 from effects.ledger import pauses
@@ -162,3 +163,16 @@ def test_the_actions_say_which_arguments_may_come_from_a_result(api):
     listed = {a["name"]: a["from_results"] for a in api.send("GET", "actions").json()["actions"]}
 
     assert (listed["pay"], listed["order"]) == (["order"], [])
+
+
+def test_what_stands_is_doubted_once_a_step_is_corrected(api, gateway, shop):
+    shop.faults["pay"] = EffectRejected("No funds.")
+    put(api, order(), pay())
+    gateway.work()
+    assert get(api)["detail"].endswith("No step stands.")
+
+    refused = Plan.objects.get(id="bot/buy@pay")
+    decisions.correct(refused, actor="olga", outcome="applied", reason="Seen.", evidence="Bank")
+    assert get(api)["detail"].endswith(
+        'No step stands. But that may be wrong. Step "pay" was corrected to applied.'
+    )
