@@ -41,7 +41,7 @@ def test_a_visitor_takes_the_tour_and_sees_both_sides_agree(demo_server, page, c
     page.get_by_role("button", name="Order, then change the account").click()
     approve_the_newest(page)
     expect(ledger.locator("[data-status=not_applied]")).to_be_visible()
-    expect(erp).to_contain_text("Its bank account changed from FR00")
+    expect(erp).to_contain_text("Its bank account changed from IE00")
 
     page.set_viewport_size({"width": 360, "height": 600})
     page.get_by_role("button", name="Capture, and lose the reply").click()
