@@ -385,14 +385,14 @@ def store(new_ledger, tmp_path):
             stack.callback(process.kill)
             return process
 
-        store.start, store.queued = start, lambda: rows_in_queue(new_ledger)
+        store.start, store.queued = start, lambda: processes_in_queue(new_ledger)
         yield store
 
 
-def rows_in_queue(ledger):
+def processes_in_queue(ledger):
     connect = psycopg.connect if ON_POSTGRESQL else sqlite3.connect
     with closing(connect(ledger)) as connection:
-        return connection.execute("SELECT count(*) FROM effects_turn").fetchone()[0]
+        return connection.execute("SELECT count(DISTINCT holder) FROM effects_turn").fetchone()[0]
 
 
 @pytest.mark.parametrize("at_once", [1, 2])
@@ -401,7 +401,7 @@ def test_two_workers_and_a_reader_keep_to_the_limit_with_no_polling(store, at_on
     for role, names in [("worker", writes), ("worker", writes), ("reader", reads)]:
         store.start(role, names, at_once)
     wait_until(lambda: len(store.calls) >= at_once)
-    wait_until(lambda: store.queued() == at_once + 2)
+    wait_until(lambda: store.queued() == 3)
     store.opened.set()
     wait_until(lambda: len(store.calls) >= 25)
     assert (sorted(store.calls), store.most) == (sorted(writes + reads), at_once)
