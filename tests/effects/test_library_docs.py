@@ -85,6 +85,7 @@ print(client.get("/desk/").content.decode())
 """
 
 
+@pytest.mark.extended
 def test_a_new_django_project_gets_the_ledger_and_the_desk(tmp_path):
     python("-m", "django", "startproject", "host", ".", cwd=tmp_path)
     additions = {file_of(block): block for block in blocks("library.md") if file_of(block)}

@@ -8,6 +8,8 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
+import pytest
+
 from tests.release import installing
 from tests.requirements import require
 
@@ -92,6 +94,7 @@ def decide(version, source, cases):
     return json.loads(run.stdout)
 
 
+@pytest.mark.extended
 def test_every_policy_of_the_first_release_decides_as_it_did(tmp_path):
     require(not (obstacle := installing.obstacle()), obstacle)
     random = Random(1)

@@ -38,6 +38,7 @@ def test_a_few_histories_hold_every_property():
     assert run.stdout.startswith("20 histories hold every property")
 
 
+@pytest.mark.extended
 @pytest.mark.usefixtures("migrated_simulator")
 def test_a_failure_prints_a_history_that_its_seed_replays_in_another_process():
     # The search has run other seeds first, and the two processes order their sets differently.

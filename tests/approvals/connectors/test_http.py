@@ -133,6 +133,7 @@ def test_a_proxys_tunnel_that_fails_is_not_sent(refund, answer):
     assert asked[0].startswith(b"CONNECT")
 
 
+@pytest.mark.extended
 def test_a_reply_that_trickles_for_ever_is_given_up(refund):
     def trickle():
         connection, _ = listener.accept()

@@ -192,6 +192,7 @@ def test_a_whole_float_becomes_an_integer_only_where_one_is_asked_for():
 
 
 # Each of these takes hours if it is checked naively, so the suite's timeout is what fails them.
+@pytest.mark.extended
 @pytest.mark.parametrize(
     ("part", "value", "message"),
     [

@@ -136,6 +136,7 @@ def test_the_key_travels_in_an_argument_and_a_read_tool_finds_it(
     assert uuid.UUID(lines("notes")[0].split()[1]).version == 4
 
 
+@pytest.mark.extended
 def test_a_late_result_is_kept_and_the_tool_is_not_cancelled(
     connect, run, gateway, lines, tmp_path, monkeypatch
 ):

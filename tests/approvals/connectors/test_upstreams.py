@@ -65,6 +65,7 @@ def test_a_call_is_made_once_and_only_a_listed_error_is_a_refusal(
     assert (gateway.status(plan), lines("notes")) == (status, [text] * effects)
 
 
+@pytest.mark.extended
 def test_a_call_without_an_answer_ends_at_its_deadline(connect, lines):
     append = connect(NOTES + "timeout_seconds = 3")["notes_append"]
     with pytest.raises(TimeoutError, match="within 3 seconds"):

@@ -18,6 +18,7 @@ from tests.servers import wait_until
 pytestmark = pytest.mark.django_db(transaction=True)
 
 
+@pytest.mark.extended
 def test_fifty_proposals_and_approvals_at_once_go_through_while_a_call_hangs(gateway):
     hanging, release, send = threading.Event(), threading.Event(), gateway.transfer.send
 

@@ -110,6 +110,7 @@ def test_pages_tell_people_who_have_signed_in_that_no_worker_runs(client, gatewa
     assert BANNER not in client.get("/").text
 
 
+@pytest.mark.extended
 def test_a_worker_does_not_start_with_settings_that_fail_the_checks(install):
     site = install(PRODUCTION, COUNTERFOIL_WEBHOOK_URL="http://127.0.0.1:9/unsigned")
 

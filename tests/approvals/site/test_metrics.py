@@ -137,6 +137,7 @@ def test_send_latency_covers_recent_answers(scrape, gateway, fake_clock, monkeyp
     assert scrape() == {}
 
 
+@pytest.mark.extended
 def test_a_scrape_does_no_more_work_as_history_grows(get, gateway, monkeypatch):
     monkeypatch.setattr("approvals.site.metrics.MAX_SENDS", 10)
     gateway.propose(amount_minor=100)

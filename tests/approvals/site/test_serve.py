@@ -53,6 +53,7 @@ def test_children_that_die_come_back_and_none_outlives_a_killed_supervisor(demo_
     wait_until(lambda: not demo_server.processes())
 
 
+@pytest.mark.extended
 def test_production_says_what_to_do_first_and_keeps_its_data_across_a_restart(install):
     site = install(PRODUCTION).start("--no-worker")
     assert "counterfoil person add APPROVER" in site.output

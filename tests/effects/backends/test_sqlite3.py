@@ -133,6 +133,7 @@ def test_nobody_can_commit_while_a_checkpoint_runs(connect, path):
     assert value(database, "PRAGMA wal_autocheckpoint") == 0
 
 
+@pytest.mark.extended
 def test_the_steps_of_the_wal_reset_bug_lose_no_commit(connect, path, monkeypatch):
     """Without the write lock around the checkpoint, SQLite 3.40 is corrupt within a few rounds."""
     monkeypatch.setattr(base, "LOG_BYTES", 0)

@@ -41,11 +41,13 @@ def examples(tmp_path):
     return tmp_path
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("options", [[], ["-p", "pytest_django.plugin"]])
 def test_the_manuals_tests_pass_with_or_without_pytest_django(examples, options):
     assert "2 passed" in run_pytest(examples, *options)
 
 
+@pytest.mark.extended
 def test_the_manuals_contract_check_prints_what_it_shows_and_makes_no_ledger(examples):
     [(command, shown)] = re.findall(
         r"```console\n\$ counterfoil (.*?)\n(.*?)```", MANUAL, re.DOTALL

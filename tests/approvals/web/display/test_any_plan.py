@@ -164,6 +164,7 @@ def test_an_amendment_shows_a_difference_exactly_if_there_is_one(old, new, decla
     assert bool(html) == (before.digest != after.digest) == any(root.all("del", "ins", "pre", "tr"))
 
 
+@pytest.mark.extended
 @pytest.mark.django_db(transaction=True)
 @settings(examples, max_examples=15)
 @given(objects, members)

@@ -120,6 +120,7 @@ def test_another_currency_changes_the_amount_too():
     assert root.texts("data") == ["EUR 5.00", "JPY 500"]
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize(
     "value",
     [

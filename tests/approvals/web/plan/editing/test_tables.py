@@ -331,6 +331,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.extended
 @settings(max_examples=100, deadline=None, derandomize=True, database=None)
 @given(st.dictionaries(st.sampled_from([*LinedOrder.Arguments.model_fields, "a b"]), VALUES))
 def test_a_form_that_comes_back_untouched_changes_nothing(arguments):
