@@ -117,7 +117,9 @@ def review_plans_with(keys: Iterable[str | None], now: datetime) -> None:
     if plan_ids := list(holders.values_list("plan_id", flat=True)):
         # To wait for one that another commit is changing could be a deadlock.
         free = Plan.objects.filter(id__in=plan_ids).select_for_update(skip_locked=True, no_key=True)
-        transitions.review_soon(Plan.objects.filter(id__in=free.filter(status__in=OPEN)), now)
+        # As a subquery, PostgreSQL may run this again for every open plan.
+        if locked := list(free.filter(status__in=OPEN).values_list("id", flat=True)):
+            transitions.review_soon(Plan.objects.filter(id__in=locked), now)
 
 
 def _with_keys(plans: Iterable[Plan]) -> Iterator[Plan]:

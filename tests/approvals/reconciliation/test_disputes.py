@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from approvals.api import responses
@@ -165,6 +166,19 @@ def test_an_undo_waits_for_a_person_once_its_cause_is_found_applied(books, gatew
     books.run()
     gateway.work()
     assert (books.bank.sends, Plan.objects.get(role="undo").reason) == (2, "step_disputed")
+
+
+def test_a_waiting_plan_is_made_due_by_its_id_and_not_by_a_subquery(books):
+    """With a subquery, each commit of a run took time by the square of the open plans."""
+    books.bank.write("one")
+    plan = books.propose("one", LARGE)
+    with CaptureQueriesContext(connection) as queries:
+        books.run()
+    books.gateway.work()
+
+    [update] = [q["sql"] for q in queries if q["sql"].startswith('UPDATE "approvals_plan"')]
+    assert "SELECT" not in update
+    assert state(plan) == ("awaiting_approval", "found_at_destination")
 
 
 @pytest.mark.postgresql
