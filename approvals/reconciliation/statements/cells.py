@@ -108,8 +108,8 @@ def _days(written: str) -> dict[str, tuple[str, str, str]]:
     parts = re.findall(r"\d+|[^\W\d]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b| de ", " ", written))
     if len(parts) == 1 and len(parts[0]) == 8:
         parts = [written[:4], written[4:6], written[6:]]
-    if len(parts) == 4 and plain(parts[0]) in _weekdays():
-        del parts[0]
+    if len(parts) > 3 and plain(" ".join(parts[:-3])) in _weekdays():
+        del parts[:-3]
     if len(parts) != 3:
         return {}
     months = [_months().get(plain(part)) if part.isalpha() else None for part in parts]

@@ -143,15 +143,16 @@ class Reading:
         """Leave out a returned payment, unless a row of its own takes it back."""
         returned, taken_back = [], Counter[object]()
         for row, entry in self._rows_as_read():
-            if isinstance(entry, Record) and row.word("status") in vocabulary.RETURNED:
-                if (entry.amount_minor or 0) >= 0:
-                    returned.append((row, entry))
-                    continue
-                taken_back[_payment_of(entry)] += self._is_kept(row, entry)
+            if isinstance(entry, Record) and (entry.amount_minor or 0) < 0:
+                taken_back[_names_of_payment(row, entry)[0]] += self._is_kept(row, entry)
+            elif isinstance(entry, Record) and row.is_returned:
+                returned.append((row, entry))
+                continue
             yield row, entry
         for row, record in returned:
-            taken_back[payment := _payment_of(record)] -= 1
-            yield row, record if taken_back[payment] >= 0 else rows.RETURNED
+            if name := next((n for n in _names_of_payment(row, record) if taken_back[n]), None):
+                taken_back[name] -= 1
+            yield row, record if name else rows.RETURNED
 
     def _rows_as_read(self) -> Iterator[tuple[MappedRow, Record | str | InvalidInput]]:
         """Pair each row with its record, the reason why it is none, or what is wrong with it."""
@@ -175,6 +176,8 @@ class Reading:
                 return rows.TOTAL
             amount, currency = money.read(row)
             amount *= self._sign
+        if row.is_returned and (amount or 0) >= 0 and "date" in row.values and not row.has("date"):
+            return rows.RETURNED
         arguments = {name: row.text(field) for field, name in self._arguments.items()}
         return Record(
             id=row.text("id"),
@@ -246,10 +249,12 @@ def _is_opposite(row: MappedRow, record: Record) -> bool:
     return ((record.amount_minor or 0) < 0) != is_reversal
 
 
-def _payment_of(record: Record) -> object:
-    """What a payment's row has in common with the row that takes it back."""
-    name = record.key or tuple(record.arguments.items()) or record.id
-    return name, abs(record.amount_minor or 0), record.currency
+def _names_of_payment(row: MappedRow, record: Record) -> list[object]:
+    """List what a payment's row may share with the row that takes it back, the surest first."""
+    names: list[object] = list(filter(None, (record.key, tuple(record.arguments.items()))))
+    # For want of a name, two rows that are both marked as returned are paired by their amount.
+    names += [None, record.id] if row.is_returned else [record.id]
+    return [(name, abs(record.amount_minor or 0), record.currency) for name in names]
 
 
 def _name_for(record: Record) -> str:

@@ -39,6 +39,10 @@ class MappedRow:
     def word(self, field: str) -> str:
         return plain(str(self.values[field])) if field in self.values else ""
 
+    @property
+    def is_returned(self) -> bool:
+        return self.word("status") in vocabulary.RETURNED
+
     def why_no_record(self) -> str | None:
         if self.word("status") in vocabulary.NOT_BOOKED:
             return NOT_BOOKED

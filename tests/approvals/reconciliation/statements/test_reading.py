@@ -66,6 +66,7 @@ def test_dates_are_read_however_they_are_spelled():
     days = "2026/3/2", "20260302", "2 March 2026", "Mar 2nd, 2026", "02-Mrz-26", "2 mars 2026"
     assert set(moments(dated(*days, "46083"))) == {"2026-03-02 00:00"}
     long = "Monday, March 2, 2026", "Montag, 2. März 2026", "Mon 2 Mar 2026", "lundi 2 mars 2026"
+    long += ("segunda-feira, 2 de março de 2026",)
     assert set(moments(dated(*long))) == {"2026-03-02 00:00"}
     times = "2026-03-02T15:30:00+01:00", "2 Mar 2026 2:30 PM", "2026-03-02 14:30:00 UTC"
     assert set(moments(dated(*times, "1772461800"))) == {"2026-03-02 14:30"}
@@ -170,3 +171,25 @@ def test_a_returned_payment_is_taken_back_once_if_both_of_its_rows_are_marked():
     )
     assert sorted(each.id for each in reading.records()) == ["B", "C", "D"]
     assert reading.totals == {"EUR": 250}
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        "A,k1,9.50,Returned\nB,k1,-9.50,Booked",
+        "A,k1,9.50,Returned\nB,,-9.50,Returned",
+        "A,,9.50,Reversed\nB,,-9.50,Reversed",
+        "A,,9.50,Returned\nA,,-9.50,Booked",
+        "A,k1,9.50,Paid\nB,k1,-9.50,Returned",
+    ],
+)
+def test_a_payment_and_its_return_add_up_to_nothing_however_they_are_marked(pair):
+    reading = read(f"id,key,amount (EUR),status\n{pair}\nD,k3,2.50,Paid\n")
+    assert (reading.count, reading.totals) == (3, {"EUR": 250})
+
+
+def test_a_returned_payment_needs_no_date_but_a_row_that_takes_money_back_does():
+    text = "id,date,amount (EUR),status\nA,,{},Returned\nD,2026-03-02,2.50,Paid\n"
+    assert read(text.format("9.50")).totals == {"EUR": 250}
+    with pytest.raises(Unreadable, match="Row 2: date is empty"):
+        read(text.format("-9.50"))
