@@ -262,6 +262,10 @@ class Plan(models.Model):
         return self.action == plans.ADMINISTRATION
 
     @property
+    def is_an_undone_step(self) -> bool:
+        return self.undone and self.role != plans.Role.UNDO
+
+    @property
     def open(self) -> bool:
         return self.status in OPEN
 

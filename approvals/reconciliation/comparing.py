@@ -143,7 +143,7 @@ class Comparison:
             return None
         if own is None and plan.status == Status.NOT_APPLIED and entry.is_overruled:
             return self._missing(_CORRECTED, entry)
-        is_cancelled = plan.undone and own and not own.is_effect
+        is_cancelled = plan.is_an_undone_step and own and not own.is_effect
         if plan.status != Status.APPLIED or is_cancelled:
             return None
         self._add("ledger", plan.amount_minor, plan.currency)
@@ -209,7 +209,7 @@ class Comparison:
 
     def _claim_of_effect(self, entry: Entry, records: Sequence[RunRecord]) -> str | None:
         """Say why it should have been standing when the records were asked for, if it should."""
-        if entry.plan.undone or not entry.was_settled_by(self.run.created_at):
+        if entry.plan.is_an_undone_step or not entry.was_settled_by(self.run.created_at):
             return None
         if entry.plan.status == Status.APPLIED:
             return _APPLIED
