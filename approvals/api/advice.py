@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from approvals.authority import sequences
 from approvals.authority.sequences import Standing
 from approvals.models import Plan
-from approvals.plans import Role
 from approvals.statuses import IN_DOUBT, Outcome, Status
 
 _BY_STATUS: Mapping[str, str] = {
@@ -75,6 +74,10 @@ _IF_CORRECTED = (
     "An operator has since recorded that it was really {outcome}, as `correction` explains: tell "
     "the user that, and do not propose it again unless they ask you to."
 )
+_IF_DOUBTED = (
+    "It may have been applied whatever its status says, for the reason in `detail`: tell the user "
+    "that, and do not propose it again or do it another way unless they ask you to."
+)
 
 _NO_REPEAT = "do not propose the sequence or any of its steps again"
 _NO_OTHER_WAY = f"{_NO_REPEAT}, under any ID, or do them another way"
@@ -110,13 +113,21 @@ _BY_ENDING: Mapping[str, str] = {
 
 
 def for_plan(
-    plan: Plan, *, is_stranded: bool, is_held_up: bool, is_asked: bool, corrected_to: Status | None
+    plan: Plan,
+    *,
+    is_stranded: bool,
+    is_held_up: bool,
+    is_asked: bool,
+    is_doubted: bool,
+    corrected_to: Status | None,
 ) -> str:
     if corrected_to:
         alone = _IF_CORRECTED.format(outcome=corrected_to.replace("_", " "))
         return _for_corrected(plan) if plan.sequence else alone
     if plan.sequence:
         return _for_member(plan, plan.sequence.sequence_id, is_asked=is_asked)
+    if is_doubted:
+        return _IF_DOUBTED
     if is_stranded:
         return _IF_STRANDED
     advice = _IF_ASKED if is_asked else _IF_HELD_UP if is_held_up else _BY_STATUS[plan.status]
@@ -130,12 +141,18 @@ def for_sequence(
     *,
     is_stranded: bool,
     is_held_up: bool,
+    is_doubted: bool,
     asked: str | None,
     corrected: Plan | None,
 ) -> str:
     """`asked` is the ID of an operation that has a question without a reply."""
     if corrected:
         return _for_corrected(corrected)
+    if is_doubted:
+        return (
+            "The statuses may not show what stands, for the reason in `detail`: tell the user "
+            f"that, and {_NO_REPEAT} unless they ask you to."
+        )
     cause = " and ".join(map(_became_of, filter(None, (standing.cause, standing.failed_undo))))
     if standing.final:
         stands = sequences.what_stands(standing).removesuffix(".")
@@ -170,7 +187,7 @@ def _for_member(plan: Plan, sequence_id: str, *, is_asked: bool) -> str:
     """Point to the sequence, since what to do never depends on one of its plans alone."""
     if plan.status in IN_DOUBT:
         state = "may already have been applied"
-    elif plan.undone and plan.role == Role.STEP:
+    elif plan.is_an_undone_step:
         state = "was applied and has been undone"
     else:
         state = f"{'has ended as' if plan.final else 'is'} {plan.status.replace('_', ' ')}"

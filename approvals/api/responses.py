@@ -3,7 +3,7 @@
 from approvals import actions, traits
 from approvals.agents.schemas import ActionInfo, Answer, Correction, Proposal, Question, Reply
 from approvals.api import advice, delays
-from approvals.authority import delegations
+from approvals.authority import delegations, doubts
 from approvals.lifecycle import (
     admit,
     advance,
@@ -71,6 +71,8 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
     reason, detail = (refusal.code, refusal.message) if refusal else _why(plan)
     delay = delays.explain(plan)
     asked, correction = questions_of(plan), _correction_of(plan)
+    doubted = [] if correction else _doubts_of(plan)
+    detail = doubts.qualify(detail, doubted)
     return Answer(
         operation_id=plan.operation_id,
         action=plan.action,
@@ -82,6 +84,7 @@ def describe(plan: Plan, *, replayed: bool = False) -> Answer:
             is_stranded=bool(refusal),
             is_held_up=bool(delay.reason),
             is_asked=any(each.reply is None for each in asked),
+            is_doubted=bool(doubted),
             corrected_to=correction.outcome if correction else None,
         ),
         reason=reason or delay.reason,
@@ -111,6 +114,12 @@ def _correction_of(plan: Plan) -> Correction | None:
         recorded_by=latest.actor,
         recorded_at=latest.at,
     )
+
+
+def _doubts_of(plan: Plan) -> list[doubts.Doubt]:
+    """Look for them where an agent might repeat the plan. A sequence answers for its own."""
+    had_no_effect = plan.final and plan.status not in (Status.APPLIED, Status.SUPERSEDED)
+    return doubts.about([plan]) if had_no_effect and not plan.sequence else []
 
 
 def _why(plan: Plan) -> tuple[str | None, str]:

@@ -2,8 +2,9 @@
 
 from approvals.agents.schemas import Answer, SequenceAnswer, SequenceProposal, StepAnswer, Write
 from approvals.api import advice, delays, responses
+from approvals.authority import doubts
 from approvals.authority.sequences import Standing, named
-from approvals.lifecycle import advance, disputes, stranded
+from approvals.lifecycle import advance, stranded
 from approvals.models import Agent, Plan, Sequence
 from approvals.sequences import propose
 from approvals.statuses import Status
@@ -41,6 +42,7 @@ def describe(sequence: Sequence, *, replayed: bool = False) -> SequenceAnswer:
             sequence.url,
             is_stranded=bool(latest and latest.reason == stranded.REASON),
             is_held_up=bool(latest and latest.reason in delays.REASONS),
+            is_doubted=standing.final and bool(doubts.about(standing.plans)),
             asked=next((a.operation_id for a in answers.values() if a.open_questions), None),
             corrected=next((plan for plan, a in answers.items() if a.correction), None),
         ),
@@ -86,5 +88,4 @@ def _detail(plan: Plan, answer: Answer) -> str:
 
 def _stands(standing: Standing) -> list[str]:
     """Say what stands, but only once nothing more will be sent."""
-    has_run = standing.final and standing.started
-    return [disputes.what_stands_with_doubts(standing)] if has_run else []
+    return [stands] if standing.final and (stands := doubts.what_stands(standing)) else []

@@ -6,10 +6,10 @@ It sends nothing and grants nothing. Each plan is admitted like any other, when 
 from collections.abc import Iterator
 from functools import partial
 
-from approvals.authority import sequences
+from approvals.authority import doubts, sequences
 from approvals.authority.sequences import Standing
 from approvals.event_types import GatewayEvent
-from approvals.lifecycle import disputes, review, transitions
+from approvals.lifecycle import review, transitions
 from approvals.lifecycle.review import Verdict
 from approvals.lifecycle.transitions import LockedPlan, LockedSequence
 from approvals.models import Sequence
@@ -128,6 +128,6 @@ def _put_on_the_desk(sequence: Sequence, standing: Standing) -> None:
     sentences = [
         f"The sequence {sequence.sequence_id} is partly applied.",
         *map(sequences.what_became_of, failures),
-        disputes.what_stands_with_doubts(standing),
+        doubts.what_stands(standing),
     ]
     interface.raise_incident(standing.stands[0].id, Outcome.PARTLY_APPLIED, " ".join(sentences))

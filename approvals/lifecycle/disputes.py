@@ -10,18 +10,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import product
 
-from django.utils.text import capfirst
-
 from approvals import actions, traits
-from approvals.authority import business_keys
-from approvals.authority.sequences import Standing, named, what_stands
+from approvals.authority import business_keys, doubts
+from approvals.authority.sequences import Standing
 from approvals.errors import PlanAltered
 from approvals.lifecycle import transitions
 from approvals.models import Approval, Correction, Finding, KeyValue, Plan
-from approvals.statuses import OPEN, RESTORED, Status
-from effects import interface, sql
+from approvals.statuses import OPEN
+from effects import sql
 from effects.errors import Refused
-from effects.models import Incident, Operation
+from effects.models import Operation
 
 AT_DESTINATION = "found_at_destination"
 APPLIED_AFTER_ALL = "applied_after_all"
@@ -70,45 +68,9 @@ def of(plans: Sequence[Plan]) -> dict[str, Dispute]:
     ]
     for sequence in {plan.sequence for plan in plans if plan.sequence}:
         members = [plan.id for plan in plans if plan.sequence == sequence]
-        found += product(members, within(Standing.of(sequence.members)))
+        doubted = doubts.about(Standing.of(sequence.members).plans)
+        found += product(members, [Dispute(STEP_DISPUTED, d.detail, d.since) for d in doubted])
     return dict(sorted(found, key=lambda each: each[1].since))
-
-
-def within(standing: Standing) -> list[Dispute]:
-    """List the reasons to doubt the final statuses by which a sequence goes on, or is undone."""
-    return [
-        Dispute(STEP_DISPUTED, f"{capfirst(named(plan))} {what}.", since)
-        for plan, what, since in _doubts(standing)
-    ]
-
-
-def what_stands_with_doubts(standing: Standing) -> str:
-    """Say what stands by the recorded statuses, and any reason to doubt them."""
-    if doubts := " ".join(each.detail for each in within(standing)):
-        return f"{what_stands(standing)} But that may be wrong. {doubts}"
-    return what_stands(standing)
-
-
-def _doubts(standing: Standing) -> Iterator[tuple[Plan, str, datetime]]:
-    ended = {plan.id: plan for plan in standing.plans if plan.admitted and plan.final}
-    for correction in sql.load(Correction, "plan_id", list(ended)):
-        outcome = correction.get_outcome_display().lower()
-        yield ended[correction.plan_id], f"was corrected to {outcome}", correction.at
-    refused = [key for key, plan in ended.items() if plan.status == Status.NOT_APPLIED]
-    for finding in sql.load(Finding, "plan_id", refused):
-        if finding.plan_id and finding.kind == Finding.Kind.APPLIED_AFTER_ALL and finding.open:
-            what = "is recorded as not applied, but reconciliation found it at the destination"
-            yield ended[finding.plan_id], what, finding.opened_at
-    for incident in sql.load(Incident, "operation_id", list(ended)):
-        if incident.kind == interface.CONTRADICTION:
-            what = "has had a late reply that contradicts what was recorded"
-            yield ended[incident.operation_id], what, incident.raised_at
-    for plan in (step.plan for step in standing.steps):
-        # After a refused step, no later one can have been sent.
-        if plan.escalation == RESTORED and plan.ended_at and not (plan.admitted or refused):
-            what = "was open in a backup that has been restored, and may have been applied since"
-            yield plan, what, plan.ended_at
-            return
 
 
 def review_plans_with(keys: Iterable[str | None], now: datetime) -> None:

@@ -8,10 +8,9 @@ from contextlib import suppress
 from django.utils.text import capfirst, get_text_list
 
 from approvals import pointers
-from approvals.authority import sequences
+from approvals.authority import doubts, sequences
 from approvals.authority.sequences import Standing, named
 from approvals.errors import PlanAltered
-from approvals.lifecycle import disputes
 from approvals.models import Plan
 from approvals.plans import Role
 from effects.registry import Summary, Whole
@@ -36,7 +35,7 @@ def _sequence_of(plan: Plan) -> Whole | None:
     if (sequence := plan.sequence) is None:
         return None
     standing = sequences.around(plan)
-    sentences = [f"It is {named(plan)}.", disputes.what_stands_with_doubts(standing)]
+    sentences = [f"It is {named(plan)}.", doubts.what_stands(standing)]
     if not plan.final and (waiting := _waiting_on(plan, standing)):
         sentences.insert(1, f"Waiting on it: {get_text_list([*waiting], 'and')}.")
     title = f"the sequence {sequence.sequence_id}"

@@ -2,7 +2,8 @@
 
 from datetime import datetime
 
-from approvals.authority.sequences import Standing, named, what_became_of, what_stands
+from approvals.authority import doubts
+from approvals.authority.sequences import Standing, named, what_became_of
 from approvals.models import Plan, Sequence
 from approvals.notifications.outbox import timestamp
 from approvals.statuses import Status
@@ -52,7 +53,7 @@ def detail(standing: Standing) -> str:
     if plan := standing.unsettled:
         applied = ", ".join(f'"{each.step}"' for each in standing.stands) or "none"
         return f"It is at {named(plan)}. Steps applied before: {applied}. {plan.detail}"
-    sentences = [what_stands(standing)] if standing.started else []
+    sentences = [stands] if (stands := doubts.what_stands(standing)) else []
     for plan in filter(None, (standing.cause, standing.failed_undo)):
         sentences += [what_became_of(plan), plan.detail]
     return " ".join([*sentences, *(plan.detail for plan in waiting(standing)[:1])])

@@ -16,8 +16,8 @@ from django.views.decorators.http import require_safe
 from approvals import signing_key
 from approvals.audit import approval_list, bundles, checkpoints, search, verification
 from approvals.audit.scopes import Scope
-from approvals.authority import sequences
-from approvals.lifecycle import corrections, disputes
+from approvals.authority import doubts, sequences
+from approvals.lifecycle import corrections
 from approvals.models import Checkpoint, Head, Permit, Plan
 from approvals.statuses import Status
 from approvals.web import downloads
@@ -177,7 +177,8 @@ def record(request: HttpRequest, agent: str, operation_id: str) -> HttpResponse:
         permits = Permit.objects.filter(plan__sequence=plan.sequence)
         passed = dict(permits.values_list("plan", "passed"))
         members = [(each, _values(passed.get(each.id))) for each in standing.plans]
-        context |= {"standing": standing, "members": members, "doubts": disputes.within(standing)}
+        context |= {"standing": standing, "members": members}
+        context["doubts"] = doubts.about(standing.plans)
     return render(request, "approvals/audit/record.html", context)
 
 

@@ -7,9 +7,8 @@ from functools import cached_property
 
 from django.contrib.auth.models import User
 
-from approvals.authority import policies, sequences
+from approvals.authority import doubts, policies, sequences
 from approvals.authority.sequences import Standing
-from approvals.lifecycle import disputes
 from approvals.lifecycle.review import Verdict
 from approvals.models import Plan, Sequence
 from approvals.plans import Role
@@ -128,8 +127,7 @@ class SequenceState:
     @cached_property
     def doubts(self) -> list[str]:
         """Say why `account` may be wrong."""
-        found = sorted(disputes.within(self.standing), key=lambda each: each.since)
-        return [each.detail for each in found]
+        return [each.detail for each in doubts.about(self.standing.plans)]
 
     @property
     def without_undo(self) -> list[Plan]:

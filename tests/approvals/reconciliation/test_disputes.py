@@ -8,12 +8,15 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from approvals.api import responses
+from approvals.api import responses, sequences
 from approvals.audit import verification
+from approvals.authority.sequences import Standing
 from approvals.errors import Duplicate
 from approvals.lifecycle import admit, restore
-from approvals.models import Finding, Plan, Reservation
+from approvals.models import Finding, Plan, Reservation, Sequence
+from approvals.notifications import sequences as notified
 from approvals.reconciliation import decisions
+from approvals.sequences import decide
 from approvals.sequences.propose import Step, Write, propose_sequence
 from effects import EffectRejected
 from effects.desk import resolving
@@ -154,18 +157,80 @@ def test_a_business_key_that_only_a_second_run_reads_stops_a_plan_too(books):
     assert state(books.propose("one"))[1] == "found_at_destination"
 
 
-def test_an_undo_waits_for_a_person_once_its_cause_is_found_applied(books, gateway):
+def propose_both(gateway):
     def paying(invoice):
         return Write("pay", {"invoice": invoice, "amount_minor": 1000})
 
     steps = [Step("first", paying("A"), undo=paying("credit")), Step("second", paying("B"))]
-    propose_sequence(gateway.agent, "both", steps)
+    return propose_sequence(gateway.agent, "both", steps)[0]
+
+
+def pay_the_first_and_refuse_the_second(books):
+    """The bank holds both."""
+    sequence = propose_both(books.gateway)
     admit.admit("bot/both@first").send()
     books.bank.then = EffectRejected("No funds.")
     admit.admit("bot/both@second").send()
+    return sequence
+
+
+def what_is_told():
+    sequence = Sequence.objects.get()
+    return sequences.describe(sequence), notified.detail(Standing.of(sequence.members))
+
+
+def test_an_undo_waits_for_a_person_once_its_cause_is_found_applied(books, gateway):
+    sequence = pay_the_first_and_refuse_the_second(books)
     books.run()
     gateway.work()
     assert (books.bank.sends, Plan.objects.get(role="undo").reason) == (2, "step_disputed")
+
+    decide.approve(sequence.id, gateway.approver, sequence.digest)
+    gateway.work()
+    answer, notification = what_is_told()
+    doubted = 'No step stands. But that may be wrong. Step "second" is recorded as not applied'
+    assert (answer.status, doubted in answer.detail) == ("undone", True)
+    assert answer.next.startswith("The statuses may not show what stands")
+    assert notification.startswith(doubted)
+
+
+def test_an_undo_that_the_destination_lists_as_failed_is_found(books, gateway):
+    pay_the_first_and_refuse_the_second(books)
+    books.bank.held.pop()
+    gateway.work()
+    refund = books.bank.held[-1]
+    refund["applied"] = False
+
+    run = books.run()
+
+    assert found(run) == [("different", Plan.objects.get(role="undo").id, refund["id"])]
+    assert [(each.ledger, each.destination) for each in run.totals] == [(2000, 1000)]
+
+
+def test_nobody_is_told_that_nothing_was_sent_of_work_that_a_backup_held_open(books, gateway):
+    propose_both(gateway)
+    alone = books.propose("alone")
+    restore.resume(books.clock.now(), senders_stopped=True, doubt_seconds=0, actor="olga")
+    pauses.resume(actor="olga")
+    books.clock.advance(8 * 86_400)
+    gateway.work()
+
+    whole, notification = what_is_told()
+    answers = [whole, responses.describe(Plan.objects.get(id=alone.id))]
+    for text in (notification, *(each.detail for each in answers)):
+        assert "and may have been applied since." in text
+    for answer in answers:
+        assert (answer.status, "for the reason in `detail`" in answer.next) == ("expired", True)
+
+
+def test_an_agent_is_not_invited_to_repeat_what_was_applied_after_all(books):
+    plan = books.pay_and_refuse("one")[0]
+    assert responses.describe(plan).next.startswith("It had no effect")
+    books.run()
+
+    answer = responses.describe(plan)
+    assert answer.next.startswith("It may have been applied")
+    assert answer.detail.endswith("but reconciliation found it at the destination.")
 
 
 def test_a_waiting_plan_is_made_due_by_its_id_and_not_by_a_subquery(books):
