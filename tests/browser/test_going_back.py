@@ -72,6 +72,7 @@ def test_a_batch_can_be_reloaded_and_returned_to(gateway, paid, new_page, visit,
         page.reload()
     expect(page.locator("#outcomes")).to_contain_text("1 Applied")
     page.locator("#included a").click()
+    expect(page.locator("#status")).to_contain_text("Applied")
     for move in (page.go_back, page.reload):
         move()
         expect(heading(page)).to_have_text("You approved 1 plan")

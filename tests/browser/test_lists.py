@@ -25,6 +25,7 @@ def test_a_reader_pages_through_all_plans_and_carries_a_slow_search_on(
 
     page.goto(f"{live_server.url}/?tab=all")
     page.get_by_role("link", name="Older").click()
+    expect(first).to_contain_text("order-4")
     gateway.propose("meanwhile")
     page.reload()
     expect(first).to_contain_text("order-4")

@@ -45,6 +45,7 @@ def test_an_admin_builds_and_tries_an_approval_matrix_with_no_toml(
     fill(page, "Amount", "EUR 24,918.00")
     page.get_by_label("Cost Centre").first.fill("plant")
     press(page, "Try it")
+    expect(page.locator("#result")).to_be_visible()
     page.reload()
     for words in ("owner-plant: ben", "cfo: cleo", "board may decide too: dev"):
         expect(page.locator("#result")).to_contain_text(words)
