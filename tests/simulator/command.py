@@ -5,6 +5,7 @@ import multiprocessing
 from collections import Counter
 from contextlib import ExitStack, nullcontext
 from functools import partial
+from operator import length_hint
 from random import Random
 
 from tqdm import tqdm
@@ -25,17 +26,17 @@ def main():
     draw = Mix.of_sequences if of_sequences else Mix.drawn
     if options.broken and not one:
         within_reach = MUTANTS[options.broken].within_reach
-        seeds = [seed for seed in seeds if within_reach(draw(Random(seed)))]
+        seeds = (seed for seed in seeds if within_reach(draw(Random(seed))))
     simulation.prepare()
     totals = Counter()
     with ExitStack() as stack:
         trial = partial(_try, draw=draw, broken=options.broken, keep_history=one)
-        trials = map(trial, seeds)
+        total, trials = length_hint(seeds) or None, map(trial, seeds)
         if options.jobs > 1:
             pool = stack.enter_context(multiprocessing.get_context("fork").Pool(options.jobs))
             trials = pool.imap(trial, seeds, chunksize=4)
-        bar = stack.enter_context(tqdm(trials, total=len(seeds), unit="seed", disable=one or None))
-        for seed, (history, violations, counts) in zip(seeds, bar, strict=True):
+        bar = stack.enter_context(tqdm(trials, total=total, unit="seed", disable=one or None))
+        for seed, history, violations, counts in bar:
             totals += counts + Counter(histories=1)
             if history:
                 bar.close()
@@ -59,7 +60,7 @@ def _try(seed, draw, broken, keep_history):
     counts["operations"] = len({entry.operation for entry in history if entry.kind == "shows"})
     for row, times in rows.items():
         counts["decisions", row], counts["histories", row] = times, 1
-    return history if violations or keep_history else None, violations, counts
+    return seed, history if violations or keep_history else None, violations, counts
 
 
 def _report_failure(seed, violations, histories, options):

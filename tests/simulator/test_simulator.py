@@ -14,7 +14,7 @@ from tests.simulator.mutants import MUTANTS
 
 ROOT = Path(__file__).parents[2]
 OF_SEQUENCES = [name for name, mutant in MUTANTS.items() if mutant.seed]
-SEEDS_OF_SEQUENCES = 300
+SEEDS, SEEDS_OF_SEQUENCES = 500, 300
 
 
 def python(*arguments, **environment):
@@ -70,8 +70,8 @@ def test_the_manual_lists_every_broken_rule_with_its_property():
 
 @pytest.mark.slow
 @pytest.mark.timeout(1200)
-def test_a_minute_of_histories_holds_every_property_and_reaches_every_row_and_situation():
-    run = simulate("--seeds", 500, "--jobs", 2)
+def test_histories_of_plans_hold_every_property_and_reach_every_row_and_situation():
+    run = simulate("--seeds", SEEDS, "--jobs", 2)
 
     assert run.returncode == 0, told(run)
     for row in (*Row, *situations.OF_PLANS):
@@ -83,12 +83,13 @@ def test_a_minute_of_histories_holds_every_property_and_reaches_every_row_and_si
 @pytest.mark.usefixtures("migrated_simulator")
 @pytest.mark.parametrize("name", [name for name in MUTANTS if name not in OF_SEQUENCES])
 def test_a_broken_rule_is_caught_by_the_property_that_guards_it(name):
-    run = simulate("--break", name, "--seeds", 50_000, "--jobs", 2)
+    run = simulate("--break", name, "--seeds", 50_000)
 
     caught = re.search(rf"Seed (\d+) breaks property {MUTANTS[name].property}:", run.stdout)
     assert caught, told(run)
-    unbroken = simulate("--seed", caught[1])
-    assert unbroken.returncode == 0, told(unbroken)
+    if int(caught[1]) > SEEDS:  # The test above has run the others.
+        unbroken = simulate("--seed", caught[1])
+        assert unbroken.returncode == 0, told(unbroken)
 
 
 @pytest.mark.slow
