@@ -126,7 +126,8 @@ def _usage(name, parser, django_options):
             return
         if not set(action.option_strings) & set(django_options):
             word = action.option_strings[-1] if action.option_strings else action.dest.upper()
-            words.append(word if action.required else f"[{word}]")
+            # Older versions of argparse call "any number of" required.
+            words.append(word if action.required and action.nargs != "*" else f"[{word}]")
     yield " ".join(["command", name, *words])
 
 
