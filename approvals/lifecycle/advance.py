@@ -31,7 +31,7 @@ def now(sequence: Sequence) -> Sequence:
 
 
 def if_due(sequence: Sequence) -> Sequence:
-    """Do as `now` does if a plan has changed or run out of time, and no worker has seen to it."""
+    """Update a sequence only if one of its plans has expired or changed since the last update."""
     standing, time = Standing.of(sequence.members), seam.now()
     # The plans were read after the sequence, so they may show a change that `due_at` does not.
     changed = sequence.due_at or standing.unwanted or standing.status != sequence.status
@@ -48,7 +48,7 @@ def run(locked: LockedSequence) -> dict[str, Verdict]:
 
 
 def conclude(locked: LockedSequence, *, is_new: bool = False) -> None:
-    """Act on the statuses that the plans have now, and store the sequence's."""
+    """Make the next plan due or end the sequence, queue notifications, and save its status."""
     sequence, standing = locked.sequence, _standing(locked)
     if not sequence.private and any(plan.private for plan in standing.plans):
         sequence.private = True

@@ -42,7 +42,7 @@ class Dispute:
     since: datetime
 
     def objection(self, approval: Approval) -> Refused | None:
-        """Void an approval whose giver could not have been warned."""
+        """Return a refusal if the approval was given before this dispute was known."""
         if approval.created_at >= self.since:
             return None
         who = approval.person.get_username()
@@ -112,7 +112,7 @@ def _of_finding(finding: Finding) -> Dispute | None:
             f"reconciliation found it at the destination. {_RISK}"
         )
         return Dispute(APPLIED_AFTER_ALL, detail, finding.opened_at)
-    # To explain such a record does not undo it, and its absence from a later list proves nothing.
+    # Explained and gone findings still count, because the write may still stand.
     is_its_own = kind == Finding.Kind.APPLIED_AFTER_ALL and _has_the_operations_key(finding)
     if finding.record_id and not is_its_own and finding.status != Finding.Status.MATCHED:
         detail = (
@@ -124,7 +124,7 @@ def _of_finding(finding: Finding) -> Dispute | None:
 
 
 def _has_the_operations_key(finding: Finding) -> bool:
-    """A write made round the gateway may have a key too, from whichever client made it."""
+    """Say whether the record carries this operation's idempotency key, not another client's."""
     key = Operation.objects.values_list("provider_key", flat=True).get(id=finding.plan_id or "")
     sender = traits.of(actions.current().get(finding.action))
     return bool(key and finding.record_key in (key, sender.key_as_sent(key)))

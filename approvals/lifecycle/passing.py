@@ -18,9 +18,10 @@ _NOT_SENT = "It cannot be sent, because a value from an earlier step is missing 
 
 
 def values_for(plan: Plan) -> str | None:
-    """Return the values as canonical text, by their place in the arguments, if it takes any.
+    """Return the values that a plan takes from earlier steps, as canonical JSON, or None.
 
-    Raises `InvalidInput` if one is missing, or the action would not take it as it is.
+    Each value's key is its place in the arguments. Raises `InvalidInput` if a value is missing,
+    or if the action would refuse or change it.
     """
     if not (wanted := plan.document.references):
         return None
@@ -59,7 +60,7 @@ def why_unfit(plan: Plan) -> str:
 
 
 def is_why(error: str | None) -> bool:
-    """Recognise what `why_unfit` said, in the error of an operation."""
+    """Say whether an operation's error is a message from `why_unfit`."""
     return (error or "").startswith(_NOT_SENT)
 
 
